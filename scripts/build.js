@@ -1,0 +1,19 @@
+// Builds dist/, after installing the locked dependencies if they are missing or out of date.
+// Plain JavaScript, because it runs before anything is installed.
+import { execSync } from 'node:child_process';
+import { chmodSync, rmSync, statSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+
+process.chdir(fileURLToPath(new URL('..', import.meta.url)));
+
+const run = (command) => execSync(command, { stdio: ['ignore', process.stderr, process.stderr] });
+const modifiedAtMs = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
+
+const installed =
+  process.argv.includes('--installed') ||
+  modifiedAtMs('node_modules/.package-lock.json') >= modifiedAtMs('package-lock.json');
+if (!installed) run('npm ci --include=dev --ignore-scripts');
+
+rmSync('dist', { recursive: true, force: true });
+run('npx --no-install tsc --project tsconfig.build.json');
+if (modifiedAtMs('dist/cli/main.js') > 0) chmodSync('dist/cli/main.js', 0o755);

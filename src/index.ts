@@ -1,0 +1,1 @@
+export { OrderMqError, type ErrorCode } from './protocol/errors.ts';
