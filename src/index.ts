@@ -1,1 +1,5 @@
+export type { ClientOptions, WaitOptions } from './client/options.ts';
+export type { Ordering } from './protocol/consuming.ts';
+export type * from './protocol/descriptions.ts';
 export { OrderMqError, type ErrorCode } from './protocol/errors.ts';
+export { isStockName } from './protocol/names.ts';

@@ -1,0 +1,32 @@
+import type { ConnectionOptions } from 'node:tls';
+import { OrderMqError } from '../protocol/errors.ts';
+
+/** What every client takes. */
+export interface ClientOptions {
+  /** `'host'`, `'host:port'` or `'a:9876;b:9876'`. Default: `NAMESRV_ADDR`, else `127.0.0.1:9876`. */
+  nameServer?: string | undefined;
+  /** Signs every request, as RocketMQ's ACL expects. */
+  credentials?: { accessKey: string; secretKey: string } | undefined;
+  /** `true`, or options for `tls.connect`, such as `ca`. The server's certificate is verified. */
+  tls?: boolean | ConnectionOptions | undefined;
+}
+
+/** What every call that waits takes. */
+export interface WaitOptions {
+  /** Ends the wait with an `ABORTED` error. */
+  signal?: AbortSignal | undefined;
+}
+
+/** The longest delay that a timer can hold. */
+export const TIMER_MS_MAX = 2 ** 31 - 1;
+
+export function checkInteger(
+  name: string,
+  value: unknown,
+  min: number,
+  max = Number.MAX_SAFE_INTEGER,
+): number {
+  if (typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max) return value;
+  const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
+  throw new OrderMqError('INVALID_ARGUMENT', `${name} must be a whole number ${range}, not ${String(value)}`);
+}

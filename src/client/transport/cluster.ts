@@ -1,0 +1,85 @@
+import { DEFAULT_PORT, formatAddress, parseAddress } from '../../protocol/address.ts';
+import { ExtraField } from '../../protocol/calls.ts';
+import { RequestCode } from '../../protocol/codes.ts';
+import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Frame } from '../../protocol/frame.ts';
+import type { ClientOptions } from '../options.ts';
+import { Connection, type Request, type RequestOptions } from './connection.ts';
+import { decodeRoute, decodeShards, type Route, type Shard } from './route.ts';
+
+const NAME_SERVER_TIMEOUT_MS = 3000;
+
+/** One client's way to the name servers and brokers. It connects on first use, and again after a break. */
+export class Cluster {
+  readonly #options: ClientOptions;
+  readonly #onRequest: (request: Frame) => void;
+  readonly #nameServers: readonly string[];
+  /** Apart from the brokers', so that a slow route query never cuts the connection that carries sends. */
+  readonly #nameServerConnections = new Map<string, Connection>();
+  readonly #brokerConnections = new Map<string, Connection>();
+  #preferredNameServer = 0;
+  #closedBy: OrderMqError | undefined;
+
+  /** `onRequest` hears what brokers send unasked. */
+  constructor(options: ClientOptions, onRequest: (request: Frame) => void = () => {}) {
+    const list: unknown = options.nameServer ?? (process.env.NAMESRV_ADDR || `127.0.0.1:${DEFAULT_PORT}`);
+    const entries = typeof list === 'string' ? list.split(/[;,]/).filter((entry) => entry.trim()) : [];
+    if (entries.length === 0) throw new OrderMqError('INVALID_ARGUMENT', 'nameServer must name an address');
+    this.#nameServers = entries.map((entry) => formatAddress(parseAddress(entry.trim())));
+    this.#options = options;
+    this.#onRequest = onRequest;
+  }
+
+  /** Always asks. Rejects with `TOPIC_NOT_FOUND` if there is no such topic. */
+  async route(topic: string, options?: Partial<RequestOptions>): Promise<Route> {
+    const fields = { topic, [ExtraField.ourClient]: 1 };
+    return decodeRoute(topic, (await this.askNameServer({ code: RequestCode.route, fields }, options)).body);
+  }
+
+  /** Always asks. Sorted by name. */
+  async shards(options?: Partial<RequestOptions>): Promise<Shard[]> {
+    const fields = { [ExtraField.ourClient]: 1 };
+    return decodeShards((await this.askNameServer({ code: RequestCode.clusterInfo, fields }, options)).body);
+  }
+
+  /** Tries each name server once, starting with the last that answered. */
+  async askNameServer(request: Request, options: Partial<RequestOptions> = {}): Promise<Frame> {
+    const timeoutMs = Math.min(options.timeoutMs ?? Infinity, NAME_SERVER_TIMEOUT_MS);
+    const first = this.#preferredNameServer;
+    for (let tried = 1; ; tried++) {
+      const index = (first + tried - 1) % this.#nameServers.length;
+      try {
+        const connection = this.#connect(this.#nameServerConnections, this.#nameServers[index]!);
+        const response = await connection.request(request, { ...options, timeoutMs });
+        this.#preferredNameServer = index;
+        return response;
+      } catch (error) {
+        if (!hasCode(error, 'UNAVAILABLE', 'TIMEOUT') || tried === this.#nameServers.length) throw error;
+      }
+    }
+  }
+
+  /** The open connection to the shard's leader, or a new one. After a failure, look the shard up again. */
+  connectionTo({ name, address }: Pick<Shard, 'name' | 'address'>): Connection {
+    if (address === undefined)
+      throw new OrderMqError('UNAVAILABLE', `The shard ${quote(name)} has no leader`);
+    return this.#connect(this.#brokerConnections, address);
+  }
+
+  close(): void {
+    this.#closedBy ??= new OrderMqError('CLOSED', 'The client is closed');
+    for (const connections of [this.#nameServerConnections, this.#brokerConnections]) {
+      for (const connection of connections.values()) connection.close(this.#closedBy);
+    }
+  }
+
+  #connect(connections: Map<string, Connection>, address: string): Connection {
+    if (this.#closedBy) throw this.#closedBy;
+    let connection = connections.get(address);
+    if (!connection || connection.isClosed) {
+      connection = new Connection(address, this.#options, this.#onRequest);
+      connections.set(address, connection);
+    }
+    return connection;
+  }
+}

@@ -1,0 +1,79 @@
+import { Permission } from '../../protocol/codes.ts';
+import type { MessageQueue } from '../../protocol/descriptions.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import { decodeDialect } from '../../protocol/json-dialect.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import type { BrokerData, ClusterBody, RouteBody } from '../../protocol/route.ts';
+
+export interface Shard {
+  /** RocketMQ's broker name. */
+  readonly name: string;
+  /** Its leader's. Absent while it has none. */
+  readonly address: string | undefined;
+  /** False for a real RocketMQ, which has none of our own requests. */
+  readonly isOrderMq: boolean;
+}
+
+/** Queues are in the order that stock clients give them, so that selectors and allocations agree. */
+export interface Route {
+  readonly shards: readonly Shard[];
+  /** With `orderTopicConf`, this may name shards that are down, and missing from `shards`. */
+  readonly writeQueues: readonly MessageQueue[];
+  readonly readQueues: readonly MessageQueue[];
+  /** Whether `writeQueues` comes from `orderTopicConf`. */
+  readonly isPinned: boolean;
+  readonly global: boolean;
+}
+
+export function decodeRoute(topic: string, bytes: Buffer): Route {
+  return decoding('route', bytes, (body: RouteBody) => {
+    const queuesOf = (brokerName: string, count: number): MessageQueue[] => {
+      if (!(count >= 0 && count <= LIMITS.queuesPerTopic)) throw new Error(`${count} queues`);
+      return Array.from({ length: count }, (_, queueId) => Object.freeze({ topic, brokerName, queueId }));
+    };
+    const listed = (permission: number, count: 'readQueueNums' | 'writeQueueNums'): MessageQueue[] =>
+      body.queueDatas
+        .filter(({ perm }) => perm & permission)
+        .sort(byBrokerName)
+        .flatMap((data) => queuesOf(data.brokerName, data[count]));
+    const pinned = (body.orderTopicConf ?? '')
+      .split(';')
+      .filter(Boolean)
+      .map((entry) => entry.split(':'))
+      .flatMap(([brokerName, count]) => queuesOf(brokerName!, Number(count)));
+    return {
+      shards: toShards(body.brokerDatas),
+      writeQueues: Object.freeze(pinned.length > 0 ? pinned : listed(Permission.write, 'writeQueueNums')),
+      readQueues: Object.freeze(listed(Permission.read, 'readQueueNums')),
+      isPinned: pinned.length > 0,
+      global: body.ordermq?.global === true,
+    };
+  });
+}
+
+export function decodeShards(bytes: Buffer): Shard[] {
+  return decoding('list of brokers', bytes, (body: ClusterBody) =>
+    toShards(Object.values(body.brokerAddrTable)),
+  );
+}
+
+function decoding<T>(what: string, bytes: Buffer, read: (body: never) => T): T {
+  try {
+    return read(decodeDialect(bytes) as never);
+  } catch (cause) {
+    throw new OrderMqError('PROTOCOL_ERROR', `The name server sent a malformed ${what}`, { cause });
+  }
+}
+
+function toShards(brokers: BrokerData[]): Shard[] {
+  return brokers.sort(byBrokerName).map(({ brokerName, brokerAddrs, ordermq }) => ({
+    name: brokerName,
+    // Java writes an IPv6 address and its port without brackets.
+    address: brokerAddrs['0']?.replace(/^([^[]*:.*):(\d+)$/, '[$1]:$2'),
+    isOrderMq: ordermq !== undefined,
+  }));
+}
+
+function byBrokerName(a: { brokerName: string }, b: { brokerName: string }): number {
+  return a.brokerName < b.brokerName ? -1 : Number(a.brokerName > b.brokerName);
+}

@@ -1,0 +1,80 @@
+/** RocketMQ's request codes, and ours that carry binary bodies. Our JSON calls are in `calls.ts`. */
+export const RequestCode = {
+  send: 10,
+  pull: 11,
+  findByKey: 12,
+  readOffset: 14,
+  commitOffset: 15,
+  updateTopic: 17,
+  statistics: 28,
+  offsetAtTime: 29,
+  maxOffset: 30,
+  minOffset: 31,
+  oldestStoreTime: 32,
+  fetchByPosition: 33,
+  heartbeat: 34,
+  unregister: 35,
+  sendBack: 36,
+  endTransaction: 37,
+  members: 38,
+  membersChanged: 40,
+  lock: 41,
+  unlock: 42,
+  checkFilter: 46,
+  putSetting: 100,
+  getSetting: 101,
+  deleteSetting: 102,
+  route: 105,
+  clusterInfo: 106,
+  topicOffsets: 202,
+  groupConnections: 203,
+  topicList: 206,
+  groupProgress: 208,
+  deleteTopicInBroker: 215,
+  deleteTopicInNameServer: 216,
+  groupsOfTopic: 300,
+  sendCompact: 310,
+  sendBatch: 320,
+  topicConfig: 351,
+  litePull: 361,
+  resetOffsets: 222,
+  assignQueues: 400,
+  pop: 200_050,
+
+  /** See `sequenced-send.ts`. */
+  sendSequenced: 24_000,
+  /** See `delivery.ts`. */
+  fetchLanes: 24_001,
+} as const;
+
+export const ResponseCode = {
+  success: 0,
+  systemError: 1,
+  busy: 2,
+  unsupported: 3,
+  flushTimeout: 10,
+  noReplica: 11,
+  replicaTimeout: 12,
+  messageIllegal: 13,
+  unavailable: 14,
+  noPermission: 16,
+  topicUnknown: 17,
+  noNewMessage: 19,
+  nothingMatched: 20,
+  offsetMoved: 21,
+  notFound: 22,
+  subscriptionUnparsable: 23,
+  subscriptionUnknown: 24,
+  subscriptionOutdated: 25,
+  groupUnknown: 26,
+  badParameter: 29,
+  consumerOffline: 206,
+  flowControl: 215,
+  goAway: 1500,
+} as const;
+
+/** Bits of a pull's `sysFlag` field. */
+export const PullFlag = { commit: 1, mayWait: 2, hasSubscription: 4 } as const;
+
+/** Bits of a route's `perm` field. */
+export const Permission = { read: 4, write: 2, template: 1 } as const;

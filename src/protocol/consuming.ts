@@ -1,0 +1,66 @@
+// The vocabulary that consumers and the broker share.
+
+export type Ordering = 'key' | 'queue';
+
+/** Where a group starts, or is reset to. A number is a time in ms since 1970. */
+export type StartPoint = 'first' | 'last' | number;
+
+/** A key, or the id of the queue whose keyless messages are meant. A global topic has only lane 0. */
+export type LaneId = string | number;
+
+/** What lane ids are relative to: one life of one topic in one log. */
+export interface LaneScope {
+  readonly id: string;
+  readonly global: boolean;
+}
+
+export function laneOf(key: string | undefined, queueId: number, global: boolean): LaneId {
+  return global || key === undefined ? queueId : key;
+}
+
+export interface MemberRef {
+  readonly group: string;
+  readonly topic: string;
+  /** Unique to one join. After `LEASE_LOST` a consumer joins again under a new id. */
+  readonly member: string;
+}
+
+export interface RetryPolicy {
+  /** Absent: no limit. */
+  readonly maxAttempts?: number | undefined;
+  readonly delayMs: number;
+  readonly maxDelayMs: number;
+  readonly onExhausted: 'park' | 'dead-letter';
+}
+
+export function retryDelayMs({ delayMs, maxDelayMs }: RetryPolicy, failures: number): number {
+  return Math.min(maxDelayMs, delayMs * 2 ** Math.min(failures - 1, 52));
+}
+
+export function isExhausted({ maxAttempts = Infinity }: RetryPolicy, failures: number): boolean {
+  return failures >= maxAttempts;
+}
+
+/** A queue lock as its holder sees it, under `ordering: 'queue'`. */
+export interface QueueGrant {
+  readonly queueId: number;
+  /**
+   * Changes when the lock changes hands, and when the broker moves the offset (a reset, a skip, a dead
+   * letter). The holder then lets its running handler end, drops what it has pulled, and starts again
+   * from `offset`. A commit or failure with an old epoch changes nothing.
+   */
+  readonly epoch: number;
+  /** The committed offset. */
+  readonly offset: number;
+  /** Failures so far of the first message at or after `offset`. */
+  readonly failures: number;
+  /** Start nothing for this long. */
+  readonly retryInMs: number;
+  /** Start nothing until a later grant says otherwise. */
+  readonly parked: boolean;
+  /**
+   * A holder vanished here. Below this offset, commit a message's offset and wait for the answer before
+   * handling it, so that another crash is counted against the message that caused it.
+   */
+  readonly carefulUntil: number;
+}

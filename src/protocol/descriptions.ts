@@ -1,0 +1,155 @@
+// What `Admin` reports. These types are public.
+import type { Ordering } from './consuming.ts';
+
+/** One queue of a topic. `brokerName` names its shard. */
+export interface MessageQueue {
+  readonly topic: string;
+  readonly brokerName: string;
+  readonly queueId: number;
+}
+
+export interface TopicOptions {
+  /** How many queues the topic has. Default: the broker's `defaultQueues`, 4. */
+  queues?: number | undefined;
+  /** One queue and one lane: every message is ordered against every other, whatever its key. */
+  global?: boolean | undefined;
+  /** A property to take the key from, such as `KEYS`, for messages that stock producers send without one. */
+  keyProperty?: string | undefined;
+  /** Declares that every stock producer picks `hash % queues`, which keeps more queues busy in a resize. */
+  modulo?: boolean | undefined;
+  /** Doubles the queues, up to `maxQueues`, when one lags by `lag` messages for `forMs`. */
+  autoSplit?: { maxQueues: number; lag: number; forMs: number } | undefined;
+}
+
+export interface TopicSummary {
+  name: string;
+  queues: number;
+  global: boolean;
+  /** Retained messages. */
+  messages: number;
+}
+
+export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'> {
+  name: string;
+  global: boolean;
+  queues: QueueDescription[];
+  /** Queues that a resize took away. They get no new messages, and stay until retention has passed them. */
+  removedQueues: QueueDescription[];
+  groups: string[];
+  /** It has both keyed and keyless messages, which `ordering: 'key'` does not order against each other. */
+  mixedKeys: boolean;
+  /** Delayed messages that are not due yet. */
+  delayed: number;
+}
+
+export interface QueueDescription extends MessageQueue {
+  /** The oldest retained offset, and the next one to be written. */
+  minOffset: number;
+  maxOffset: number;
+}
+
+export interface GroupSummary {
+  name: string;
+  topics: string[];
+  members: number;
+  lag: number;
+}
+
+export interface GroupDescription {
+  name: string;
+  members: MemberDescription[];
+  /** Connected stock clients that were not admitted. They only log the reason, so it is shown here too. */
+  refused: { id: string; address: string; reason: string }[];
+  topics: SubscriptionDescription[];
+  /** Waiting in `%DLQ%<group>` to be redriven or purged. */
+  deadLetters: number;
+}
+
+export interface MemberDescription {
+  id: string;
+  /** Absent while it has no connection. */
+  address?: string | undefined;
+  /** `ordermq`, or a stock client's language. */
+  client: string;
+  topics: string[];
+}
+
+/** Where a group stands on one topic. */
+export interface SubscriptionDescription {
+  topic: string;
+  tags: string;
+  ordering: Ordering;
+  /** Messages that are not finished. */
+  lag: number;
+  /** Messages that the tag expression left out. */
+  filtered: number;
+  /** The first 32 tags among those. `tag` is absent for messages that had none. */
+  filteredTags: { tag?: string | undefined; count: number }[];
+  /** Messages that an operator skipped. */
+  skipped: number;
+  deadLettered: number;
+  /** Messages that retention deleted before they were finished, which only `dropUnfinished` allows. */
+  expired: number;
+  /** `limitReached`: no more lanes are opened until some finish. */
+  lanes: { unfinished: number; failing: number; parked: number; limitReached: boolean };
+  queues: QueueProgress[];
+}
+
+export interface QueueProgress extends MessageQueue {
+  /** Everything below this offset is finished. Under `ordering: 'key'`, later messages may be too. */
+  committed: number;
+  maxOffset: number;
+  /** The member that has the queue's lock. */
+  holder?: string | undefined;
+}
+
+/**
+ * - `idle`: nothing is unfinished.
+ * - `waiting`: ready, until a member has room for it.
+ * - `running`: a member holds it.
+ * - `failing`: its head has failed, and will be tried again.
+ * - `parked`: its head has used up its attempts, and waits for an operator.
+ * - `blocked`: something else must finish first: a resize gate, or another key in a locked queue.
+ */
+export type LaneState = 'idle' | 'waiting' | 'running' | 'failing' | 'parked' | 'blocked';
+
+export interface LaneSummary {
+  /** Absent for a queue's keyless messages, and for a global topic. */
+  key?: string | undefined;
+  /** Set where there is no key, and under `ordering: 'queue'`. */
+  queue?: MessageQueue | undefined;
+  state: LaneState;
+  /** The first unfinished message. */
+  head?: MessageSummary | undefined;
+  /** How many messages wait behind the head. */
+  waiting: number;
+  holder?: string | undefined;
+  /** Failed attempts at the head. */
+  attempts: number;
+  lastError?: string | undefined;
+  nextTryAt?: Date | undefined;
+}
+
+export interface KeyExplanation extends LaneSummary {
+  /** Why the lane is where it is, in a sentence. */
+  reason: string;
+}
+
+export interface MessageSummary {
+  id: string;
+  key?: string | undefined;
+  tag?: string | undefined;
+  queue: MessageQueue;
+  offset: number;
+  position: bigint;
+  storedAt: Date;
+  /** The start of the body, as text. Absent if it is compressed. */
+  preview?: string | undefined;
+}
+
+export interface DeadLetter extends MessageSummary {
+  /** The topic that it came from, and returns to. */
+  topic: string;
+  attempts: number;
+  lastError?: string | undefined;
+}

@@ -1,0 +1,185 @@
+// A message as a pull returns it, and as the log stores it:
+//
+//   0 size u32 | 4 magic u32 | 8 body CRC u32 | 12 queue id u32 | 16 user flag i32 | 20 offset u64
+//  28 position u64 | 36 system flags u32 | 40 born at u64 | 48 born host 4+4 | 56 stored at u64
+//  64 store host 4+4 | 72 reconsume count u32 | 76 transaction offset u64
+//  84 body (u32 length) | topic (u8 length, or u16 after the long-topic magic) | properties (u16 length)
+//
+// A real RocketMQ may widen either host to 16+4 bytes. We read that form and never write it.
+import { crc32 } from 'node:zlib';
+import { ByteReader, writeUint64 } from './byte-reader.ts';
+import { OrderMqError } from './errors.ts';
+import { decodeProperties, type Properties } from './properties.ts';
+
+const MAGIC = 0xdaa320a7;
+const LONG_TOPIC_MAGIC = 0xdaa320ab;
+const SHORT_TOPIC_BYTES_MAX = 127;
+
+/** Where the fixed fields are in a record that we wrote. */
+export const RecordField = {
+  size: 0,
+  magic: 4,
+  bodyCrc: 8,
+  queueId: 12,
+  userFlag: 16,
+  offset: 20,
+  position: 28,
+  systemFlags: 36,
+  bornAtMs: 40,
+  bornHost: 48,
+  storedAtMs: 56,
+  storeHost: 64,
+  reconsumeCount: 72,
+  transactionOffset: 76,
+  bodyLength: 84,
+  body: 88,
+} as const;
+
+export const SystemFlag = {
+  compressed: 0x1,
+  multiTag: 0x2,
+  transactionMask: 0xc,
+  bornHostIpv6: 0x10,
+  storeHostIpv6: 0x20,
+  codecMask: 0x700,
+  /** Ours: the key chose the queue, so even a consumer that locks queues sees the key in order. */
+  routedByKey: 0x100_0000,
+} as const;
+
+/** What a sender decides about a message. */
+export interface MessageContent {
+  readonly body: Buffer;
+  /** Encoded: see `properties.ts`. */
+  readonly properties: Buffer;
+  readonly userFlag: number;
+  readonly systemFlags: number;
+  readonly bornAtMs: number;
+  /** IPv4 address and port, four bytes each. */
+  readonly bornHost: Buffer;
+  readonly reconsumeCount: number;
+}
+
+/** What the broker decides. */
+export interface MessagePlace {
+  readonly topicName: Buffer;
+  readonly queueId: number;
+  readonly offset: number;
+  readonly position: number;
+  readonly storedAtMs: number;
+}
+
+export interface MessageRecord extends Omit<MessageContent, 'properties'>, Omit<MessagePlace, 'topicName'> {
+  readonly topic: string;
+  readonly properties: Properties;
+  readonly storeHost: Buffer;
+}
+
+export function isMessageMagic(magic: number): boolean {
+  return magic === MAGIC || magic === LONG_TOPIC_MAGIC;
+}
+
+export function recordBytes({ body, properties }: MessageContent, topicName: Buffer): number {
+  return (
+    RecordField.body + body.length + topicLengthBytes(topicName) + topicName.length + 2 + properties.length
+  );
+}
+
+function topicLengthBytes(topicName: Buffer): number {
+  return topicName.length > SHORT_TOPIC_BYTES_MAX ? 2 : 1;
+}
+
+/** Writes `recordBytes` bytes, with a store host of zeros. */
+export function writeRecord(
+  target: Buffer,
+  start: number,
+  content: MessageContent,
+  place: MessagePlace,
+): void {
+  const { body, properties } = content;
+  const { topicName } = place;
+  const lengthBytes = topicLengthBytes(topicName);
+  target.writeUInt32BE(recordBytes(content, topicName), start + RecordField.size);
+  target.writeUInt32BE(lengthBytes === 1 ? MAGIC : LONG_TOPIC_MAGIC, start + RecordField.magic);
+  target.writeUInt32BE(crc32(body) & 0x7fffffff, start + RecordField.bodyCrc);
+  target.writeUInt32BE(place.queueId, start + RecordField.queueId);
+  target.writeInt32BE(content.userFlag, start + RecordField.userFlag);
+  writeUint64(target, place.offset, start + RecordField.offset);
+  writeUint64(target, place.position, start + RecordField.position);
+  target.writeUInt32BE(content.systemFlags, start + RecordField.systemFlags);
+  writeUint64(target, content.bornAtMs, start + RecordField.bornAtMs);
+  target.set(content.bornHost, start + RecordField.bornHost);
+  writeUint64(target, place.storedAtMs, start + RecordField.storedAtMs);
+  writeUint64(target, 0, start + RecordField.storeHost);
+  target.writeUInt32BE(content.reconsumeCount, start + RecordField.reconsumeCount);
+  writeUint64(target, 0, start + RecordField.transactionOffset);
+
+  let at = target.writeUInt32BE(body.length, start + RecordField.bodyLength);
+  target.set(body, at);
+  at = target.writeUIntBE(topicName.length, at + body.length, lengthBytes);
+  target.set(topicName, at);
+  at = target.writeUInt16BE(properties.length, at + topicName.length);
+  target.set(properties, at);
+}
+
+/** Where the encoded properties begin in a record that we wrote. They run to its end. */
+export function propertiesStart(bytes: Buffer, start: number): number {
+  const topicAt = start + RecordField.body + bytes.readUInt32BE(start + RecordField.bodyLength);
+  const lengthBytes = bytes.readUInt32BE(start + RecordField.magic) === MAGIC ? 1 : 2;
+  return topicAt + lengthBytes + bytes.readUIntBE(topicAt, lengthBytes) + 2;
+}
+
+/** Decodes records laid end to end. Bodies are views of `bytes`. One bad record fails them all. */
+export function decodeRecords(bytes: Buffer): MessageRecord[] {
+  const reader = new ByteReader(bytes, 'message record');
+  const records: MessageRecord[] = [];
+  while (reader.remainingBytes > 0) records.push(decodeRecord(reader));
+  return records;
+}
+
+function decodeRecord(reader: ByteReader): MessageRecord {
+  const remainingAfter = reader.remainingBytes - reader.uint(4);
+  const magic = reader.uint(4);
+  if (!isMessageMagic(magic)) throw new OrderMqError('PROTOCOL_ERROR', 'Malformed message record: bad magic');
+  reader.skip(4);
+  const queueId = reader.uint(4);
+  const userFlag = reader.uint(4) | 0;
+  const offset = reader.uint64();
+  const position = reader.uint64();
+  const systemFlags = reader.uint(4);
+  const bornAtMs = reader.uint64();
+  const bornHost = reader.bytes(systemFlags & SystemFlag.bornHostIpv6 ? 20 : 8);
+  const storedAtMs = reader.uint64();
+  const storeHost = reader.bytes(systemFlags & SystemFlag.storeHostIpv6 ? 20 : 8);
+  const reconsumeCount = reader.uint(4);
+  reader.skip(8);
+  const body = reader.bytes(reader.uint(4));
+  const topic = reader.text(reader.uint(magic === MAGIC ? 1 : 2));
+  const properties = decodeProperties(reader.text(reader.uint(2)));
+  if (reader.remainingBytes !== remainingAfter) {
+    throw new OrderMqError('PROTOCOL_ERROR', 'Malformed message record: its fields do not match its size');
+  }
+  return {
+    topic,
+    queueId,
+    offset,
+    position,
+    body,
+    properties,
+    userFlag,
+    systemFlags,
+    bornAtMs,
+    bornHost,
+    storedAtMs,
+    storeHost,
+    reconsumeCount,
+  };
+}
+
+/** RocketMQ's "offset message id": the store host and the position, in hex. */
+export function positionId(storeHost: Buffer, position: number): string {
+  return (storeHost.toString('hex') + position.toString(16).padStart(16, '0')).toUpperCase();
+}
+
+export function positionInId(id: string): number | undefined {
+  return /^(?:[\dA-F]{32}|[\dA-F]{56})$/i.test(id) ? Number.parseInt(id.slice(-16), 16) : undefined;
+}

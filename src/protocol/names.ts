@@ -1,0 +1,51 @@
+import { OrderMqError, quote } from './errors.ts';
+import { LIMITS } from './limits.ts';
+
+/** A producer asks for this topic's route to learn where it may create a topic by sending to it. */
+export const TEMPLATE_TOPIC = 'TBW102';
+/** Where delayed messages wait. */
+export const DELAY_TOPIC = 'SCHEDULE_TOPIC_XXXX';
+
+const RETRY_PREFIX = '%RETRY%';
+const DEAD_LETTER_PREFIX = '%DLQ%';
+
+export const retryTopicOf = (group: string): string => RETRY_PREFIX + group;
+export const deadLetterTopicOf = (group: string): string => DEAD_LETTER_PREFIX + group;
+export const isRetryTopic = (topic: string): boolean => topic.startsWith(RETRY_PREFIX);
+
+/** The group that a retry or dead-letter topic belongs to. */
+export function ownerOf(topic: string): string | undefined {
+  const prefix = [RETRY_PREFIX, DEAD_LETTER_PREFIX].find((candidate) => topic.startsWith(candidate));
+  return prefix && topic.slice(prefix.length);
+}
+
+export function checkTopicName(name: unknown): asserts name is string {
+  const owner = typeof name === 'string' ? ownerOf(name) : undefined;
+  if (owner !== undefined) return checkGroupName(owner);
+  checkName('topic', name, LIMITS.topicNameBytes);
+  if (name === TEMPLATE_TOPIC || name === DELAY_TOPIC) {
+    throw new OrderMqError('INVALID_ARGUMENT', `The topic name ${quote(name)} is reserved`);
+  }
+}
+
+export function checkGroupName(name: unknown): asserts name is string {
+  checkName('group', name, LIMITS.groupNameBytes);
+}
+
+function checkName(kind: string, name: unknown, bytesMax: number): asserts name is string {
+  if (typeof name !== 'string' || name.trim() === '') {
+    throw new OrderMqError('INVALID_ARGUMENT', `A ${kind} name must be a string that is not blank`);
+  }
+  if (Buffer.byteLength(name) > bytesMax) {
+    throw new OrderMqError('INVALID_ARGUMENT', `The ${kind} name ${quote(name)} is over ${bytesMax} bytes`);
+  }
+  if (/[\p{Cc}\p{Cs}]/u.test(name)) {
+    const problem = 'has a control character or half of a surrogate pair';
+    throw new OrderMqError('INVALID_ARGUMENT', `The ${kind} name ${quote(name)} ${problem}`);
+  }
+}
+
+/** Whether stock RocketMQ clients accept this topic or group name. ordermq allows spaces and any script. */
+export function isStockName(name: string): boolean {
+  return /^[\w%|-]+$/.test(name);
+}

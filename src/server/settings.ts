@@ -1,0 +1,90 @@
+import { z } from 'zod';
+import { DEFAULT_PORT, parseAddress } from '../protocol/address.ts';
+import { OrderMqError } from '../protocol/errors.ts';
+import { KIB, LIMITS, MIB } from '../protocol/limits.ts';
+
+/** The settings of `startBroker` and `ordermq serve`. */
+export interface BrokerOptions {
+  /** Default: a temporary folder, deleted on close. */
+  dataDir?: string | undefined;
+  /** Default: 127.0.0.1. */
+  host?: string | undefined;
+  /** Default: 9876. 0 picks a free one. */
+  port?: number | undefined;
+  /** The `host:port` that routes name. Default: the address that each client reached the broker on. */
+  advertise?: string | undefined;
+  /** `'sync'` (the default) acknowledges after fdatasync. `'async'` risks the last 200 ms to a power loss. */
+  flush?: 'sync' | 'async' | undefined;
+  /** Whether a send creates its topic. Default: true. */
+  autoCreateTopics?: boolean | undefined;
+  /** The queues of a topic that is created without a number. Default: 4. */
+  defaultQueues?: number | undefined;
+  /** Finished messages are deleted at this age. Default: 72 hours. */
+  retentionMs?: number | undefined;
+  /** Finished messages are deleted, oldest first, while the log is larger. Default: no limit. */
+  retentionBytes?: number | undefined;
+  /** Lets retention delete messages that a group has not finished. The loss is counted and logged. */
+  dropUnfinished?: boolean | undefined;
+  /** Sends are refused while the log is larger. Default: no limit but the disk's. */
+  diskLimitBytes?: number | undefined;
+  /** Sends are refused while the disk has less free. Default: 1 GiB, or a tenth of a smaller disk. */
+  diskReserveBytes?: number | undefined;
+  /** The unit of retention. Default: 64 MiB, or an eighth of a smaller size limit. */
+  segmentBytes?: number | undefined;
+  /** Unfinished lanes per group and topic. Default: 2,000,000. */
+  maxLanes?: number | undefined;
+  /** Logs are JSON lines on standard error. Default: `'warn'`. */
+  logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent' | undefined;
+}
+
+function isAddress(text: string): boolean {
+  try {
+    return Boolean(parseAddress(text));
+  } catch {
+    return false;
+  }
+}
+
+const schema = z.strictObject({
+  dataDir: z.string().min(1).optional(),
+  host: z.string().min(1).default('127.0.0.1'),
+  port: z.int().min(0).max(65_535).default(DEFAULT_PORT),
+  advertise: z.string().refine(isAddress, 'expected host:port').optional(),
+  flush: z.enum(['sync', 'async']).default('sync'),
+  autoCreateTopics: z.boolean().default(true),
+  defaultQueues: z.int().min(1).max(LIMITS.queuesPerTopic).default(4),
+  retentionMs: z
+    .int()
+    .min(1)
+    .default(72 * 3_600_000),
+  retentionBytes: z
+    .int()
+    .min(64 * KIB)
+    .optional(),
+  dropUnfinished: z.boolean().default(false),
+  diskLimitBytes: z
+    .int()
+    .min(64 * KIB)
+    .optional(),
+  diskReserveBytes: z.int().min(0).optional(),
+  segmentBytes: z
+    .int()
+    .min(4 * KIB)
+    .max(1024 * MIB)
+    .optional(),
+  maxLanes: z.int().min(1).max(16_000_000).default(2_000_000),
+  logLevel: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('warn'),
+}) satisfies z.ZodType<BrokerOptions, BrokerOptions>;
+
+export type Settings = z.output<typeof schema> & { segmentBytes: number };
+
+export function toSettings(options: BrokerOptions): Settings {
+  const parsed = schema.safeParse(options);
+  if (!parsed.success) {
+    const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
+    throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
+  }
+  const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed.data;
+  const fitting = Math.floor(Math.min(64 * MIB, retentionBytes / 8, diskLimitBytes / 8));
+  return { ...parsed.data, segmentBytes: segmentBytes ?? fitting };
+}
