@@ -1,3 +1,4 @@
+export type { ReceivedMessage } from './client/message.ts';
 export type { ClientOptions, WaitOptions } from './client/options.ts';
 export type { Ordering } from './protocol/consuming.ts';
 export type * from './protocol/descriptions.ts';

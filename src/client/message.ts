@@ -1,0 +1,117 @@
+import { laneOf, type LaneScope } from '../protocol/consuming.ts';
+import type { MessageQueue } from '../protocol/descriptions.ts';
+import { messageOf, OrderMqError, quote } from '../protocol/errors.ts';
+import { type MessageRecord, positionId, SystemFlag } from '../protocol/message-record.ts';
+import { keyOf, type Properties, Property } from '../protocol/properties.ts';
+import { decompress } from './decompress.ts';
+
+/** A message as a consumer gets it. It is the receiver's own copy. */
+export interface ReceivedMessage {
+  topic: string;
+  /** Decompressed, if its producer compressed it. */
+  body: Buffer;
+  /** What the message is ordered by. */
+  key: string | undefined;
+  tag: string | undefined;
+  /** All but those that have a field of their own here. */
+  properties: Record<string, string>;
+  id: string;
+  queue: MessageQueue;
+  /** Its place in its queue. */
+  offset: number;
+  /** Its place in the log. It grows along a lane, and compares only within one. */
+  position: bigint;
+  /** Names the messages that are handled one after another. Opaque, and never reused by another log. */
+  lane: string;
+  /** 1 on the first try, and one more after each failure. */
+  attempt: number;
+  /** When it was sent, by the producer's clock. */
+  bornAt: Date;
+  /** When it was stored, by the broker's clock. */
+  storedAt: Date;
+}
+
+export interface Reception {
+  /** Default: 1. */
+  readonly attempt?: number;
+  /** It was read from its queue, where a key is in order only if the key chose that queue. */
+  readonly byQueue?: boolean;
+}
+
+/** Shown as fields, or of use to brokers alone. */
+const HIDDEN_PROPERTIES: ReadonlySet<string> = new Set([
+  Property.key,
+  Property.goKey,
+  Property.tag,
+  Property.id,
+  Property.onlyGroup,
+  'WAIT',
+  'CLUSTER',
+]);
+
+/**
+ * Shares nothing with `record`, so a handler that changes its message cannot change a retry. Without a
+ * `scope`, which a real RocketMQ never sends, one is made from the record. Throws `DATA_DAMAGED` if the body
+ * cannot be decompressed.
+ */
+export function toMessage(
+  record: MessageRecord,
+  brokerName: string,
+  scope: LaneScope = stockScope(record, brokerName),
+  { attempt = 1, byQueue = false }: Reception = {},
+): ReceivedMessage {
+  const { topic, queueId, properties } = record;
+  const key = keyOf(properties);
+  return {
+    topic,
+    body: record.systemFlags & SystemFlag.compressed ? decompressBody(record) : Buffer.from(record.body),
+    key,
+    tag: properties[Property.tag],
+    properties: visible(properties),
+    id: properties[Property.id] ?? positionId(record.storeHost, record.position),
+    queue: { topic, brokerName, queueId },
+    offset: record.offset,
+    position: BigInt(record.position),
+    lane: laneName(record, key, scope, byQueue),
+    attempt,
+    bornAt: new Date(record.bornAtMs),
+    storedAt: new Date(record.storedAtMs),
+  };
+}
+
+/** The key comes last and after a colon, so that no key can pass for a queue. */
+function laneName(
+  record: MessageRecord,
+  key: string | undefined,
+  scope: LaneScope,
+  byQueue: boolean,
+): string {
+  const lane = laneOf(key, record.queueId, scope.global);
+  if (typeof lane === 'number') return `${scope.id}/${lane}`;
+  const isOrderedAcrossQueues = !byQueue || record.systemFlags & SystemFlag.routedByKey;
+  return isOrderedAcrossQueues ? `${scope.id}/:${lane}` : `${scope.id}/${record.queueId}:${lane}`;
+}
+
+function stockScope({ topic, storeHost }: MessageRecord, brokerName: string): LaneScope {
+  return { id: `${brokerName}@${storeHost.toString('hex')}/${topic}`, global: false };
+}
+
+function visible(properties: Properties): Properties {
+  let shown: Properties = {};
+  for (const name in properties) {
+    if (name === '__proto__') shown = { ...shown, [name]: properties[name]! };
+    else if (!HIDDEN_PROPERTIES.has(name)) shown[name] = properties[name]!;
+  }
+  return shown;
+}
+
+function decompressBody({ body, systemFlags, topic, queueId, offset }: MessageRecord): Buffer {
+  try {
+    return decompress(body, systemFlags);
+  } catch (cause) {
+    const place = `offset ${offset} of queue ${queueId} of ${quote(topic)}`;
+    throw new OrderMqError('DATA_DAMAGED', `Cannot decompress the body at ${place}: ${messageOf(cause)}`, {
+      cause,
+    });
+  }
+}
