@@ -59,6 +59,13 @@ export function hasCode(error: unknown, ...codes: ErrorCode[]): error is OrderMq
   return error instanceof OrderMqError && codes.includes(error.code);
 }
 
+/** `thrown` itself if it is ours, else an error with this code that it caused. */
+export function asOrderMqError(thrown: unknown, code: ErrorCode = 'PROTOCOL_ERROR'): OrderMqError {
+  return thrown instanceof OrderMqError
+    ? thrown
+    : new OrderMqError(code, messageOf(thrown), { cause: thrown });
+}
+
 /** The text of anything that was thrown. Never throws itself, whatever a handler threw. */
 export function messageOf(error: unknown): string {
   try {

@@ -39,7 +39,7 @@ export interface Receipt {
   readonly position: number;
 }
 
-const RECEIPT_BYTES = 18;
+export const RECEIPT_BYTES = 18;
 
 export function sequencedEntryBytes({
   body,

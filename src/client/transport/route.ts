@@ -74,6 +74,6 @@ function toShards(brokers: BrokerData[]): Shard[] {
   }));
 }
 
-function byBrokerName(a: { brokerName: string }, b: { brokerName: string }): number {
+export function byBrokerName(a: { brokerName: string }, b: { brokerName: string }): number {
   return a.brokerName < b.brokerName ? -1 : Number(a.brokerName > b.brokerName);
 }

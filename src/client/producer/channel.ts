@@ -1,0 +1,136 @@
+import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Cluster } from '../transport/cluster.ts';
+import type { Connection } from '../transport/connection.ts';
+import type { Shard } from '../transport/route.ts';
+import { pause, reconnectDelayMs } from '../transport/waiting.ts';
+import type { Outbox, Source } from './outbox.ts';
+import type { Send } from './send.ts';
+
+/** A leader that is silent for this long may have been replaced. */
+export const PATIENCE_MS = 3000;
+
+/** The way to one shard for all of a producer's topics. It finds the leader, and finds it again. */
+export abstract class Channel {
+  readonly shardName: string;
+  /** Why sends are waiting, from the last failure until the next success. */
+  trouble: OrderMqError | undefined;
+  /** Outboxes that may have sends, the one that has waited longest first. */
+  protected readonly waiting = new Set<Outbox>();
+  readonly #cluster: Cluster;
+  readonly #closed: AbortSignal;
+  #address: string | undefined;
+  #connection: Connection | undefined;
+  #isConnecting = false;
+  #isScheduled = false;
+  #isAddressFresh = true;
+  #failures = 0;
+
+  constructor(cluster: Cluster, { name, address }: Pick<Shard, 'name' | 'address'>, closed: AbortSignal) {
+    this.shardName = name;
+    this.#cluster = cluster;
+    this.#address = address;
+    this.#closed = closed;
+  }
+
+  /** Always the same outbox for the same queue. */
+  abstract outboxFor(source: Source, queueId: number): Outbox;
+
+  /** Readies a connection for sends. */
+  protected abstract open(connection: Connection): Promise<void>;
+
+  /** Writes as many batches as may be in flight. */
+  protected abstract transmit(connection: Connection): void;
+
+  /** Whether any send depends on there being a connection. */
+  protected get hasWork(): boolean {
+    for (const outbox of this.waiting) {
+      if (!outbox.isEmpty) return true;
+      this.waiting.delete(outbox);
+    }
+    return false;
+  }
+
+  enqueue(outbox: Outbox, send: Send): void {
+    if (outbox.isEmpty) this.wake(outbox);
+    outbox.push(send);
+  }
+
+  /** Says goodbye, if there is someone to say it to. Never rejects. */
+  async close(): Promise<void> {}
+
+  protected get connection(): Connection | undefined {
+    return this.#connection?.isClosed ? undefined : this.#connection;
+  }
+
+  /** Whatever is sent before this turn of the event loop ends shares a batch. */
+  protected wake(outbox?: Outbox): void {
+    if (outbox) this.waiting.add(outbox);
+    if (this.#isScheduled) return;
+    this.#isScheduled = true;
+    process.nextTick(() => {
+      this.#isScheduled = false;
+      const { connection } = this;
+      if (connection) this.transmit(connection);
+      else if (!this.#isConnecting) void this.#connect();
+    });
+  }
+
+  protected noteSuccess(): void {
+    this.trouble = undefined;
+    this.#failures = 0;
+  }
+
+  /** Nothing more is sent until `open` has run again. Repeated trouble makes that wait longer. */
+  protected reopen(trouble?: OrderMqError): void {
+    this.#connection = undefined;
+    if (trouble) this.#noteTrouble(trouble);
+    this.wake();
+  }
+
+  /** The shard has refused this producer. */
+  protected failAll(error: OrderMqError): void {
+    for (const outbox of this.waiting) outbox.failAll(error);
+  }
+
+  #noteTrouble(trouble: OrderMqError): void {
+    this.trouble = trouble;
+    this.#failures++;
+  }
+
+  async #connect(): Promise<void> {
+    this.#isConnecting = true;
+    this.#connection = undefined;
+    while (!this.#connection && this.hasWork && !this.#closed.aborted) {
+      try {
+        if (this.#failures > 1) await pause(reconnectDelayMs(this.#failures - 1), this.#closed);
+        if (!this.#isAddressFresh) await this.#findLeader();
+        this.#isAddressFresh = false;
+        const connection = this.#cluster.connectionTo({ name: this.shardName, address: this.#address });
+        await this.open(connection);
+        this.#connection = connection;
+        this.wake();
+      } catch (thrown) {
+        const error = asOrderMqError(thrown);
+        this.#noteTrouble(error);
+        if (!isPassing(error)) this.failAll(error);
+      }
+    }
+    this.#isConnecting = false;
+  }
+
+  async #findLeader(): Promise<void> {
+    // A broker may well be up while the name servers are not.
+    const shards = await this.#cluster.shards().catch(() => undefined);
+    if (!shards) return;
+    const shard = shards.find(({ name }) => name === this.shardName);
+    if (!shard) {
+      throw new OrderMqError('UNAVAILABLE', `The name server does not list ${quote(this.shardName)} as up`);
+    }
+    this.#address = shard.address;
+  }
+}
+
+/** Whether to try again by ourselves. A full disk may pass too, but the caller should hear of it at once. */
+export function isPassing(error: OrderMqError): boolean {
+  return hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'BROKER_ERROR', 'OUT_OF_SEQUENCE');
+}

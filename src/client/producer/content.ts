@@ -1,0 +1,144 @@
+// Checks a user's message, and copies it into the bytes that go on the wire.
+import { randomBytes } from 'node:crypto';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { NAME_END, Property, VALUE_END } from '../../protocol/properties.ts';
+import { checkInteger } from '../options.ts';
+import type { OutgoingMessage } from './types.ts';
+
+export interface Content {
+  readonly id: string;
+  readonly body: Buffer;
+  readonly properties: Buffer;
+  readonly isDelayed: boolean;
+}
+
+/** Properties that would change how a message is treated, and what to do in their place. */
+const RESERVED = new Map<string, string>([
+  [Property.id, 'the producer gives each message its id'],
+  [Property.key, 'set "key" on the message'],
+  [Property.goKey, 'set "key" on the message'],
+  [Property.tag, 'set "tag" on the message'],
+  [Property.delayLevel, 'set "delayMs" on the message'],
+  [Property.delayMs, 'set "delayMs" on the message'],
+  [Property.delaySeconds, 'set "delayMs" on the message'],
+  [Property.deliverAtMs, 'set "deliverAt" on the message'],
+  [Property.transactional, 'transactional sends are not supported'],
+]);
+
+/** What brokers and clients note about one message's journey. It would be wrong on another message. */
+const BOOKKEEPING = new Set<string>([
+  Property.onlyGroup,
+  Property.deadLetterError,
+  Property.deadLetterAttempts,
+  Property.deadLetterQueueId,
+  Property.originTopic,
+  Property.originId,
+  ...`CLUSTER WAIT MSG_REGION TRACE_ON MIN_OFFSET MAX_OFFSET CONSUME_START_TIME REAL_TOPIC REAL_QID PGROUP
+      RECONSUME_TIME MAX_RECONSUME_TIMES TRANSACTION_CHECK_TIMES TIMER_OUT_MS TIMER_ENQUEUE_MS
+      TIMER_DEQUEUE_MS TIMER_ROLL_TIMES`.split(/\s+/),
+]);
+
+const UNSENDABLE = new RegExp(`[${NAME_END}${VALUE_END}\\p{Cs}]`, 'u');
+
+export function toContent(message: OutgoingMessage): Content {
+  const { key, tag, properties } = message;
+  const id = nextId();
+  const delay = encodeDelay(message);
+  let text = `${Property.id}${NAME_END}${id}${delay}`;
+  if (key !== undefined) text += entry(Property.key, checkLabel('key', key, LIMITS.keyBytes));
+  if (tag !== undefined) text += entry(Property.tag, checkLabel('tag', tag, LIMITS.tagBytes));
+  if (properties !== undefined) text += encodeOwnProperties(properties);
+
+  const encoded = Buffer.from(text);
+  if (encoded.length > LIMITS.propertiesBytes) {
+    throw tooLarge('Its properties, with the key, tag and id, are', encoded.length, LIMITS.propertiesBytes);
+  }
+  return { id, body: copyBody(message.body), properties: encoded, isDelayed: delay !== '' };
+}
+
+function entry(name: string, value: string | number): string {
+  return `${VALUE_END}${name}${NAME_END}${value}`;
+}
+
+function copyBody(body: unknown): Buffer {
+  if (typeof body !== 'string' && !(body instanceof Uint8Array)) {
+    throw invalid('A body must be a string, a Buffer or a Uint8Array');
+  }
+  if (body.length === 0) throw invalid('A body must not be empty');
+  // A UTF-16 unit takes at most three bytes, so most strings need no measuring.
+  if (body.length * 3 > LIMITS.bodyBytes && Buffer.byteLength(body) > LIMITS.bodyBytes) {
+    throw tooLarge('Its body is', Buffer.byteLength(body), LIMITS.bodyBytes);
+  }
+  return Buffer.from(body);
+}
+
+function checkLabel(what: 'key' | 'tag', text: unknown, bytesMax: number): string {
+  if (typeof text !== 'string' || text === '') throw invalid(`A ${what} must be a string that is not empty`);
+  if (text.length * 3 > bytesMax && Buffer.byteLength(text) > bytesMax) {
+    throw invalid(`The ${what} ${quote(text)} is over ${bytesMax} bytes`);
+  }
+  if (UNSENDABLE.test(text)) throw unsendable(`The ${what} ${quote(text)}`);
+  return text;
+}
+
+function encodeOwnProperties(properties: unknown): string {
+  if (Object.prototype.toString.call(properties) !== '[object Object]') {
+    throw invalid('properties must be a plain object of strings');
+  }
+  const entries = Object.entries(properties as Record<string, unknown>);
+  let text = '';
+  for (const [name, value] of entries) {
+    if (value === undefined || BOOKKEEPING.has(name)) continue;
+    const remedy = RESERVED.get(name);
+    if (remedy !== undefined) {
+      // A received message still names the delay or transaction that it has been through.
+      if (entries.some(([other]) => BOOKKEEPING.has(other))) continue;
+      throw invalid(`The property ${quote(name)} is reserved: ${remedy}`);
+    }
+    if (name === '') throw invalid('A property name must not be empty');
+    if (typeof value !== 'string') throw invalid(`The property ${quote(name)} must be a string`);
+    if (UNSENDABLE.test(name) || UNSENDABLE.test(value)) throw unsendable(`The property ${quote(name)}`);
+    text += entry(name, value);
+  }
+  return text;
+}
+
+function encodeDelay({ delayMs, deliverAt }: OutgoingMessage): string {
+  if (deliverAt !== undefined) {
+    if (delayMs !== undefined) throw invalid('A message takes delayMs or deliverAt, not both');
+    if (!(deliverAt instanceof Date && deliverAt.getTime() > 0)) {
+      throw invalid('deliverAt must be a valid Date after 1970');
+    }
+    return entry(Property.deliverAtMs, deliverAt.getTime());
+  }
+  if (delayMs === undefined || checkInteger('delayMs', delayMs, 0) === 0) return '';
+  return entry(Property.delayMs, delayMs);
+}
+
+const HEX_BYTES = Array.from({ length: 256 }, (_, byte) => byte.toString(16).toUpperCase().padStart(2, '0'));
+let idPrefix = '';
+let idCounter = 0;
+
+/** 32 upper-case hex digits, like Java's: 14 random bytes, drawn anew when the 2-byte counter wraps. */
+function nextId(): string {
+  if (idCounter === 0) idPrefix = randomBytes(14).toString('hex').toUpperCase();
+  const id = idPrefix + HEX_BYTES[idCounter >> 8]! + HEX_BYTES[idCounter & 0xff]!;
+  idCounter = (idCounter + 1) & 0xffff;
+  return id;
+}
+
+function invalid(problem: string): OrderMqError {
+  return new OrderMqError('INVALID_ARGUMENT', problem);
+}
+
+function unsendable(subject: string): OrderMqError {
+  return invalid(`${subject} has U+0001, U+0002 or half of a surrogate pair, which the wire cannot carry`);
+}
+
+function tooLarge(subject: string, bytes: number, bytesMax: number): OrderMqError {
+  return new OrderMqError(
+    'MESSAGE_TOO_LARGE',
+    `The message is too large. ${subject} ${bytes} bytes, and the limit is ${bytesMax}`,
+  );
+}

@@ -1,0 +1,88 @@
+import { hasCode, type OrderMqError } from '../../protocol/errors.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { stockEntryBytes } from '../../protocol/stock-batch.ts';
+import type { Ledger } from './ledger.ts';
+import type { Send } from './send.ts';
+
+/** What a channel knows of the topic whose sends it carries. */
+export interface Source {
+  readonly topic: string;
+  readonly ledger: Ledger;
+  /** While true, the topic keeps its sends, and will hand them all out again. */
+  readonly isRouting: boolean;
+  queueCountOn(shardName: string): number;
+  /** That shard does not have the queues that the route promised. */
+  reroute(shardName: string, reason: OrderMqError): void;
+}
+
+/** Sends that may share a batch, waiting for their turn in call order. */
+export class Outbox {
+  readonly source: Source;
+  #sends: Send[] = [];
+  #head = 0;
+
+  constructor(source: Source) {
+    this.source = source;
+  }
+
+  get isEmpty(): boolean {
+    return this.#head === this.#sends.length;
+  }
+
+  push(send: Send): void {
+    this.#sends.push(send);
+  }
+
+  /** The next batch, which is empty only if the outbox is. `fitsWith` may end it early. */
+  take(fitsWith?: (first: Send, next: Send) => boolean): Send[] {
+    const batch: Send[] = [];
+    for (let bytes = 0; !this.isEmpty; this.#head++) {
+      const send = this.#sends[this.#head]!;
+      if (!this.source.ledger.admit(send)) continue;
+      bytes += stockEntryBytes(send);
+      const first = batch[0];
+      if (first && (bytes > LIMITS.batchBytes || batch.length >= first.batchMessagesMax)) break;
+      if (first && fitsWith && !fitsWith(first, send)) break;
+      send.isInDoubt = true;
+      batch.push(send);
+    }
+    // Copying no more than was taken keeps the cost per send constant.
+    if (this.#head * 2 >= this.#sends.length) this.#keep(this.#sends.slice(this.#head));
+    return batch;
+  }
+
+  /** Returns a batch that was certainly not stored. Of several batches, the latest must return first. */
+  putBack(batch: readonly Send[]): void {
+    for (const send of batch) send.isInDoubt = false;
+    if (!this.source.isRouting) this.#keep(batch.concat(this.#sends.slice(this.#head)));
+  }
+
+  /** Fails a batch that was put back, unless a smaller one may pass: one bad message must not fail other keys. */
+  refuse(batch: readonly Send[], refusal: OrderMqError): void {
+    const isDivisible =
+      batch.length > 1 && hasCode(refusal, 'INVALID_ARGUMENT', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED');
+    for (const send of batch) {
+      if (isDivisible) send.batchMessagesMax = Math.ceil(batch.length / 2);
+      else this.source.ledger.fail(send, refusal);
+    }
+  }
+
+  failAll(error: OrderMqError): void {
+    for (const send of this.#sends.slice(this.#head)) this.source.ledger.fail(send, error);
+    this.clear();
+  }
+
+  /** Lets go of sends that have failed while they waited. */
+  prune(): void {
+    if (!this.isEmpty) this.#keep(this.#sends.slice(this.#head).filter((send) => !send.isEnded));
+  }
+
+  clear(): void {
+    this.#keep([]);
+  }
+
+  #keep(sends: Send[]): void {
+    this.#sends = sends;
+    this.#head = 0;
+  }
+}

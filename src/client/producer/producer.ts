@@ -1,0 +1,162 @@
+import { setMaxListeners } from 'node:events';
+import { asOrderMqError, OrderMqError } from '../../protocol/errors.ts';
+import { LIMITS, MIB } from '../../protocol/limits.ts';
+import { checkTopicName } from '../../protocol/names.ts';
+import { checkInteger, type WaitOptions } from '../options.ts';
+import { Cluster } from '../transport/cluster.ts';
+import type { Shard } from '../transport/route.ts';
+import { abortable, abortError } from '../transport/waiting.ts';
+import { Backlog } from './backlog.ts';
+import type { Channel } from './channel.ts';
+import { toContent } from './content.ts';
+import { type Select, Send } from './send.ts';
+import { SequencedChannel } from './sequenced-channel.ts';
+import { StockChannel } from './stock-channel.ts';
+import { type SenderContext, TopicSender } from './topic-sender.ts';
+import type { OutgoingMessage, ProducerOptions, SendOptions, SendResult } from './types.ts';
+
+/**
+ * Sends messages. Those of one key are stored in the order that `send` was called, awaited or not, and
+ * once each. It connects on first use, batches and retries by itself, and one serves a whole process.
+ */
+export class Producer implements AsyncDisposable {
+  readonly #context: SenderContext;
+  readonly #senders = new Map<string, TopicSender>();
+  readonly #channels = new Map<string, Channel>();
+  readonly #closer = new AbortController();
+  #closing: Promise<void> | undefined;
+
+  constructor(options: ProducerOptions = {}) {
+    const { sendTimeoutMs = 30_000, bufferBytes = 64 * MIB, holdFailedKeys = false } = options;
+    setMaxListeners(0, this.#closer.signal);
+    this.#context = {
+      cluster: new Cluster(options),
+      backlog: new Backlog(checkInteger('bufferBytes', bufferBytes, 1)),
+      closed: this.#closer.signal,
+      sendTimeoutMs: checkInteger('sendTimeoutMs', sendTimeoutMs, 1, LIMITS.sendTimeoutMs),
+      holdFailedKeys,
+      channelTo: (shard) => this.#channelTo(shard),
+    };
+  }
+
+  /**
+   * Resolves once the message is stored. If it rejects, so does every later send of the same key that was
+   * made before then. After `OUTCOME_UNKNOWN` the message may have been stored; after any other error it
+   * was not.
+   */
+  send<Arg = undefined>(message: OutgoingMessage, options?: SendOptions<Arg>): Promise<SendResult> {
+    return new Promise((resolve, reject) => {
+      if (this.#closing) throw closedError();
+      const sender = this.#senderOf(message?.topic);
+      const { key } = message;
+      const send = new Send(this.#context.backlog.open(), key, resolve, reject);
+      if (!sender.ledger.admit(send)) return;
+      try {
+        this.#fill(send, message, options);
+        sender.add(send);
+      } catch (error) {
+        sender.ledger.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
+      }
+    });
+  }
+
+  /** Waits until the buffer has room. A loop that awaits this before each send never meets `BUFFER_FULL`. */
+  ready(options?: WaitOptions): Promise<void> {
+    if (this.#closing) return Promise.reject(closedError());
+    return abortable(this.#context.backlog.ready(), options?.signal);
+  }
+
+  /** Waits until every send made so far has succeeded or failed. Each reports its own failure. */
+  flush(options?: WaitOptions): Promise<void> {
+    return abortable(this.#context.backlog.flushed(), options?.signal);
+  }
+
+  /** Under `holdFailedKeys`, accepts sends of `key` again. Leave `key` out for a topic's keyless sends. */
+  resume(topic: string, key?: string): void {
+    this.#senders.get(topic)?.ledger.resume(key);
+  }
+
+  /**
+   * Refuses new sends, flushes and disconnects. If `signal` aborts first, the unfinished sends fail, and
+   * the producer closes at once.
+   */
+  async close(options?: WaitOptions): Promise<void> {
+    this.#closing ??= this.#flushAndDisconnect();
+    await abortable(this.#closing, options?.signal).catch(() => this.#disconnect());
+    await this.#closing;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  #fill<Arg>(send: Send, message: OutgoingMessage, options: SendOptions<Arg> | undefined): void {
+    const { backlog } = this.#context;
+    const signal = options?.signal;
+    if (signal !== undefined && !(signal instanceof AbortSignal)) {
+      throw new OrderMqError('INVALID_ARGUMENT', 'signal must be an AbortSignal');
+    }
+    if (signal?.aborted) throw abortError(signal);
+    const content = toContent(message);
+    if (options?.selector !== undefined) send.select = bindSelector(message, content.body, options);
+    if (backlog.isFull) {
+      const problem = `Unfinished sends fill the buffer of ${backlog.bytesMax} bytes: await ready() first`;
+      throw new OrderMqError('BUFFER_FULL', problem);
+    }
+    send.fill(content);
+    send.signal = signal;
+  }
+
+  #senderOf(topic: string): TopicSender {
+    let sender = this.#senders.get(topic);
+    if (!sender) {
+      checkTopicName(topic);
+      this.#senders.set(topic, (sender = new TopicSender(topic, this.#context)));
+    }
+    return sender;
+  }
+
+  #channelTo(shard: Shard): Channel {
+    const { cluster, closed, sendTimeoutMs } = this.#context;
+    const id = `${shard.isOrderMq} ${shard.name}`;
+    let channel = this.#channels.get(id);
+    if (!channel) {
+      channel = shard.isOrderMq
+        ? new SequencedChannel(cluster, shard, closed)
+        : new StockChannel(cluster, shard, closed, sendTimeoutMs);
+      this.#channels.set(id, channel);
+    }
+    return channel;
+  }
+
+  async #flushAndDisconnect(): Promise<void> {
+    await this.flush();
+    await Promise.all([...this.#channels.values()].map((channel) => channel.close()));
+    this.#disconnect();
+  }
+
+  #disconnect(): void {
+    const error = closedError();
+    for (const sender of this.#senders.values()) sender.close(error);
+    this.#closer.abort(error);
+    this.#context.cluster.close();
+  }
+}
+
+/** The selector may run later, by when the caller may have reused the message and its buffer. */
+function bindSelector<Arg>(message: OutgoingMessage, body: Buffer, options: SendOptions<Arg>): Select {
+  const { selector, arg } = options;
+  if (typeof selector !== 'function')
+    throw new OrderMqError('INVALID_ARGUMENT', 'selector must be a function');
+  if (message.key !== undefined) {
+    throw new OrderMqError('INVALID_ARGUMENT', 'A key picks the queue, so it cannot be used with a selector');
+  }
+  const copy = { ...message };
+  if (typeof copy.body !== 'string') copy.body = body;
+  if (copy.properties) copy.properties = { ...copy.properties };
+  return (queues) => selector(queues, copy, arg as Arg);
+}
+
+function closedError(): OrderMqError {
+  return new OrderMqError('CLOSED', 'The producer is closed');
+}

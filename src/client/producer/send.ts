@@ -1,0 +1,70 @@
+import type { MessageQueue } from '../../protocol/descriptions.ts';
+import type { OrderMqError } from '../../protocol/errors.ts';
+import { EMPTY_BODY } from '../../protocol/frame.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import type { Content } from './content.ts';
+import type { SendResult } from './types.ts';
+
+/** A user's selector, bound to its message and argument. */
+export type Select = (queues: readonly MessageQueue[]) => unknown;
+
+/** Counted for each message besides its bytes, so that tiny messages fill the buffer too. */
+const OVERHEAD_BYTES = 128;
+
+/** One call of `Producer.send`, until its promise settles. It is its own entry in a batch. */
+export class Send {
+  /** Grows in call order, across a producer's topics. */
+  readonly serial: number;
+  readonly key: string | undefined;
+  readonly resolve: (result: SendResult) => void;
+  readonly reject: (error: OrderMqError) => void;
+  readonly bornAtMs = Date.now();
+  readonly calledAtMs = performance.now();
+
+  // A send that was refused at once has no content.
+  id = '';
+  body = EMPTY_BODY;
+  properties = EMPTY_BODY;
+  isDelayed = false;
+  bufferedBytes = 0;
+  select: Select | undefined;
+  signal: AbortSignal | undefined;
+
+  queue: MessageQueue | undefined;
+  /** The most messages that its batch may have. It halves while a refused batch is searched for the cause. */
+  batchMessagesMax: number = LIMITS.batchMessages;
+  /** It has been written to a socket, and no broker has said that it was not stored. */
+  isInDoubt = false;
+  /** An earlier send of its key failed while it was in doubt, so it is not sent again. */
+  doomedBy: OrderMqError | undefined;
+  /** An earlier send of its topic failed before the route was known. */
+  doomedIfGlobalBy: OrderMqError | undefined;
+  isEnded = false;
+
+  constructor(serial: number, key: string | undefined, resolve: Send['resolve'], reject: Send['reject']) {
+    this.serial = serial;
+    this.key = key;
+    this.resolve = resolve;
+    this.reject = reject;
+  }
+
+  get queueId(): number {
+    return this.queue!.queueId;
+  }
+
+  get routedByKey(): boolean {
+    return this.key !== undefined;
+  }
+
+  get userFlag(): number {
+    return 0;
+  }
+
+  fill({ id, body, properties, isDelayed }: Content): void {
+    this.id = id;
+    this.body = body;
+    this.properties = properties;
+    this.isDelayed = isDelayed;
+    this.bufferedBytes = body.length + properties.length + OVERHEAD_BYTES;
+  }
+}

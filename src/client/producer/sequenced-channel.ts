@@ -1,0 +1,189 @@
+// The producer's half of `protocol/sequenced-send.ts`.
+import { randomUUID } from 'node:crypto';
+import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Frame } from '../../protocol/frame.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { fromRefusal } from '../../protocol/refusal.ts';
+import {
+  decodeReceipts,
+  encodeSequencedEntries,
+  RECEIPT_BYTES,
+  type SequencedSendFields,
+} from '../../protocol/sequenced-send.ts';
+import { call } from '../transport/call.ts';
+import type { Connection } from '../transport/connection.ts';
+import { Channel, PATIENCE_MS } from './channel.ts';
+import { Outbox, type Source } from './outbox.ts';
+import type { Send } from './send.ts';
+
+const GOODBYE_TIMEOUT_MS = 1000;
+
+interface Batch {
+  readonly outbox: Outbox;
+  readonly sends: readonly Send[];
+  /** The broker's answer, or why there will be none. */
+  answer?: Frame | OrderMqError;
+}
+
+/** Pipelines numbered batches to an ordermq shard, which stores each once however often it is sent. */
+export class SequencedChannel extends Channel {
+  readonly #producerId = randomUUID();
+  readonly #outboxes = new Map<Source, Outbox>();
+  /** Raised when a session ends, so that its late answers are ignored. */
+  #epoch = 1;
+  /** The last batch known to be stored. Those in flight have the numbers that follow it. */
+  #confirmed = 0;
+  #inFlight: Batch[] = [];
+  /** Doubles while batches time out, since a slow link looks like a silent leader. */
+  #timeoutMs = PATIENCE_MS;
+
+  override outboxFor(source: Source): Outbox {
+    if (!this.#outboxes.has(source)) this.#outboxes.set(source, new Outbox(source));
+    return this.#outboxes.get(source)!;
+  }
+
+  override async close(): Promise<void> {
+    const { connection } = this;
+    if (!connection || this.#inFlight.length > 0) return;
+    const request = { producerId: this.#producerId };
+    // Without this the shard forgets the producer too, only later.
+    await call(connection, 'closeProducer', request, { timeoutMs: GOODBYE_TIMEOUT_MS }).catch(() => {});
+  }
+
+  protected override get hasWork(): boolean {
+    return super.hasWork || this.#inFlight.some(({ sends }) => sends.some((send) => !send.isEnded));
+  }
+
+  protected override failAll(error: OrderMqError): void {
+    for (const batch of this.#inFlight) failBatch(batch, error);
+    super.failAll(error);
+  }
+
+  /** Starts a session, which fences off the one before, and settles whatever that left in doubt. */
+  protected override async open(connection: Connection): Promise<void> {
+    const request = { producerId: this.#producerId, epoch: ++this.#epoch };
+    const { sequence, receipts } = await call(connection, 'openProducer', request, {
+      timeoutMs: PATIENCE_MS,
+    });
+    if (!Number.isSafeInteger(sequence) || !Array.isArray(receipts)) {
+      throw new OrderMqError('PROTOCOL_ERROR', `${connection.address} opened a session without a sequence`);
+    }
+    const storedCount = sequence - this.#confirmed;
+    if (storedCount < 0) {
+      const problem = `The shard ${quote(this.shardName)} no longer remembers this producer's sends`;
+      const error = new OrderMqError('OUT_OF_SEQUENCE', problem);
+      for (const batch of this.#inFlight.splice(0)) failBatch(batch, error);
+    }
+    const receiptsOf = new Map(receipts);
+    for (const batch of this.#inFlight.splice(0, storedCount)) {
+      this.#confirm(batch, Buffer.from(receiptsOf.get(this.#confirmed + 1) ?? '', 'base64'));
+    }
+    this.#confirmed = sequence;
+    this.#putBackAll();
+  }
+
+  protected override transmit(connection: Connection): void {
+    // An outbox that has more to send goes to the back, and this loop reaches it again.
+    for (const outbox of this.waiting) {
+      if (this.#inFlight.length === LIMITS.batchesInFlight) return;
+      const sends = outbox.take();
+      this.waiting.delete(outbox);
+      if (!outbox.isEmpty) this.waiting.add(outbox);
+      if (sends.length > 0) this.#write(connection, { outbox, sends });
+    }
+  }
+
+  #write(connection: Connection, batch: Batch): void {
+    const { source } = batch.outbox;
+    const epoch = this.#epoch;
+    const fields = {
+      topic: source.topic,
+      producerId: this.#producerId,
+      epoch,
+      sequence: this.#confirmed + this.#inFlight.push(batch),
+      confirmed: this.#confirmed,
+      queueCount: source.queueCountOn(this.shardName),
+    } satisfies SequencedSendFields;
+    const onAnswer = (answer: Frame | OrderMqError): void => {
+      if (epoch !== this.#epoch) return;
+      batch.answer = answer;
+      this.#readAnswers();
+    };
+    const request = { code: RequestCode.sendSequenced, fields, body: encodeSequencedEntries(batch.sends) };
+    connection
+      .exchange(request, { timeoutMs: this.#timeoutMs })
+      .then(onAnswer, (error: unknown) => onAnswer(asOrderMqError(error)));
+  }
+
+  /** In the order of the batches, since a refusal may overtake the answer that waits for the disk. */
+  #readAnswers(): void {
+    for (let batch = this.#inFlight[0]; batch?.answer; batch = this.#inFlight[0]) {
+      const { answer } = batch;
+      if (answer instanceof OrderMqError) return this.#endSession(answer);
+      if (answer.code !== ResponseCode.success) return this.#onRefusal(batch, fromRefusal(answer));
+      this.#inFlight.shift();
+      this.#timeoutMs = PATIENCE_MS;
+      this.#confirm(batch, answer.body);
+    }
+    if (this.waiting.size > 0) this.wake();
+  }
+
+  #confirm(batch: Batch, receiptBytes: Buffer): void {
+    const { outbox, sends } = batch;
+    this.#confirmed++;
+    this.noteSuccess();
+    if (receiptBytes.length !== sends.length * RECEIPT_BYTES) {
+      return failBatch(
+        batch,
+        new OrderMqError('PROTOCOL_ERROR', "The broker's receipts do not fit the batch"),
+      );
+    }
+    decodeReceipts(receiptBytes).forEach((receipt, at) => outbox.source.ledger.succeed(sends[at]!, receipt));
+  }
+
+  #onRefusal({ outbox, sends }: Batch, refusal: OrderMqError): void {
+    if (!provesNotStored(refusal)) return this.#endSession(refusal);
+    // Nothing behind a refused batch can land either.
+    this.#putBackAll();
+    if (refusal.code === 'OUT_OF_SEQUENCE') return this.#endSession(refusal);
+    if (refusal.code === 'STALE_ROUTE') outbox.source.reroute(this.shardName, refusal);
+    else outbox.refuse(sends, refusal);
+    this.#endSession();
+  }
+
+  #putBackAll(): void {
+    for (const { outbox, sends } of this.#inFlight.splice(0).reverse()) {
+      outbox.putBack(sends);
+      this.waiting.add(outbox);
+    }
+  }
+
+  #endSession(trouble?: OrderMqError): void {
+    this.#epoch++;
+    if (trouble?.code === 'TIMEOUT') this.#timeoutMs = Math.min(this.#timeoutMs * 2, LIMITS.waitMs);
+    this.reopen(trouble);
+  }
+}
+
+function failBatch({ outbox, sends }: Batch, error: OrderMqError): void {
+  for (const send of sends) outbox.source.ledger.fail(send, error);
+}
+
+/** A leader that lost its disk or its quorum, or is shutting down, cannot tell. The next session can. */
+function provesNotStored(refusal: OrderMqError): boolean {
+  return hasCode(
+    refusal,
+    'ACCESS_DENIED',
+    'CONFLICT',
+    'DISK_FULL',
+    'INVALID_ARGUMENT',
+    'LIMIT_EXCEEDED',
+    'MESSAGE_TOO_LARGE',
+    'OUT_OF_SEQUENCE',
+    'PROTOCOL_ERROR',
+    'STALE_ROUTE',
+    'TOPIC_NOT_FOUND',
+    'UNSUPPORTED',
+  );
+}

@@ -1,0 +1,151 @@
+// A real RocketMQ numbers nothing and drops no duplicate, and its threads may reorder what one connection
+// carries. So a queue has one batch in flight, and a batch is sent again only if it was certainly not stored.
+import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import { asOrderMqError, type ErrorCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Frame } from '../../protocol/frame.ts';
+import { positionInId, SystemFlag } from '../../protocol/message-record.ts';
+import { isRetryTopic, TEMPLATE_TOPIC } from '../../protocol/names.ts';
+import { fromRefusal } from '../../protocol/refusal.ts';
+import { encodeStockBatch } from '../../protocol/stock-batch.ts';
+import type { Cluster } from '../transport/cluster.ts';
+import type { Connection, Request } from '../transport/connection.ts';
+import type { Shard } from '../transport/route.ts';
+import { Channel, PATIENCE_MS } from './channel.ts';
+import { Outbox, type Source } from './outbox.ts';
+import type { Send } from './send.ts';
+
+const PRODUCER_GROUP = 'ordermq-producer';
+/** Release 5.0.0. Older brokers ignore the timer properties, and would deliver at once. */
+const FIRST_VERSION_WITH_TIMERS = 413;
+
+/** The last three say that the message is in the log, though not yet on disk or on a replica. */
+const STORED: readonly number[] = [
+  ResponseCode.success,
+  ResponseCode.flushTimeout,
+  ResponseCode.noReplica,
+  ResponseCode.replicaTimeout,
+];
+
+/** Refusals that RocketMQ tells from a failure of unknown outcome only by their words. */
+const REFUSALS_BY_REMARK: readonly (readonly [RegExp, ErrorCode])[] = [
+  [/^request queueId\[\d+\] is illegal/, 'STALE_ROUTE'],
+  [/broker busy/, 'UNAVAILABLE'],
+  [/timer is not enabled/, 'UNSUPPORTED'],
+];
+
+/** Sends to one broker of a real RocketMQ. */
+export class StockChannel extends Channel {
+  readonly #timeoutMs: number;
+  readonly #outboxes = new Map<Source, Outbox[]>();
+  readonly #inFlight = new Set<Outbox>();
+  #probed: Connection | undefined;
+  #hasTimers = false;
+
+  constructor(cluster: Cluster, shard: Shard, closed: AbortSignal, sendTimeoutMs: number) {
+    super(cluster, shard, closed);
+    this.#timeoutMs = Math.max(sendTimeoutMs, PATIENCE_MS);
+  }
+
+  override outboxFor(source: Source, queueId: number): Outbox {
+    if (!this.#outboxes.has(source)) this.#outboxes.set(source, []);
+    return (this.#outboxes.get(source)![queueId] ??= new Outbox(source));
+  }
+
+  /** Any answer will do: it shows the broker's release, and that sends will not be left in doubt for nothing. */
+  protected override async open(connection: Connection): Promise<void> {
+    // A probe that timed out on a busy broker would close the connection under the batches in flight.
+    if (connection === this.#probed) return;
+    const request = { code: RequestCode.maxOffset, fields: { topic: TEMPLATE_TOPIC, queueId: 0 } };
+    const { version } = await connection.exchange(request, { timeoutMs: PATIENCE_MS });
+    this.#probed = connection;
+    this.#hasTimers = version >= FIRST_VERSION_WITH_TIMERS;
+  }
+
+  protected override transmit(connection: Connection): void {
+    for (const outbox of this.waiting) {
+      this.waiting.delete(outbox);
+      if (this.#inFlight.has(outbox)) continue;
+      const sends = outbox.take(fitInOneBatch);
+      if (sends.length > 0) void this.#deliver(connection, outbox, sends);
+    }
+  }
+
+  async #deliver(connection: Connection, outbox: Outbox, sends: Send[]): Promise<void> {
+    this.#inFlight.add(outbox);
+    try {
+      if (sends[0]!.isDelayed && !this.#hasTimers) {
+        const problem = `delayMs and deliverAt need RocketMQ 5, and ${quote(this.shardName)} is older`;
+        return this.#onRefusal(outbox, sends, new OrderMqError('UNSUPPORTED', problem));
+      }
+      const answer = await connection.exchange(toRequest(sends), { timeoutMs: this.#timeoutMs });
+      if (STORED.includes(answer.code)) this.#onStored(outbox, sends, answer);
+      else this.#onRefusal(outbox, sends, toCertainRefusal(answer));
+    } catch (thrown) {
+      const error = (this.trouble = asOrderMqError(thrown));
+      for (const send of sends) outbox.source.ledger.fail(send, error);
+    } finally {
+      this.#inFlight.delete(outbox);
+      if (!outbox.isEmpty) this.wake(outbox);
+    }
+  }
+
+  #onStored({ source }: Outbox, sends: Send[], { fields }: Frame): void {
+    const positions = (fields.msgId ?? '').split(',').map(positionInId);
+    const queueId = Number(fields.queueId);
+    const firstOffset = Number(fields.queueOffset);
+    if (positions.length !== sends.length || ![queueId, firstOffset, ...positions].every(Number.isInteger)) {
+      throw new OrderMqError('PROTOCOL_ERROR', "The broker's answer does not say where the messages are");
+    }
+    this.noteSuccess();
+    sends.forEach((send, at) => {
+      source.ledger.succeed(send, { queueId, offset: firstOffset + at, position: positions[at]! });
+    });
+  }
+
+  #onRefusal(outbox: Outbox, sends: Send[], refusal: OrderMqError): void {
+    outbox.putBack(sends);
+    if (refusal.code === 'UNAVAILABLE') this.reopen(refusal);
+    else if (refusal.code === 'STALE_ROUTE' || refusal.code === 'TOPIC_NOT_FOUND') {
+      outbox.source.reroute(this.shardName, refusal);
+    } else outbox.refuse(sends, refusal);
+  }
+}
+
+/** A batch has one set of system flags, and RocketMQ takes delayed and retried messages only one by one. */
+function fitInOneBatch(first: Send, next: Send): boolean {
+  const mustGoAlone = first.isDelayed || next.isDelayed || isRetryTopic(first.queue!.topic);
+  return !mustGoAlone && first.routedByKey === next.routedByKey;
+}
+
+function toRequest(sends: readonly Send[]): Request {
+  const first = sends[0]!;
+  const { topic, queueId } = first.queue!;
+  const isBatch = sends.length > 1;
+  return {
+    code: isBatch ? RequestCode.sendBatch : RequestCode.sendCompact,
+    fields: {
+      a: PRODUCER_GROUP,
+      b: topic,
+      // The template for a missing topic. Naming the topic itself keeps this one broker from creating it.
+      c: topic,
+      d: 1,
+      e: queueId,
+      f: first.routedByKey ? SystemFlag.routedByKey : 0,
+      g: first.bornAtMs,
+      h: first.userFlag,
+      i: isBatch ? undefined : first.properties.toString(),
+      j: 0,
+      m: isBatch,
+    },
+    body: isBatch ? encodeStockBatch(sends) : first.body,
+  };
+}
+
+/** Throws the refusal if the batch may have been stored in spite of it. */
+function toCertainRefusal(answer: Frame): OrderMqError {
+  const refusal = fromRefusal(answer);
+  const code = REFUSALS_BY_REMARK.find(([remark]) => remark.test(answer.remark ?? ''))?.[1];
+  if (code) return new OrderMqError(code, refusal.message);
+  if (refusal.code === 'BROKER_ERROR') throw refusal;
+  return refusal;
+}

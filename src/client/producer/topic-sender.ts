@@ -1,0 +1,214 @@
+import type { MessageQueue } from '../../protocol/descriptions.ts';
+import { asOrderMqError, messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
+import { queueIndexOf } from '../../protocol/java-hash.ts';
+import type { Cluster } from '../transport/cluster.ts';
+import type { Route, Shard } from '../transport/route.ts';
+import { pause, reconnectDelayMs } from '../transport/waiting.ts';
+import type { Backlog } from './backlog.ts';
+import { type Channel, isPassing } from './channel.ts';
+import { Ledger } from './ledger.ts';
+import type { Outbox, Source } from './outbox.ts';
+import { isOrderMq, isSameQueue, keepingLostQueues, placesKeysAlike, routeOrCreate } from './send-route.ts';
+import type { Select, Send } from './send.ts';
+
+/** As often as stock clients look, but only while the topic is in use. */
+const ROUTE_REFRESH_MS = 30_000;
+const DOUBT_POLL_MS = 10;
+/** A route that is refused within this time of being found was probably out of date already. */
+const SHORT_LIVED_ROUTE_MS = 1000;
+
+/** What a producer's topics share. */
+export interface SenderContext {
+  readonly cluster: Cluster;
+  readonly backlog: Backlog;
+  readonly closed: AbortSignal;
+  readonly sendTimeoutMs: number;
+  readonly holdFailedKeys: boolean;
+  channelTo(shard: Shard): Channel;
+}
+
+interface Target {
+  readonly queue: MessageQueue;
+  readonly channel: Channel;
+  readonly outbox: Outbox;
+  readonly isUp: boolean;
+}
+
+/** Gives each of one topic's sends its queue, in call order, and ends those that run out of time. */
+export class TopicSender implements Source {
+  readonly topic: string;
+  readonly ledger: Ledger;
+  isRouting = false;
+  readonly #context: SenderContext;
+  #route: Route | undefined;
+  #routeFoundAtMs = -Infinity;
+  #routeFailures = 0;
+  #routeTrouble: OrderMqError | undefined;
+  /** One for each of the route's `writeQueues`. Empty while there is no route to send by. */
+  #targets: Target[] = [];
+  #rotation: Target[] = [];
+  /** Starts anywhere, so that short-lived producers do not all load the first queue. */
+  #turn = Math.floor(Math.random() * 2 ** 16);
+  readonly #queueCounts = new Map<string, number>();
+  #deadlineTimer: NodeJS.Timeout | undefined;
+
+  constructor(topic: string, context: SenderContext) {
+    this.topic = topic;
+    this.#context = context;
+    this.ledger = new Ledger(context.backlog, context.holdFailedKeys, () => {
+      for (const outbox of this.#outboxes()) outbox.prune();
+    });
+  }
+
+  add(send: Send): void {
+    this.ledger.add(send);
+    this.#deadlineTimer ??= this.#watchDeadline(send);
+    if (this.isRouting) return;
+    if (this.#targets.length === 0) return void this.#findRoute();
+    this.#dispatch(send);
+    if (send.calledAtMs - this.#routeFoundAtMs > ROUTE_REFRESH_MS) void this.#refreshRoute();
+  }
+
+  queueCountOn(shardName: string): number {
+    return this.#queueCounts.get(shardName) ?? 0;
+  }
+
+  reroute(shardName: string, reason: OrderMqError): void {
+    if (this.isRouting) return;
+    const wasShortLived = performance.now() - this.#routeFoundAtMs < SHORT_LIVED_ROUTE_MS;
+    this.#routeFailures = wasShortLived ? this.#routeFailures + 1 : 0;
+    this.#routeTrouble = reason;
+    void this.#findRoute(shardName);
+  }
+
+  close(error: OrderMqError): void {
+    this.#failAll(error);
+    clearTimeout(this.#deadlineTimer);
+  }
+
+  #failAll(error: OrderMqError): void {
+    for (const send of this.ledger.sends) this.ledger.fail(send, error);
+  }
+
+  #dispatch(send: Send): void {
+    try {
+      const { queue, channel, outbox } = this.#targetOf(send);
+      send.queue = queue;
+      channel.enqueue(outbox, send);
+    } catch (error) {
+      this.ledger.fail(send, asOrderMqError(error));
+    }
+  }
+
+  #targetOf({ key, select }: Send): Target {
+    if (key !== undefined) return this.#targets[queueIndexOf(key, this.#targets.length)]!;
+    if (select) return this.#targets[selectedIndex(select, this.#route!.writeQueues)]!;
+    this.#turn = (this.#turn + 1) % this.#rotation.length;
+    return this.#rotation[this.#turn]!;
+  }
+
+  #outboxes(): Set<Outbox> {
+    return new Set(this.#targets.map(({ outbox }) => outbox));
+  }
+
+  /** Takes back every send that has not left, and hands them all out again by a new route. */
+  async #findRoute(staleShardName?: string): Promise<void> {
+    const { cluster, closed } = this.#context;
+    const { sends } = this.ledger;
+    this.isRouting = true;
+    for (const outbox of this.#outboxes()) outbox.clear();
+    this.#targets = [];
+    while (sends.size > 0) {
+      try {
+        if (this.#routeFailures > 1) await pause(reconnectDelayMs(this.#routeFailures - 1), closed);
+        const found = await routeOrCreate(cluster, this.topic, closed);
+        // A key must not move to another queue while an earlier send of it may yet be repeated in the old one.
+        while ([...sends].some((send) => send.isInDoubt)) await pause(DOUBT_POLL_MS);
+        this.#adopt(keepingLostQueues(found, this.#route, staleShardName));
+        break;
+      } catch (thrown) {
+        const error = (this.#routeTrouble = asOrderMqError(thrown));
+        if (isPassing(error)) this.#routeFailures++;
+        else this.#failAll(error);
+      }
+    }
+    // A send that a selector makes meanwhile joins the end of this loop.
+    for (const send of sends) if (this.ledger.admit(send)) this.#dispatch(send);
+    this.isRouting = false;
+  }
+
+  /** ordermq refuses a stale route, but a real RocketMQ says nothing of added queues and returned brokers. */
+  async #refreshRoute(): Promise<void> {
+    this.#routeFoundAtMs = performance.now();
+    const before = this.#route!;
+    const found = await this.#context.cluster.route(this.topic).catch(() => undefined);
+    if (!found || this.#targets.length === 0 || this.#route !== before) return;
+    const route = keepingLostQueues(found, before);
+    if (placesKeysAlike(route, before)) this.#adopt(route);
+    else await this.#findRoute();
+  }
+
+  #adopt(route: Route): void {
+    if (route.writeQueues.length === 0) {
+      throw new OrderMqError('ACCESS_DENIED', `The topic ${quote(this.topic)} has no writable queue`);
+    }
+    this.#route = route;
+    this.#routeFoundAtMs = performance.now();
+    this.ledger.isGlobal = route.global;
+    this.#queueCounts.clear();
+    this.#targets = route.writeQueues.map((queue) => {
+      const name = queue.brokerName;
+      const address = route.shards.find((shard) => shard.name === name)?.address;
+      const channel = this.#context.channelTo({ name, address, isOrderMq: isOrderMq(route) });
+      this.#queueCounts.set(name, this.queueCountOn(name) + 1);
+      return { queue, channel, outbox: channel.outboxFor(this, queue.queueId), isUp: address !== undefined };
+    });
+    const up = this.#targets.filter(({ isUp }) => isUp);
+    this.#rotation = up.length > 0 ? up : this.#targets;
+  }
+
+  /** One timer serves all sends, since their deadlines are in call order too. */
+  #watchDeadline({ calledAtMs }: Send): NodeJS.Timeout {
+    const delayMs = Math.ceil(calledAtMs + this.#context.sendTimeoutMs - performance.now());
+    // After a stall of this process, timers run before sockets are read: give the answers their turn.
+    return setTimeout(() => setImmediate(() => this.#expire()), Math.max(1, delayMs));
+  }
+
+  #expire(): void {
+    const overdueBeforeMs = performance.now() - this.#context.sendTimeoutMs;
+    const errors = new Map<string | undefined, OrderMqError>();
+    this.#deadlineTimer = undefined;
+    for (const send of this.ledger.sends) {
+      if (send.calledAtMs > overdueBeforeMs) {
+        this.#deadlineTimer = this.#watchDeadline(send);
+        return;
+      }
+      const shardName = send.queue?.brokerName;
+      if (!errors.has(shardName)) errors.set(shardName, this.#timeoutError(shardName));
+      this.ledger.fail(send, errors.get(shardName)!);
+    }
+  }
+
+  #timeoutError(shardName: string | undefined): OrderMqError {
+    const channel = this.#targets.find(({ queue }) => queue.brokerName === shardName)?.channel;
+    const cause =
+      (channel ? channel.trouble : this.#routeTrouble) ??
+      new OrderMqError('TIMEOUT', `The ${channel ? 'broker' : 'name server'} has not answered`);
+    const problem = `The send to ${quote(this.topic)} timed out after ${this.#context.sendTimeoutMs} ms`;
+    return new OrderMqError('TIMEOUT', `${problem}. ${cause.message}`, { cause });
+  }
+}
+
+function selectedIndex(select: Select, queues: readonly MessageQueue[]): number {
+  let index: number;
+  try {
+    const selected = select(queues) as MessageQueue | undefined;
+    // On a topic with one shard, a queue's id is its index.
+    if (selected && queues[selected.queueId] === selected) return selected.queueId;
+    index = queues.findIndex((queue) => isSameQueue(queue, selected));
+  } catch (cause) {
+    throw new OrderMqError('INVALID_ARGUMENT', `The selector threw: ${messageOf(cause)}`, { cause });
+  }
+  if (index >= 0) return index;
+  throw new OrderMqError('INVALID_ARGUMENT', `The selector must return one of its ${queues.length} queues`);
+}
