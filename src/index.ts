@@ -6,3 +6,5 @@ export type { Ordering } from './protocol/consuming.ts';
 export type * from './protocol/descriptions.ts';
 export { OrderMqError, type ErrorCode } from './protocol/errors.ts';
 export { isStockName } from './protocol/names.ts';
+export { Admin } from './client/admin/admin.ts';
+export type * from './client/admin/options.ts';

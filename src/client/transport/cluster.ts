@@ -59,6 +59,14 @@ export class Cluster {
     }
   }
 
+  /** RocketMQ's name servers share nothing, so a change must be told to each. */
+  async askEveryNameServer(request: Request, options: RequestOptions): Promise<Frame[]> {
+    const connections = this.#nameServers.map((address) =>
+      this.#connect(this.#nameServerConnections, address),
+    );
+    return Promise.all(connections.map((connection) => connection.request(request, options)));
+  }
+
   /** The open connection to the shard's leader, or a new one. After a failure, look the shard up again. */
   connectionTo({ name, address }: Pick<Shard, 'name' | 'address'>): Connection {
     if (address === undefined)

@@ -1,0 +1,261 @@
+import type { StartPoint } from '../../protocol/consuming.ts';
+import type {
+  DeadLetter,
+  GroupDescription,
+  GroupSummary,
+  KeyExplanation,
+  LaneSummary,
+  TopicDescription,
+  TopicSummary,
+} from '../../protocol/descriptions.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+import { checkInteger, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
+import { Cluster } from '../transport/cluster.ts';
+import type { Shard } from '../transport/route.ts';
+import { cannotResize, createTopic } from './create-topic.ts';
+import { Errand, requireOrderMq, unless } from './errand.ts';
+import { locateLane, reviveLane, reviveMessage } from './lanes.ts';
+import {
+  byAge,
+  byUrgency,
+  mergeGroup,
+  mergeGroupSummaries,
+  mergeTopic,
+  mergeTopicSummaries,
+  sum,
+} from './merge.ts';
+import type {
+  AdminOptions,
+  ConfigureTopicOptions,
+  CreateTopicOptions,
+  GroupOptions,
+  LaneOptions,
+  ListOptions,
+  ResetGroupOptions,
+  SkipKeyOptions,
+  SubscriptionOptions,
+} from './options.ts';
+import { deleteStockTopic, listStockTopics } from './stock-topics.ts';
+
+/**
+ * Manages topics and groups, and tells why a key waits. Every call covers all the shards concerned.
+ *
+ * On a real RocketMQ it creates, lists and deletes topics. Anything else fails with `UNSUPPORTED`.
+ */
+export class Admin implements AsyncDisposable {
+  readonly #cluster: Cluster;
+  readonly #timeoutMs: number;
+
+  constructor(options: AdminOptions = {}) {
+    this.#timeoutMs = checkInteger('timeoutMs', options.timeoutMs ?? 10_000, 1, TIMER_MS_MAX);
+    this.#cluster = new Cluster(options);
+  }
+
+  /** The shards, by name, each with its leader's address if it has one. */
+  async listShards(options: WaitOptions = {}): Promise<{ name: string; address: string | undefined }[]> {
+    return (await this.#errand(options).shards()).map(({ name, address }) => ({ name, address }));
+  }
+
+  /** Does nothing if the topic exists with these options, and fails with `CONFLICT` if it has others. */
+  async createTopic(topic: string, options: CreateTopicOptions = {}): Promise<void> {
+    checkTopicName(topic);
+    await createTopic(this.#errand(options), topic, options);
+  }
+
+  async listTopics(options: WaitOptions = {}): Promise<TopicSummary[]> {
+    const errand = this.#errand(options);
+    const shards = await errand.shards();
+    if (shards.some(({ isOrderMq }) => !isOrderMq)) return mergeTopicSummaries(await listStockTopics(errand));
+    const answers = await errand.callEach(shards, 'listTopics', {});
+    return mergeTopicSummaries(answers.flatMap(({ topics }) => topics));
+  }
+
+  async describeTopic(topic: string, options: WaitOptions = {}): Promise<TopicDescription> {
+    const errand = this.#errand(options);
+    return mergeTopic(await errand.callEach(await shardsOf(errand, topic), 'describeTopic', { topic }));
+  }
+
+  async configureTopic(topic: string, options: ConfigureTopicOptions): Promise<void> {
+    const { keyProperty, modulo, autoSplit } = options;
+    const errand = this.#errand(options);
+    const shards = await shardsOf(errand, topic);
+    requireOrderMq(shards, 'configureTopic');
+    if (autoSplit && shards.length > 1) throw cannotResize(topic);
+    await errand.callEach(shards, 'configureTopic', { topic, keyProperty, modulo, autoSplit });
+  }
+
+  /** Starts to grow or shrink a live topic, keeping order. Not for a global topic, or one on several shards. */
+  async resizeTopic(topic: string, queues: number, options: WaitOptions = {}): Promise<void> {
+    checkInteger('queues', queues, 1, LIMITS.queuesPerTopic);
+    const errand = this.#errand(options);
+    const shards = await shardsOf(errand, topic);
+    requireOrderMq(shards, 'resizeTopic');
+    if (shards.length > 1) throw cannotResize(topic);
+    await errand.callEach(shards, 'resizeTopic', { topic, queues });
+  }
+
+  /** Deletes the topic with its messages, whether or not groups have finished them. */
+  async deleteTopic(topic: string, options: WaitOptions = {}): Promise<void> {
+    const errand = this.#errand(options);
+    const shards = await shardsOf(errand, topic);
+    if (shards.some(({ isOrderMq }) => !isOrderMq)) return deleteStockTopic(errand, topic, shards);
+    // It was there a moment ago, so "not found" answers a retry of a deletion whose reply was lost.
+    await unless(
+      'TOPIC_NOT_FOUND',
+      errand.callWherePresent(shards, 'deleteTopic', { topic }, 'TOPIC_NOT_FOUND'),
+    );
+  }
+
+  async listGroups(options: WaitOptions = {}): Promise<GroupSummary[]> {
+    const errand = this.#errand(options);
+    const answers = await errand.callEach(await errand.shards(), 'listGroups', {});
+    return mergeGroupSummaries(answers.flatMap(({ groups }) => groups));
+  }
+
+  /** Members, lag, and everything that was filtered, skipped, dead-lettered or expired. */
+  async describeGroup(group: string, options: WaitOptions = {}): Promise<GroupDescription> {
+    checkGroupName(group);
+    const errand = this.#errand(options);
+    const shards = await errand.shards();
+    return mergeGroup(await errand.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'));
+  }
+
+  /** Moves a group, also while it runs, and creates it if need be. */
+  async resetGroup(options: ResetGroupOptions): Promise<void> {
+    const { group, topic } = options;
+    checkGroupName(group);
+    const to = toStartPoint(options.to);
+    const errand = this.#errand(options);
+    await errand.callEach(await shardsOf(errand, topic), 'resetGroup', { group, topic, to });
+  }
+
+  /** Forgets where the group stands. Fails with `CONFLICT` while it has members. */
+  async deleteGroup(group: string, options: WaitOptions = {}): Promise<void> {
+    const errand = this.#errand(options);
+    const shards = await errand.shards();
+    requireOrderMq(shards, 'deleteGroup');
+    // Each shard knows only its own members, and one must not forget a group that another refuses to.
+    if ((await this.describeGroup(group, options)).members.length > 0) {
+      throw new OrderMqError('CONFLICT', `The group ${quote(group)} has members. Stop them first`);
+    }
+    await unless(
+      'GROUP_NOT_FOUND',
+      errand.callWherePresent(shards, 'deleteGroup', { group }, 'GROUP_NOT_FOUND'),
+    );
+  }
+
+  /** Unfinished lanes: the parked ones, then the failing ones, then the oldest. */
+  async listKeys(options: SubscriptionOptions & ListOptions): Promise<LaneSummary[]> {
+    const { group, topic } = options;
+    checkGroupName(group);
+    const request = { group, topic, limit: limitOf(options) };
+    const errand = this.#errand(options);
+    const shards = await shardsOf(errand, topic);
+    const answers = await errand.callWherePresent(shards, 'listKeys', request, 'GROUP_NOT_FOUND');
+    const lanes = answers.flatMap((answer) => answer.lanes.map(reviveLane));
+    return lanes.sort(byUrgency).slice(0, request.limit);
+  }
+
+  /** Answers "why is this order stuck?". */
+  async explainKey(options: LaneOptions): Promise<KeyExplanation> {
+    const errand = this.#errand(options);
+    const { shard, ref } = await locateLane(errand, 'explainKey', options);
+    const explanation = await errand.call(shard, 'explainKey', ref);
+    return { ...reviveLane(explanation), reason: explanation.reason };
+  }
+
+  /** Tries a parked or failing lane again now. `retried` is false if it was neither. */
+  async retryKey(options: LaneOptions): Promise<{ retried: boolean }> {
+    const errand = this.#errand(options);
+    const { shard, ref } = await locateLane(errand, 'retryKey', options);
+    return errand.call(shard, 'retryKey', ref);
+  }
+
+  /** Gives up on a lane's head. `skipped` is false if that is not at `position`, so a repeat is harmless. */
+  async skipKey(options: SkipKeyOptions): Promise<{ skipped: boolean }> {
+    const given = options.position;
+    const position = checkInteger('position', typeof given === 'bigint' ? Number(given) : given, 0);
+    const errand = this.#errand(options);
+    const { shard, ref } = await locateLane(errand, 'skipKey', options);
+    return errand.call(shard, 'skipKey', { ...ref, position });
+  }
+
+  /** The group's oldest dead letters, and how many it has in all. */
+  async listDeadLetters(
+    options: GroupOptions & ListOptions,
+  ): Promise<{ total: number; deadLetters: DeadLetter[] }> {
+    checkGroupName(options.group);
+    const request = { group: options.group, limit: limitOf(options) };
+    const errand = this.#errand(options);
+    const shards = await errand.shards();
+    const answers = await errand.callWherePresent(shards, 'listDeadLetters', request, 'GROUP_NOT_FOUND');
+    const deadLetters = answers
+      .flatMap((answer) => answer.deadLetters)
+      .map((letter) => ({ ...letter, ...reviveMessage(letter) }));
+    return { total: sum(answers, 'total'), deadLetters: deadLetters.sort(byAge).slice(0, request.limit) };
+  }
+
+  /** Returns the dead letters to the ends of their lanes, in their original order and for this group alone. */
+  redriveDeadLetters(options: GroupOptions): Promise<{ count: number }> {
+    return this.#drainDeadLetters('redriveDeadLetters', options);
+  }
+
+  /** Discards the group's dead letters. */
+  purgeDeadLetters(options: GroupOptions): Promise<{ count: number }> {
+    return this.#drainDeadLetters('purgeDeadLetters', options);
+  }
+
+  /** Calls that are under way fail with `CLOSED`. */
+  async close(): Promise<void> {
+    this.#cluster.close();
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+
+  async #drainDeadLetters(
+    name: 'redriveDeadLetters' | 'purgeDeadLetters',
+    options: GroupOptions,
+  ): Promise<{ count: number }> {
+    const { group } = options;
+    const shards = await this.#errand(options).shards();
+    requireOrderMq(shards, name);
+    await this.describeGroup(group, options);
+    let count = 0;
+    for (const shard of shards) {
+      // `before` keeps out the letters that die again while this runs, which would make it endless.
+      for (let before: number | undefined, done = false; !done;) {
+        const step = await unless(
+          'GROUP_NOT_FOUND',
+          this.#errand(options).call(shard, name, { group, before }),
+        );
+        if (!step) break;
+        count += step.count;
+        ({ before, done } = step);
+      }
+    }
+    return { count };
+  }
+
+  #errand({ signal }: WaitOptions): Errand {
+    return new Errand(this.#cluster, this.#timeoutMs, signal);
+  }
+}
+
+async function shardsOf(errand: Errand, topic: string): Promise<readonly Shard[]> {
+  checkTopicName(topic);
+  return (await errand.route(topic)).shards;
+}
+
+function limitOf({ limit = 100 }: ListOptions): number {
+  return checkInteger('limit', limit, 1, 1000);
+}
+
+function toStartPoint(to: unknown): StartPoint {
+  if (to === 'first' || to === 'last') return to;
+  if (to instanceof Date && !Number.isNaN(to.getTime())) return to.getTime();
+  throw new OrderMqError('INVALID_ARGUMENT', `to must be 'first', 'last' or a valid Date`);
+}

@@ -1,0 +1,112 @@
+import { RequestCode } from '../../protocol/codes.ts';
+import type { MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { queueIndexOf } from '../../protocol/java-hash.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { checkInteger } from '../options.ts';
+import type { Route, Shard } from '../transport/route.ts';
+import { type Errand, requireOrderMq, unless } from './errand.ts';
+import type { CreateTopicOptions } from './options.ts';
+import { checkStockName, createStockTopic, writeOrderTopicConf } from './stock-topics.ts';
+
+/** The part of a topic that one shard holds. No `queues`: that shard's default. */
+interface Share {
+  readonly shard: Shard;
+  readonly queues: number | undefined;
+}
+
+export async function createTopic(errand: Errand, topic: string, options: CreateTopicOptions): Promise<void> {
+  const { global, keyProperty, modulo, autoSplit } = options;
+  const settings: TopicOptions = { global, keyProperty, modulo, autoSplit };
+  const shares = await chooseShares(errand, topic, options);
+  const stockShards = shares.map(({ shard }) => shard).filter(({ isOrderMq }) => !isOrderMq);
+  if (stockShards.length > 0) checkStockName(topic);
+  for (const name of ['keyProperty', 'modulo', 'autoSplit'] as const) {
+    if (settings[name]) requireOrderMq(stockShards, name);
+  }
+  if (autoSplit && shares.length > 1) throw cannotResize(topic);
+
+  const wantsConf = stockShards.length > 0 && options.orderTopicConf === true;
+  await Promise.all(
+    shares.map(({ shard, queues }) =>
+      shard.isOrderMq
+        ? errand.call(shard, 'createTopic', { topic, ...settings, queues })
+        : createStockTopic(errand, shard, topic, { queues, isOrdered: wantsConf }),
+    ),
+  );
+  const route = await errand.awaitRoute(topic, (candidate) =>
+    shares.every(({ shard }) => queuesOn(candidate, shard).length > 0),
+  );
+  if (wantsConf) await writeOrderTopicConf(errand, topic, route);
+}
+
+export function cannotResize(topic: string): OrderMqError {
+  return new OrderMqError('UNSUPPORTED', `${quote(topic)} cannot be resized: it is on several shards`);
+}
+
+/** A topic that is in use keeps its shares, since any other choice would move keys to other queues. */
+async function chooseShares(errand: Errand, topic: string, options: CreateTopicOptions): Promise<Share[]> {
+  const queues = queueCountOf(options);
+  const planned = spread(topic, queues, pickShards(await errand.shards(), options.shards));
+  const route = await unless('TOPIC_NOT_FOUND', errand.route(topic));
+  if (!route) return planned;
+
+  const present = route.shards.map((shard) => ({ shard, queues: queuesOn(route, shard).length }));
+  if (route.isPinned && present.length < new Set(route.writeQueues.map((queue) => queue.brokerName)).size) {
+    throw new OrderMqError('UNAVAILABLE', `The topic ${quote(topic)} exists, and one of its brokers is down`);
+  }
+  const total = route.readQueues.length;
+  const isOnWantedShards = present.every(({ shard }) => options.shards?.includes(shard.name) ?? true);
+  if (isOnWantedShards && (queues ?? total) === total) return present;
+
+  // Another caller is in the middle of the same creation, or was cut off there.
+  const isPartOfPlan = present.every((share) =>
+    planned.some((plan) => plan.shard.name === share.shard.name && plan.queues === share.queues),
+  );
+  if (isPartOfPlan && (await isUnused(errand, route))) return planned;
+
+  const where = present.map(({ shard }) => quote(shard.name)).join(', ');
+  const size = total === 1 ? '1 queue' : `${total} queues`;
+  throw new OrderMqError('CONFLICT', `The topic ${quote(topic)} already exists, with ${size} on ${where}`);
+}
+
+function queueCountOf({ queues, global }: TopicOptions): number | undefined {
+  if (queues !== undefined) checkInteger('queues', queues, 1, LIMITS.queuesPerTopic);
+  if (!global) return queues;
+  if ((queues ?? 1) === 1) return 1;
+  throw new OrderMqError('INVALID_ARGUMENT', `A global topic has one queue, not ${queues}`);
+}
+
+function pickShards(all: Shard[], names: readonly string[] | undefined): Shard[] {
+  if (names === undefined) return all;
+  if (!Array.isArray(names) || names.length === 0) {
+    throw new OrderMqError('INVALID_ARGUMENT', 'shards must be a list of at least one name');
+  }
+  const known = all.map(({ name }) => name);
+  const unknown: unknown = names.find((name) => !known.includes(name));
+  if (unknown === undefined) return all.filter(({ name }) => names.includes(name));
+  const problem = `There is no shard ${JSON.stringify(unknown)}, only ${known.map(quote).join(', ')}`;
+  throw new OrderMqError('INVALID_ARGUMENT', problem);
+}
+
+/** The name decides which shards get the odd queues, so that small topics do not pile up on the first. */
+function spread(topic: string, total: number | undefined, shards: Shard[]): Share[] {
+  if (total === undefined) return shards.map((shard) => ({ shard, queues: undefined }));
+  const first = queueIndexOf(topic, shards.length);
+  return [...shards.slice(first), ...shards.slice(0, first)]
+    .slice(0, total)
+    .map((shard, index) => ({ shard, queues: Math.ceil((total - index) / shards.length) }));
+}
+
+function queuesOn(route: Route, shard: Shard): MessageQueue[] {
+  return route.readQueues.filter(({ brokerName }) => brokerName === shard.name);
+}
+
+async function isUnused(errand: Errand, route: Route): Promise<boolean> {
+  const ends = route.shards.flatMap((shard) =>
+    queuesOn(route, shard).map(({ topic, queueId }) =>
+      errand.request(shard, { code: RequestCode.maxOffset, fields: { topic, queueId } }),
+    ),
+  );
+  return (await Promise.all(ends)).every(({ fields }) => fields.offset === '0');
+}

@@ -1,0 +1,77 @@
+import type { Wire } from '../../protocol/calls.ts';
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { LaneSummary, MessageSummary } from '../../protocol/descriptions.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { queueIndexOf } from '../../protocol/java-hash.ts';
+import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+import { checkInteger } from '../options.ts';
+import type { Route, Shard } from '../transport/route.ts';
+import { type Errand, requireOrderMq, unless } from './errand.ts';
+import type { LaneOptions } from './options.ts';
+
+interface LaneAddress {
+  readonly shard: Shard;
+  readonly ref: { group: string; topic: string; lane: LaneId };
+}
+
+/** Finds the shard that has the lane. `method` is named in a refusal. */
+export async function locateLane(errand: Errand, method: string, options: LaneOptions): Promise<LaneAddress> {
+  const { group, topic, key, queue } = options;
+  checkGroupName(group);
+  checkTopicName(topic);
+  if (key !== undefined && queue !== undefined) throw invalid('Name a lane by key or by queue, not by both');
+  if (key !== undefined && (typeof key !== 'string' || key === '')) {
+    throw invalid('A key must be a string that is not empty');
+  }
+  const route = await errand.route(topic);
+  requireOrderMq(route.shards, method);
+
+  if (key !== undefined) {
+    const ref = { group, topic, lane: key };
+    return { shard: await shardOfKey(errand, route, ref), ref };
+  }
+  if (queue === undefined && !route.global) {
+    throw invalid(`Name a key, or a queue for its keyless messages: ${quote(topic)} is not a global topic`);
+  }
+  const { brokerName, queueId } = typeof queue === 'object' ? queue : onlyShardsQueue(route, queue ?? 0);
+  const shard = route.shards.find(({ name }) => name === brokerName);
+  if (!shard) throw invalid(`${quote(topic)} has no queue on the shard ${JSON.stringify(brokerName)}`);
+  return { shard, ref: { group, topic, lane: checkInteger('queue', queueId, 0) } };
+}
+
+function onlyShardsQueue({ shards }: Route, queueId: number): { brokerName: string; queueId: number } {
+  if (shards.length === 1) return { brokerName: shards[0]!.name, queueId };
+  throw invalid(`The topic is on several shards, so say which one queue ${queueId} is on`);
+}
+
+/** Our producer's choice of queue follows from the key. A stock producer's does not, so the others are asked. */
+async function shardOfKey(
+  errand: Errand,
+  { shards, writeQueues }: Route,
+  ref: LaneAddress['ref'] & { lane: string },
+): Promise<Shard> {
+  const homeName = writeQueues[queueIndexOf(ref.lane, writeQueues.length)]?.brokerName;
+  const home = shards.find(({ name }) => name === homeName) ?? shards[0]!;
+  if (shards.length === 1) return home;
+  for (const shard of new Set([home, ...shards])) {
+    const explanation = await unless('GROUP_NOT_FOUND', errand.call(shard, 'explainKey', ref));
+    if (explanation && explanation.state !== 'idle') return shard;
+  }
+  return home;
+}
+
+function invalid(problem: string): OrderMqError {
+  return new OrderMqError('INVALID_ARGUMENT', problem);
+}
+
+export function reviveLane({ head, nextTryAt, ...rest }: Wire<LaneSummary>): LaneSummary {
+  return {
+    ...rest,
+    ...(head && { head: reviveMessage(head) }),
+    ...(nextTryAt !== undefined && { nextTryAt: new Date(nextTryAt) }),
+  };
+}
+
+export function reviveMessage(message: Wire<MessageSummary>): MessageSummary {
+  return { ...message, position: BigInt(message.position), storedAt: new Date(message.storedAt) };
+}

@@ -1,0 +1,106 @@
+// Each shard describes its own part of a topic or group. These functions make the whole of the parts.
+import type {
+  GroupDescription,
+  GroupSummary,
+  LaneState,
+  LaneSummary,
+  SubscriptionDescription,
+  TopicDescription,
+  TopicSummary,
+} from '../../protocol/descriptions.ts';
+
+export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
+  return partsBy(summaries, ({ name }) => name).map((parts) => ({
+    ...parts[0]!,
+    queues: sum(parts, 'queues'),
+    messages: sum(parts, 'messages'),
+  }));
+}
+
+export function mergeTopic(parts: TopicDescription[]): TopicDescription {
+  return {
+    ...parts[0]!,
+    queues: parts.flatMap(({ queues }) => queues),
+    removedQueues: parts.flatMap(({ removedQueues }) => removedQueues),
+    groups: union(parts, 'groups'),
+    mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
+    delayed: sum(parts, 'delayed'),
+  };
+}
+
+export function mergeGroupSummaries(summaries: GroupSummary[]): GroupSummary[] {
+  return partsBy(summaries, ({ name }) => name).map((parts) => ({
+    ...parts[0]!,
+    topics: union(parts, 'topics'),
+    // A member joins every shard of its topic, so a sum would count it several times.
+    members: Math.max(...parts.map(({ members }) => members)),
+    lag: sum(parts, 'lag'),
+  }));
+}
+
+export function mergeGroup(parts: GroupDescription[]): GroupDescription {
+  const members = parts.flatMap((part) => part.members);
+  const refused = parts.flatMap((part) => part.refused);
+  const subscriptions = parts.flatMap((part) => part.topics);
+  return {
+    ...parts[0]!,
+    members: partsBy(members, ({ id }) => id).map((views) => ({
+      ...(views.find(({ address }) => address !== undefined) ?? views[0]!),
+      topics: union(views, 'topics'),
+    })),
+    refused: partsBy(refused, ({ id, reason }) => `${id} ${reason}`).map((views) => views[0]!),
+    topics: partsBy(subscriptions, ({ topic }) => topic).map(mergeSubscription),
+    deadLetters: sum(parts, 'deadLetters'),
+  };
+}
+
+function mergeSubscription(parts: SubscriptionDescription[]): SubscriptionDescription {
+  const lanes = parts.map((part) => part.lanes);
+  const tags = parts.flatMap((part) => part.filteredTags);
+  return {
+    ...parts[0]!,
+    lag: sum(parts, 'lag'),
+    filtered: sum(parts, 'filtered'),
+    filteredTags: partsBy(tags, ({ tag }) => tag ?? '').map((counts) => ({
+      ...counts[0]!,
+      count: sum(counts, 'count'),
+    })),
+    skipped: sum(parts, 'skipped'),
+    deadLettered: sum(parts, 'deadLettered'),
+    expired: sum(parts, 'expired'),
+    lanes: {
+      unfinished: sum(lanes, 'unfinished'),
+      failing: sum(lanes, 'failing'),
+      parked: sum(lanes, 'parked'),
+      limitReached: lanes.some(({ limitReached }) => limitReached),
+    },
+    queues: parts.flatMap(({ queues }) => queues),
+  };
+}
+
+const URGENCY: Partial<Record<LaneState, number>> = { parked: 2, failing: 1 };
+
+/** Parked lanes, then failing ones, then the rest, each oldest first. */
+export function byUrgency(a: LaneSummary, b: LaneSummary): number {
+  return (URGENCY[b.state] ?? 0) - (URGENCY[a.state] ?? 0) || (a.head && b.head ? byAge(a.head, b.head) : 0);
+}
+
+/** Positions do not compare across shards, and times do. */
+export function byAge(a: { storedAt: Date }, b: { storedAt: Date }): number {
+  return a.storedAt.getTime() - b.storedAt.getTime();
+}
+
+export function sum<Field extends string>(parts: Record<NoInfer<Field>, number>[], field: Field): number {
+  return parts.reduce((total, part) => total + part[field], 0);
+}
+
+function union<Field extends string>(parts: Record<NoInfer<Field>, string[]>[], field: Field): string[] {
+  return [...new Set(parts.flatMap((part) => part[field]))].sort();
+}
+
+/** The items that share a name, in order of name. */
+function partsBy<T>(items: T[], nameOf: (item: T) => string): T[][] {
+  const byName = new Map<string, T[]>();
+  for (const item of items) byName.set(nameOf(item), [...(byName.get(nameOf(item)) ?? []), item]);
+  return [...byName.keys()].sort().map((name) => byName.get(name)!);
+}

@@ -1,0 +1,63 @@
+// What the methods of `Admin` take. These types are public.
+import type { MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
+import type { ClientOptions, WaitOptions } from '../options.ts';
+
+export interface AdminOptions extends ClientOptions {
+  /** How long each call keeps trying while a broker cannot be reached or is busy. Default: 10,000. */
+  timeoutMs?: number | undefined;
+}
+
+export interface CreateTopicOptions extends TopicOptions, WaitOptions {
+  /** The shards to spread the queues over, by name. Default: all of them. */
+  shards?: readonly string[] | undefined;
+  /**
+   * On a real RocketMQ, also writes the topic's `orderTopicConf`, so that producers keep their list of
+   * queues while a broker is down. Its name servers need `orderMessageEnable`. ordermq always does this.
+   */
+  orderTopicConf?: boolean | undefined;
+}
+
+/** Options that are left out stay as they are. `null` removes one. */
+export interface ConfigureTopicOptions extends WaitOptions {
+  keyProperty?: TopicOptions['keyProperty'] | null;
+  modulo?: TopicOptions['modulo'];
+  autoSplit?: TopicOptions['autoSplit'] | null;
+}
+
+export interface GroupOptions extends WaitOptions {
+  group: string;
+}
+
+export interface SubscriptionOptions extends GroupOptions {
+  topic: string;
+}
+
+export interface ResetGroupOptions extends SubscriptionOptions {
+  to: 'first' | 'last' | Date;
+}
+
+/** Names a lane: by `key`, by `queue` for a queue's keyless messages, or by neither on a global topic. */
+export interface LaneOptions extends SubscriptionOptions {
+  key?: string | undefined;
+  /** A bare queue id will do for a topic on one shard. */
+  queue?: Pick<MessageQueue, 'brokerName' | 'queueId'> | number | undefined;
+}
+
+export interface SkipKeyOptions extends LaneOptions {
+  /** The position of the lane's head, from `explainKey`. */
+  position: bigint;
+}
+
+export interface ListOptions {
+  /** The most entries to return. Default: 100. */
+  limit?: number | undefined;
+}
+
+/** Takes `key` or `id`. */
+export interface FindMessagesOptions extends ListOptions, WaitOptions {
+  topic: string;
+  /** An ordering key, or one word of the `KEYS` property. */
+  key?: string | undefined;
+  /** The `id` of a sent or received message, or RocketMQ's `offsetMsgId`. */
+  id?: string | undefined;
+}
