@@ -8,3 +8,4 @@ export { OrderMqError, type ErrorCode } from './protocol/errors.ts';
 export { isStockName } from './protocol/names.ts';
 export { Admin } from './client/admin/admin.ts';
 export type * from './client/admin/options.ts';
+export type { StoredMessage } from './client/admin/find-messages.ts';

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from 'vitest';
+import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Cluster } from '../../src/client/transport/cluster.ts';
 import { Admin } from '../../src/index.ts';
 import { SERVER_VERSIONS, startRocketMq } from './support/rocketmq.ts';
@@ -10,7 +10,7 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
     rocketMq = await startRocketMq({ version, brokers: 2, nameServerConfig: { orderMessageEnable: true } });
     admin = new Admin({ nameServer: rocketMq.nameServer, timeoutMs: 60_000 });
     cluster = new Cluster({ nameServer: rocketMq.nameServer });
-    await expect.poll(() => admin.listShards()).toHaveLength(2);
+    await vi.waitFor(async () => expect(await admin.listShards()).toHaveLength(2), 60_000);
   });
 
   afterAll(async () => {
@@ -66,6 +66,7 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
       skipKey: () => admin.skipKey({ ...lane, position: 0n }),
       listDeadLetters: () => admin.listDeadLetters(lane),
       redriveDeadLetters: () => admin.redriveDeadLetters(lane),
+      findMessages: () => admin.findMessages(lane),
       purgeDeadLetters: () => admin.purgeDeadLetters(lane),
     };
     for (const [name, call] of Object.entries(calls)) {

@@ -16,6 +16,7 @@ import { Cluster } from '../transport/cluster.ts';
 import type { Shard } from '../transport/route.ts';
 import { cannotResize, createTopic } from './create-topic.ts';
 import { Errand, requireOrderMq, unless } from './errand.ts';
+import { findMessages, type StoredMessage } from './find-messages.ts';
 import { locateLane, reviveLane, reviveMessage } from './lanes.ts';
 import {
   byAge,
@@ -30,6 +31,7 @@ import type {
   AdminOptions,
   ConfigureTopicOptions,
   CreateTopicOptions,
+  FindMessagesOptions,
   GroupOptions,
   LaneOptions,
   ListOptions,
@@ -205,6 +207,12 @@ export class Admin implements AsyncDisposable {
   /** Discards the group's dead letters. */
   purgeDeadLetters(options: GroupOptions): Promise<{ count: number }> {
     return this.#drainDeadLetters('purgeDeadLetters', options);
+  }
+
+  /** The retained messages with a key or an id, oldest first. Past `limit`, the oldest are left out. */
+  async findMessages(options: FindMessagesOptions): Promise<StoredMessage[]> {
+    const errand = this.#errand(options);
+    return findMessages(errand, await shardsOf(errand, options.topic), options, limitOf(options));
   }
 
   /** Calls that are under way fail with `CLOSED`. */

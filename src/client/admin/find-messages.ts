@@ -1,0 +1,66 @@
+import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import {
+  decodeRecords,
+  type MessageRecord,
+  positionId,
+  positionInId,
+} from '../../protocol/message-record.ts';
+import { type ReceivedMessage, toMessage } from '../message.ts';
+import type { Shard } from '../transport/route.ts';
+import { type Errand, requireOrderMq } from './errand.ts';
+import { byAge } from './merge.ts';
+import type { FindMessagesOptions } from './options.ts';
+
+/** A message as it is stored, apart from any group. */
+export type StoredMessage = Omit<ReceivedMessage, 'lane' | 'attempt'>;
+
+export async function findMessages(
+  errand: Errand,
+  shards: readonly Shard[],
+  { topic, key, id }: FindMessagesOptions,
+  limit: number,
+): Promise<StoredMessage[]> {
+  const wanted: unknown = key ?? id;
+  if (typeof wanted !== 'string' || wanted === '' || (key !== undefined && id !== undefined)) {
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      'Find messages by one of key and id, a string that is not empty',
+    );
+  }
+  requireOrderMq(shards, 'findMessages');
+
+  const fields = {
+    topic,
+    key: wanted,
+    maxNum: limit,
+    beginTimestamp: 0,
+    endTimestamp: Number.MAX_SAFE_INTEGER,
+    _UNIQUE_KEY_QUERY: id !== undefined,
+  };
+  const findOn = async (shard: Shard): Promise<StoredMessage[]> => {
+    const { body } = await errand.request(shard, { code: RequestCode.findByKey, fields }, [
+      ResponseCode.notFound,
+    ]);
+    const records = decodeRecords(body);
+    if (records.length === 0 && id !== undefined) records.push(...(await readAt(errand, shard, topic, id)));
+    return records.sort((a, b) => a.position - b.position).map((record) => toStored(record, shard));
+  };
+  return (await Promise.all(shards.map(findOn))).flat().sort(byAge).slice(-limit);
+}
+
+/** The message whose store host and position make up `id`. */
+async function readAt(errand: Errand, shard: Shard, topic: string, id: string): Promise<MessageRecord[]> {
+  const position = positionInId(id);
+  if (!Number.isSafeInteger(position)) return [];
+  const request = { code: RequestCode.fetchByPosition, fields: { topic, offset: position } };
+  const { body } = await errand.request(shard, request, [ResponseCode.systemError]);
+  return decodeRecords(body).filter(
+    (record) => record.topic === topic && positionId(record.storeHost, record.position) === id.toUpperCase(),
+  );
+}
+
+function toStored(record: MessageRecord, shard: Shard): StoredMessage {
+  const { lane: _lane, attempt: _attempt, ...stored } = toMessage(record, shard.name);
+  return stored;
+}
