@@ -1,3 +1,13 @@
+export type { Handler, HandlerContext } from './client/consumer/dispatcher.ts';
+export type { PushConsumerOptions, RetryOptions } from './client/consumer/options.ts';
+export {
+  PullConsumer,
+  type PullConsumerOptions,
+  type PullOptions,
+  type PullResult,
+} from './client/consumer/pull-consumer.ts';
+export { PushConsumer } from './client/consumer/push-consumer.ts';
+export type { Notice } from './client/consumer/reporter.ts';
 export type { ReceivedMessage } from './client/message.ts';
 export type { ClientOptions, WaitOptions } from './client/options.ts';
 export { Producer } from './client/producer/producer.ts';

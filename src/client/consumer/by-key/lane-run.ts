@@ -1,0 +1,111 @@
+import type { LaneId } from '../../../protocol/consuming.ts';
+import type { Delivery, LaneAck, Run } from '../../../protocol/delivery.ts';
+import type { MessageRecord } from '../../../protocol/message-record.ts';
+import { type ReceivedMessage, toMessage } from '../../message.ts';
+import type { Outcome, Work } from '../dispatcher.ts';
+import type { Lease } from '../lease.ts';
+import type { Credit } from './credit.ts';
+
+/** What the runs of one delivery share. */
+export interface Grant extends Pick<Delivery, 'epoch' | 'scope'> {
+  readonly shard: string;
+  readonly lease: Lease;
+  readonly credit: Credit;
+  /** The delivery's average. */
+  readonly messageBytes: number;
+  /** The run will start nothing more, and no handler of it is running. */
+  readonly onOver: (run: LaneRun) => void;
+}
+
+/** Consecutive messages of one lane, from their delivery until the lane is given back. */
+export class LaneRun implements Work {
+  readonly name: string;
+  readonly lease: Lease;
+  readonly lane: LaneId;
+  readonly epoch: number;
+  readonly #grant: Grant;
+  readonly #records: readonly MessageRecord[];
+  readonly #firstAttempt: number;
+  #finished = 0;
+  #acked = 0;
+  #hasStarted = false;
+  #isHandling = false;
+  #isStopped = false;
+  #error: string | undefined;
+  /** Sweeps seen while waiting for a slot, and then while running. */
+  #age = 0;
+
+  constructor(grant: Grant, [lane, , attempt]: Run, records: readonly MessageRecord[]) {
+    this.name = `${typeof lane === 'number' ? 'queue' : 'key'} ${lane} at ${grant.shard}`;
+    this.lease = grant.lease;
+    this.lane = lane;
+    this.epoch = grant.epoch;
+    this.#grant = grant;
+    this.#records = records;
+    this.#firstAttempt = attempt;
+    grant.credit.add(1, records.length, records.length * grant.messageBytes);
+  }
+
+  get canStart(): boolean {
+    return !this.#isStopped;
+  }
+
+  get head(): MessageRecord | undefined {
+    return this.#records[this.#finished];
+  }
+
+  get hasProgressed(): boolean {
+    return this.#finished > this.#acked;
+  }
+
+  start(): ReceivedMessage {
+    if (!this.#hasStarted) this.#age = 0;
+    this.#hasStarted = this.#isHandling = true;
+    const attempt = this.#finished === 0 ? this.#firstAttempt : 1;
+    return toMessage(this.head!, this.#grant.shard, this.#grant.scope, { attempt });
+  }
+
+  end(outcome: Outcome, tookMs: number): void {
+    const { credit, messageBytes, onOver } = this.#grant;
+    this.#isHandling = false;
+    credit.observe(tookMs);
+    if (outcome === 'succeeded') this.#finished++;
+    else if (outcome !== 'interrupted') this.#error = outcome.error;
+
+    if (this.#isStopped) {
+      credit.addStuckSlots(-1);
+      onOver(this);
+      return;
+    }
+    if (outcome === 'succeeded') credit.add(0, -1, -messageBytes);
+    if (this.#error !== undefined || this.#finished === this.#records.length) this.stop();
+  }
+
+  /** Starts no more of the run. The lane goes back as soon as no handler has it. */
+  stop(): void {
+    if (this.#isStopped) return;
+    this.#isStopped = true;
+    const { credit, messageBytes, onOver } = this.#grant;
+    const unfinished = this.#records.length - this.#finished;
+    if (this.#isHandling) credit.addStuckSlots(1);
+    credit.add(-1, -unfinished, -unfinished * messageBytes);
+    if (!this.#isHandling) onOver(this);
+  }
+
+  /** Counts a sweep, and says how many the run has seen. */
+  grow(): number {
+    return ++this.#age;
+  }
+
+  toAck(): LaneAck {
+    this.#acked = this.#finished;
+    return {
+      lane: this.lane,
+      epoch: this.epoch,
+      next: this.head?.position ?? this.#records.at(-1)!.position + 1,
+      remaining: this.#records.length - this.#finished,
+      keep: !this.#isStopped || this.#isHandling || undefined,
+      error: this.#error,
+    };
+  }
+}

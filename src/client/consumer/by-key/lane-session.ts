@@ -1,0 +1,204 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { RequestCode } from '../../../protocol/codes.ts';
+import { decodeDelivery, type LaneAck, type LaneFetch } from '../../../protocol/delivery.ts';
+import { hasCode, quote } from '../../../protocol/errors.ts';
+import { KIB, LIMITS, MIB } from '../../../protocol/limits.ts';
+import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
+import { OrderMqMembership } from '../ordermq-membership.ts';
+import type { Session, SessionContext } from '../session.ts';
+import { Wakeup } from '../wakeup.ts';
+import type { Allowance, Credit } from './credit.ts';
+import { type Grant, LaneRun } from './lane-run.ts';
+
+const SWEEP_INTERVAL_MS = 100;
+/** A run should take a tenth of a second. One that has waited, or run, for five times that is given back. */
+const RUN_SWEEPS_MAX = 5;
+const FETCH_WAIT_MS_MAX = 15_000;
+/** Keeps a request within a frame even if JSON escapes every character. */
+const SETTLE_CHARS_MAX = MIB;
+const ACK_FIXED_CHARS = 80;
+const UNSETTLED_RUNS_MAX = 4 * LIMITS.readMessages;
+/** For a fetch whose only purpose is to say which delivery came last. */
+const LEAST: Allowance = { maxMessages: 1, maxBytes: 1, maxRun: 1 };
+
+/** Consumes one shard by key. One loop fetches runs; another reports on them, and is the heartbeat. */
+export class LaneSession implements Session {
+  readonly membership: OrderMqMembership;
+  readonly #context: SessionContext;
+  readonly #credit: Credit;
+  /** Runs that may start a message, or whose handler is running. */
+  readonly #runs = new Set<LaneRun>();
+  /** Runs with news for the broker. */
+  readonly #unsettled = new Set<LaneRun>();
+  readonly #fetchWakeup = new Wakeup();
+  readonly #settleWakeup = new Wakeup();
+  #fetchId = 0;
+  #receivedEpoch = 0;
+  #resetEpoch = 0;
+  /** Shrinks when fetches time out, so that a slow link still gets whole deliveries. */
+  #fetchBytesMax: number = LIMITS.readBytes;
+  #hasMixedKeys = false;
+
+  constructor(context: SessionContext, credit: Credit) {
+    this.membership = new OrderMqMembership(context, 'key');
+    this.#context = context;
+    this.#credit = credit;
+  }
+
+  async run(): Promise<void> {
+    this.#context.lease.ended.addEventListener('abort', () => this.prompt());
+    const sweeper = setInterval(() => this.#sweep(), SWEEP_INTERVAL_MS);
+    // It outlives the other loop, until the lease is ended: a delivery may be on its way until then.
+    void this.#keepFetching();
+    await this.#keepSettling();
+    clearInterval(sweeper);
+  }
+
+  prompt(): void {
+    if (!this.#wantsWork) for (const run of this.#runs) run.stop();
+    this.#fetchWakeup.notify();
+    this.#settleWakeup.notify();
+  }
+
+  get #wantsWork(): boolean {
+    return !this.#context.dispatcher.isPaused && !this.#context.lease.ended.aborted;
+  }
+
+  async #keepFetching(): Promise<void> {
+    const { lease, reporter } = this.#context;
+    for (let failures = 0; !lease.ended.aborted;) {
+      const mayAsk = this.#wantsWork && this.#unsettled.size < UNSETTLED_RUNS_MAX;
+      const allowance = mayAsk ? this.#credit.allowance : undefined;
+      // A fetch that failed may have lost a delivery, whose lanes stay ours until another fetch says so.
+      if (!allowance && failures === 0) {
+        if (mayAsk) this.#credit.whenAllowed(this.#fetchWakeup.notify);
+        await this.#fetchWakeup.wait();
+        continue;
+      }
+      try {
+        await this.#fetch(allowance ?? LEAST);
+        failures = 0;
+      } catch (error) {
+        if (hasCode(error, 'TIMEOUT')) this.#fetchBytesMax = Math.max(16 * KIB, this.#fetchBytesMax >> 2);
+        reporter.error(error);
+        await pause(reconnectDelayMs(++failures), lease.ended);
+      }
+    }
+  }
+
+  async #fetch(allowance: Allowance): Promise<void> {
+    const { lease, settings } = this.#context;
+    const waitMs = allowance === LEAST ? 0 : Math.floor(Math.min(settings.leaseMs / 3, FETCH_WAIT_MS_MAX));
+    const fetch: LaneFetch = {
+      ...this.membership.ref,
+      ...allowance,
+      maxBytes: Math.min(allowance.maxBytes, this.#fetchBytesMax),
+      fetchId: ++this.#fetchId,
+      receivedEpoch: this.#receivedEpoch,
+      waitMs,
+    };
+    const request = { code: RequestCode.fetchLanes, body: Buffer.from(JSON.stringify(fetch)) };
+    const options = { timeoutMs: waitMs + lease.requestTimeoutMs, signal: lease.ended };
+    const sentAtMs = performance.now();
+    const { body } = await this.membership.request((connection) => connection.request(request, options));
+    if (body.length > 0) this.#receive(body);
+    lease.renew(sentAtMs);
+  }
+
+  #receive(body: Buffer): void {
+    const { shard, lease, dispatcher } = this.#context;
+    const { epoch, scope, runs, records } = decodeDelivery(body);
+    const messageBytes = Math.ceil(body.length / records.length);
+    const onOver = (run: LaneRun): void => {
+      this.#runs.delete(run);
+      this.#report(run);
+    };
+    const grant: Grant = { epoch, scope, shard, lease, credit: this.#credit, messageBytes, onOver };
+    this.#receivedEpoch = epoch;
+    this.#fetchBytesMax = Math.min(LIMITS.readBytes, Math.ceil(this.#fetchBytesMax * 1.25));
+
+    const isWanted = this.#wantsWork && epoch >= this.#resetEpoch;
+    let start = 0;
+    for (const summary of runs) {
+      const run = new LaneRun(grant, summary, records.slice(start, (start += summary[1])));
+      this.#runs.add(run);
+      if (isWanted) dispatcher.submit(run);
+      else run.stop();
+    }
+  }
+
+  #sweep(): void {
+    for (const run of this.#runs) {
+      if (run.grow() > RUN_SWEEPS_MAX) run.stop();
+      if (run.hasProgressed) this.#report(run);
+    }
+  }
+
+  #report(run: LaneRun): void {
+    this.#unsettled.add(run);
+    this.#settleWakeup.notify();
+  }
+
+  async #keepSettling(): Promise<void> {
+    const { lease, closing, reporter } = this.#context;
+    let heartbeatAtMs = 0;
+    for (let failures = 0; !lease.ended.aborted;) {
+      if (this.#unsettled.size === 0) {
+        if (closing.aborted && this.#runs.size === 0) return;
+        if (performance.now() < heartbeatAtMs) {
+          await this.#settleWakeup.wait(heartbeatAtMs - performance.now());
+          // Runs that end in this turn of the event loop share a request.
+          await nextTurn();
+          continue;
+        }
+      }
+      try {
+        heartbeatAtMs = (await this.#settle()) + lease.renewalIntervalMs;
+        failures = 0;
+      } catch (error) {
+        reporter.error(error);
+        await pause(Math.min(reconnectDelayMs(++failures), lease.renewalIntervalMs), lease.ended);
+      }
+    }
+  }
+
+  /** Resolves to when the request was sent. */
+  async #settle(): Promise<number> {
+    const runs: LaneRun[] = [];
+    const acks: LaneAck[] = [];
+    let chars = 0;
+    for (const run of this.#unsettled) {
+      const ack = run.toAck();
+      runs.push(run);
+      acks.push(ack);
+      this.#unsettled.delete(run);
+      chars += ACK_FIXED_CHARS + String(ack.lane).length + (ack.error?.length ?? 0);
+      if (chars >= SETTLE_CHARS_MAX) break;
+    }
+
+    const sentAtMs = performance.now();
+    try {
+      const { resetEpoch, mixedKeys } = await this.membership.call('settleLanes', { acks });
+      if (resetEpoch > this.#resetEpoch) this.#voidRunsBefore(resetEpoch);
+      if (mixedKeys && !this.#hasMixedKeys) this.#noteMixedKeys();
+    } catch (error) {
+      for (const run of runs) this.#unsettled.add(run);
+      throw error;
+    }
+    this.#context.lease.renew(sentAtMs);
+    this.#fetchWakeup.notify();
+    return sentAtMs;
+  }
+
+  #voidRunsBefore(resetEpoch: number): void {
+    this.#resetEpoch = resetEpoch;
+    for (const run of this.#runs) if (run.epoch < resetEpoch) run.stop();
+  }
+
+  #noteMixedKeys(): void {
+    this.#hasMixedKeys = true;
+    const topic = quote(this.#context.settings.topic);
+    const message = `${topic} has messages with a key and without one, which are not ordered against each other`;
+    this.#context.reporter.notice({ code: 'MIXED_KEYS', message });
+  }
+}

@@ -1,0 +1,259 @@
+import type { LaneScope, QueueGrant } from '../../../protocol/consuming.ts';
+import type { MessageQueue } from '../../../protocol/descriptions.ts';
+import { quote } from '../../../protocol/errors.ts';
+import { LIMITS } from '../../../protocol/limits.ts';
+import type { MessageRecord } from '../../../protocol/message-record.ts';
+import { type ReceivedMessage, toMessage } from '../../message.ts';
+import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
+import type { Outcome, Work } from '../dispatcher.ts';
+import type { Lease } from '../lease.ts';
+import type { SessionContext } from '../session.ts';
+import { pull, type Pulled } from '../stock-requests.ts';
+import { Wakeup } from '../wakeup.ts';
+import type { QueueCommit, QueueFailure } from './queue-broker.ts';
+
+/** Pulls start small, since a hand-over or a dead letter throws away what was pulled. */
+const PULL_MESSAGES_MIN = 32;
+const PULL_MESSAGES_MAX = 1024;
+const PULL_WAIT_MS = 15_000;
+const PULL_TIMEOUT_MS = 10_000;
+/** The least time between two pulls that bring nothing, whatever the broker does. */
+const IDLE_PULL_INTERVAL_MS = 100;
+
+export interface QueueOwner {
+  /** This queue's part of the consumer's buffer. */
+  bytesPerQueue(): number;
+  /** There is something to tell the broker. `isUrgent`: something waits for the answer. */
+  report(queue: ProcessQueue, isUrgent: boolean): void;
+  move(queueId: number, offset: number): void;
+}
+
+interface Batch {
+  readonly records: readonly MessageRecord[];
+  readonly scope: LaneScope | undefined;
+  readonly bytes: number;
+}
+
+/** One locked queue for one epoch: the messages pulled from it, and how far the handler has come. */
+export class ProcessQueue implements Work {
+  readonly name: string;
+  readonly lease: Lease;
+  readonly queue: MessageQueue;
+  readonly epoch: number;
+  readonly #context: SessionContext;
+  readonly #owner: QueueOwner;
+  readonly #stopping = new AbortController();
+  readonly #room = new Wakeup();
+
+  /** None is empty. The first unfinished message is at `#index` in the first. */
+  readonly #batches: Batch[] = [];
+  #index = 0;
+  #pullOffset: number;
+  #lastSucceeded = -1;
+  #committed: number;
+  /** The offset of our last commit that was answered. */
+  #announced = -1;
+
+  #failures = 0;
+  #attempt = 1;
+  #carefulUntil = 0;
+  #isParked = false;
+  #backoff: NodeJS.Timeout | undefined;
+  #failure: QueueFailure | undefined;
+  #isStopped = false;
+  #isReleasable = false;
+
+  constructor(context: SessionContext, owner: QueueOwner, grant: QueueGrant) {
+    this.name = `queue ${grant.queueId} at ${context.shard}`;
+    this.lease = context.lease;
+    this.queue = { topic: context.settings.topic, brokerName: context.shard, queueId: grant.queueId };
+    this.epoch = grant.epoch;
+    this.#context = context;
+    this.#owner = owner;
+    this.#pullOffset = this.#committed = grant.offset;
+    this.update(grant);
+  }
+
+  get canStart(): boolean {
+    if (this.#isStopped || this.#isParked || this.#backoff || this.#failure) return false;
+    return this.#batches.length > 0 && !this.#mustAnnounce;
+  }
+
+  get head(): MessageRecord | undefined {
+    return this.#batches[0]?.records[this.#index];
+  }
+
+  /** Not yet counted by the broker. Nothing starts until it is. */
+  get failure(): QueueFailure | undefined {
+    return this.#failure;
+  }
+
+  /** No handler runs or will, and the broker knows all that was done. */
+  get isSettled(): boolean {
+    return this.#isReleasable && !this.#failure && this.#offset <= this.#committed;
+  }
+
+  /** What the broker should be told, if anything. */
+  get commit(): QueueCommit | undefined {
+    const release = (this.#isReleasable && !this.#failure) || undefined;
+    if (!release && this.#offset <= this.#committed && !this.#mustAnnounce) return undefined;
+    return { queueId: this.queue.queueId, epoch: this.epoch, offset: this.#offset, release };
+  }
+
+  /** The first unfinished offset. With nothing in hand, that is past whatever the filter left out. */
+  get #offset(): number {
+    return this.head?.offset ?? this.#pullOffset;
+  }
+
+  get #mustAnnounce(): boolean {
+    const offset = this.#offset;
+    return offset < this.#carefulUntil && offset !== this.#announced && this.#batches.length > 0;
+  }
+
+  start(): ReceivedMessage {
+    const { records, scope } = this.#batches[0]!;
+    const attempt = (this.#attempt = this.#failures + 1);
+    return toMessage(records[this.#index]!, this.queue.brokerName, scope, { attempt, byQueue: true });
+  }
+
+  end(outcome: Outcome): void {
+    if (outcome === 'interrupted') return;
+    const { records } = this.#batches[0]!;
+    const record = records[this.#index]!;
+    if (outcome === 'succeeded') {
+      this.#lastSucceeded = record.offset;
+      this.#failures = 0;
+      if (++this.#index === records.length) {
+        this.#batches.shift();
+        this.#index = 0;
+        this.#room.notify();
+      }
+    } else {
+      this.#failure = { record, epoch: this.epoch, attempt: this.#attempt, error: outcome.error };
+    }
+    this.#owner.report(this, outcome !== 'succeeded' || this.#mustAnnounce);
+  }
+
+  /** The broker has answered a commit. */
+  committedAt(offset: number): void {
+    this.#announced = offset;
+    this.#committed = Math.max(this.#committed, offset);
+  }
+
+  /** The broker has answered a failure. */
+  failureCounted(): void {
+    this.#failure = undefined;
+    this.#owner.report(this, this.#isReleasable);
+  }
+
+  /** Takes in a grant of this epoch. */
+  update(grant: QueueGrant): void {
+    this.#carefulUntil = grant.carefulUntil;
+    clearTimeout(this.#backoff);
+    this.#backoff = undefined;
+    // What a grant says of a message that has succeeded since is out of date.
+    const isCurrent = grant.offset > this.#lastSucceeded;
+    if (isCurrent && grant.parked && !this.#isParked) this.#noteParked(grant);
+    this.#failures = isCurrent ? grant.failures : 0;
+    this.#isParked = isCurrent && grant.parked;
+    if (isCurrent && grant.retryInMs > 0 && !this.#isStopped) {
+      this.#backoff = setTimeout(() => {
+        this.#backoff = undefined;
+        this.#offer();
+      }, grant.retryInMs);
+    }
+    this.#offer();
+  }
+
+  /** Starts and pulls nothing more. A handler that is running goes on. */
+  stop(): void {
+    this.#isStopped = true;
+    this.#stopping.abort();
+    this.#room.notify();
+    clearTimeout(this.#backoff);
+  }
+
+  /** Stops, and gives the lock up once no handler has the queue, not even one from an earlier epoch. */
+  release(): void {
+    if (this.#isStopped) return;
+    this.stop();
+    void this.#context.dispatcher.whenFree(this.name).then(() => {
+      this.#isReleasable = true;
+      this.#owner.report(this, true);
+    });
+  }
+
+  /** Fills the buffer until the queue is stopped. Never rejects. */
+  async keepPulling(): Promise<void> {
+    const { signal } = this.#stopping;
+    for (let failures = 0, maxMessages = PULL_MESSAGES_MIN; !signal.aborted;) {
+      const maxBytes = Math.min(LIMITS.readBytes, Math.ceil(this.#owner.bytesPerQueue() / 2));
+      if (!this.#hasRoom(maxBytes)) {
+        await this.#room.wait();
+        continue;
+      }
+      try {
+        await this.#pull(maxMessages, maxBytes);
+        failures = 0;
+        maxMessages = Math.min(PULL_MESSAGES_MAX, 2 * maxMessages);
+      } catch (error) {
+        if (!signal.aborted) this.#context.reporter.error(error);
+        maxMessages = Math.max(1, maxMessages >> 1);
+        await pause(reconnectDelayMs(++failures), signal);
+      }
+    }
+  }
+
+  /** The buffer holds at most two full pulls. */
+  #hasRoom(pullBytes: number): boolean {
+    let [messages, bytes] = [0, 0];
+    for (const batch of this.#batches) {
+      messages += batch.records.length;
+      bytes += batch.bytes;
+    }
+    return messages <= PULL_MESSAGES_MAX && bytes <= pullBytes;
+  }
+
+  async #pull(maxMessages: number, maxBytes: number): Promise<void> {
+    const { shards, shard, member, settings } = this.#context;
+    const { signal } = this.#stopping;
+    const { group, filter } = settings;
+    const offset = this.#pullOffset;
+    const request = { group, queue: this.queue, member, offset, filter, maxMessages, maxBytes };
+    const sentAtMs = performance.now();
+    const pulled = await shards.on(shard, (connection) =>
+      pull(connection, { ...request, waitMs: PULL_WAIT_MS }, { timeoutMs: PULL_TIMEOUT_MS, signal }),
+    );
+    if (signal.aborted) return;
+    this.#receive(pulled);
+    const restMs = sentAtMs + IDLE_PULL_INTERVAL_MS - performance.now();
+    if (this.#pullOffset === offset && restMs > 0) await pause(restMs, signal);
+  }
+
+  #receive({ status, records, scope, bytes, nextOffset }: Pulled): void {
+    if (status === 'expired' || status === 'moved') {
+      const why = status === 'expired' ? 'the messages between have been deleted' : 'the broker says so';
+      const message = `The offset of ${this.#description} moves from ${this.#pullOffset} to ${nextOffset}: ${why}`;
+      this.#context.reporter.notice({ code: 'OFFSET_MOVED', message });
+    }
+    if (status === 'moved') return this.#owner.move(this.queue.queueId, nextOffset);
+    if (records.length > 0) this.#batches.push({ records, scope, bytes });
+    this.#pullOffset = Math.max(this.#pullOffset, nextOffset);
+    this.#offer();
+  }
+
+  #offer(): void {
+    if (this.canStart) this.#context.dispatcher.submit(this);
+    if (this.commit) this.#owner.report(this, this.#mustAnnounce);
+  }
+
+  #noteParked({ offset, failures }: QueueGrant): void {
+    const message = `The message at offset ${offset} of ${this.#description} has failed ${failures} times. The queue is parked`;
+    this.#context.reporter.notice({ code: 'QUEUE_PARKED', message });
+  }
+
+  get #description(): string {
+    const { queueId, topic, brokerName } = this.queue;
+    return `queue ${queueId} of ${quote(topic)} at ${quote(brokerName)}`;
+  }
+}

@@ -1,0 +1,48 @@
+import type { CallRequest } from '../../../protocol/calls.ts';
+import type { QueueGrant } from '../../../protocol/consuming.ts';
+import type { MessageRecord } from '../../../protocol/message-record.ts';
+import { OrderMqMembership } from '../ordermq-membership.ts';
+import type { Membership } from '../session.ts';
+
+export type QueueCommit = CallRequest<'commitQueues'>['commits'][number];
+
+export interface QueueFailure {
+  readonly record: MessageRecord;
+  readonly epoch: number;
+  readonly attempt: number;
+  readonly error: string;
+}
+
+/**
+ * The locks and offsets of one shard, with the meanings that `calls.ts` gives them. Any call may be
+ * repeated, and no two calls about one queue overlap, so a later answer is always the newer.
+ */
+export interface QueueBroker extends Membership {
+  /** How long progress may gather before it is committed. */
+  readonly commitDelayMs: number;
+  lock(queueIds: number[]): Promise<{ grants: QueueGrant[]; members: string[] }>;
+  commit(commits: QueueCommit[]): Promise<QueueGrant[]>;
+  fail(failure: QueueFailure): Promise<QueueGrant | undefined>;
+  /** The broker has said that a queue goes on from another offset. The next `lock` shows the outcome. */
+  move(queueId: number, offset: number): void;
+}
+
+/** ordermq keeps attempts, parking and dead letters itself. */
+export class OrderMqQueues extends OrderMqMembership implements QueueBroker {
+  readonly commitDelayMs = 10;
+
+  lock(queueIds: number[]): Promise<{ grants: QueueGrant[]; members: string[] }> {
+    return this.call('lockQueues', { queueIds });
+  }
+
+  async commit(commits: QueueCommit[]): Promise<QueueGrant[]> {
+    return (await this.call('commitQueues', { commits })).grants;
+  }
+
+  async fail({ record: { queueId, offset }, ...failure }: QueueFailure): Promise<QueueGrant | undefined> {
+    return (await this.call('failQueue', { queueId, offset, ...failure })).grant;
+  }
+
+  /** Only its grants move an offset. */
+  move(): void {}
+}

@@ -1,0 +1,254 @@
+import { RequestCode } from '../../../protocol/codes.ts';
+import { isExhausted, type QueueGrant, retryDelayMs } from '../../../protocol/consuming.ts';
+import type { MessageQueue } from '../../../protocol/descriptions.ts';
+import { OrderMqError } from '../../../protocol/errors.ts';
+import { javaHash } from '../../../protocol/java-hash.ts';
+import { encodeDialect } from '../../../protocol/json-dialect.ts';
+import type { MessageRecord } from '../../../protocol/message-record.ts';
+import { retryTopicOf } from '../../../protocol/names.ts';
+import { Property } from '../../../protocol/properties.ts';
+import { ALL_TAGS, type TagFilter } from '../../../protocol/tags.ts';
+import type { Connection, Request, RequestOptions } from '../../transport/connection.ts';
+import type { SessionContext } from '../session.ts';
+import { commitOffset, findOffset, listIn, readOffset } from '../stock-requests.ts';
+import type { QueueBroker, QueueCommit, QueueFailure } from './queue-broker.ts';
+import { placeNewGroup } from './rocketmq-start.ts';
+
+const HEARTBEAT_INTERVAL_MS = 20_000;
+const REQUEST_TIMEOUT_MS = 3000;
+
+/** What ordermq would keep beside a lock. Here it lasts only while this member holds the queue. */
+interface Lock {
+  readonly queue: MessageQueue;
+  readonly epoch: number;
+  offset: number;
+  /** The offset that the broker is known to have. */
+  stored: number | undefined;
+  failures: number;
+  retryAtMs: number;
+}
+
+/** A real RocketMQ has only locks and offsets, so epochs, attempts and parking are kept here. */
+export class RocketMqQueues implements QueueBroker {
+  readonly commitDelayMs = 100;
+  readonly #context: SessionContext;
+  readonly #readQueues: () => readonly MessageQueue[];
+  readonly #options: RequestOptions;
+  readonly #locks = new Map<number, Lock>();
+  /** All that the broker may think are ours. */
+  #asked: number[] = [];
+  #lastEpoch = 0;
+  /** A broker knows its members by connection, and forgets its locks when it restarts. */
+  #heartbeat: { connection: Connection; atMs: number } | undefined;
+  #lockedOn: Connection | undefined;
+
+  constructor(context: SessionContext, readQueues: () => readonly MessageQueue[]) {
+    this.#context = context;
+    this.#readQueues = readQueues;
+    this.#options = { timeoutMs: REQUEST_TIMEOUT_MS, signal: context.lease.ended };
+  }
+
+  join(timeoutMs: number): Promise<void> {
+    const { settings, shard, from, closing } = this.#context;
+    const queues = this.#readQueues().filter(({ brokerName }) => brokerName === shard);
+    return this.#on(async (connection) => {
+      await placeNewGroup(
+        connection,
+        { group: settings.group, queues, from },
+        { timeoutMs, signal: closing },
+      );
+      await this.#sendHeartbeat(connection, { timeoutMs, signal: closing });
+    });
+  }
+
+  leave(timeoutMs: number): Promise<void> {
+    const fields = { clientID: this.#context.member, consumerGroup: this.#context.settings.group };
+    return this.#on(async (connection) => {
+      await connection.request(this.#lockRequest(RequestCode.unlock, this.#asked), { timeoutMs });
+      await connection.request({ code: RequestCode.unregister, fields }, { timeoutMs });
+    });
+  }
+
+  lock(queueIds: number[]): Promise<{ grants: QueueGrant[]; members: string[] }> {
+    this.#asked = queueIds;
+    return this.#on(async (connection) => {
+      const members = await this.#members(connection);
+      const response = await connection.request(this.#lockRequest(RequestCode.lock, queueIds), this.#options);
+      const locked = new Set(
+        listIn<MessageQueue>(response.body, 'lockOKMQSet').map(({ queueId }) => queueId),
+      );
+      for (const queueId of this.#locks.keys()) if (!locked.has(queueId)) this.#locks.delete(queueId);
+
+      const isUnbroken = connection === this.#lockedOn && this.#context.lease.holdsAt(performance.now());
+      const unsure = [...locked].filter((queueId) => !isUnbroken || !this.#locks.has(queueId));
+      await all(unsure.map((queueId) => this.#readOffset(connection, queueId)));
+      this.#lockedOn = connection;
+      await this.#storeOffsets(connection);
+      return { grants: this.#grants([...locked]), members };
+    });
+  }
+
+  commit(commits: QueueCommit[]): Promise<QueueGrant[]> {
+    return this.#whileLocked(async (connection) => {
+      for (const { queueId, epoch, offset } of commits) this.#advance(queueId, epoch, offset);
+      await this.#storeOffsets(connection);
+      const released = commits.filter(({ release }) => release).map(({ queueId }) => queueId);
+      if (released.length > 0) {
+        // Forgotten first: if the answer is lost and the lock is taken again, its offset must be read again.
+        for (const queueId of released) this.#locks.delete(queueId);
+        await connection.request(this.#lockRequest(RequestCode.unlock, released), this.#options);
+      }
+      return this.#grants(commits.map(({ queueId }) => queueId));
+    });
+  }
+
+  fail({ record, epoch, attempt }: QueueFailure): Promise<QueueGrant | undefined> {
+    const { retry } = this.#context.settings;
+    return this.#whileLocked(async (connection) => {
+      const lock = this.#advance(record.queueId, epoch, record.offset);
+      if (lock && retry.onExhausted === 'dead-letter' && isExhausted(retry, attempt)) {
+        await connection.request(this.#deadLetterRequest(record), this.#options);
+        if (this.#locks.get(record.queueId) === lock) this.move(record.queueId, record.offset + 1);
+      } else if (lock) {
+        lock.failures = attempt;
+        lock.retryAtMs = performance.now() + retryDelayMs(retry, attempt);
+      }
+      await this.#storeOffsets(connection, [record.queueId]);
+      return this.#grants([record.queueId])[0];
+    });
+  }
+
+  move(queueId: number, offset: number): void {
+    if (this.#locks.has(queueId)) this.#begin(queueId, offset, undefined);
+  }
+
+  #begin(queueId: number, offset: number, stored: number | undefined): void {
+    const queue = this.#queue(queueId);
+    this.#locks.set(queueId, { queue, epoch: ++this.#lastEpoch, offset, stored, failures: 0, retryAtMs: 0 });
+  }
+
+  #advance(queueId: number, epoch: number, offset: number): Lock | undefined {
+    const lock = this.#locks.get(queueId);
+    if (lock?.epoch !== epoch) return undefined;
+    if (offset > lock.offset) Object.assign(lock, { offset, failures: 0, retryAtMs: 0 });
+    return lock;
+  }
+
+  #grants(queueIds: number[]): QueueGrant[] {
+    return queueIds.flatMap((queueId) => {
+      const lock = this.#locks.get(queueId);
+      if (!lock) return [];
+      const { epoch, offset, failures, retryAtMs } = lock;
+      const retryInMs = Math.max(0, retryAtMs - performance.now());
+      const parked = isExhausted(this.#context.settings.retry, failures);
+      return { queueId, epoch, offset, failures, retryInMs, parked, carefulUntil: 0 };
+    });
+  }
+
+  /** If the stored offset is ahead of ours, another member has had the queue. If behind, the broker lost it. */
+  async #readOffset(connection: Connection, queueId: number): Promise<void> {
+    const queue = this.#queue(queueId);
+    const { group } = this.#context.settings;
+    const { offset: stored } = await readOffset(connection, { group, queue }, this.#options);
+    const offset = stored ?? (await findOffset(connection, queue, 'first', this.#options));
+    const lock = this.#locks.get(queueId);
+    if (lock && offset <= lock.offset) lock.stored = stored;
+    else this.#begin(queueId, offset, stored);
+  }
+
+  async #storeOffsets(connection: Connection, queueIds = [...this.#locks.keys()]): Promise<void> {
+    const { group } = this.#context.settings;
+    const store = async (lock: Lock | undefined): Promise<void> => {
+      if (!lock || lock.stored === lock.offset) return;
+      const { queue, offset } = lock;
+      await commitOffset(connection, { group, queue, offset }, this.#options);
+      lock.stored = offset;
+    };
+    await all(queueIds.map((queueId) => store(this.#locks.get(queueId))));
+  }
+
+  async #members(connection: Connection): Promise<string[]> {
+    const last = this.#heartbeat;
+    if (last?.connection !== connection || performance.now() > last.atMs + HEARTBEAT_INTERVAL_MS) {
+      await this.#sendHeartbeat(connection, this.#options);
+    }
+    // Until the answer names this member, the next round starts with a heartbeat.
+    const heartbeat = this.#heartbeat;
+    this.#heartbeat = undefined;
+    const request = { code: RequestCode.members, fields: { consumerGroup: this.#context.settings.group } };
+    const members = listIn<string>((await connection.request(request, this.#options)).body, 'consumerIdList');
+    if (members.includes(this.#context.member)) this.#heartbeat = heartbeat;
+    return members;
+  }
+
+  async #sendHeartbeat(connection: Connection, options: RequestOptions): Promise<void> {
+    const { group, topic, filter } = this.#context.settings;
+    const consumer = {
+      groupName: group,
+      consumeType: 'CONSUME_PASSIVELY',
+      messageModel: 'CLUSTERING',
+      consumeFromWhere: 'CONSUME_FROM_FIRST_OFFSET',
+      unitMode: false,
+      // The broker keeps one set of topics for a group, so it must be the set that Java members send.
+      subscriptionDataSet: [subscription(topic, filter), subscription(retryTopicOf(group), ALL_TAGS)],
+    };
+    const body = { clientID: this.#context.member, producerDataSet: [], consumerDataSet: [consumer] };
+    await connection.request({ code: RequestCode.heartbeat, body: encodeDialect(body) }, options);
+    this.#heartbeat = { connection, atMs: performance.now() };
+  }
+
+  #lockRequest(code: number, queueIds: number[]): Request {
+    const { settings, member } = this.#context;
+    const mqSet = queueIds.map((queueId) => this.#queue(queueId));
+    return { code, body: encodeDialect({ consumerGroup: settings.group, clientId: member, mqSet }) };
+  }
+
+  #deadLetterRequest({ position, topic, properties }: MessageRecord): Request {
+    const fields = {
+      group: this.#context.settings.group,
+      offset: position,
+      delayLevel: -1,
+      originMsgId: properties[Property.id],
+      originTopic: topic,
+      maxReconsumeTimes: 0,
+      unitMode: false,
+    };
+    return { code: RequestCode.sendBack, fields };
+  }
+
+  #queue(queueId: number): MessageQueue {
+    return { topic: this.#context.settings.topic, brokerName: this.#context.shard, queueId };
+  }
+
+  #on<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
+    return this.#context.shards.on(this.#context.shard, use);
+  }
+
+  /** RocketMQ takes a commit from anyone, so it is for us to be sure of the lock. */
+  #whileLocked<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
+    return this.#on((connection) => {
+      if (connection === this.#lockedOn && this.#context.lease.holdsAt(performance.now()))
+        return use(connection);
+      throw new OrderMqError('UNAVAILABLE', `The locks at ${connection.address} must be renewed first`);
+    });
+  }
+}
+
+/** With version 0 it never replaces a Java member's. Our pulls carry their own filter. */
+function subscription(topic: string, { expression, tags }: TagFilter): object {
+  return {
+    topic,
+    subString: expression,
+    tagsSet: [...tags],
+    codeSet: [...tags].map(javaHash),
+    subVersion: 0,
+    expressionType: 'TAG',
+    classFilterMode: false,
+  };
+}
+
+/** Like `Promise.all`, but leaves no request running behind a failure, to overlap with the next call. */
+async function all(steps: Promise<void>[]): Promise<void> {
+  await Promise.allSettled(steps);
+  await Promise.all(steps);
+}

@@ -1,0 +1,135 @@
+import { hostname } from 'node:os';
+import type { Ordering, RetryPolicy, StartPoint } from '../../protocol/consuming.ts';
+import { messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+import { TagFilter } from '../../protocol/tags.ts';
+import { checkInteger, type ClientOptions, TIMER_MS_MAX } from '../options.ts';
+import type { Notice } from './reporter.ts';
+
+export interface PushConsumerOptions extends ClientOptions {
+  group: string;
+  topic: string;
+  /**
+   * `'key'` (the default) shares the topic by key, and a failing key stops only itself. `'queue'` locks whole
+   * queues, and can share a group with stock orderly consumers. On a real RocketMQ it is always `'queue'`.
+   */
+  ordering?: Ordering | undefined;
+  /** Where a new group starts. Default: `'first'`. */
+  from?: 'first' | 'last' | Date | undefined;
+  /** `'*'` (the default), or tags as in `'created || paid'`. */
+  tags?: string | undefined;
+  /** Handlers running at once. Default: 64. */
+  concurrency?: number | undefined;
+  retry?: RetryOptions | undefined;
+  /** How long a silent member keeps its lanes. Renewed in the background. Default: 5,000. */
+  leaseMs?: number | undefined;
+  /** Aborts the handler's `signal` and counts a failure. The lane still waits for the handler to settle. */
+  handlerTimeoutMs?: number | undefined;
+  /** How long `start` keeps trying. Default: 30,000. */
+  startTimeoutMs?: number | undefined;
+  /** Names this member to operators. It need not be unique. Default: `host@pid`. */
+  clientId?: string | undefined;
+  /** Hears of trouble in the background, which the consumer keeps retrying. Default: a process warning. */
+  onError?: ((error: OrderMqError) => void) | undefined;
+  /** Hears what a user should know about delivery, such as a failed handler. Default: a process warning. */
+  onNotice?: ((notice: Notice) => void) | undefined;
+}
+
+/** What happens when a handler throws. The message is tried again in place, while its lane waits. */
+export interface RetryOptions {
+  /** Counting the first. Default: no limit. */
+  maxAttempts?: number | undefined;
+  /** The first delay, which doubles with each failure. Default: 100. */
+  delayMs?: number | undefined;
+  /** Default: 30,000, or `delayMs` if that is longer. */
+  maxDelayMs?: number | undefined;
+  /**
+   * After `maxAttempts`. `'park'` (the default): the lane waits for an operator. `'dead-letter'`: the message
+   * goes to `%DLQ%<group>` and the lane goes on.
+   */
+  onExhausted?: 'park' | 'dead-letter' | undefined;
+}
+
+export interface Settings {
+  readonly group: string;
+  readonly topic: string;
+  readonly ordering: Ordering;
+  readonly from: StartPoint;
+  readonly filter: TagFilter;
+  readonly concurrency: number;
+  readonly retry: RetryPolicy;
+  readonly leaseMs: number;
+  readonly handlerTimeoutMs: number | undefined;
+  readonly startTimeoutMs: number;
+  readonly clientId: string;
+}
+
+const CONCURRENCY_MAX = 65_536;
+/** Leaves room for the part of a member's id that makes it unique. */
+const CLIENT_ID_BYTES_MAX = LIMITS.memberIdBytes / 2;
+
+export function toSettings(options: PushConsumerOptions): Settings {
+  checkGroupName(options?.group);
+  checkTopicName(options.topic);
+  const { group, topic, ordering = 'key', concurrency = 64, leaseMs = 5000, handlerTimeoutMs } = options;
+  for (const name of ['onError', 'onNotice'] as const) {
+    if (options[name] !== undefined && typeof options[name] !== 'function') {
+      throw invalid(name, 'a function', options[name]);
+    }
+  }
+  return {
+    group,
+    topic,
+    ordering: checkChoice('ordering', ordering, ['key', 'queue']),
+    from: toStartPoint(options.from),
+    filter: toFilter(options.tags),
+    concurrency: checkInteger('concurrency', concurrency, 1, CONCURRENCY_MAX),
+    retry: toRetryPolicy(options.retry),
+    leaseMs: checkInteger('leaseMs', leaseMs, LIMITS.leaseMsMin, LIMITS.leaseMsMax),
+    handlerTimeoutMs:
+      handlerTimeoutMs === undefined
+        ? undefined
+        : checkInteger('handlerTimeoutMs', handlerTimeoutMs, 1, TIMER_MS_MAX),
+    startTimeoutMs: checkInteger('startTimeoutMs', options.startTimeoutMs ?? 30_000, 1, TIMER_MS_MAX),
+    clientId: toClientId(options.clientId),
+  };
+}
+
+export function toFilter(tags: unknown = '*'): TagFilter {
+  if (typeof tags !== 'string') throw invalid('tags', "a string such as 'created || paid'", tags);
+  return new TagFilter(tags);
+}
+
+function toStartPoint(from: unknown = 'first'): StartPoint {
+  if (from === 'first' || from === 'last') return from;
+  if (from instanceof Date && !Number.isNaN(from.getTime())) return Math.max(0, from.getTime());
+  throw invalid('from', "'first', 'last' or a valid Date", from);
+}
+
+function toRetryPolicy(retry: RetryOptions = {}): RetryPolicy {
+  if (typeof retry !== 'object' || retry === null) throw invalid('retry', 'an object', retry);
+  const { maxAttempts = Infinity, onExhausted = 'park' } = retry;
+  const maxDelayMs = retry.maxDelayMs ?? Math.max(30_000, retry.delayMs ?? 0);
+  return {
+    maxAttempts: maxAttempts === Infinity ? undefined : checkInteger('retry.maxAttempts', maxAttempts, 1),
+    delayMs: checkInteger('retry.delayMs', retry.delayMs ?? 100, 0, TIMER_MS_MAX),
+    maxDelayMs: checkInteger('retry.maxDelayMs', maxDelayMs, 0, TIMER_MS_MAX),
+    onExhausted: checkChoice('retry.onExhausted', onExhausted, ['park', 'dead-letter']),
+  };
+}
+
+function toClientId(clientId: unknown = `${hostname()}@${process.pid}`): string {
+  const isText = typeof clientId === 'string' && /^[^\p{Cc}\p{Cs}]+$/u.test(clientId);
+  if (isText && Buffer.byteLength(clientId) <= CLIENT_ID_BYTES_MAX) return clientId;
+  throw invalid('clientId', `printable text of 1 to ${CLIENT_ID_BYTES_MAX} bytes`, clientId);
+}
+
+function checkChoice<Choice extends string>(name: string, value: Choice, choices: Choice[]): Choice {
+  if (choices.includes(value)) return value;
+  throw invalid(name, choices.map((choice) => `'${choice}'`).join(' or '), value);
+}
+
+export function invalid(name: string, expected: string, value: unknown): OrderMqError {
+  return new OrderMqError('INVALID_ARGUMENT', `${name} must be ${expected}, not ${quote(messageOf(value))}`);
+}

@@ -1,0 +1,100 @@
+import type { Ordering } from '../../protocol/consuming.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { WaitOptions } from '../options.ts';
+import { Cluster } from '../transport/cluster.ts';
+import { abortable, abortError } from '../transport/waiting.ts';
+import { Consumption } from './consumption.ts';
+import type { Handler } from './dispatcher.ts';
+import { invalid, type PushConsumerOptions, type Settings, toSettings } from './options.ts';
+import { Reporter } from './reporter.ts';
+
+/**
+ * Calls a handler for each message of a topic, in order within each lane, sharing the work with the other
+ * members of its group. It reconnects by itself.
+ *
+ * ```ts
+ * await using consumer = new PushConsumer({ nameServer, group: 'billing', topic: 'orders' });
+ * await consumer.start(async (message, { signal }) => charge(message.body, signal));
+ * ```
+ */
+export class PushConsumer implements AsyncDisposable {
+  readonly #options: PushConsumerOptions;
+  readonly #settings: Settings;
+  readonly #reporter: Reporter;
+  #consumption: Consumption | undefined;
+  #isPaused = false;
+  #isClosed = false;
+
+  constructor(options: PushConsumerOptions) {
+    this.#settings = toSettings(options);
+    this.#options = { ...options };
+    this.#reporter = new Reporter(this.#options);
+    // Refuses a bad address now, and connects to nothing.
+    new Cluster(options).close();
+  }
+
+  /** The ordering in force. Once started on a real RocketMQ, it is `'queue'` whatever was asked for. */
+  get ordering(): Ordering {
+    return this.#consumption?.ordering ?? this.#settings.ordering;
+  }
+
+  get paused(): boolean {
+    return this.#isPaused;
+  }
+
+  /**
+   * Joins the group, and resolves once it has. The topic need not exist yet. Rejects if the group refuses this
+   * member, or after `startTimeoutMs` without an answer; it may then be called again.
+   */
+  async start(handler: Handler, { signal }: WaitOptions = {}): Promise<void> {
+    if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
+    if (this.#isClosed) throw new OrderMqError('CLOSED', 'The consumer is closed');
+    if (this.#consumption) throw new OrderMqError('CONFLICT', 'The consumer has already been started');
+    if (signal?.aborted) throw abortError(signal);
+    const consumption = new Consumption(this.#options, this.#settings, this.#reporter, handler);
+    this.#consumption = consumption;
+    consumption.setPaused(this.#isPaused);
+    try {
+      await abortable(consumption.start(), signal);
+    } catch (error) {
+      await consumption.close();
+      this.#consumption = undefined;
+      throw error;
+    }
+  }
+
+  /**
+   * Starts no more messages until `resume`. Running handlers finish. Under `ordering: 'key'` the other members
+   * take over; under `'queue'` this one keeps its queues.
+   */
+  pause(): void {
+    this.#isPaused = true;
+    this.#consumption?.setPaused(true);
+  }
+
+  resume(): void {
+    this.#isPaused = false;
+    this.#consumption?.setPaused(false);
+  }
+
+  /**
+   * Starts no more messages, waits for running handlers, commits and leaves the group, so that nothing is
+   * repeated. A handler may call this, but must not await it. If `signal` aborts, so do the running handlers'
+   * signals; the call rejects, and closing goes on in the background.
+   */
+  async close({ signal }: WaitOptions = {}): Promise<void> {
+    this.#isClosed = true;
+    const consumption = this.#consumption;
+    if (!consumption) return;
+    try {
+      await abortable(consumption.close(), signal);
+    } catch (error) {
+      consumption.interruptHandlers(new OrderMqError('CLOSED', 'The consumer is closing', { cause: error }));
+      throw error;
+    }
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.close();
+  }
+}

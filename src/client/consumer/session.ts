@@ -1,0 +1,42 @@
+import type { StartPoint } from '../../protocol/consuming.ts';
+import type { Dispatcher } from './dispatcher.ts';
+import type { Lease } from './lease.ts';
+import type { Settings } from './options.ts';
+import type { Reporter } from './reporter.ts';
+import type { Shards } from './shards.ts';
+
+/** Fetched and unfinished messages of one consumer. A fetch that is under way may take it past this. */
+export const BUFFER_BYTES_MAX = 64 * 2 ** 20;
+
+/** What all the sessions of one consumer share. */
+export interface ConsumerParts {
+  readonly settings: Settings;
+  readonly shards: Shards;
+  readonly dispatcher: Dispatcher;
+  readonly reporter: Reporter;
+  /** Aborts when `close` is called. */
+  readonly closing: AbortSignal;
+}
+
+export interface SessionContext extends ConsumerParts {
+  readonly shard: string;
+  readonly member: string;
+  readonly from: StartPoint;
+  readonly lease: Lease;
+}
+
+/** Being in a group, at one shard. Both calls may be repeated. */
+export interface Membership {
+  join(timeoutMs: number): Promise<void>;
+  /** Releases whatever is still held. */
+  leave(timeoutMs: number): Promise<void>;
+}
+
+/** One join of one shard, from start to end. */
+export interface Session {
+  readonly membership: Membership;
+  /** Consumes until the lease ends or, once closing, until all that was done is committed. Never rejects. */
+  run(): Promise<void>;
+  /** Something outside has changed: the route, the members, or whether the consumer is paused or closing. */
+  prompt(): void;
+}

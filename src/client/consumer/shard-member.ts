@@ -1,0 +1,116 @@
+import type { StartPoint } from '../../protocol/consuming.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { pause, reconnectDelayMs, retrying } from '../transport/waiting.ts';
+import { Lease } from './lease.ts';
+import type { ConsumerParts, Session, SessionContext } from './session.ts';
+
+const JOIN_TIMEOUT_MS = 5000;
+/** Leaving only saves the others a wait for the lease, so it is not worth a long one. */
+const LEAVE_TIMEOUT_MS = 1000;
+
+export interface ShardPlan {
+  readonly shard: string;
+  /** Each join adds its number, so a consumer's ids sort to the same place among the members of every shard. */
+  readonly memberPrefix: string;
+  readonly from: StartPoint;
+  readonly leaseMs: number;
+  readonly open: (context: SessionContext) => Session;
+}
+
+/** Keeps a consumer in its group at one shard: it joins, and joins again whenever the lease is lost. */
+export class ShardMember {
+  /** The first join. If that fails, there is no other. */
+  readonly joined: Promise<void>;
+  /** Never rejects. */
+  readonly done: Promise<void>;
+  readonly #parts: ConsumerParts;
+  readonly #plan: ShardPlan;
+  #joins = 0;
+  #current: { session: Session; lease: Lease };
+  #isAbandoned = false;
+
+  constructor(parts: ConsumerParts, plan: ShardPlan, timeoutMs: number) {
+    this.#parts = parts;
+    this.#plan = plan;
+    this.#current = this.#open();
+    this.joined = retrying((remainingMs) => this.#join(remainingMs), { timeoutMs, signal: parts.closing });
+    this.done = this.joined
+      .then(
+        () => this.#stay(),
+        () => false,
+      )
+      .then((isJoined) => this.#leave(isJoined));
+  }
+
+  get session(): Session {
+    return this.#current.session;
+  }
+
+  /** Stops without waiting for the shard to confirm anything. */
+  abandon(): void {
+    this.#isAbandoned = true;
+    this.#current.lease.end();
+  }
+
+  #open(): { session: Session; lease: Lease } {
+    const { dispatcher, reporter } = this.#parts;
+    const { shard, memberPrefix, from, leaseMs, open } = this.#plan;
+    const interrupt = (problem: string): OrderMqError => {
+      const reason = new OrderMqError('LEASE_LOST', `The lease at the shard ${quote(shard)} ${problem}`);
+      dispatcher.interrupt((work) => work.lease === lease, reason);
+      return reason;
+    };
+    const lease: Lease = new Lease(leaseMs, {
+      renewed: () => dispatcher.reconsiderHeld(),
+      lapsed: () => reporter.error(interrupt('could not be renewed in time. No message starts until it is')),
+    });
+    lease.ended.addEventListener('abort', () => interrupt('has ended'));
+    const member = `${memberPrefix}.${++this.#joins}`;
+    return { session: open({ ...this.#parts, shard, member, from, lease }), lease };
+  }
+
+  async #join(remainingMs: number): Promise<void> {
+    const sentAtMs = performance.now();
+    await this.session.membership.join(Math.min(remainingMs, JOIN_TIMEOUT_MS));
+    this.#current.lease.renew(sentAtMs);
+  }
+
+  /** Resolves to whether the shard still counts this member. */
+  async #stay(): Promise<boolean> {
+    do {
+      await this.session.run();
+      if (this.#isEnding) return !this.#current.lease.ended.aborted;
+      this.#current = this.#open();
+    } while (await this.#rejoin());
+    return false;
+  }
+
+  async #rejoin(): Promise<boolean> {
+    for (let failures = 1; !this.#isEnding; failures++) {
+      try {
+        await this.#join(JOIN_TIMEOUT_MS);
+        return true;
+      } catch (error) {
+        this.#parts.reporter.error(error);
+        await pause(reconnectDelayMs(failures), this.#parts.closing);
+      }
+    }
+    return false;
+  }
+
+  /** A join that went unanswered may have landed, so even that is followed by one try. */
+  async #leave(isJoined: boolean): Promise<void> {
+    this.#current.lease.end();
+    if (this.#isAbandoned) return;
+    const leave = (timeoutMs: number): Promise<void> => this.session.membership.leave(timeoutMs);
+    try {
+      await (isJoined ? retrying(leave, { timeoutMs: LEAVE_TIMEOUT_MS }) : leave(LEAVE_TIMEOUT_MS));
+    } catch (error) {
+      if (isJoined) this.#parts.reporter.error(error);
+    }
+  }
+
+  get #isEnding(): boolean {
+    return this.#isAbandoned || this.#parts.closing.aborted;
+  }
+}

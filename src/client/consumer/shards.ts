@@ -1,0 +1,53 @@
+import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Cluster } from '../transport/cluster.ts';
+import type { Connection, RequestOptions } from '../transport/connection.ts';
+import type { Route, Shard } from '../transport/route.ts';
+import { abortable } from '../transport/waiting.ts';
+
+type LookUpOptions = Partial<RequestOptions>;
+
+/** Remembers where each shard's leader is, and asks again when it stops answering. */
+export class Shards {
+  readonly #cluster: Cluster;
+  readonly #addresses = new Map<string, string>();
+  #lookingUp: Promise<unknown> | undefined;
+
+  constructor(cluster: Cluster) {
+    this.#cluster = cluster;
+  }
+
+  async list(options?: LookUpOptions): Promise<readonly Shard[]> {
+    return this.#remember(await this.#cluster.shards(options));
+  }
+
+  async route(topic: string, options?: LookUpOptions): Promise<Route> {
+    const route = await this.#cluster.route(topic, options);
+    this.#remember(route.shards);
+    return route;
+  }
+
+  /** Makes requests of one shard's leader. `signal` ends the wait for a first address. */
+  async on<T>(name: string, use: (connection: Connection) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    if (!this.#addresses.has(name)) await abortable(this.#lookUp(), signal);
+    const address = this.#addresses.get(name);
+    if (address === undefined) {
+      throw new OrderMqError('UNAVAILABLE', `The name server knows no leader of the shard ${quote(name)}`);
+    }
+    try {
+      return await use(this.#cluster.connectionTo({ name, address }));
+    } catch (error) {
+      // Not awaited: a name server that is down must not delay a retry at a broker that is up.
+      if (hasCode(error, 'UNAVAILABLE', 'TIMEOUT')) this.#lookUp().catch(() => {});
+      throw error;
+    }
+  }
+
+  #lookUp(): Promise<unknown> {
+    return (this.#lookingUp ??= this.list().finally(() => (this.#lookingUp = undefined)));
+  }
+
+  #remember(shards: readonly Shard[]): readonly Shard[] {
+    for (const { name, address } of shards) if (address !== undefined) this.#addresses.set(name, address);
+    return shards;
+  }
+}

@@ -1,0 +1,153 @@
+// RocketMQ's own requests for reading a queue, which both kinds of broker answer.
+import { ExtraField } from '../../protocol/calls.ts';
+import { PullFlag, RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import type { LaneScope } from '../../protocol/consuming.ts';
+import type { MessageQueue } from '../../protocol/descriptions.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { Frame } from '../../protocol/frame.ts';
+import { decodeDialect } from '../../protocol/json-dialect.ts';
+import { decodeRecords, type MessageRecord } from '../../protocol/message-record.ts';
+import { Property } from '../../protocol/properties.ts';
+import type { TagFilter } from '../../protocol/tags.ts';
+import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
+
+/** A real RocketMQ looks for pulls whose wait is over only every five seconds. */
+const HOLD_SLACK_MS = 5000;
+
+export interface GroupQueue {
+  readonly group: string;
+  readonly queue: MessageQueue;
+}
+
+export interface Pull extends GroupQueue {
+  readonly offset: number;
+  readonly filter: TagFilter;
+  readonly maxMessages: number;
+  readonly maxBytes: number;
+  readonly waitMs: number;
+  readonly member?: string | undefined;
+}
+
+export interface Pulled {
+  /**
+   * - `read`: there may be more, even if no record matched.
+   * - `end`: there is nothing more for now.
+   * - `expired`: the offset is no longer kept, and `nextOffset` is the oldest that is.
+   * - `moved`: the offset is past the end, or a real RocketMQ has reset the group to `nextOffset`.
+   */
+  readonly status: 'read' | 'end' | 'expired' | 'moved';
+  /** Their offsets may have gaps. */
+  readonly records: MessageRecord[];
+  readonly bytes: number;
+  readonly nextOffset: number;
+  /** These three come only from ordermq. */
+  readonly scope: LaneScope | undefined;
+  readonly generation: string | undefined;
+  readonly committed: number | undefined;
+}
+
+/** `timeoutMs` is on top of the wait. */
+export async function pull(connection: Connection, request: Pull, options: RequestOptions): Promise<Pulled> {
+  const { offset, filter, waitMs } = request;
+  const fields = {
+    ...fieldsOf(request),
+    queueOffset: offset,
+    maxMsgNums: request.maxMessages,
+    maxMsgBytes: request.maxBytes,
+    sysFlag: PullFlag.hasSubscription | (waitMs > 0 ? PullFlag.mayWait : 0),
+    commitOffset: 0,
+    suspendTimeoutMillis: waitMs,
+    subscription: filter.expression,
+    subVersion: 0,
+    expressionType: 'TAG',
+    [ExtraField.member]: request.member,
+  };
+  const response = await connection.request(
+    { code: RequestCode.pull, fields },
+    {
+      signal: options.signal,
+      timeoutMs: options.timeoutMs + (waitMs > 0 ? waitMs + HOLD_SLACK_MS : 0),
+      accept: [ResponseCode.noNewMessage, ResponseCode.nothingMatched, ResponseCode.offsetMoved],
+    },
+  );
+  const nextOffset = offsetIn(response, 'nextBeginOffset');
+  const { [ExtraField.scopeId]: scopeId, [ExtraField.committed]: committed } = response.fields;
+  return {
+    status: statusOf(response, offset, nextOffset),
+    // A real RocketMQ compares only the hashes of tags.
+    records: decodeRecords(response.body).filter(({ properties }) =>
+      filter.matches(properties[Property.tag]),
+    ),
+    bytes: response.body.length,
+    nextOffset,
+    scope: scopeId ? { id: scopeId, global: response.fields[ExtraField.global] === 'true' } : undefined,
+    generation: response.fields[ExtraField.generation],
+    committed: committed === undefined ? undefined : Number(committed),
+  };
+}
+
+function statusOf(response: Frame, offset: number, nextOffset: number): Pulled['status'] {
+  if (response.code === ResponseCode.noNewMessage) return 'end';
+  if (response.code !== ResponseCode.offsetMoved) return 'read';
+  return offset < nextOffset && nextOffset === offsetIn(response, 'minOffset') ? 'expired' : 'moved';
+}
+
+/** RocketMQ 4 may answer 0 where nothing is committed. */
+export async function readOffset(
+  connection: Connection,
+  place: GroupQueue,
+  options: RequestOptions,
+): Promise<{ offset: number | undefined; generation: string | undefined }> {
+  const response = await connection.request(
+    { code: RequestCode.readOffset, fields: { ...fieldsOf(place), setZeroIfNotFound: false } },
+    { ...options, accept: [ResponseCode.notFound] },
+  );
+  return {
+    offset: response.code === ResponseCode.notFound ? undefined : offsetIn(response, 'offset'),
+    generation: response.fields[ExtraField.generation],
+  };
+}
+
+export async function commitOffset(
+  connection: Connection,
+  commit: GroupQueue & { offset: number; generation?: string | undefined },
+  options: RequestOptions,
+): Promise<void> {
+  const fields = {
+    ...fieldsOf(commit),
+    commitOffset: commit.offset,
+    [ExtraField.generation]: commit.generation,
+  };
+  await connection.request({ code: RequestCode.commitOffset, fields }, options);
+}
+
+/** The offset of a queue's oldest message, of its next one, or of the first stored from a time on. */
+export async function findOffset(
+  connection: Connection,
+  { topic, queueId }: MessageQueue,
+  at: 'first' | 'last' | number,
+  options: RequestOptions,
+): Promise<number> {
+  const request: Request =
+    typeof at === 'number'
+      ? { code: RequestCode.offsetAtTime, fields: { topic, queueId, timestamp: at } }
+      : { code: at === 'first' ? RequestCode.minOffset : RequestCode.maxOffset, fields: { topic, queueId } };
+  const response = await connection.request(request, options);
+  // RocketMQ says -1 of a queue that it has never written to.
+  return response.fields.offset === '-1' ? 0 : offsetIn(response, 'offset');
+}
+
+export function listIn<Item>(body: Buffer, name: string): Item[] {
+  const list = (decodeDialect(body) as Record<string, unknown> | null)?.[name];
+  if (Array.isArray(list)) return list as Item[];
+  throw new OrderMqError('PROTOCOL_ERROR', `The broker's answer has no ${name}`);
+}
+
+function fieldsOf({ group, queue }: GroupQueue): Request['fields'] {
+  return { consumerGroup: group, topic: queue.topic, queueId: queue.queueId, [ExtraField.ourClient]: 1 };
+}
+
+function offsetIn({ fields }: Frame, name: string): number {
+  if (/^\d{1,16}$/.test(fields[name] ?? '')) return Number(fields[name]);
+  throw new OrderMqError('PROTOCOL_ERROR', `The broker's answer has no valid ${name}`);
+}
