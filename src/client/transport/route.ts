@@ -25,10 +25,18 @@ export interface Route {
   readonly global: boolean;
 }
 
+/** Read and write queues together. A few bytes can claim thousands, and each becomes an object. */
+const ROUTE_QUEUES_MAX = 2 ** 20;
+
 export function decodeRoute(topic: string, bytes: Buffer): Route {
   return decoding('route', bytes, (body: RouteBody) => {
+    let total = 0;
     const queuesOf = (brokerName: string, count: number): MessageQueue[] => {
-      if (!(count >= 0 && count <= LIMITS.queuesPerTopic)) throw new Error(`${count} queues`);
+      checkBrokerName(brokerName);
+      if (!Number.isInteger(count) || count < 0 || count > LIMITS.queuesPerTopic) {
+        throw new Error(`a broker has ${count} queues`);
+      }
+      if ((total += count) > ROUTE_QUEUES_MAX) throw new Error(`over ${ROUTE_QUEUES_MAX} queues`);
       return Array.from({ length: count }, (_, queueId) => Object.freeze({ topic, brokerName, queueId }));
     };
     const listed = (permission: number, count: 'readQueueNums' | 'writeQueueNums'): MessageQueue[] =>
@@ -67,11 +75,16 @@ function decoding<T>(what: string, bytes: Buffer, read: (body: never) => T): T {
 
 function toShards(brokers: BrokerData[]): Shard[] {
   return brokers.sort(byBrokerName).map(({ brokerName, brokerAddrs, ordermq }) => ({
-    name: brokerName,
+    name: checkBrokerName(brokerName),
     // Java writes an IPv6 address and its port without brackets.
     address: brokerAddrs['0']?.replace(/^([^[]*:.*):(\d+)$/, '[$1]:$2'),
     isOrderMq: ordermq !== undefined,
   }));
+}
+
+function checkBrokerName(name: unknown): string {
+  if (typeof name !== 'string') throw new Error('a broker has no name');
+  return name;
 }
 
 export function byBrokerName(a: { brokerName: string }, b: { brokerName: string }): number {

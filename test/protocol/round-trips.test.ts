@@ -1,0 +1,175 @@
+import fc from 'fast-check';
+import { expect, test } from 'vitest';
+import { formatAddress, parseAddress } from '../../src/protocol/address.ts';
+import { OrderMqError } from '../../src/protocol/errors.ts';
+import { encodeFrameHead } from '../../src/protocol/frame.ts';
+import { javaHash, queueIndexOf } from '../../src/protocol/java-hash.ts';
+import { decodeDialect, encodeDialect } from '../../src/protocol/json-dialect.ts';
+import {
+  decodeRecords,
+  propertiesStart,
+  recordBytes,
+  writeRecord,
+} from '../../src/protocol/message-record.ts';
+import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/properties.ts';
+import { fromRefusal, toRefusal } from '../../src/protocol/refusal.ts';
+import {
+  decodeReceipts,
+  decodeSequencedEntries,
+  encodeReceipts,
+  encodeSequencedEntries,
+} from '../../src/protocol/sequenced-send.ts';
+import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
+import { ENCODINGS, readFrames } from './captured.ts';
+
+fc.configureGlobal({ seed: 20_231, numRuns: 200 });
+
+const text = fc.string({ unit: 'binary' });
+const bytes = fc.uint8Array({ maxLength: 64 }).map((array) => Buffer.from(array));
+const uint64 = fc.maxSafeNat();
+const queueId = fc.nat(0xffff);
+const label = fc.oneof(text, fc.constant('__proto__')).filter((each) => each !== '' && !hasSeparator(each));
+const properties = fc.array(fc.tuple(label, label)).map((entries) => Object.fromEntries(entries));
+
+test('frames, however the stream is cut', () => {
+  const frame = fc.record({
+    encoding: fc.constantFrom(...ENCODINGS),
+    code: fc.nat(0x7fff),
+    language: fc.constantFrom('JAVA', 'GO', 'OTHER'),
+    version: fc.nat(0x7fff),
+    opaque: fc.integer(),
+    flag: fc.nat(3),
+    remark: fc.option(label, { nil: undefined }),
+    fields: fc.dictionary(fc.stringMatching(/^[a-zA-Z]{1,12}$/), text),
+    body: bytes,
+  });
+  fc.assert(
+    fc.property(fc.array(frame, { maxLength: 4 }), fc.integer({ min: 1, max: 300 }), (frames, chunkBytes) => {
+      const stream = Buffer.concat(frames.flatMap((each) => [encodeFrameHead(each), each.body]));
+      const chunks = [];
+      for (let at = 0; at < stream.length; at += chunkBytes)
+        chunks.push(stream.subarray(at, at + chunkBytes));
+      expect(readFrames(...chunks)).toEqual(frames);
+    }),
+  );
+});
+
+test('a frame that arrives a byte at a time', () => {
+  const body = Buffer.from(Array.from({ length: 20_000 }, (_, at) => at));
+  const head = {
+    encoding: 'binary',
+    code: 1,
+    language: 'GO',
+    version: 1,
+    opaque: 1,
+    flag: 0,
+    fields: {},
+    body,
+  };
+  const chunks = [...encodeFrameHead(head), ...body].map((byte) => Buffer.of(byte));
+  expect(readFrames(...chunks)[0].body.equals(body)).toBe(true);
+});
+
+test('properties', () => {
+  fc.assert(
+    fc.property(properties, (each) => {
+      expect(Object.entries(decodeProperties(encodeProperties(each)))).toEqual(Object.entries(each));
+    }),
+  );
+});
+
+test('message records, with short and long topic names', () => {
+  const content = fc.record({
+    body: bytes,
+    userFlag: fc.integer(),
+    systemFlags: fc.constantFrom(0, 1, 0x100_0000),
+    bornAtMs: uint64,
+    bornHost: fc.constant(Buffer.of(127, 0, 0, 1, 0, 0, 1, 2)),
+    reconsumeCount: fc.nat(),
+  });
+  const place = fc.record({ queueId, offset: uint64, position: uint64, storedAtMs: uint64 });
+  const topic = fc.oneof(label, fc.constantFrom('t'.repeat(127), 't'.repeat(128), 't'.repeat(262)));
+  fc.assert(
+    fc.property(content, place, topic, properties, (content, place, topic, properties) => {
+      const encoded = { ...content, properties: Buffer.from(encodeProperties(properties)) };
+      const topicName = Buffer.from(topic);
+      const target = Buffer.alloc(3 + recordBytes(encoded, topicName));
+      writeRecord(target, 3, encoded, { ...place, topicName });
+      const storeHost = Buffer.alloc(8);
+      expect(decodeRecords(target.subarray(3))).toEqual([
+        { ...content, ...place, topic, properties, storeHost },
+      ]);
+      expect(target.subarray(propertiesStart(target, 3))).toEqual(encoded.properties);
+    }),
+  );
+});
+
+test.each([
+  [
+    'sequenced batches',
+    { queueId, routedByKey: fc.boolean(), bornAtMs: uint64, body: bytes, properties: bytes },
+    encodeSequencedEntries,
+    decodeSequencedEntries,
+  ],
+  ['receipts', { queueId, offset: uint64, position: uint64 }, encodeReceipts, decodeReceipts],
+  [
+    'stock batches',
+    { userFlag: fc.integer(), body: bytes, properties: bytes },
+    encodeStockBatch,
+    decodeStockBatch,
+  ],
+])('%s', (_, shape, encode, decode) => {
+  fc.assert(
+    fc.property(fc.array(fc.record(shape)), (entries) => {
+      expect(decode(encode(entries))).toEqual(entries);
+    }),
+  );
+});
+
+test('the JSON dialect reads and writes plain JSON as JSON does', () => {
+  fc.assert(
+    fc.property(fc.json({ maxDepth: 5, stringUnit: 'binary' }), (json) => {
+      const value = JSON.parse(json);
+      expect(decodeDialect(Buffer.from(JSON.stringify(value, null, 2)))).toEqual(value);
+      expect(encodeDialect(value).toString()).toBe(JSON.stringify(value));
+    }),
+  );
+});
+
+test('the JSON dialect has integers and objects as keys', () => {
+  const written = encodeDialect({ a: new Map([[0, 'h:1']]), b: new Map([[{ queueId: 1 }, 7]]) });
+  expect(written.toString()).toBe('{"a":{0:"h:1"},"b":{{"queueId":1}:7}}');
+  expect(decodeDialect(written)).toEqual({ a: { 0: 'h:1' }, b: { '{"queueId":1}': 7 } });
+});
+
+test('refusals keep their code, their reason and whether to retry', () => {
+  const error = new OrderMqError('CONFLICT', 'A handler has it', { retryable: true });
+  expect(fromRefusal(toRefusal(error))).toMatchObject({
+    code: 'CONFLICT',
+    message: error.message,
+    retryable: true,
+  });
+});
+
+test.each([
+  ['localhost', 'localhost:9876'],
+  ['10.0.0.1:1', '10.0.0.1:1'],
+  ['::1', '[::1]:9876'],
+  ['[::1]:10911', '[::1]:10911'],
+])('the address %s', (given, written) => {
+  expect(formatAddress(parseAddress(given))).toBe(written);
+});
+
+// Printed by Java: `key.hashCode()`, and `Math.abs(key.hashCode() % n)` for 3, 4, 7 and 8 queues.
+test.each([
+  ['a', 97, [1, 1, 6, 1]],
+  ['order-17', 1_234_255_109, [2, 1, 3, 5]],
+  ['order-1000000', 536_749_554, [0, 2, 5, 2]],
+  ['polygenelubricants', -2_147_483_648, [2, 0, 2, 0]],
+  ['顺序消息', 1_187_018_748, [0, 0, 6, 4]],
+  ['🚀 launch', -1_575_507_824, [2, 0, 2, 0]],
+  ['customer:9007199254740993', -480_645_286, [1, 2, 2, 6]],
+])('the key %s picks the queue that Java picks', (key, hash, indexes) => {
+  expect(javaHash(key)).toBe(hash);
+  expect([3, 4, 7, 8].map((count) => queueIndexOf(key, count))).toEqual(indexes);
+});
