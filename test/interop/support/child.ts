@@ -49,12 +49,17 @@ export class Child extends EventEmitter<{ line: [string] }> {
   }
 
   /** Waits for the next line that matches, and fails with the program's last words if it ends first. */
-  waitForLine(pattern: RegExp): Promise<string> {
+  async waitForLine(pattern: RegExp): Promise<string> {
+    return (await this.waitForLines(pattern, 1))[0];
+  }
+
+  waitForLines(pattern: RegExp, count: number): Promise<string[]> {
     return new Promise((resolve, reject) => {
+      const matches: string[] = [];
       const check = (line: string) => {
-        if (!pattern.test(line)) return;
+        if (!pattern.test(line) || matches.push(line) < count) return;
         this.off('line', check);
-        resolve(line);
+        resolve(matches);
       };
       this.on('line', check);
       void this.exited.then(() => reject(this.failure(`ended before it printed ${pattern}`)));
@@ -69,6 +74,10 @@ export class Child extends EventEmitter<{ line: [string] }> {
   async kill(): Promise<void> {
     this.signal('SIGKILL');
     await this.exited;
+  }
+
+  [Symbol.asyncDispose](): Promise<void> {
+    return this.kill();
   }
 
   /** An error that says what happened and shows the end of the program's output. */

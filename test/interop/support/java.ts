@@ -64,6 +64,19 @@ export async function startJava(options: JavaOptions): Promise<Child> {
   return child;
 }
 
+/** As `startJava`, for a program that never ends by itself: see `Launcher.java`. */
+export async function startJavaServer(options: JavaOptions): Promise<Child> {
+  const { classPath, mainClass, args = [], jvmOptions = LIGHT_JVM } = options;
+  const opened = ['java.net', 'java.nio', 'sun.nio.ch', 'jdk.internal.ref', 'jdk.internal.misc'];
+  return startJava({
+    ...options,
+    classPath: [...(await compileJava('launcher', [])), ...classPath],
+    mainClass: 'Launcher',
+    args: [mainClass, ...args],
+    jvmOptions: [...jvmOptions, ...opened.map((name) => `--add-opens=java.base/${name}=ALL-UNNAMED`)],
+  });
+}
+
 /** Runs one command of RocketMQ's `mqadmin`, and gives what it printed. */
 export async function mqadmin(version: ClientVersion, nameServer: string, args: string[]): Promise<string> {
   const homeDir = await mkdtemp(join(tmpdir(), 'ordermq-mqadmin-'));

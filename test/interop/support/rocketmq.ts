@@ -3,8 +3,11 @@ import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { Connection } from '../../../src/client/transport/connection.ts';
+import { RequestCode } from '../../../src/protocol/codes.ts';
 import type { Child } from './child.ts';
-import { compileJava, LIGHT_JVM, startJava, writeLogConfig } from './java.ts';
+import { LIGHT_JVM, startJavaServer, writeLogConfig } from './java.ts';
 import { serverClassPath, type ServerVersion } from './maven.ts';
 
 export { SERVER_VERSIONS, type ServerVersion } from './maven.ts';
@@ -58,11 +61,13 @@ const SMALL_BROKER: Settings = {
   // By default a send that waits 200 ms for a thread is refused, which a busy test machine would trip.
   waitTimeMillsInSendQueue: 30_000,
   osPageCacheBusyTimeOutMills: 30_000,
+  registerBrokerTimeoutMills: 30_000,
+  registerNameServerPeriod: 10_000,
 };
 
 /** Starts a real RocketMQ on loopback: one name server and its brokers, each in a JVM of its own. */
 export async function startRocketMq(options: RocketMqOptions): Promise<RocketMq> {
-  const classPath = [...(await compileJava('launcher', [])), ...(await serverClassPath(options.version))];
+  const classPath = await serverClassPath(options.version);
   const rootDir = await mkdtemp(join(tmpdir(), 'ordermq-rocketmq-'));
   const port = await freePort();
   const nameServer = new Server({
@@ -160,16 +165,30 @@ class Server implements RocketMqBroker {
     await writeFile(configFile, lines.map((line) => line.join('=')).join('\n'));
     await writeLogConfig(homeDir, program);
 
-    const opened = ['java.net', 'java.nio', 'sun.nio.ch', 'jdk.internal.ref', 'jdk.internal.misc'];
-    this.#child = await startJava({
+    this.#child = await startJavaServer({
       classPath,
-      mainClass: 'Launcher',
-      args: [MAIN_CLASSES[program], '-c', configFile],
+      mainClass: MAIN_CLASSES[program],
+      args: ['-c', configFile],
       homeDir,
       heapMb,
-      jvmOptions: [...jvmOptions, ...opened.map((name) => `--add-opens=java.base/${name}=ALL-UNNAMED`)],
+      jvmOptions,
     });
     await this.#child.waitForLine(/boot success/);
+    if (program === 'broker') await untilRegistered(this.address, String(settings.namesrvAddr));
+  }
+}
+
+/** A broker reports success even if its first registration failed. */
+async function untilRegistered(broker: string, nameServer: string): Promise<void> {
+  const connection = new Connection(nameServer, {}, () => {});
+  try {
+    for (const deadlineMs = Date.now() + 120_000; Date.now() < deadlineMs; await sleep(100)) {
+      const { body } = await connection.request({ code: RequestCode.clusterInfo }, { timeoutMs: 60_000 });
+      if (body.includes(`"${broker}"`)) return;
+    }
+    throw new Error(`The broker at ${broker} did not register with its name server.`);
+  } finally {
+    connection.close();
   }
 }
 
