@@ -1,0 +1,143 @@
+import static java.nio.charset.StandardCharsets.UTF_8;
+
+import com.alibaba.fastjson.JSONObject;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.Map;
+import java.util.TreeSet;
+import java.util.concurrent.ConcurrentHashMap;
+import java.util.concurrent.locks.LockSupport;
+import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.PullStatus;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
+import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.producer.DefaultMQProducer;
+import org.apache.rocketmq.client.producer.MessageQueueSelector;
+import org.apache.rocketmq.client.producer.SendResult;
+import org.apache.rocketmq.client.producer.SendStatus;
+import org.apache.rocketmq.client.producer.selector.SelectMessageQueueByHash;
+import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.common.message.Message;
+import org.apache.rocketmq.common.message.MessageAccessor;
+import org.apache.rocketmq.common.message.MessageExt;
+
+/** Stock Java clients under a test's control. support/java-clients.ts describes each command. */
+@SuppressWarnings("deprecation")
+public final class Driver {
+  static final MessageQueueSelector BY_ORDER_ID =
+      (queues, message, orderId) -> queues.get((Integer) orderId % queues.size());
+
+  private static final Map<String, DefaultMQProducer> PRODUCERS = new ConcurrentHashMap<>();
+  private static final Map<String, DefaultMQPushConsumer> CONSUMERS = new ConcurrentHashMap<>();
+
+  public static void main(String[] args) throws Exception {
+    Commands.serve(Driver::handle);
+  }
+
+  private static Object handle(String command, JSONObject arguments) throws Exception {
+    String name = arguments.getString("name");
+    switch (command) {
+      case "createTopic" -> Clients.createTopic(arguments.getString("topic"), arguments.getIntValue("queues"));
+      case "startProducer" -> PRODUCERS.put(name, startProducer(arguments));
+      case "closeProducer" -> PRODUCERS.remove(name).shutdown();
+      case "startConsumer" -> CONSUMERS.put(name, startConsumer(name, arguments));
+      case "closeConsumer" -> CONSUMERS.remove(name).shutdown();
+      case "send" -> {
+        var messages = arguments.getJSONArray("messages").toJavaList(JSONObject.class);
+        return messages.stream().map(message -> trySend(PRODUCERS.get(name), message)).toList();
+      }
+      case "pullAll" -> {
+        return pullAll(arguments.getString("group"), arguments.getString("topic"), arguments.getString("tags"));
+      }
+      default -> throw new IllegalArgumentException("Unknown command " + command);
+    }
+    return null;
+  }
+
+  private static DefaultMQProducer startProducer(JSONObject options) throws Exception {
+    var producer = Clients.producer(options.getString("codec"));
+    producer.setPollNameServerInterval(options.getIntValue("routePollMs"));
+    Clients.start(producer::start);
+    return producer;
+  }
+
+  private static Map<String, Object> trySend(DefaultMQProducer producer, JSONObject plan) {
+    try {
+      SendResult result = send(producer, plan);
+      if (result.getSendStatus() != SendStatus.SEND_OK) return Map.of("error", result.getSendStatus());
+      return Map.of(
+          "id", result.getMsgId(),
+          "brokerName", result.getMessageQueue().getBrokerName(),
+          "queueId", result.getMessageQueue().getQueueId(),
+          "offset", result.getQueueOffset());
+    } catch (Exception error) {
+      return Map.of("error", error.toString());
+    }
+  }
+
+  private static SendResult send(DefaultMQProducer producer, JSONObject plan) throws Exception {
+    byte[] body = plan.getString("body").getBytes(UTF_8);
+    var message = new Message(plan.getString("topic"), plan.getString("tag"), body);
+    if (plan.containsKey("properties")) {
+      plan.getJSONObject("properties")
+          .forEach((name, value) -> MessageAccessor.putProperty(message, name, (String) value));
+    }
+    if (plan.containsKey("orderId")) return producer.send(message, BY_ORDER_ID, plan.getInteger("orderId"));
+    if (plan.containsKey("hashKey")) {
+      return producer.send(message, new SelectMessageQueueByHash(), plan.getString("hashKey"));
+    }
+    return producer.send(message);
+  }
+
+  private static DefaultMQPushConsumer startConsumer(String name, JSONObject options) throws Exception {
+    var consumer = Clients.pushConsumer(options.getString("group"));
+    consumer.subscribe(options.getString("topic"), options.getString("tags"));
+    consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(options.getString("from")));
+    if (options.containsKey("instanceName")) consumer.setInstanceName(options.getString("instanceName"));
+    long handlerNanos = options.getLongValue("handlerMs") * 1_000_000;
+    consumer.registerMessageListener(
+        (MessageListenerOrderly)
+            (messages, context) -> {
+              for (MessageExt message : messages) {
+                JSONObject event = describe(message).fluentPut("startedAtMs", System.currentTimeMillis());
+                LockSupport.parkNanos(handlerNanos);
+                Commands.emit(name, event.fluentPut("endedAtMs", System.currentTimeMillis()));
+              }
+              return ConsumeOrderlyStatus.SUCCESS;
+            });
+    Clients.start(consumer::start);
+    return consumer;
+  }
+
+  private static List<JSONObject> pullAll(String group, String topic, String tags) throws Exception {
+    var consumer = Clients.pullConsumer(group);
+    Clients.start(consumer::start);
+    try {
+      var pulled = new ArrayList<JSONObject>();
+      for (var queue : new TreeSet<>(consumer.fetchSubscribeMessageQueues(topic))) {
+        long offset = Math.max(0, consumer.fetchConsumeOffset(queue, true));
+        while (true) {
+          var result = consumer.pull(queue, tags, offset, 32);
+          offset = result.getNextBeginOffset();
+          if (result.getPullStatus() == PullStatus.NO_NEW_MSG) break;
+          if (result.getMsgFoundList() != null) result.getMsgFoundList().forEach(m -> pulled.add(describe(m)));
+        }
+        consumer.getOffsetStore().updateConsumeOffsetToBroker(queue, offset, false);
+      }
+      return pulled;
+    } finally {
+      consumer.shutdown();
+    }
+  }
+
+  private static JSONObject describe(MessageExt message) {
+    return new JSONObject()
+        .fluentPut("id", message.getMsgId())
+        .fluentPut("body", new String(message.getBody(), UTF_8))
+        .fluentPut("tag", message.getTags())
+        .fluentPut("properties", message.getProperties())
+        .fluentPut("brokerName", message.getBrokerName())
+        .fluentPut("queueId", message.getQueueId())
+        .fluentPut("offset", message.getQueueOffset());
+  }
+}
