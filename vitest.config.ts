@@ -19,6 +19,8 @@ export default defineConfig({
           include: ['test/interop/**/*.test.ts'],
           testTimeout: 240_000,
           hookTimeout: 600_000,
+          // Stock clients spend most of a scenario waiting for their own timers.
+          maxConcurrency: 128,
           expect: { poll: { timeout: 60_000, interval: 100 } },
         },
       },

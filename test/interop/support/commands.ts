@@ -26,7 +26,7 @@ export class Commands extends EventEmitter {
     child.on('line', (line) => this.#receive(line));
     void child.exited.then(() => {
       this.#ended = true;
-      for (const { reject } of this.#waiting.values()) reject(child.failure('ended during a command'));
+      for (const caller of this.#waiting.values()) caller.reject(child.failure('ended during a command'));
     });
   }
 

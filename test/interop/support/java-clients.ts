@@ -64,14 +64,14 @@ export type JavaClients = Awaited<ReturnType<typeof startJavaClients>>;
 export async function startJavaClients(options: {
   version: ClientVersion;
   nameServer: string;
-  /** The encoding of frame headers. Default: JSON. */
-  headers?: 'JSON' | 'ROCKETMQ';
+  /** System properties, such as `rocketmq.serialize.type`. */
+  properties?: Record<string, string | number>;
 }) {
   const commands = await Commands.start({
     classPath: await compileJava('driver', await clientClassPath(options.version)),
     mainClass: 'Driver',
     nameServer: options.nameServer,
-    properties: { 'rocketmq.serialize.type': options.headers ?? 'JSON' },
+    properties: options.properties,
   });
   const kill = () => commands.child.kill();
 

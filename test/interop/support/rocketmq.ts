@@ -43,7 +43,7 @@ export interface RocketMqBroker {
 export interface RocketMq {
   readonly nameServer: string;
   readonly brokers: RocketMqBroker[];
-  close(): Promise<void>;
+  close(this: void): Promise<void>;
 }
 
 const MAIN_CLASSES = {
@@ -61,6 +61,8 @@ const SMALL_BROKER: Settings = {
   // By default a send that waits 200 ms for a thread is refused, which a busy test machine would trip.
   waitTimeMillsInSendQueue: 30_000,
   osPageCacheBusyTimeOutMills: 30_000,
+  // By default 5.x compares its whole timer wheel with the disk's every second, which takes a fifth of a core.
+  timerFlushIntervalMs: 60_000,
   registerBrokerTimeoutMills: 30_000,
   registerNameServerPeriod: 10_000,
 };

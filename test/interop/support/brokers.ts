@@ -1,0 +1,21 @@
+import { CLIENT_OF_SERVER, SERVER_VERSIONS, type ClientVersion } from './maven.ts';
+import { startRocketMq } from './rocketmq.ts';
+
+export interface BrokerKind {
+  name: string;
+  isOurs: boolean;
+  /** The Java clients to run on it. */
+  javaVersions: readonly ClientVersion[];
+  start: () => Promise<{ nameServer: string; address: string; close(): Promise<void> }>;
+}
+
+/** The brokers for a test that must pass on each. */
+export const BROKERS: BrokerKind[] = SERVER_VERSIONS.map((version) => ({
+  name: `RocketMQ ${version}`,
+  isOurs: false,
+  javaVersions: [CLIENT_OF_SERVER[version]],
+  start: async () => {
+    const { nameServer, brokers, close } = await startRocketMq({ version });
+    return { nameServer, address: brokers[0].address, close };
+  },
+}));
