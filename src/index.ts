@@ -19,3 +19,7 @@ export { isStockName } from './protocol/names.ts';
 export { Admin } from './client/admin/admin.ts';
 export type * from './client/admin/options.ts';
 export type { StoredMessage } from './client/admin/find-messages.ts';
+export { checkMessage } from './client/producer/content.ts';
+export { idempotent, type IdempotenceMark, type IdempotenceStore } from './client/idempotence/idempotent.ts';
+export * from './client/idempotence/memory-store.ts';
+export * from './client/idempotence/postgres-store.ts';

@@ -9,6 +9,8 @@ import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
 
 export interface HandlerContext {
+  /** The consumer's group. */
+  readonly group: string;
   /** Aborts on `handlerTimeoutMs`, and when another member may be about to get the message. */
   readonly signal: AbortSignal;
 }
@@ -40,7 +42,12 @@ const SLICE_MS = 100;
 
 /** Most handlers never look at their signal, and making one costs more than all else that a message needs. */
 class Attempt implements HandlerContext {
+  readonly group: string;
   #controller: AbortController | undefined;
+
+  constructor(group: string) {
+    this.group = group;
+  }
 
   get signal(): AbortSignal {
     return (this.#controller ??= new AbortController()).signal;
@@ -160,7 +167,7 @@ export class Dispatcher {
         nowMs = performance.now();
         continue;
       }
-      const attempt = (slot.attempt = new Attempt());
+      const attempt = (slot.attempt = new Attempt(this.#settings.group));
       const timer = this.#limitTime(attempt);
       let failure: { cause: unknown } | undefined;
       try {

@@ -2,6 +2,7 @@
 import { randomBytes } from 'node:crypto';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
+import { checkTopicName } from '../../protocol/names.ts';
 import { NAME_END, Property, VALUE_END } from '../../protocol/properties.ts';
 import { checkInteger } from '../options.ts';
 import type { OutgoingMessage } from './types.ts';
@@ -40,6 +41,15 @@ const BOOKKEEPING = new Set<string>([
 ]);
 
 const UNSENDABLE = new RegExp(`[${NAME_END}${VALUE_END}\\p{Cs}]`, 'u');
+
+/**
+ * Throws what `send` would reject this message with for its form or size. `send` reports that later, by when
+ * a loop of un-awaited sends has gone on with other keys; checking first stops the loop at the bad message.
+ */
+export function checkMessage(message: OutgoingMessage): void {
+  checkTopicName(message.topic);
+  toContent(message);
+}
 
 export function toContent(message: OutgoingMessage): Content {
   const { key, tag, properties } = message;
