@@ -110,10 +110,11 @@ function toStartPoint(from: unknown = 'first'): StartPoint {
 function toRetryPolicy(retry: RetryOptions = {}): RetryPolicy {
   if (typeof retry !== 'object' || retry === null) throw invalid('retry', 'an object', retry);
   const { maxAttempts = Infinity, onExhausted = 'park' } = retry;
-  const maxDelayMs = retry.maxDelayMs ?? Math.max(30_000, retry.delayMs ?? 0);
+  const delayMs = checkInteger('retry.delayMs', retry.delayMs ?? 100, 0, TIMER_MS_MAX);
+  const maxDelayMs = retry.maxDelayMs ?? Math.max(30_000, delayMs);
   return {
     maxAttempts: maxAttempts === Infinity ? undefined : checkInteger('retry.maxAttempts', maxAttempts, 1),
-    delayMs: checkInteger('retry.delayMs', retry.delayMs ?? 100, 0, TIMER_MS_MAX),
+    delayMs,
     maxDelayMs: checkInteger('retry.maxDelayMs', maxDelayMs, 0, TIMER_MS_MAX),
     onExhausted: checkChoice('retry.onExhausted', onExhausted, ['park', 'dead-letter']),
   };
