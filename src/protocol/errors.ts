@@ -55,8 +55,11 @@ export function isErrorCode(text: string): text is ErrorCode {
   return Object.hasOwn(RETRYABLE, text);
 }
 
-export function hasCode(error: unknown, ...codes: ErrorCode[]): error is OrderMqError {
-  return error instanceof OrderMqError && codes.includes(error.code);
+export function hasCode<Code extends ErrorCode>(
+  error: unknown,
+  ...codes: Code[]
+): error is OrderMqError & { code: Code } {
+  return error instanceof OrderMqError && (codes as ErrorCode[]).includes(error.code);
 }
 
 /** `thrown` itself if it is ours, else an error with this code that it caused. */

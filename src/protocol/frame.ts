@@ -33,9 +33,9 @@ const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP O
 const PREFIX_BYTES = 8;
 
 /** All of a frame but its body, which the caller writes next, so that a large body is never copied. */
-export function encodeFrameHead(frame: Frame): Buffer {
+export function encodeFrameHead(frame: Frame, bodyBytes = frame.body.length): Buffer {
   const head = frame.encoding === 'json' ? encodeJsonHead(frame) : encodeBinaryHead(frame);
-  const frameBytes = head.length + frame.body.length;
+  const frameBytes = head.length + bodyBytes;
   if (frameBytes > LIMITS.frameBytes) {
     throw new OrderMqError('LIMIT_EXCEEDED', `A frame of ${frameBytes} bytes exceeds ${LIMITS.frameBytes}`);
   }

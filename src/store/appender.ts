@@ -1,0 +1,117 @@
+import { type DiskFile, isOutOfSpace } from './disk.ts';
+import type { DataFolder } from './data-folder.ts';
+import type { SegmentContents, SegmentName } from './segment-file.ts';
+
+export interface AppenderOptions {
+  readonly flush: 'sync' | 'async';
+  /** A sync is cheaper when it need not record a new file size. */
+  readonly preallocationBytes: number;
+  /** The disk refused a write. It is tried again until it succeeds. */
+  readonly onOutOfSpace: () => void;
+}
+
+const ASYNC_FLUSH_MS = 200;
+const OUT_OF_SPACE_RETRY_MS = 100;
+
+/** Writes the active segment's file. The caller makes one call at a time. */
+export class Appender {
+  /** The log is on disk up to this position. */
+  synced: number;
+  readonly #folder: DataFolder;
+  readonly #options: AppenderOptions;
+  #file: DiskFile;
+  #start: number;
+  #writtenBytes: number;
+  #allocatedBytes: number;
+  #syncTimer: NodeJS.Timeout | undefined;
+  #backgroundSync: Promise<void> = Promise.resolve();
+  /** Final, since the next sync would report success for data that is gone. */
+  #syncFailure: { error: unknown } | undefined;
+  #isGivingUp = false;
+
+  constructor(folder: DataFolder, file: DiskFile, active: SegmentContents, options: AppenderOptions) {
+    this.#folder = folder;
+    this.#options = options;
+    this.#file = file;
+    this.#start = active.name.start;
+    this.#writtenBytes = this.#allocatedBytes = active.fileBytes;
+    this.synced = active.end;
+  }
+
+  async append(batch: Buffer): Promise<void> {
+    if (this.#syncFailure) throw this.#syncFailure.error;
+    const neededBytes = this.#writtenBytes + batch.length;
+    if (neededBytes > this.#allocatedBytes) {
+      this.#allocatedBytes = neededBytes + this.#options.preallocationBytes;
+      await this.#insisting(() => this.#file.resize(this.#allocatedBytes));
+    }
+    await this.#insisting(() => this.#file.write(batch, this.#writtenBytes));
+    this.#writtenBytes = neededBytes;
+    if (this.#options.flush === 'sync') await this.#sync();
+    else this.#syncTimer ??= setTimeout(() => this.#syncInBackground(), ASYNC_FLUSH_MS);
+  }
+
+  /** The old file is whole and durable before the new one exists, so only the last can ever be torn. */
+  async roll(next: SegmentName): Promise<void> {
+    await this.#finishFile();
+    const { disk, logDirectory } = this.#folder;
+    const previous = this.#file;
+    this.#file = await this.#insisting(() => disk.open(next.path, 'write'));
+    this.#start = next.start;
+    this.#writtenBytes = this.#allocatedBytes = 0;
+    await previous.close();
+    await disk.syncDirectory(logDirectory);
+  }
+
+  /** Lets a write that waits for disk space fail. */
+  giveUpWaiting(): void {
+    this.#isGivingUp = true;
+  }
+
+  /** After a failure, `isSound` is false and the file is left as it is. */
+  async close(isSound: boolean): Promise<void> {
+    clearTimeout(this.#syncTimer);
+    try {
+      await (isSound ? this.#finishFile() : this.#backgroundSync);
+    } finally {
+      await this.#file.close();
+    }
+  }
+
+  async #finishFile(): Promise<void> {
+    clearTimeout(this.#syncTimer);
+    this.#syncTimer = undefined;
+    await this.#backgroundSync;
+    if (this.#syncFailure) throw this.#syncFailure.error;
+    await this.#file.resize(this.#writtenBytes);
+    await this.#sync();
+  }
+
+  async #sync(): Promise<void> {
+    const written = this.#start + this.#writtenBytes;
+    await this.#file.sync();
+    this.synced = written;
+  }
+
+  #syncInBackground(): void {
+    this.#syncTimer = undefined;
+    this.#backgroundSync = this.#backgroundSync
+      .then(() => (this.#syncFailure ? undefined : this.#sync()))
+      .catch((error: unknown) => {
+        this.#syncFailure = { error };
+      });
+  }
+
+  async #insisting<T>(write: () => Promise<T>): Promise<T> {
+    for (let failures = 0; ; failures++) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!isOutOfSpace(error) || (this.#isGivingUp && failures > 0)) throw error;
+        this.#options.onOutOfSpace();
+        await this.#folder.releaseReserve();
+        if (failures > 0) await new Promise((resolve) => setTimeout(resolve, OUT_OF_SPACE_RETRY_MS));
+      }
+    }
+  }
+}

@@ -1,0 +1,70 @@
+import { KIB, MIB } from '../protocol/limits.ts';
+import type { LogPlace } from '../protocol/log.ts';
+import { type MessageContent, recordBytes, writeRecord } from '../protocol/message-record.ts';
+import { BATCH_HEADER_BYTES, sealBatch, stampMessage, STATE_HEADER_BYTES, STATE_MAGIC } from './batch.ts';
+
+const INITIAL_BYTES = 64 * KIB;
+const REUSED_BYTES_MAX = 16 * MIB;
+
+/** Collects the records of one batch. */
+export class BatchBuilder {
+  readonly position: number;
+  readonly flags: number;
+  messageCount = 0;
+  #buffer: Buffer;
+  #sizeBytes = BATCH_HEADER_BYTES;
+
+  /** `written` is a builder whose batch is no longer needed, and whose memory is taken over. */
+  constructor(position: number, flags: number, written?: BatchBuilder) {
+    this.position = position;
+    this.flags = flags;
+    this.#buffer =
+      written && written.#buffer.length <= REUSED_BYTES_MAX
+        ? written.#buffer
+        : Buffer.allocUnsafeSlow(INITIAL_BYTES);
+  }
+
+  get sizeBytes(): number {
+    return this.#sizeBytes;
+  }
+
+  get end(): number {
+    return this.position + this.#sizeBytes;
+  }
+
+  addMessage(topicId: number, content: MessageContent, place: LogPlace): number {
+    const { topicName, queueId, offset, storedAtMs } = place;
+    const position = this.end;
+    const start = this.#extend(recordBytes(content, topicName));
+    writeRecord(this.#buffer, start, content, { topicName, queueId, offset, storedAtMs, position });
+    stampMessage(this.#buffer.subarray(start, this.#sizeBytes), topicId);
+    this.messageCount++;
+    return position;
+  }
+
+  addState(record: object): void {
+    const json = JSON.stringify(record);
+    const sizeBytes = STATE_HEADER_BYTES + Buffer.byteLength(json);
+    const start = this.#extend(sizeBytes);
+    this.#buffer.writeUInt32BE(sizeBytes, start);
+    this.#buffer.writeUInt32BE(STATE_MAGIC, start + 4);
+    this.#buffer.write(json, start + STATE_HEADER_BYTES);
+  }
+
+  seal(synced: number): Buffer {
+    const batch = this.#buffer.subarray(0, this.#sizeBytes);
+    sealBatch(batch, { flags: this.flags, position: this.position, synced });
+    return batch;
+  }
+
+  #extend(lengthBytes: number): number {
+    const start = this.#sizeBytes;
+    this.#sizeBytes += lengthBytes;
+    if (this.#sizeBytes > this.#buffer.length) {
+      const larger = Buffer.allocUnsafeSlow(Math.max(this.#sizeBytes, 2 * this.#buffer.length));
+      this.#buffer.copy(larger, 0, 0, start);
+      this.#buffer = larger;
+    }
+    return start;
+  }
+}

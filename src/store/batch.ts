@@ -1,0 +1,92 @@
+// The log is a row of batches, and a position is a byte offset in that row.
+//
+// Batch:  magic u32 | CRC-32 of the rest u32 | size u32 | flags u32 | position u64 | synced u64 | records
+// Record: size u32 | magic u32 | ...
+//
+// A state record holds JSON. A message record is laid out as a pull returns it, except for the store
+// host. That depends on who serves the read, so on disk its eight bytes hold the topic's id and a CRC-32
+// of the whole record, which lets a read check one message without the rest of its batch.
+import { crc32 } from 'node:zlib';
+import { readUint64, writeUint64 } from '../protocol/byte-reader.ts';
+import type { Replayer } from '../protocol/log.ts';
+import { isMessageMagic, RecordField } from '../protocol/message-record.ts';
+
+export const BATCH_MAGIC = Buffer.from('OMQB');
+export const BATCH_HEADER_BYTES = 32;
+export const STATE_MAGIC = 0x4f4d5153;
+export const STATE_HEADER_BYTES = 8;
+
+export const BatchFlag = {
+  /** The writer decides where segments begin, so that replicas have the same files. */
+  startsSegment: 1,
+  /** Its records rebuild the whole state from nothing. It always starts a segment. */
+  checkpoint: 2,
+} as const;
+
+export interface BatchHeader {
+  readonly flags: number;
+  readonly position: number;
+  /** The log was on disk up to here when this batch was written, so no crash can explain damage before it. */
+  readonly synced: number;
+}
+
+export function sealBatch(batch: Buffer, { flags, position, synced }: BatchHeader): void {
+  BATCH_MAGIC.copy(batch);
+  batch.writeUInt32BE(batch.length, 8);
+  batch.writeUInt32BE(flags, 12);
+  writeUint64(batch, position, 16);
+  writeUint64(batch, synced, 24);
+  batch.writeUInt32BE(crc32(batch.subarray(8)), 4);
+}
+
+export function readBatchHeader(batch: Buffer): BatchHeader {
+  return { flags: batch.readUInt32BE(12), position: readUint64(batch, 16), synced: readUint64(batch, 24) };
+}
+
+/** The size that `bytes` claim, if they begin like the batch at `position`. */
+export function claimedBatchBytes(bytes: Buffer, position: number): number | undefined {
+  if (bytes.length < BATCH_HEADER_BYTES || BATCH_MAGIC.compare(bytes, 0, 4) !== 0) return undefined;
+  const sizeBytes = bytes.readUInt32BE(8);
+  return sizeBytes >= BATCH_HEADER_BYTES && readUint64(bytes, 16) === position ? sizeBytes : undefined;
+}
+
+export function isBatchIntact(batch: Buffer): boolean {
+  return batch.readUInt32BE(8) === batch.length && batch.readUInt32BE(4) === crc32(batch.subarray(8));
+}
+
+export function isMessageAt(batch: Buffer, start: number): boolean {
+  return isMessageMagic(batch.readUInt32BE(start + RecordField.magic));
+}
+
+export function replayBatch(batch: Buffer, replayer: Replayer): void {
+  for (let start = BATCH_HEADER_BYTES; start < batch.length; start += batch.readUInt32BE(start)) {
+    if (isMessageAt(batch, start)) {
+      const queueId = batch.readUInt32BE(start + RecordField.queueId);
+      replayer.replayMessage(topicIdAt(batch, start), queueId, readUint64(batch, start + RecordField.offset));
+    } else {
+      const end = start + batch.readUInt32BE(start);
+      replayer.replayState(JSON.parse(batch.toString('utf8', start + STATE_HEADER_BYTES, end)));
+    }
+  }
+}
+
+const TOPIC_ID_AT = RecordField.storeHost;
+const CHECKSUM_AT = RecordField.storeHost + 4;
+
+export function topicIdAt(bytes: Buffer, start: number): number {
+  return bytes.readUInt32BE(start + TOPIC_ID_AT);
+}
+
+/** Takes a record whose store host is zeros. */
+export function stampMessage(record: Buffer, topicId: number): void {
+  record.writeUInt32BE(topicId, TOPIC_ID_AT);
+  record.writeUInt32BE(crc32(record), CHECKSUM_AT);
+}
+
+export function isMessageIntact(record: Buffer, position: number): boolean {
+  const checksum = record.readUInt32BE(CHECKSUM_AT);
+  record.writeUInt32BE(0, CHECKSUM_AT);
+  const isIntact = crc32(record) === checksum && readUint64(record, RecordField.position) === position;
+  record.writeUInt32BE(checksum, CHECKSUM_AT);
+  return isIntact;
+}

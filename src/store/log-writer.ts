@@ -1,0 +1,204 @@
+import { messageOf, OrderMqError } from '../protocol/errors.ts';
+import type { Log, LogPlace } from '../protocol/log.ts';
+import type { MessageContent } from '../protocol/message-record.ts';
+import { BatchFlag } from './batch.ts';
+import { BatchBuilder } from './batch-builder.ts';
+
+/** Makes batches durable and readable: the local store, or a replicated stream in front of it. */
+export interface Journal {
+  /** The log is on disk up to here. */
+  readonly synced: number;
+  /** Called with one batch at a time. The bytes are only lent. A failure is final. */
+  append(batch: Buffer): Promise<void>;
+}
+
+/** Where the log ends, and how full its last segment is. */
+export interface LogEnd {
+  readonly position: number;
+  readonly segmentStart: number;
+  readonly segmentMessages: number;
+  readonly checkpointPosition: number;
+}
+
+export interface LogWriterOptions {
+  readonly journal: Journal;
+  readonly end: LogEnd;
+  readonly segmentBytes: number;
+  /** Records that rebuild the state, as it is after everything appended so far. */
+  readonly snapshot: () => Iterable<object>;
+  readonly onDurable: () => void;
+  readonly onFailure: (error: OrderMqError) => void;
+}
+
+/** Bounds the index that a segment needs in memory. */
+const SEGMENT_MESSAGES_MAX = 131_072;
+/** Checkpoints may take up one part in this many of the log. */
+const CHECKPOINT_SPACING = 8;
+
+/**
+ * Group commit. One batch is on its way to the journal while the next collects records. Batches are sealed
+ * only between turns of the event loop, which is what makes a synchronous stretch of appends atomic.
+ */
+export class LogWriter implements Log {
+  readonly #options: LogWriterOptions;
+  #open: BatchBuilder;
+  #spare: BatchBuilder | undefined;
+  #deferred: (() => void)[] = [];
+  /** Set once the open batch has a reason to be written. */
+  #openOutcome: Outcome | undefined;
+  #latest: Promise<void> = Promise.resolve();
+  #isWriting = false;
+  #failure: OrderMqError | undefined;
+  #durableEnd: number;
+  #segmentStart: number;
+  #segmentMessages: number;
+  #checkpoint: { position: number; sizeBytes: number };
+  #isCheckpointWanted = false;
+
+  constructor(options: LogWriterOptions) {
+    const { end } = options;
+    this.#options = options;
+    this.#open = new BatchBuilder(end.position, 0);
+    this.#durableEnd = end.position;
+    this.#segmentStart = end.segmentStart;
+    this.#segmentMessages = end.segmentMessages;
+    this.#checkpoint = { position: end.checkpointPosition, sizeBytes: 0 };
+  }
+
+  get nextPosition(): number {
+    return this.#open.end;
+  }
+
+  /** Appended, but not yet durable. */
+  get backlogBytes(): number {
+    return this.#open.end - this.#durableEnd;
+  }
+
+  appendMessage(topicId: number, content: MessageContent, place: LogPlace): number {
+    this.#scheduleWrite();
+    return this.#open.addMessage(topicId, content, place);
+  }
+
+  appendState(record: object): void {
+    this.#scheduleWrite();
+    this.#open.addState(record);
+  }
+
+  defer(append: () => void): void {
+    this.#scheduleWrite();
+    this.#deferred.push(append);
+  }
+
+  /** Resolves once everything appended or deferred so far is durable. */
+  durable(): Promise<void> {
+    return this.#latest;
+  }
+
+  /** Starts a new segment with a checkpoint, which frees all earlier ones for retention. */
+  checkpoint(): Promise<void> {
+    this.#isCheckpointWanted = true;
+    this.#scheduleWrite();
+    return this.#latest;
+  }
+
+  /** Ends with an empty batch. It vouches for the one before, whose damage would pass for a torn write. */
+  async close(): Promise<void> {
+    await this.#latest;
+    this.#scheduleWrite();
+    await this.#latest;
+  }
+
+  #scheduleWrite(): void {
+    if (this.#failure) throw this.#failure;
+    if (this.#openOutcome) return;
+    this.#openOutcome = new Outcome();
+    this.#latest = this.#openOutcome.promise;
+    if (this.#isWriting) return;
+    this.#isWriting = true;
+    setImmediate(() => void this.#writeAll());
+  }
+
+  async #writeAll(): Promise<void> {
+    const { journal } = this.#options;
+    for (let outcome = this.#openOutcome; outcome; outcome = this.#openOutcome) {
+      try {
+        const batches = this.#seal();
+        for (const batch of batches) {
+          await journal.append(batch.seal(journal.synced));
+          this.#durableEnd = batch.end;
+        }
+        this.#spare = batches[0];
+      } catch (error) {
+        return this.#fail(error, outcome);
+      }
+      outcome.resolve();
+      this.#options.onDurable();
+    }
+    this.#isWriting = false;
+  }
+
+  /** Returns the open batch, followed by a checkpoint if one is due, and opens the next. */
+  #seal(): BatchBuilder[] {
+    for (let append = this.#deferred.pop(); append; append = this.#deferred.pop()) append();
+    this.#openOutcome = undefined;
+    const batches = [this.#open];
+    const { end } = this.#open;
+    if (this.#open.flags & BatchFlag.startsSegment) this.#startSegment(this.#open.position);
+    this.#segmentMessages += this.#open.messageCount;
+
+    let isSegmentFull =
+      end - this.#segmentStart >= this.#options.segmentBytes || this.#segmentMessages >= SEGMENT_MESSAGES_MAX;
+    const isCheckpointCheap =
+      end - this.#checkpoint.position >= CHECKPOINT_SPACING * this.#checkpoint.sizeBytes;
+    if (this.#isCheckpointWanted || (isSegmentFull && isCheckpointCheap)) {
+      batches.push(this.#buildCheckpoint(end));
+      isSegmentFull = false;
+    }
+    this.#open = new BatchBuilder(
+      batches.at(-1)!.end,
+      isSegmentFull ? BatchFlag.startsSegment : 0,
+      this.#spare,
+    );
+    this.#spare = undefined;
+    return batches;
+  }
+
+  #buildCheckpoint(position: number): BatchBuilder {
+    const batch = new BatchBuilder(position, BatchFlag.startsSegment | BatchFlag.checkpoint);
+    for (const record of this.#options.snapshot()) batch.addState(record);
+    this.#checkpoint = { position, sizeBytes: batch.sizeBytes };
+    this.#isCheckpointWanted = false;
+    this.#startSegment(position);
+    return batch;
+  }
+
+  #startSegment(position: number): void {
+    this.#segmentStart = position;
+    this.#segmentMessages = 0;
+  }
+
+  /** After a failed write or sync nobody knows what the disk holds, so nothing more may be written. */
+  #fail(cause: unknown, outcome: Outcome): void {
+    this.#failure =
+      cause instanceof OrderMqError
+        ? cause
+        : new OrderMqError('STORAGE_FAILED', `Writing the log failed: ${messageOf(cause)}`, { cause });
+    this.#options.onFailure(this.#failure);
+    outcome.reject(this.#failure);
+    this.#openOutcome?.reject(this.#failure);
+  }
+}
+
+/** A promise that may have no one waiting for it. */
+class Outcome {
+  resolve!: () => void;
+  reject!: (error: OrderMqError) => void;
+  readonly promise = new Promise<void>((resolve, reject) => {
+    this.resolve = resolve;
+    this.reject = reject;
+  });
+
+  constructor() {
+    this.promise.catch(() => {});
+  }
+}

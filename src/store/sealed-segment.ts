@@ -1,0 +1,95 @@
+import { LRUCache } from 'lru-cache';
+import { messageOf } from '../protocol/errors.ts';
+import { MIB } from '../protocol/limits.ts';
+import { type Disk, withFile } from './disk.ts';
+import { readIndex, readSummary, type SegmentSummary, writeIndexFile } from './index-file.ts';
+import type { Reporter } from './reporter.ts';
+import { damageIn, SegmentContents, type SegmentName } from './segment-file.ts';
+import type { SegmentIndex } from './segment-index.ts';
+
+/** A segment that will never change. Retention replaces it with another, or deletes it. */
+export interface SealedSegment extends SegmentSummary {
+  readonly name: SegmentName;
+}
+
+const CACHE_BYTES = 48 * MIB;
+
+/** The indexes of sealed segments: from memory, else from their files, else rebuilt from the segments. */
+export class SealedIndexes {
+  readonly #disk: Disk;
+  readonly #reporter: Reporter;
+  readonly #cache = new LRUCache<string, SegmentIndex>({
+    maxSize: CACHE_BYTES,
+    sizeCalculation: (index) => Math.min(index.memoryBytes, CACHE_BYTES / 2),
+  });
+  readonly #loading = new Map<string, Promise<SegmentIndex>>();
+  #saving: Promise<void> = Promise.resolve();
+
+  constructor(disk: Disk, reporter: Reporter) {
+    this.#disk = disk;
+    this.#reporter = reporter;
+  }
+
+  async open(name: SegmentName): Promise<SealedSegment> {
+    const summary = await readSummary(this.#disk, name.indexPath);
+    const fileBytes = await withFile(this.#disk, name.path, 'read', (file) => file.size());
+    if (summary?.start !== name.start) return this.seal(await this.#rebuild(name));
+    if (fileBytes < summary.fileBytes) throw damageIn(name, fileBytes, name.start + fileBytes);
+    return { ...summary, name };
+  }
+
+  /** Saves the index in the background. */
+  seal(contents: SegmentContents): SealedSegment {
+    const { name, index } = contents;
+    const summary = contents.summarize();
+    this.#cache.set(name.path, index);
+    this.#saving = this.#saving
+      .then(() => writeIndexFile(this.#disk, name.indexPath, summary, index))
+      .catch((error: unknown) => {
+        this.#reporter.warn({ file: name.indexPath }, `An index was not saved: ${messageOf(error)}`);
+      });
+    return { ...summary, name };
+  }
+
+  get({ name }: SealedSegment): SegmentIndex | Promise<SegmentIndex> {
+    const known = this.#cache.get(name.path) ?? this.#loading.get(name.path);
+    if (known) return known;
+    const loading = this.#load(name).finally(() => this.#loading.delete(name.path));
+    this.#loading.set(name.path, loading);
+    return loading;
+  }
+
+  async remove(name: SegmentName): Promise<void> {
+    await this.#loading.get(name.path)?.catch(() => {});
+    await this.#saving;
+    this.#cache.delete(name.path);
+    await this.#disk.remove(name.indexPath);
+  }
+
+  /** Resolves once no index is being saved. */
+  settled(): Promise<void> {
+    return this.#saving;
+  }
+
+  async #load(name: SegmentName): Promise<SegmentIndex> {
+    await this.#saving;
+    const index = await readIndex(this.#disk, name.indexPath);
+    if (index) {
+      this.#cache.set(name.path, index);
+      return index;
+    }
+    const contents = await this.#rebuild(name);
+    this.seal(contents);
+    return contents.index;
+  }
+
+  #rebuild(name: SegmentName): Promise<SegmentContents> {
+    return withFile(this.#disk, name.path, 'read', async (file) => {
+      this.#reporter.warn({ file: name.indexPath }, 'Rebuilding an index that is missing or damaged');
+      const contents = await SegmentContents.scan(name, file);
+      const isWhole = contents.fileBytes > 0 && contents.fileBytes === (await file.size());
+      if (!isWhole) throw damageIn(name, contents.fileBytes, contents.end);
+      return contents;
+    });
+  }
+}

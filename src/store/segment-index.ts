@@ -1,0 +1,222 @@
+import { readUint64 } from '../protocol/byte-reader.ts';
+import { javaHash } from '../protocol/java-hash.ts';
+import type { IndexEntry } from '../protocol/log.ts';
+import { propertiesStart, RecordField } from '../protocol/message-record.ts';
+import { Property } from '../protocol/properties.ts';
+import { PropertyPicker } from '../protocol/property-picker.ts';
+import { BATCH_HEADER_BYTES, isMessageAt, topicIdAt } from './batch.ts';
+import { queueKeyOf, QueueTable } from './queue-table.ts';
+import { firstIndex } from './search.ts';
+
+const Wide = { position: 0, offset: 1, storedAtMs: 2 } as const;
+const Narrow = {
+  fileOffset: 0,
+  sizeBytes: 1,
+  topicId: 2,
+  queueId: 3,
+  idHash: 4,
+  // Places in the dictionary.
+  key: 5,
+  tag: 6,
+  onlyGroup: 7,
+  lookupKeys: 8,
+} as const;
+export const WIDE_COLUMNS = 3;
+export const NARROW_COLUMNS = 9;
+
+export interface IndexColumns {
+  readonly wide: Float64Array;
+  readonly narrow: Uint32Array;
+  /** Each text once. Place 0 stands for none. */
+  readonly dictionary: string[];
+}
+
+/** The message's id, or one of its keys: the ordering key, or a word of `KEYS`. */
+export type Lookup = { readonly id: string } | { readonly key: string };
+
+const INDEXED = new PropertyPicker([
+  Property.key,
+  Property.goKey,
+  Property.tag,
+  Property.onlyGroup,
+  Property.lookupKeys,
+  Property.id,
+]);
+const NO_ROWS: readonly number[] = [];
+
+/** One row per message of a segment, in log order. It holds the keys themselves, so nothing can collide. */
+export class SegmentIndex {
+  rowCount = 0;
+  lastStoredAtMs = 0;
+  #wide: Float64Array;
+  #narrow: Uint32Array;
+  readonly #dictionary: string[];
+  #dictionaryBytes = 0;
+  readonly #places = new Map<string, number>();
+  readonly #topicRows = new Map<number, number[]>();
+  readonly #queueRows = new Map<number, number[]>();
+
+  /** An index that is made from columns is complete, and takes no more batches. */
+  constructor(columns?: IndexColumns) {
+    this.#wide = columns?.wide ?? new Float64Array(256 * WIDE_COLUMNS);
+    this.#narrow = columns?.narrow ?? new Uint32Array(256 * NARROW_COLUMNS);
+    this.#dictionary = columns?.dictionary ?? [''];
+    for (const text of this.#dictionary) this.#dictionaryBytes += textBytes(text);
+    while (columns && this.rowCount * WIDE_COLUMNS < columns.wide.length) this.#listRow(this.rowCount++);
+  }
+
+  get columns(): IndexColumns {
+    return {
+      wide: this.#wide.subarray(0, this.rowCount * WIDE_COLUMNS),
+      narrow: this.#narrow.subarray(0, this.rowCount * NARROW_COLUMNS),
+      dictionary: this.#dictionary,
+    };
+  }
+
+  /** An estimate. */
+  get memoryBytes(): number {
+    return this.#wide.byteLength + this.#narrow.byteLength + 16 * this.rowCount + this.#dictionaryBytes;
+  }
+
+  /** `onMessage` hears each message's queue and offset. */
+  addBatch(batch: Buffer, fileOffset: number, onMessage?: (queueKey: number, offset: number) => void): void {
+    for (let start = BATCH_HEADER_BYTES; start < batch.length; start += batch.readUInt32BE(start)) {
+      if (!isMessageAt(batch, start)) continue;
+      const row = this.#addRow(batch, start, fileOffset + start);
+      const queueKey = this.#listRow(row);
+      onMessage?.(queueKey, this.offset(row));
+    }
+  }
+
+  rowsOfTopic(topicId: number): readonly number[] {
+    return this.#topicRows.get(topicId) ?? NO_ROWS;
+  }
+
+  rowsOfQueue(queueKey: number): readonly number[] {
+    return this.#queueRows.get(queueKey) ?? NO_ROWS;
+  }
+
+  /** A match by id may be a collision of hashes, so the caller checks the message. */
+  rowsMatching(topicId: number, lookup: Lookup): number[] {
+    const rows = this.rowsOfTopic(topicId);
+    if ('id' in lookup) {
+      const idHash = javaHash(lookup.id) >>> 0;
+      return rows.filter((row) => this.#narrow[row * NARROW_COLUMNS + Narrow.idHash] === idHash);
+    }
+    const { key } = lookup;
+    const hasWord = (words: string | undefined): boolean =>
+      !!words?.includes(key) && words.split(' ').includes(key);
+    return rows.filter(
+      (row) => this.#text(row, Narrow.key) === key || hasWord(this.#text(row, Narrow.lookupKeys)),
+    );
+  }
+
+  rowAt(position: number): number | undefined {
+    const row = firstIndex(this.rowCount, (candidate) => this.position(candidate) >= position);
+    return row < this.rowCount && this.position(row) === position ? row : undefined;
+  }
+
+  position(row: number): number {
+    return this.#wide[row * WIDE_COLUMNS + Wide.position]!;
+  }
+
+  offset(row: number): number {
+    return this.#wide[row * WIDE_COLUMNS + Wide.offset]!;
+  }
+
+  storedAtMs(row: number): number {
+    return this.#wide[row * WIDE_COLUMNS + Wide.storedAtMs]!;
+  }
+
+  fileOffset(row: number): number {
+    return this.#narrow[row * NARROW_COLUMNS + Narrow.fileOffset]!;
+  }
+
+  entry(row: number): IndexEntry {
+    const at = row * NARROW_COLUMNS;
+    return {
+      position: this.position(row),
+      sizeBytes: this.#narrow[at + Narrow.sizeBytes]!,
+      topicId: this.#narrow[at + Narrow.topicId]!,
+      queueId: this.#narrow[at + Narrow.queueId]!,
+      offset: this.offset(row),
+      storedAtMs: this.storedAtMs(row),
+      key: this.#text(row, Narrow.key),
+      tag: this.#text(row, Narrow.tag),
+      onlyGroup: this.#text(row, Narrow.onlyGroup),
+    };
+  }
+
+  queueTable(): QueueTable {
+    return QueueTable.of(
+      [...this.#queueRows].map(([queueKey, rows]) => [queueKey, this.offset(rows.at(-1)!) + 1]),
+    );
+  }
+
+  #addRow(batch: Buffer, start: number, fileOffset: number): number {
+    const row = this.rowCount++;
+    if (row * WIDE_COLUMNS === this.#wide.length) this.#grow();
+    const sizeBytes = batch.readUInt32BE(start);
+    const picked = INDEXED.pick(batch, propertiesStart(batch, start), start + sizeBytes);
+    const [key, goKey, tag, onlyGroup, lookupKeys, id = ''] = picked;
+
+    const wideAt = row * WIDE_COLUMNS;
+    this.#wide[wideAt + Wide.position] = readUint64(batch, start + RecordField.position);
+    this.#wide[wideAt + Wide.offset] = readUint64(batch, start + RecordField.offset);
+    this.#wide[wideAt + Wide.storedAtMs] = readUint64(batch, start + RecordField.storedAtMs);
+    const at = row * NARROW_COLUMNS;
+    this.#narrow[at + Narrow.fileOffset] = fileOffset;
+    this.#narrow[at + Narrow.sizeBytes] = sizeBytes;
+    this.#narrow[at + Narrow.topicId] = topicIdAt(batch, start);
+    this.#narrow[at + Narrow.queueId] = batch.readUInt32BE(start + RecordField.queueId);
+    this.#narrow[at + Narrow.idHash] = javaHash(id);
+    this.#narrow[at + Narrow.key] = this.#placeOf(key ?? goKey);
+    this.#narrow[at + Narrow.tag] = this.#placeOf(tag);
+    this.#narrow[at + Narrow.onlyGroup] = this.#placeOf(onlyGroup);
+    this.#narrow[at + Narrow.lookupKeys] = this.#placeOf(lookupKeys);
+    return row;
+  }
+
+  /** Returns the row's queue key. */
+  #listRow(row: number): number {
+    const topicId = this.#narrow[row * NARROW_COLUMNS + Narrow.topicId]!;
+    const queueKey = queueKeyOf(topicId, this.#narrow[row * NARROW_COLUMNS + Narrow.queueId]!);
+    appendTo(this.#topicRows, topicId, row);
+    appendTo(this.#queueRows, queueKey, row);
+    this.lastStoredAtMs = Math.max(this.lastStoredAtMs, this.storedAtMs(row));
+    return queueKey;
+  }
+
+  #grow(): void {
+    const wide = new Float64Array(2 * this.#wide.length);
+    const narrow = new Uint32Array(2 * this.#narrow.length);
+    wide.set(this.#wide);
+    narrow.set(this.#narrow);
+    this.#wide = wide;
+    this.#narrow = narrow;
+  }
+
+  #placeOf(text: string | undefined): number {
+    if (text === undefined) return 0;
+    let place = this.#places.get(text);
+    if (place === undefined) {
+      place = this.#dictionary.push(text) - 1;
+      this.#places.set(text, place);
+      this.#dictionaryBytes += textBytes(text);
+    }
+    return place;
+  }
+
+  #text(row: number, column: number): string | undefined {
+    const place = this.#narrow[row * NARROW_COLUMNS + column]!;
+    return place === 0 ? undefined : this.#dictionary[place];
+  }
+}
+
+const textBytes = (text: string): number => 64 + text.length;
+
+function appendTo(lists: Map<number, number[]>, key: number, row: number): void {
+  const list = lists.get(key);
+  if (list) list.push(row);
+  else lists.set(key, [row]);
+}

@@ -1,0 +1,76 @@
+import type { PositionRange } from '../protocol/log.ts';
+import type { RecoveredLog } from './recovery.ts';
+import type { SealedIndexes, SealedSegment } from './sealed-segment.ts';
+import { firstIndex } from './search.ts';
+import { SegmentContents } from './segment-file.ts';
+import type { SegmentIndex } from './segment-index.ts';
+
+export type Segment = SealedSegment | SegmentContents;
+
+export const isSealed = (segment: Segment): segment is SealedSegment => !(segment instanceof SegmentContents);
+
+/** The log's segments as they are now, in order. Retention leaves gaps between them. */
+export class Segments {
+  readonly sealed: SealedSegment[];
+  active: SegmentContents;
+  /** The keys of the queues that have got messages since this was last cleared. */
+  readonly grownQueues = new Set<number>();
+  readonly #indexes: SealedIndexes;
+  /** The offset after each queue's last durable message. */
+  readonly #endOffsets = new Map<number, number>();
+
+  constructor({ sealed, active }: RecoveredLog, indexes: SealedIndexes) {
+    this.sealed = sealed;
+    this.active = active;
+    this.#indexes = indexes;
+    for (const { queues } of [...sealed, active.summarize()]) {
+      for (const [queueKey, endOffset] of queues) this.#endOffsets.set(queueKey, endOffset);
+    }
+  }
+
+  get all(): Segment[] {
+    return [...this.sealed, this.active];
+  }
+
+  /** Positions that no segment covers. */
+  get gaps(): PositionRange[] {
+    return this.all
+      .map((segment, index, all) => ({ start: all[index - 1]?.end ?? 0, end: segment.name.start }))
+      .filter(({ start, end }) => start !== end);
+  }
+
+  endOffset(queueKey: number): number {
+    return this.#endOffsets.get(queueKey) ?? 0;
+  }
+
+  /** Makes a batch readable. */
+  add(batch: Buffer): void {
+    this.active.add(batch, (queueKey, offset) => {
+      this.#endOffsets.set(queueKey, offset + 1);
+      this.grownQueues.add(queueKey);
+    });
+  }
+
+  /** The segment that has `position`, or else the first after it. */
+  from(position: number): Segment {
+    return (
+      this.sealed[firstIndex(this.sealed.length, (index) => this.sealed[index]!.end > position)] ??
+      this.active
+    );
+  }
+
+  /** Nothing if retention took the segment meanwhile. The caller then looks again. */
+  async indexOf(segment: Segment): Promise<SegmentIndex | undefined> {
+    if (!isSealed(segment)) return segment.index;
+    try {
+      return await this.#indexes.get(segment);
+    } catch (error) {
+      if (this.isCurrent(segment)) throw error;
+      return undefined;
+    }
+  }
+
+  isCurrent({ name }: Segment): boolean {
+    return this.from(name.start).name.path === name.path;
+  }
+}

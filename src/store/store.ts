@@ -1,0 +1,181 @@
+import { OrderMqError } from '../protocol/errors.ts';
+import { MIB } from '../protocol/limits.ts';
+import type { MessageRef, PositionRange, Replayer } from '../protocol/log.ts';
+import { Appender } from './appender.ts';
+import { BATCH_HEADER_BYTES, BatchFlag, readBatchHeader, replayBatch, sealBatch } from './batch.ts';
+import { Catalog } from './catalog.ts';
+import type { DataFolder } from './data-folder.ts';
+import { withFile, writeFileAtomically } from './disk.ts';
+import type { Journal, LogEnd } from './log-writer.ts';
+import { MessageReader } from './message-reader.ts';
+import { RecentBytes } from './recent-bytes.ts';
+import { recoverLog } from './recovery.ts';
+import type { Reporter } from './reporter.ts';
+import { SealedIndexes, type SealedSegment } from './sealed-segment.ts';
+import { damageIn, readBatches, SegmentContents, segmentName } from './segment-file.ts';
+import { Segments } from './segments.ts';
+
+export interface StoreOptions {
+  readonly flush: 'sync' | 'async';
+  readonly segmentBytes: number;
+  readonly reporter: Reporter;
+}
+
+const RECENT_BYTES_MAX = 16 * MIB;
+const PREALLOCATION_BYTES_MAX = 4 * MIB;
+
+/** A shard's log on one disk. What it holds is durable; it knows nothing of what the records mean. */
+export class Store implements Journal {
+  readonly folder: DataFolder;
+  readonly catalog: Catalog;
+  readonly reader: MessageReader;
+  /** Called when the disk refuses a write, which then waits for space. */
+  onOutOfSpace: () => void = () => {};
+  readonly #segments: Segments;
+  readonly #indexes: SealedIndexes;
+  readonly #recent: RecentBytes;
+  #appender!: Appender;
+  #sealedBytes: number;
+  #isSound = true;
+
+  private constructor(folder: DataFolder, segments: Segments, indexes: SealedIndexes, segmentBytes: number) {
+    this.folder = folder;
+    this.#segments = segments;
+    this.#indexes = indexes;
+    this.#recent = new RecentBytes(Math.min(RECENT_BYTES_MAX, segmentBytes), segments.active.end);
+    this.#sealedBytes = segments.sealed.reduce((sum, segment) => sum + diskBytesOf(segment), 0);
+    this.catalog = new Catalog(segments);
+    this.reader = new MessageReader(folder.disk, segments, this.#recent);
+  }
+
+  static async open(folder: DataFolder, { flush, segmentBytes, reporter }: StoreOptions): Promise<Store> {
+    const indexes = new SealedIndexes(folder.disk, reporter);
+    const recovered = await recoverLog(folder, indexes, reporter).finally(() => indexes.settled());
+    const store = new Store(folder, new Segments(recovered, indexes), indexes, segmentBytes);
+    const file = await folder.disk.open(recovered.active.name.path, 'write');
+    store.#appender = new Appender(folder, file, recovered.active, {
+      flush,
+      preallocationBytes: Math.min(PREALLOCATION_BYTES_MAX, segmentBytes >> 2),
+      onOutOfSpace: () => store.onOutOfSpace(),
+    });
+    return store;
+  }
+
+  get synced(): number {
+    return this.#appender.synced;
+  }
+
+  get end(): LogEnd {
+    const { active, sealed } = this.#segments;
+    const checkpoint = active.isCheckpoint ? active : sealed.findLast(({ isCheckpoint }) => isCheckpoint);
+    return {
+      position: active.end,
+      segmentStart: active.name.start,
+      segmentMessages: active.index.rowCount,
+      checkpointPosition: checkpoint?.name.start ?? 0,
+    };
+  }
+
+  get sealedSegments(): readonly SealedSegment[] {
+    return this.#segments.sealed;
+  }
+
+  get activeSegment(): SegmentContents {
+    return this.#segments.active;
+  }
+
+  /** Positions that no segment covers. Whether retention explains them is for the state to say. */
+  get gaps(): PositionRange[] {
+    return this.#segments.gaps;
+  }
+
+  /** Of the segments and, approximately, their indexes. */
+  get sizeBytes(): number {
+    return this.#sealedBytes + this.#segments.active.fileBytes;
+  }
+
+  async append(batch: Buffer): Promise<void> {
+    const { flags, position } = readBatchHeader(batch);
+    const { active } = this.#segments;
+    this.#isSound = false;
+    if (position !== active.end) throw new Error(`A batch for position ${position} came at ${active.end}`);
+    if (flags & BatchFlag.startsSegment && active.fileBytes > 0) {
+      const next = segmentName(this.folder.logDirectory, position, 0);
+      await this.#appender.roll(next);
+      this.#replace(this.#segments.sealed.length, 0, this.#indexes.seal(active));
+      this.#segments.active = new SegmentContents(next);
+    }
+    await this.#appender.append(batch);
+    this.#recent.append(batch);
+    this.#segments.add(batch);
+    this.#isSound = true;
+  }
+
+  /** Tells `replayer` every record from the last checkpoint on. */
+  async replay(replayer: Replayer): Promise<void> {
+    let position = this.end.checkpointPosition;
+    for (const { name, end } of this.#segments.all) {
+      if (name.start < position) continue;
+      if (name.start > position || name.generation > 0) throw missingSegment(this.folder, position);
+      await withFile(this.folder.disk, name.path, 'read', async (file) => {
+        for await (const batch of readBatches(file, name.start)) {
+          replayBatch(batch, replayer);
+          position += batch.length;
+        }
+      });
+      if (position !== end) throw damageIn(name, position - name.start, position);
+    }
+  }
+
+  /** Replaces a segment by one that has only the `kept` messages, in log order, or deletes it. */
+  async retire(segment: SealedSegment, kept: readonly MessageRef[]): Promise<void> {
+    const { disk, logDirectory } = this.folder;
+    const replacement = kept.length > 0 ? await this.#writeRemnant(segment, kept) : undefined;
+    this.#replace(this.#segments.sealed.indexOf(segment), 1, replacement);
+    await this.#indexes.remove(segment.name);
+    await disk.remove(segment.name.path);
+    await disk.syncDirectory(logDirectory);
+  }
+
+  /** Lets an append that waits for disk space fail. */
+  giveUpWaiting(): void {
+    this.#appender.giveUpWaiting();
+  }
+
+  /** The caller closes the folder. */
+  async close(): Promise<void> {
+    await this.#indexes.settled();
+    await this.#appender.close(this.#isSound);
+  }
+
+  async #writeRemnant({ name, end }: SealedSegment, kept: readonly MessageRef[]): Promise<SealedSegment> {
+    const { bytes, unreadable } = await this.reader.read(kept);
+    const [damage] = unreadable.values();
+    if (damage) throw damage;
+    const batch = Buffer.concat([Buffer.alloc(BATCH_HEADER_BYTES), bytes]);
+    sealBatch(batch, { flags: 0, position: name.start, synced: end });
+
+    const { disk, logDirectory } = this.folder;
+    const contents = new SegmentContents(segmentName(logDirectory, name.start, name.generation + 1));
+    await writeFileAtomically(disk, contents.name.path, batch);
+    await disk.syncDirectory(logDirectory);
+    contents.add(batch);
+    return this.#indexes.seal(contents);
+  }
+
+  #replace(at: number, count: 0 | 1, segment: SealedSegment | undefined): void {
+    const [removed] = this.#segments.sealed.splice(at, count, ...(segment ? [segment] : []));
+    this.#sealedBytes += (segment ? diskBytesOf(segment) : 0) - (removed ? diskBytesOf(removed) : 0);
+  }
+}
+
+const INDEX_ROW_BYTES = 64;
+
+export function diskBytesOf({ fileBytes, messageCount }: SealedSegment): number {
+  return fileBytes + messageCount * INDEX_ROW_BYTES;
+}
+
+export function missingSegment({ logDirectory }: DataFolder, position: number): OrderMqError {
+  const { path } = segmentName(logDirectory, position, 0);
+  return new OrderMqError('DATA_DAMAGED', `The log has nothing at position ${position}: ${path} is missing`);
+}
