@@ -1,0 +1,38 @@
+import type { Log } from '../protocol/log.ts';
+import type { StateRecord } from './records.ts';
+import type { Subscription } from './subscription.ts';
+
+export interface Clock {
+  /** Since 1970. It may jump, so it is for times that are shown or stored. */
+  wallMs(): number;
+  /** From any origin, and never faster than real time. Leases are measured with it. */
+  steadyMs(): number;
+}
+
+/** What the core wants done outside. Listeners act later, never from within the call. */
+export interface Events {
+  /** Something that waits on this subscription may be able to go on. */
+  subscriptionChanged(subscription: Subscription): void;
+  /** The group's queue-ordered members should look at members, routes and locks again. */
+  rebalanceNeeded(group: string, delayMs?: number): void;
+}
+
+/** A client's connection, as far as the core cares. */
+export interface Link {
+  readonly id: number;
+  readonly address: string;
+  readonly isOpen: boolean;
+  readonly lastHeardMs: number;
+}
+
+export interface Context {
+  readonly clock: Clock;
+  readonly events: Events;
+  readonly log: Log;
+  readonly maxLanes: number;
+  /**
+   * Appends a record and applies it at once, as a replay would. The state thus runs ahead of the disk, and
+   * nothing that depends on it may leave the broker until the log is durable.
+   */
+  commit(record: StateRecord): void;
+}

@@ -1,0 +1,135 @@
+import type { IndexEntry, IndexPage } from '../../protocol/log.ts';
+import type { Subscription } from '../subscription.ts';
+import type { Lane } from './lane.ts';
+import type { LaneScheduler } from './lane-scheduler.ts';
+import type { LaneTable } from './lane-table.ts';
+
+/** The cursor rests while this many lanes could run. Lanes that are held or failing never stop it. */
+const RUNNABLE_LANES_MAX = 16_384;
+
+/** One pass over the index, shared by all the lanes that were hungry when it began. */
+interface Sweep {
+  readonly lanes: Set<Lane>;
+  /** The same lanes, the furthest behind last. Those that have left are dropped on the way. */
+  readonly byNeed: Lane[];
+  position: number;
+}
+
+/**
+ * Finds the lanes' messages. The cursor meets each message once, and opens its lane. What a lane had no
+ * room for then, a sweep finds again later, so no backlog is too deep to see past.
+ *
+ * The caller fetches the index pages that are wanted. One that is no longer wanted when it comes is ignored.
+ */
+export class LaneScanner {
+  readonly #subscription: Subscription;
+  readonly #table: LaneTable;
+  readonly #scheduler: LaneScheduler;
+  readonly #maxLanes: number;
+  #sweep: Sweep | undefined;
+
+  constructor(subscription: Subscription, table: LaneTable, scheduler: LaneScheduler, maxLanes: number) {
+    this.#subscription = subscription;
+    this.#table = table;
+    this.#scheduler = scheduler;
+    this.#maxLanes = maxLanes;
+  }
+
+  get isAtLimit(): boolean {
+    return this.#table.size >= this.#maxLanes;
+  }
+
+  /** Where the cursor wants its next page from. */
+  get cursorWants(): number | undefined {
+    const { ready, starving } = this.#scheduler;
+    return this.isAtLimit || ready.size + starving.size >= RUNNABLE_LANES_MAX
+      ? undefined
+      : this.#table.cursor;
+  }
+
+  advance({ from, next, entries }: IndexPage): void {
+    if (from !== this.#table.cursor) return;
+    for (const entry of entries) {
+      if (this.isAtLimit) return;
+      this.#table.cursor = entry.position + 1;
+      this.#meet(entry);
+    }
+    // Not marked as a change: that would write a record, for the cursor to pass, and so on for ever.
+    this.#table.cursor = next;
+  }
+
+  /** Where the sweep wants its next page from. Starts one if a lane is starving. */
+  sweepWants(): number | undefined {
+    if (this.#sweep?.lanes.size === 0) this.#sweep = undefined;
+    if (!this.#sweep && this.#scheduler.starving.size > 0) {
+      const lanes = new Set(this.#scheduler.hungry);
+      this.#sweep = { lanes, byNeed: [...lanes].sort((a, b) => b.knownUntil - a.knownUntil), position: 0 };
+    }
+    if (!this.#sweep) return undefined;
+    const { lanes, byNeed } = this.#sweep;
+    while (!lanes.has(byNeed.at(-1)!)) byNeed.pop();
+    return (this.#sweep.position = Math.max(this.#sweep.position, byNeed.at(-1)!.knownUntil));
+  }
+
+  fill({ from, next, entries }: IndexPage): void {
+    const sweep = this.#sweep;
+    if (sweep?.position !== from) return;
+    for (const entry of entries) {
+      const lane = this.#table.get(this.#subscription.laneOf(entry));
+      if (lane && entry.position >= lane.knownUntil && sweep.lanes.has(lane)) this.#offer(lane, entry);
+    }
+    sweep.position = next;
+    if (next < this.#table.cursor) return;
+    // Retention, or an offset that was committed past it, took what these were still looking for.
+    for (const lane of sweep.lanes) this.#catchUp(lane);
+  }
+
+  /** For a lane that has forgotten messages which the sweep may have passed. */
+  leaveSweep(lane: Lane): void {
+    this.#sweep?.lanes.delete(lane);
+  }
+
+  #meet(entry: IndexEntry): void {
+    const subscription = this.#subscription;
+    const id = subscription.laneOf(entry);
+    let lane = this.#table.get(id);
+    if (lane && entry.position < lane.from) return this.#scheduler.place(lane);
+    if (entry.offset < subscription.floorOf(entry.queueId) || !subscription.isAddressedBy(entry)) return;
+    if (!subscription.filter.matches(entry.tag)) {
+      this.#table.markChanged();
+      return subscription.tally.countFiltered(entry);
+    }
+
+    lane ??= this.#table.add(id, entry.position);
+    const wasBehind = lane.isBehind;
+    lane.last = entry.position;
+    lane.count++;
+    this.#table.markChanged(lane);
+    if (wasBehind) return;
+    if (lane.knownCount < this.#scheduler.roomOf(lane)) this.#learn(lane, entry);
+    else lane.knownUntil = entry.position;
+    if (lane.knownCount === 1) this.#scheduler.place(lane);
+  }
+
+  #offer(lane: Lane, entry: IndexEntry): void {
+    if (entry.position > lane.last) return this.#catchUp(lane);
+    if (this.#subscription.isWaiting(entry)) this.#learn(lane, entry);
+    else lane.knownUntil = entry.position + 1;
+    if (!lane.isBehind) return this.#catchUp(lane);
+    if (lane.knownCount < this.#scheduler.roomOf(lane)) return;
+    this.leaveSweep(lane);
+    this.#scheduler.place(lane);
+  }
+
+  #catchUp(lane: Lane): void {
+    lane.knownUntil = Math.max(lane.knownUntil, lane.last + 1);
+    lane.count = lane.knownCount;
+    this.leaveSweep(lane);
+    this.#scheduler.place(lane);
+  }
+
+  #learn(lane: Lane, entry: IndexEntry): void {
+    lane.learn(entry);
+    this.#scheduler.knownCount++;
+  }
+}

@@ -1,0 +1,82 @@
+import Heap from 'tinyqueue';
+import type { Clock } from '../context.ts';
+import type { Lane } from './lane.ts';
+import type { LaneTable } from './lane-table.ts';
+
+/** How many messages the lanes of one subscription may know, together and each. */
+const KNOWN_BUDGET = 262_144;
+const KNOWN_PER_LANE = { min: 4, max: 8192 };
+
+/** Sorts lanes by what each is waiting for. Every set is first come, first served, which makes it fair. */
+export class LaneScheduler {
+  readonly ready = new Set<Lane>();
+  /** Ready, but in a crash before: a member gets one of these at a time. */
+  readonly apart = new Set<Lane>();
+  /** Ready, but last seen at a closed resize gate. */
+  readonly gated = new Set<Lane>();
+  readonly condemned = new Set<Lane>();
+  /** Would be in one of the above, if it knew a message. */
+  readonly starving = new Set<Lane>();
+  /** Whatever else they are: behind, with room to know more. They share the next sweep. */
+  readonly hungry = new Set<Lane>();
+  /** Over all lanes. Whoever makes a lane learn or forget keeps it right. */
+  knownCount = 0;
+  readonly #backingOff = new Set<Lane>();
+  /** May also have lanes that have stopped backing off. */
+  readonly #backoffs = new Heap<{ lane: Lane; dueAtMs: number }>([], (a, b) => a.dueAtMs - b.dueAtMs);
+  readonly #table: LaneTable;
+  readonly #clock: Clock;
+
+  constructor(table: LaneTable, clock: Clock) {
+    this.#table = table;
+    this.#clock = clock;
+  }
+
+  get nextDueAtMs(): number | undefined {
+    return this.#backoffs.peek()?.dueAtMs;
+  }
+
+  /** How many messages a lane may know. A failing one is tried alone, and needs only its head. */
+  roomOf(lane: Lane): number {
+    if (lane.failure || this.knownCount > 2 * KNOWN_BUDGET + this.#table.size) return 1;
+    return Math.max(KNOWN_PER_LANE.min, Math.min(KNOWN_PER_LANE.max, KNOWN_BUDGET / this.#table.size));
+  }
+
+  /** Puts a lane where it belongs after any change, or deletes it if it is finished. */
+  place(lane: Lane): void {
+    const shelf = this.#shelfOf(lane);
+    if (shelf === this.#backingOff && lane.shelf !== shelf)
+      this.#backoffs.push({ lane, dueAtMs: lane.dueAtMs });
+    this.move(lane, shelf);
+
+    const isRunnable = !lane.failure || shelf === this.starving;
+    if (lane.isBehind && isRunnable && lane.knownCount < this.roomOf(lane) / 2) this.hungry.add(lane);
+    else if (this.hungry.size > 0) this.hungry.delete(lane);
+    // A skip can finish messages beyond the cursor, which must still find the lane when it gets there.
+    if (!lane.grant && lane.head === Infinity && lane.from <= this.#table.cursor) this.#table.delete(lane);
+  }
+
+  move(lane: Lane, shelf: Set<Lane> | undefined): void {
+    if (lane.shelf === shelf) return;
+    lane.shelf?.delete(lane);
+    shelf?.add(lane);
+    lane.shelf = shelf;
+  }
+
+  endDueBackoffs(): void {
+    const nowMs = this.#clock.steadyMs();
+    while ((this.nextDueAtMs ?? Infinity) <= nowMs) {
+      const { lane } = this.#backoffs.pop()!;
+      if (lane.shelf === this.#backingOff) this.place(lane);
+    }
+  }
+
+  #shelfOf(lane: Lane): Set<Lane> | undefined {
+    const { failure } = lane;
+    if (lane.grant || lane.head === Infinity || failure?.state === 'parked') return undefined;
+    if (failure?.state === 'failing' && lane.dueAtMs > this.#clock.steadyMs()) return this.#backingOff;
+    if (lane.knownCount === 0) return this.starving;
+    if (failure?.state === 'condemned') return this.condemned;
+    return failure?.crashed ? this.apart : this.ready;
+  }
+}

@@ -1,0 +1,119 @@
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { LaneRow, LanesRecord } from '../records.ts';
+import type { Subscription } from '../subscription.ts';
+import { Lane } from './lane.ts';
+
+const LANES_PER_SNAPSHOT_RECORD = 10_000;
+
+/**
+ * The stored part of a subscription's lanes. A message before the cursor is finished unless its lane is
+ * here. Changes are made in memory and marked, and each batch of the log gets one record of them.
+ */
+export class LaneTable {
+  cursor = 0;
+  /** Of the latest delivery. */
+  epoch = 0;
+  /** Grants with an epoch below this are from before a reset. */
+  resetEpoch = 0;
+  readonly #subscription: Subscription;
+  readonly #lanes = new Map<LaneId, Lane>();
+  #changed: Set<LaneId> | undefined;
+
+  constructor(subscription: Subscription) {
+    this.#subscription = subscription;
+  }
+
+  get size(): number {
+    return this.#lanes.size;
+  }
+
+  [Symbol.iterator](): Iterator<Lane> {
+    return this.#lanes.values();
+  }
+
+  get(id: LaneId): Lane | undefined {
+    return this.#lanes.get(id);
+  }
+
+  add(id: LaneId, from: number): Lane {
+    const lane = new Lane(id, from);
+    this.#lanes.set(id, lane);
+    return lane;
+  }
+
+  delete(lane: Lane): void {
+    this.#lanes.delete(lane.id);
+    this.markChanged(lane);
+  }
+
+  /** Without a lane: only the cursor or an epoch has changed. */
+  markChanged(lane?: Lane): void {
+    if (!this.#changed) {
+      const changed = (this.#changed = new Set());
+      this.#subscription.saveLater(() => {
+        this.#changed = undefined;
+        return this.#toRecord(changed);
+      });
+    }
+    if (lane) this.#changed.add(lane.id);
+  }
+
+  apply(record: LanesRecord): void {
+    ({ cursor: this.cursor, epoch: this.epoch, resetEpoch: this.resetEpoch } = record);
+    for (const id of record.finished) this.#forget(id);
+    for (const [id, from, last, count, grant, trouble] of record.lanes) {
+      this.#forget(id);
+      const lane = this.add(id, from);
+      lane.last = last;
+      lane.count = count;
+      lane.suspectThrough = trouble?.suspectThrough ?? -1;
+      lane.failure = trouble?.failure;
+      if (!grant) continue;
+      const [holder, epoch, remaining, through] = grant;
+      const member = this.#subscription.members.get(record.holders[holder]!)!;
+      lane.grant = { member, epoch, remaining, through };
+      member.lanes.add(lane);
+      member.lastEpoch = Math.max(member.lastEpoch, epoch);
+    }
+  }
+
+  *snapshot(): Generator<LanesRecord> {
+    const ids = [...this.#lanes.keys()];
+    for (let first = 0; first === 0 || first < ids.length; first += LANES_PER_SNAPSHOT_RECORD) {
+      yield this.#toRecord(ids.slice(first, first + LANES_PER_SNAPSHOT_RECORD));
+    }
+  }
+
+  #forget(id: LaneId): void {
+    const lane = this.#lanes.get(id);
+    lane?.grant?.member.lanes.delete(lane);
+    this.#lanes.delete(id);
+  }
+
+  #toRecord(ids: Iterable<LaneId>): LanesRecord {
+    const holders = new Map<string, number>();
+    const lanes: LaneRow[] = [];
+    const finished: LaneId[] = [];
+    for (const id of ids) {
+      const lane = this.#lanes.get(id);
+      if (lane) lanes.push(toRow(lane, holders));
+      else finished.push(id);
+    }
+    const { cursor, epoch, resetEpoch } = this;
+    return { type: 'lanes', cursor, epoch, resetEpoch, holders: [...holders.keys()], lanes, finished };
+  }
+}
+
+function toRow(lane: Lane, holders: Map<string, number>): LaneRow {
+  const { id, from, last, count, grant, failure, suspectThrough } = lane;
+  const row: LaneRow = [id, from, last, count];
+  if (grant) {
+    if (!holders.has(grant.member.id)) holders.set(grant.member.id, holders.size);
+    row[4] = [holders.get(grant.member.id)!, grant.epoch, grant.remaining, grant.through];
+  }
+  if (failure || lane.isSuspect) {
+    row[4] ??= null;
+    row[5] = { suspectThrough, failure };
+  }
+  return row;
+}

@@ -1,0 +1,93 @@
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { MessageRef } from '../../protocol/log.ts';
+import type { Failure } from '../failure.ts';
+import type { Member } from '../member.ts';
+
+export interface LaneGrant {
+  readonly member: Member;
+  readonly epoch: number;
+  /** How many messages of the run are unfinished. */
+  remaining: number;
+  /** The position of the run's last message. */
+  readonly through: number;
+}
+
+/**
+ * A lane that has unfinished messages behind the cursor. They are its messages from position `from` to
+ * position `last`. It knows the first few, up to `knownUntil`; a sweep of the index finds the rest.
+ */
+export class Lane {
+  readonly id: LaneId;
+  from: number;
+  last: number;
+  /** For display. It may be off after a change of tags or ordering, so no decision rests on it. */
+  count = 0;
+  grant: LaneGrant | undefined;
+  failure: Failure | undefined;
+  /** A holder vanished with the messages up to this position, so they are delivered one at a time. */
+  suspectThrough = -1;
+
+  // The rest is not stored.
+  knownUntil: number;
+  /** When its backoff ends, in steady time. */
+  dueAtMs = 0;
+  /** The scheduler's set that it is in. */
+  shelf: Set<Lane> | undefined;
+  /** Position and size in turn, since an object for each message would cost several times the memory. */
+  #known: number[] | undefined;
+
+  constructor(id: LaneId, from: number) {
+    this.id = id;
+    this.from = this.knownUntil = from;
+    this.last = from - 1;
+  }
+
+  get knownCount(): number {
+    return (this.#known?.length ?? 0) / 2;
+  }
+
+  /** It has messages that only a sweep can find. */
+  get isBehind(): boolean {
+    return this.knownUntil <= this.last;
+  }
+
+  /** No unfinished message is before this position. Exact if any is known. */
+  get head(): number {
+    return this.#known?.[0] ?? (this.isBehind ? this.knownUntil : Infinity);
+  }
+
+  get isSuspect(): boolean {
+    return this.from <= this.suspectThrough;
+  }
+
+  known(index: number): MessageRef {
+    return { position: this.#known![2 * index]!, sizeBytes: this.#known![2 * index + 1]! };
+  }
+
+  learn({ position, sizeBytes }: MessageRef): void {
+    if (this.#known) this.#known.push(position, sizeBytes);
+    else this.#known = [position, sizeBytes];
+    this.knownUntil = position + 1;
+  }
+
+  /** Returns how many known messages that finished. */
+  finishBefore(position: number): number {
+    this.from = Math.max(this.from, position);
+    this.knownUntil = Math.max(this.knownUntil, position);
+    const known = this.#known ?? [];
+    let end = 0;
+    while (end < known.length && known[end]! < position) end += 2;
+    if (end === known.length) this.#known = undefined;
+    else known.splice(0, end);
+    return end / 2;
+  }
+
+  /** Returns how many known messages it forgot. */
+  forgetAllBut(keptCount: number): number {
+    const forgotten = this.knownCount - keptCount;
+    if (forgotten <= 0) return 0;
+    this.knownUntil = this.#known![2 * keptCount]!;
+    this.#known = keptCount === 0 ? undefined : this.#known!.slice(0, 2 * keptCount);
+    return forgotten;
+  }
+}

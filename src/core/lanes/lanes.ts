@@ -1,0 +1,247 @@
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { LaneAck, LaneFetch, Run } from '../../protocol/delivery.ts';
+import type { OrderMqError } from '../../protocol/errors.ts';
+import type { IndexEntry, MessageRef } from '../../protocol/log.ts';
+import type { Context } from '../context.ts';
+import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../failure.ts';
+import { closedGates, type Gate } from '../gates.ts';
+import type { Member } from '../member.ts';
+import type { Subscription } from '../subscription.ts';
+import type { Lane } from './lane.ts';
+import { LaneScanner } from './lane-scanner.ts';
+import { LaneScheduler } from './lane-scheduler.ts';
+import { LaneTable } from './lane-table.ts';
+
+export type Credit = Pick<LaneFetch, 'maxMessages' | 'maxBytes' | 'maxRun'>;
+
+export interface Granted {
+  readonly epoch: number;
+  readonly runs: Run[];
+  /** Run after run. */
+  readonly messages: MessageRef[];
+}
+
+/** Credit is spread over up to this many lanes. Beyond that, longer runs are the better use of it. */
+const LANES_PER_DELIVERY = 1024;
+
+/** Delivery by key: which member holds which lane, and what becomes of a lane when it reports or vanishes. */
+export class Lanes {
+  readonly table: LaneTable;
+  readonly scheduler: LaneScheduler;
+  readonly scanner: LaneScanner;
+  readonly #subscription: Subscription;
+  readonly #context: Context;
+
+  constructor(subscription: Subscription, context: Context) {
+    this.#subscription = subscription;
+    this.#context = context;
+    this.table = new LaneTable(subscription);
+    this.scheduler = new LaneScheduler(this.table, context.clock);
+    this.scanner = new LaneScanner(subscription, this.table, this.scheduler, context.maxLanes);
+  }
+
+  isFinished(entry: IndexEntry): boolean {
+    return entry.position < (this.table.get(this.#subscription.laneOf(entry))?.from ?? this.table.cursor);
+  }
+
+  /** No message before this position is unfinished. */
+  get floorPosition(): number {
+    let floor = this.table.cursor;
+    for (const { head } of this.table) floor = Math.min(floor, head);
+    return floor;
+  }
+
+  /** For each queue, the gate at which its keyless lane must wait. Keyed lanes follow the log, and need none. */
+  closedGates(): (Gate | undefined)[] {
+    const { record, readQueueCount } = this.#subscription.topic!;
+    const headOf = (queueId: number): number =>
+      Math.min(this.table.get(queueId)?.head ?? Infinity, this.table.cursor);
+    return closedGates(record.gates, readQueueCount, (gate, queueId) => headOf(queueId) >= gate.position);
+  }
+
+  /** Hands a member its share of the ready lanes, among `competitors` members that want work, itself included. */
+  grant(member: Member, { maxMessages, maxBytes, maxRun }: Credit, competitors: number): Granted | undefined {
+    const { ready, apart, gated } = this.scheduler;
+    for (const lane of gated) this.scheduler.place(lane);
+    const [tryApart] =
+      apart.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed) ? apart : [];
+    if (ready.size === 0 && !tryApart) return undefined;
+
+    const laneShare = Math.ceil(ready.size / competitors) + (tryApart ? 1 : 0);
+    const runMax = Math.min(maxRun, Math.ceil(maxMessages / Math.min(laneShare, LANES_PER_DELIVERY)));
+    const granted: Granted = { epoch: this.table.epoch + 1, runs: [], messages: [] };
+    const { messages, runs, epoch } = granted;
+    let gates: (Gate | undefined)[] | undefined;
+    let bytes = 0;
+    for (const lane of tryApart ? withFirst(tryApart, ready) : ready) {
+      if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
+      const gate = typeof lane.id === 'number' ? (gates ??= this.closedGates())[lane.id] : undefined;
+      const wanted = Math.min(
+        lane.failure || lane.isSuspect ? 1 : runMax,
+        lane.knownCount,
+        maxMessages - messages.length,
+      );
+      let count = 0;
+      for (; count < wanted && bytes < maxBytes; count++) {
+        const message = lane.known(count);
+        if (gate && message.position >= gate.position) break;
+        messages.push(message);
+        bytes += message.sizeBytes;
+      }
+      this.scheduler.move(lane, count === 0 ? gated : undefined);
+      if (count === 0) continue;
+      lane.grant = { member, epoch, remaining: count, through: messages.at(-1)!.position };
+      member.lanes.add(lane);
+      this.table.markChanged(lane);
+      runs.push([lane.id, count, (lane.failure?.attempts ?? 0) + 1]);
+    }
+    if (runs.length === 0) return undefined;
+    this.table.epoch = member.lastEpoch = epoch;
+    return granted;
+  }
+
+  settle(member: Member, acks: readonly LaneAck[]): void {
+    for (const { lane: id, epoch, next, remaining, keep, error } of acks) {
+      const lane = this.table.get(id);
+      const grant = lane?.grant;
+      if (!lane || grant?.member !== member || grant.epoch !== epoch) continue;
+      const isVoid = epoch < this.table.resetEpoch;
+      if (!isVoid && remaining < grant.remaining) {
+        this.#finish(lane, Math.min(next, grant.through + 1), grant.remaining - remaining);
+        grant.remaining = remaining;
+      }
+      if (!isVoid && error !== undefined && remaining > 0 && next >= lane.from) {
+        // Stores where exactly the head is, which decides what a parked lane holds up at a gate.
+        this.scheduler.knownCount -= lane.finishBefore(Math.min(next, grant.through));
+        this.#setFailure(lane, failed(lane.failure, error, member.retry, this.#context.clock));
+      }
+      if (!keep || error !== undefined) this.#revoke(lane);
+      this.#changed(lane);
+    }
+  }
+
+  /** Takes back, with no blame, the lanes that a member was granted after an epoch. */
+  recall(member: Member, afterEpoch = 0): void {
+    if (member.lastEpoch <= afterEpoch) return;
+    member.lastEpoch = afterEpoch;
+    for (const lane of member.lanes) {
+      if (lane.grant!.epoch <= afterEpoch) continue;
+      this.#revoke(lane);
+      this.#changed(lane);
+    }
+  }
+
+  /** The first time a holder vanishes nobody knows which message it was at. After that, runs of one say. */
+  noteCrash(member: Member): void {
+    const running = [...member.lanes].filter(
+      ({ grant }) => grant!.remaining > 0 && grant!.epoch >= this.table.resetEpoch,
+    );
+    for (const lane of running) {
+      const wasApart = running.length === 1 || !!lane.failure?.crashed;
+      if (lane.isSuspect)
+        this.#setFailure(lane, crashed(lane.failure, wasApart, member.retry, this.#context.clock));
+      else lane.suspectThrough = lane.grant!.through;
+    }
+  }
+
+  /** A lane runs up to a damaged message, and parks there. One that retention took is looked for again. */
+  noteUnreadable(id: LaneId, position: number, error: OrderMqError): void {
+    const lane = this.table.get(id);
+    if (!lane || lane.grant) return;
+    if (error.code === 'MESSAGE_NOT_FOUND') this.#forget(lane, 0);
+    else if (lane.head === position) this.#setFailure(lane, parkedFor(lane.failure, error.message));
+    else lane.suspectThrough = Math.max(lane.suspectThrough, position);
+    this.#changed(lane);
+  }
+
+  retry(id: LaneId): boolean {
+    const lane = this.table.get(id);
+    if (!lane?.failure || lane.grant || lane.failure.state === 'condemned') return false;
+    this.replaceFailure(lane, retried(lane.failure));
+    return true;
+  }
+
+  replaceFailure(lane: Lane, failure: Failure | undefined): void {
+    this.#setFailure(lane, failure);
+    this.#changed(lane);
+  }
+
+  /** Finishes a lane's first unfinished message without a handler. */
+  pass(id: LaneId, position: number): void {
+    const lane = this.table.get(id) ?? this.table.add(id, position + 1);
+    this.#finish(lane, position + 1, position <= lane.last ? 1 : 0);
+    this.#changed(lane);
+  }
+
+  /** Starts over from the offsets. A held lane stays with its holder, empty, until it is given back. */
+  reset(): void {
+    this.table.cursor = 0;
+    this.table.resetEpoch = this.table.epoch + 1;
+    this.table.markChanged();
+    for (const lane of this.table) {
+      this.#forget(lane, 0);
+      Object.assign(lane, {
+        from: 0,
+        knownUntil: 0,
+        last: -1,
+        count: 0,
+        suspectThrough: -1,
+        failure: undefined,
+      });
+      this.#changed(lane);
+    }
+  }
+
+  /** After a change of tags or ordering, any lane may have another head. */
+  reconsider(): void {
+    for (const lane of this.table) {
+      this.#forget(lane, 0);
+      lane.failure = undefined;
+      this.#changed(lane);
+    }
+  }
+
+  /** Begins to lead, after a replay. */
+  start(): void {
+    for (const lane of this.table) {
+      if (lane.failure) lane.dueAtMs = dueAtMs(lane.failure, this.#context.clock);
+      this.scheduler.place(lane);
+    }
+  }
+
+  #finish(lane: Lane, before: number, messageCount: number): void {
+    this.scheduler.knownCount -= lane.finishBefore(before);
+    lane.count = Math.max(0, lane.count - messageCount);
+    lane.failure = undefined;
+    if (!lane.isBehind) this.scanner.leaveSweep(lane);
+  }
+
+  #forget(lane: Lane, keptCount: number): void {
+    this.scheduler.knownCount -= lane.forgetAllBut(keptCount);
+    this.scanner.leaveSweep(lane);
+  }
+
+  #setFailure(lane: Lane, failure: Failure | undefined): void {
+    lane.failure = failure;
+    lane.dueAtMs = failure ? dueAtMs(failure, this.#context.clock) : 0;
+    this.scheduler.move(lane, undefined);
+    // One stumble should not cost a sweep, but a lane that stays stuck must not keep its share of memory.
+    if (failure && (failure.attempts > 1 || failure.state === 'parked')) this.#forget(lane, 1);
+  }
+
+  #revoke(lane: Lane): void {
+    lane.grant!.member.lanes.delete(lane);
+    lane.grant = undefined;
+  }
+
+  #changed(lane: Lane): void {
+    this.table.markChanged(lane);
+    this.scheduler.place(lane);
+    this.#context.events.subscriptionChanged(this.#subscription);
+  }
+}
+
+function* withFirst<T>(first: T, rest: Iterable<T>): Generator<T> {
+  yield first;
+  yield* rest;
+}

@@ -1,0 +1,146 @@
+import type { CallRequest } from '../protocol/calls.ts';
+import type { MemberRef } from '../protocol/consuming.ts';
+import { OrderMqError, quote } from '../protocol/errors.ts';
+import { checkTopicName, isRetryTopic } from '../protocol/names.ts';
+import { TagFilter } from '../protocol/tags.ts';
+import type { Context, Link } from './context.ts';
+import { claimOf, type Group, type StockMember } from './group.ts';
+import type { Groups } from './groups.ts';
+import { checkLimit } from './limits.ts';
+import type { Member } from './member.ts';
+import type { Subscription } from './subscription.ts';
+import type { Topics } from './topics.ts';
+
+/** A stock client that has sent no heartbeat for this long is no member, as in RocketMQ. */
+const STOCK_MEMBERSHIP_MS = 120_000;
+/** Stock clients send a heartbeat every 30 s. A connection that is silent for longer may be a dead one. */
+const STOCK_SILENCE_MS = 35_000;
+
+/** Who is admitted to a group, and who is refused. */
+export class Membership {
+  readonly #context: Context;
+  readonly #topics: Topics;
+  readonly #groups: Groups;
+
+  constructor(context: Context, topics: Topics, groups: Groups) {
+    this.#context = context;
+    this.#topics = topics;
+    this.#groups = groups;
+  }
+
+  /** `startOffsets`, by queue, apply where the group has no offset yet. */
+  join(request: CallRequest<'joinGroup'>, startOffsets: readonly number[], link: Link): void {
+    const { topic, member: id, ordering, leaseMs, retry } = request;
+    checkTopicName(topic);
+    const filter = new TagFilter(request.tags);
+    const group = this.#groups.ensure(request.group);
+    if (group.subscriptions.get(topic)?.hearFrom(id, link)) return;
+    const filters = new Map([[topic, filter]]);
+    const conflict = group.conflictWith({ id, ordering, filters, needsSameTopics: false, isConnected: true });
+    if (conflict) throw conflict;
+    checkLimit('members of a group', group.memberCount + 1);
+
+    const subscription = this.#groups.ensureSubscription(group.name, topic);
+    // Where others have been consuming, a queue without an offset is one that they have not come to.
+    const isNew = !subscription.terms.holdsLog;
+    const unset =
+      subscription.topic?.queueIds.filter((queueId) => subscription.committed(queueId) === undefined) ?? [];
+    const startOf = (queueId: number): number =>
+      Math.max(isNew ? (startOffsets[queueId] ?? 0) : 0, subscription.floorOf(queueId));
+    subscription.setOffsets(unset.map((queueId) => [queueId, startOf(queueId)]));
+    subscription.change({ tags: filter.expression, ordering, holdsLog: true });
+    subscription.commit({ type: 'member', id, leaseMs, retry });
+    subscription.hearFrom(id, link);
+    this.#context.events.rebalanceNeeded(group.name);
+    this.#context.events.subscriptionChanged(subscription);
+  }
+
+  /** Finds one of our members that is making a request, and renews its lease. */
+  hearFrom(
+    { group, topic, member: id }: MemberRef,
+    link: Link,
+  ): { subscription: Subscription; member: Member } {
+    const subscription = this.#groups.findSubscription(group, topic);
+    const member = subscription?.hearFrom(id, link);
+    if (subscription && member) return { subscription, member };
+    throw new OrderMqError('LEASE_LOST', `${quote(id)} is no longer a member of the group ${quote(group)}`);
+  }
+
+  leave({ group, topic, member: id }: MemberRef): void {
+    const subscription = this.#groups.findSubscription(group, topic);
+    const member = subscription?.members.get(id);
+    if (member) subscription!.removeMember(member);
+  }
+
+  /** Admits a stock client or refreshes it, or else returns why not. */
+  registerStock(groupName: string, member: StockMember): OrderMqError | undefined {
+    const group = this.#groups.ensure(groupName);
+    checkLimit('members of a group', group.memberCount + group.refused.size);
+    const error =
+      member.unsupported ?? this.twinError(group, member.id, member.link) ?? this.#conflictOf(group, member);
+    if (error) {
+      this.unregisterStock(group, member.link, member.id);
+      group.refused.set(member.link, { member, error });
+      return error;
+    }
+
+    for (const [topic, filter] of member.kind === 'push' ? member.filters : []) {
+      if (isRetryTopic(topic)) this.#topics.ofGroup(topic);
+      this.#groups
+        .ensureSubscription(groupName, topic)
+        .change({ tags: filter.expression, ordering: 'queue', holdsLog: true });
+    }
+    if (group.stockMembers.get(member.id)?.link !== member.link)
+      this.#context.events.rebalanceNeeded(groupName);
+    group.refused.delete(member.link);
+    group.stockMembers.set(member.id, member);
+    return undefined;
+  }
+
+  /** Its locks stay: a closed socket is not a dead consumer. */
+  unregisterStock(group: Group, link: Link, clientId?: string): void {
+    group.refused.delete(link);
+    for (const member of group.stockMembers.values()) {
+      if (member.link !== link || (clientId ?? member.id) !== member.id) continue;
+      group.stockMembers.delete(member.id);
+      this.#context.events.rebalanceNeeded(group.name);
+    }
+  }
+
+  /** Two processes with one client id would each take the same queues, and leave others to nobody. */
+  twinError(group: Group, clientId: string, link: Link): OrderMqError | undefined {
+    const first = group.stockMembers.get(clientId)?.link;
+    if (!first?.isOpen || first === link) return undefined;
+    if (this.#context.clock.steadyMs() - first.lastHeardMs > STOCK_SILENCE_MS) return undefined;
+    group.twins.add(link);
+    const problem = `The group ${quote(group.name)} already has a member ${quote(clientId)}, at ${first.address}`;
+    return new OrderMqError('DUPLICATE_CLIENT_ID', `${problem}. Give each process its own instance name`);
+  }
+
+  tick(): void {
+    const silentSinceMs = this.#context.clock.steadyMs() - STOCK_MEMBERSHIP_MS;
+    const isGone = ({ link, heardAtMs }: StockMember): boolean => !link.isOpen || heardAtMs < silentSinceMs;
+    for (const group of this.#groups) {
+      for (const member of group.stockMembers.values())
+        if (isGone(member)) this.unregisterStock(group, member.link, member.id);
+      for (const { member } of group.refused.values()) {
+        if (isGone(member)) group.refused.delete(member.link);
+        else if (!member.unsupported) this.#readmit(group, member);
+      }
+      this.#groups.dropIfUnused(group);
+    }
+  }
+
+  #readmit(group: Group, member: StockMember): void {
+    try {
+      this.registerStock(group.name, member);
+    } catch (error) {
+      // A limit: the member hears of it at its next heartbeat.
+      if (!(error instanceof OrderMqError)) throw error;
+    }
+  }
+
+  #conflictOf(group: Group, member: StockMember): OrderMqError | undefined {
+    return member.kind === 'broadcast' ? undefined : group.conflictWith(claimOf(member));
+  }
+}

@@ -1,0 +1,123 @@
+// Every state record of the log. They are a stored format: add fields and types, and change none.
+import type { Ordering, RetryPolicy } from '../protocol/consuming.ts';
+import type { TopicOptions } from '../protocol/descriptions.ts';
+import type { MessageRef, PositionRange } from '../protocol/log.ts';
+import type { Failure } from './failure.ts';
+import type { Gate } from './gates.ts';
+
+export type StateRecord = ShardRecord | (SubscriptionRecord & { group: string; topic: string });
+
+export type ShardRecord =
+  | TopicRecord
+  | { type: 'topicDeleted'; name: string }
+  /** Only in checkpoints; elsewhere the messages and `retired` say it. */
+  | { type: 'topicOffsets'; name: string; min: number[]; next: number[] }
+  | { type: 'lastTopicId'; id: number }
+  | { type: 'groupDeleted'; name: string }
+  | ProducerRecord
+  | { type: 'producerGone'; id: string }
+  | TimerRecord
+  | { type: 'timerDone'; position: number }
+  | RetiredRecord;
+
+export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
+  type: 'topic';
+  /** Never reused, so a topic that is made again does not inherit old messages. */
+  id: number;
+  name: string;
+  queueCount: number;
+  global: boolean;
+  /** Bits of `Traffic`. */
+  traffic: number;
+  gates: Gate[];
+  /** While set, a send for queue q is stored in queue `q % modulus`. */
+  funnel?: { modulus: number; fromQueueCount: number } | undefined;
+}
+
+export interface ProducerRecord {
+  type: 'producer';
+  id: string;
+  sequence: number;
+  confirmed: number;
+  /** The batch's, in base64. */
+  receipts: string;
+}
+
+export interface TimerRecord extends MessageRef {
+  type: 'timer';
+  dueAtMs: number;
+  topicId: number;
+  queueId: number;
+  /** The topic's, when the queue was chosen. */
+  queueCount: number;
+}
+
+/** Retention is about to delete a segment, or all of it that is no longer needed. */
+export interface RetiredRecord extends PositionRange {
+  type: 'retired';
+  isWhole: boolean;
+  minOffsets: [topic: string, queueId: number, offset: number][];
+}
+
+export type SubscriptionRecord =
+  | ({ type: 'subscription' } & SubscriptionTerms)
+  | { type: 'offsets'; offsets: [queueId: number, offset: number][] }
+  | { type: 'reset'; generation: number; offsets: number[] }
+  /** The queues whose reset no stock client has picked up. Until one does, stock commits are stale. */
+  | { type: 'resetPending'; queueIds: number[]; isPending: boolean }
+  | { type: 'member'; id: string; leaseMs: number; retry: RetryPolicy }
+  | { type: 'memberLeft'; id: string }
+  | LockRecord
+  | { type: 'unlock'; queueId: number }
+  | { type: 'queueFailure'; queueId: number; failure?: Failure | undefined }
+  | { type: 'queueCareful'; queueId: number; until: number }
+  | TallyRecord
+  | LanesRecord;
+
+export interface SubscriptionTerms {
+  tags: string;
+  ordering: Ordering;
+  /** It keeps its place on the broker, so retention waits for it. */
+  holdsLog: boolean;
+  usesLocks: boolean;
+}
+
+export interface LockRecord {
+  type: 'lock';
+  queueId: number;
+  holder: string;
+  leaseMs: number;
+  epoch: number;
+}
+
+export interface TallyRecord {
+  type: 'tally';
+  filtered: number;
+  skipped: number;
+  deadLettered: number;
+  expired: number;
+  filteredTags: [tag: string, count: number][];
+  /** Only the queues that changed. */
+  countedUntil: [queueId: number, offset: number][];
+}
+
+/** The lanes that changed in one batch, each in full. */
+export interface LanesRecord {
+  type: 'lanes';
+  cursor: number;
+  epoch: number;
+  resetEpoch: number;
+  holders: string[];
+  lanes: LaneRow[];
+  finished: (string | number)[];
+}
+
+/** See `Lane`. `holder` is a place in `holders`. */
+export type LaneRow = [
+  id: string | number,
+  from: number,
+  last: number,
+  count: number,
+  grant?: [holder: number, epoch: number, remaining: number, through: number] | null,
+  trouble?: { suspectThrough: number; failure?: Failure | undefined },
+];

@@ -1,0 +1,137 @@
+import type { IndexEntry, PositionRange } from '../protocol/log.ts';
+import type { Context } from './context.ts';
+import { markOf } from './gates.ts';
+import type { Groups } from './groups.ts';
+import type { RetiredRecord } from './records.ts';
+import type { Subscription } from './subscription.ts';
+import type { Timers } from './timers.ts';
+import type { Topic } from './topic.ts';
+import type { Topics } from './topics.ts';
+
+export interface Needs {
+  /** The messages that must stay, in log order. */
+  readonly entries: IndexEntry[];
+  readonly sizeBytes: number;
+  /** The groups that have not finished them. */
+  readonly groups: Set<string>;
+}
+
+/** Which messages may be deleted, and what follows when they are. When is the server's affair. */
+export class Retention {
+  readonly #context: Context;
+  readonly #topics: Topics;
+  readonly #groups: Groups;
+  readonly #timers: Timers;
+  /** What was deleted on purpose, merged and in order. Any other gap in the log is damage. */
+  #deleted: PositionRange[] = [];
+
+  constructor(context: Context, topics: Topics, groups: Groups, timers: Timers) {
+    this.#context = context;
+    this.#topics = topics;
+    this.#groups = groups;
+    this.#timers = timers;
+  }
+
+  explains({ start, end }: PositionRange): boolean {
+    return this.#deleted.some((range) => range.start <= start && start < end && end <= range.end);
+  }
+
+  needsOf(entries: readonly IndexEntry[]): Needs {
+    const groups = new Set<string>();
+    const needed = entries.filter((entry) => {
+      let isNeeded = this.#timers.has(entry.position);
+      for (const subscription of this.#subscriptionsOf(entry)) {
+        if (!holds(subscription, entry)) continue;
+        groups.add(subscription.group);
+        isNeeded = true;
+      }
+      return isNeeded;
+    });
+    return { entries: needed, sizeBytes: needed.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0), groups };
+  }
+
+  /** Makes every group give up on these messages, which must be the log's oldest. Returns the losses. */
+  expire(entries: readonly IndexEntry[]): Map<Subscription, number> {
+    const losses = new Map<Subscription, number>();
+    const floors = new Map<Subscription, Map<number, number>>();
+    for (const entry of entries) {
+      for (const subscription of this.#subscriptionsOf(entry)) {
+        if (!holds(subscription, entry)) continue;
+        floors.set(
+          subscription,
+          (floors.get(subscription) ?? new Map()).set(entry.queueId, entry.offset + 1),
+        );
+        if (!subscription.isWaiting(entry)) continue;
+        losses.set(subscription, (losses.get(subscription) ?? 0) + 1);
+        subscription.tally.count('expired');
+        const lane = subscription.lanes.table.get(subscription.laneOf(entry));
+        if (lane) subscription.lanes.pass(lane.id, entry.position);
+      }
+    }
+    for (const [subscription, offsets] of floors) {
+      subscription.setOffsets([...offsets]);
+      for (const queueId of offsets.keys()) subscription.locks.renewEpoch(queueId);
+    }
+    return losses;
+  }
+
+  /** From now on no group can come to need a segment's messages, other than those that are `kept`. */
+  retire({ start, end }: PositionRange, entries: readonly IndexEntry[], kept: readonly IndexEntry[]): void {
+    const keptEntries = new Set(kept);
+    const minOffsets = new Map<Topic, Map<number, number>>();
+    for (const entry of entries) {
+      const topic = this.#topics.withId(entry.topicId);
+      if (!topic || keptEntries.has(entry)) continue;
+      minOffsets.set(topic, (minOffsets.get(topic) ?? new Map()).set(entry.queueId, entry.offset + 1));
+    }
+    this.#context.commit({
+      type: 'retired',
+      start,
+      end,
+      isWhole: kept.length === 0,
+      minOffsets: [...minOffsets].flatMap(([{ name }, offsets]) =>
+        [...offsets].map(([queueId, offset]): [string, number, number] => [name, queueId, offset]),
+      ),
+    });
+    for (const topic of this.#topics) if (topic.record.gates.length > 0) this.#dropPassedGates(topic);
+  }
+
+  apply({ start, end, isWhole, minOffsets }: RetiredRecord): void {
+    for (const [name, queueId, offset] of minOffsets) this.#topics.get(name).applyMinOffset(queueId, offset);
+    if (!isWhole) return;
+    const touches = (range: PositionRange): boolean => range.start <= end && start <= range.end;
+    const touching = this.#deleted.filter(touches);
+    const merged = {
+      start: Math.min(start, touching[0]?.start ?? start),
+      end: Math.max(end, touching.at(-1)?.end ?? end),
+    };
+    this.#deleted = [...this.#deleted.filter((range) => !touches(range)), merged].sort(
+      (a, b) => a.start - b.start,
+    );
+  }
+
+  *snapshot(): Generator<RetiredRecord> {
+    for (const range of this.#deleted) yield { type: 'retired', ...range, isWhole: true, minOffsets: [] };
+  }
+
+  #subscriptionsOf({ topicId }: IndexEntry): Iterable<Subscription> {
+    const topic = this.#topics.withId(topicId);
+    return topic ? this.#groups.ofTopic(topic.name) : [];
+  }
+
+  /** A gate can go once no group, present or future, can be before it. The removed queues go with the last. */
+  #dropPassedGates(topic: Topic): void {
+    const { gates } = topic.record;
+    const holders = [...this.#groups.ofTopic(topic.name)].filter(({ terms }) => terms.holdsLog);
+    const floors = topic.queueIds.map((id) =>
+      Math.min(topic.minOffset(id), ...holders.map(({ floorOf }) => floorOf(id))),
+    );
+    const kept = gates.filter((gate) => floors.some((floor, queueId) => floor < markOf(gate, queueId)));
+    if (kept.length < gates.length) topic.change({ gates: kept });
+  }
+}
+
+/** Whatever its tags are today, since a group that corrects them should find its messages. */
+function holds(subscription: Subscription, entry: IndexEntry): boolean {
+  return subscription.terms.holdsLog && subscription.isAddressedBy(entry) && !subscription.isFinished(entry);
+}

@@ -1,0 +1,139 @@
+import type { Log, Replayer } from '../protocol/log.ts';
+import type { Clock, Context, Events } from './context.ts';
+import { DeadLetters } from './dead-letters.ts';
+import { Groups } from './groups.ts';
+import { Intake } from './intake.ts';
+import { Membership } from './membership.ts';
+import { Producers } from './producers.ts';
+import type { StateRecord, TopicRecord } from './records.ts';
+import { Resizer } from './resizer.ts';
+import { Retention } from './retention.ts';
+import { unknownRecord } from './subscription.ts';
+import { Timers } from './timers.ts';
+import { Topics } from './topics.ts';
+
+export interface StateOptions {
+  readonly clock: Clock;
+  readonly maxLanes: number;
+  readonly resizeSettleMs: number;
+}
+
+const NO_EVENTS: Events = { subscriptionChanged() {}, rebalanceNeeded() {} };
+
+/** All that a shard knows. It is first rebuilt by replaying the log, and then leads: it decides, and appends. */
+export class ShardState implements Replayer {
+  readonly topics: Topics;
+  readonly resizer: Resizer;
+  readonly producers: Producers;
+  readonly timers: Timers;
+  readonly intake: Intake;
+  readonly groups: Groups;
+  readonly membership: Membership;
+  readonly deadLetters: DeadLetters;
+  readonly retention: Retention;
+  readonly #context: Context;
+  readonly #leading: { log: Log | undefined; events: Events } = { log: undefined, events: NO_EVENTS };
+
+  constructor({ clock, maxLanes, resizeSettleMs }: StateOptions) {
+    const leading = this.#leading;
+    const context: Context = {
+      clock,
+      maxLanes,
+      get events() {
+        return leading.events;
+      },
+      get log() {
+        if (!leading.log) throw new Error('A state that is being replayed must not write');
+        return leading.log;
+      },
+      commit: (record) => {
+        context.log.appendState(record);
+        this.#apply(record);
+      },
+    };
+    this.#context = context;
+    this.topics = new Topics(context);
+    this.resizer = new Resizer(context, this.topics, resizeSettleMs);
+    this.producers = new Producers(context);
+    this.timers = new Timers(context);
+    this.intake = new Intake(context, this.topics, this.timers);
+    this.groups = new Groups(context, this.topics);
+    this.membership = new Membership(context, this.topics, this.groups);
+    this.deadLetters = new DeadLetters(context, this.topics, this.groups, this.intake);
+    this.retention = new Retention(context, this.topics, this.groups, this.timers);
+  }
+
+  replayState(record: unknown): void {
+    this.#apply(record as StateRecord);
+  }
+
+  replayMessage(topicId: number, queueId: number, offset: number): void {
+    this.topics.withId(topicId)?.applyMessage(queueId, offset);
+  }
+
+  /** Every lease and wait starts again in full, since nobody knows when each was last renewed. */
+  lead(log: Log, events: Events): void {
+    Object.assign(this.#leading, { log, events });
+    this.resizer.restartWaits();
+    for (const subscription of this.groups.subscriptions) subscription.start();
+  }
+
+  /** Lets time pass. */
+  tick(): void {
+    const nowMs = this.#context.clock.steadyMs();
+    for (const subscription of this.groups.subscriptions) subscription.tick(nowMs);
+    this.membership.tick();
+    this.resizer.tick();
+    this.producers.tick();
+  }
+
+  /** The records that rebuild this state from nothing. */
+  *snapshot(): Generator<StateRecord> {
+    yield* this.topics.snapshot();
+    yield* this.retention.snapshot();
+    yield* this.producers.snapshot();
+    yield* this.timers.snapshot();
+    yield* this.groups.snapshot();
+  }
+
+  #apply(record: StateRecord): void {
+    if ('group' in record) return this.groups.applySubscription(record.group, record.topic).apply(record);
+    switch (record.type) {
+      case 'topic':
+        return this.#applyTopic(record);
+      case 'topicDeleted':
+        this.groups.applyDeleted(this.groups.ofTopic(record.name));
+        return this.topics.applyDeleted(record.name);
+      case 'topicOffsets':
+        this.topics.get(record.name).offsets = record;
+        return;
+      case 'lastTopicId':
+        return this.topics.applyLastId(record.id);
+      case 'groupDeleted':
+        return this.groups.applyDeleted(this.groups.find(record.name)?.subscriptions.values() ?? []);
+      case 'producer':
+        return this.producers.applyBatch(record);
+      case 'producerGone':
+        return this.producers.applyGone(record.id);
+      case 'timer':
+        return this.timers.applyTimer(record);
+      case 'timerDone':
+        return this.timers.applyDone(record.position);
+      case 'retired':
+        return this.retention.apply(record);
+      default:
+        throw unknownRecord(record);
+    }
+  }
+
+  #applyTopic(record: TopicRecord): void {
+    const queuesBefore = this.topics.find(record.name)?.readQueueCount ?? 0;
+    const topic = this.topics.applyTopic(record);
+    if (topic.readQueueCount === queuesBefore) return;
+    for (const subscription of this.groups.ofTopic(topic.name)) {
+      subscription.applyQueues(topic, queuesBefore);
+      this.#context.events.subscriptionChanged(subscription);
+      this.#context.events.rebalanceNeeded(subscription.group);
+    }
+  }
+}

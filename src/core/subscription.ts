@@ -1,0 +1,286 @@
+import { type LaneId, laneOf, type Ordering } from '../protocol/consuming.ts';
+import { OrderMqError, quote } from '../protocol/errors.ts';
+import type { IndexEntry } from '../protocol/log.ts';
+import { ALL_TAGS, TagFilter } from '../protocol/tags.ts';
+import type { Context, Link } from './context.ts';
+import { closedGates, type Gate, markOf } from './gates.ts';
+import { Lanes } from './lanes/lanes.ts';
+import { Member } from './member.ts';
+import { QueueFailures } from './queue-failures.ts';
+import { QueueLocks } from './queue-locks.ts';
+import type { SubscriptionRecord, SubscriptionTerms } from './records.ts';
+import { Tally } from './tally.ts';
+import type { Topic } from './topic.ts';
+
+/**
+ * Where one group stands on one topic. A message is finished if it is below its queue's offset, or if the
+ * lanes say so. Both always count, which is how a group changes its ordering and keeps its place.
+ */
+export class Subscription {
+  readonly group: string;
+  readonly topicName: string;
+  /** A group may subscribe before the topic exists. */
+  topic: Topic | undefined;
+  terms: SubscriptionTerms = { tags: '*', ordering: 'queue', holdsLog: false, usesLocks: false };
+  filter = ALL_TAGS;
+  /** How often it has been reset. */
+  generation = 0;
+  isDeleted = false;
+  /** A client has asked for its offsets, as one that means to commit does. Not stored. */
+  hasReadOffsets = false;
+  readonly members = new Map<string, Member>();
+  readonly resetPending = new Set<number>();
+  readonly locks: QueueLocks;
+  readonly queueFailures: QueueFailures;
+  readonly lanes: Lanes;
+  readonly tally = new Tally((record) => this.saveLater(record));
+  readonly #context: Context;
+  #offsets: (number | undefined)[] = [];
+
+  constructor(group: string, topicName: string, topic: Topic | undefined, context: Context) {
+    this.group = group;
+    this.topicName = topicName;
+    this.topic = topic;
+    this.#context = context;
+    this.locks = new QueueLocks(this, context);
+    this.queueFailures = new QueueFailures(this, context);
+    this.lanes = new Lanes(this, context);
+  }
+
+  get ordering(): Ordering {
+    return this.terms.ordering;
+  }
+
+  committed(queueId: number): number | undefined {
+    return this.#offsets[queueId];
+  }
+
+  /** Everything below this offset is finished, or was gone before the group came. */
+  readonly floorOf = (queueId: number): number =>
+    this.#offsets[queueId] ?? this.topic?.minOffset(queueId) ?? 0;
+
+  laneOf({ key, queueId }: Pick<IndexEntry, 'key' | 'queueId'>): LaneId {
+    return laneOf(key, queueId, this.topic!.record.global);
+  }
+
+  /** A redriven dead letter is for one group alone. */
+  isAddressedBy({ onlyGroup }: IndexEntry): boolean {
+    return onlyGroup === undefined || onlyGroup === this.group;
+  }
+
+  isFinished(entry: IndexEntry): boolean {
+    return entry.offset < this.floorOf(entry.queueId) || this.lanes.isFinished(entry);
+  }
+
+  isWaiting(entry: IndexEntry): boolean {
+    return this.isAddressedBy(entry) && this.filter.matches(entry.tag) && !this.isFinished(entry);
+  }
+
+  /** For each queue, the gate at which a consumer that commits offsets must wait. */
+  closedGates(): (Gate | undefined)[] {
+    const { record, readQueueCount } = this.topic!;
+    return closedGates(
+      record.gates,
+      readQueueCount,
+      (gate, queueId) => this.floorOf(queueId) >= markOf(gate, queueId),
+    );
+  }
+
+  change(changes: Partial<SubscriptionTerms>): void {
+    const before = this.terms;
+    const after = { ...before, ...changes };
+    if (Object.entries(after).every(([name, value]) => before[name as keyof SubscriptionTerms] === value))
+      return;
+    this.commit({ type: 'subscription', ...after });
+    if (after.ordering !== before.ordering || after.tags !== before.tags) this.lanes.reconsider();
+    if (after.ordering === 'key')
+      for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);
+    this.#context.events.subscriptionChanged(this);
+  }
+
+  /** A client's commit. It cannot go back into what retention has thinned out. */
+  commitOffset(queueId: number, offset: number): void {
+    const topic = this.topic!;
+    topic.checkQueue(queueId);
+    if (offset > topic.nextOffset(queueId)) {
+      const end = `the end of queue ${queueId} of ${quote(topic.name)}, ${topic.nextOffset(queueId)}`;
+      throw new OrderMqError('INVALID_ARGUMENT', `The offset ${offset} is beyond ${end}`);
+    }
+    this.setOffsets([[queueId, Math.max(offset, Math.min(this.floorOf(queueId), topic.minOffset(queueId)))]]);
+  }
+
+  setOffsets(offsets: [queueId: number, offset: number][]): void {
+    const changed = offsets.filter(([queueId, offset]) => offset !== this.#offsets[queueId]);
+    if (changed.length === 0) return;
+    for (const [queueId, offset] of changed) {
+      if (offset !== this.floorOf(queueId) && this.queueFailures.on(queueId))
+        this.queueFailures.set(queueId, undefined);
+    }
+    this.change({ holdsLog: true });
+    this.commit({ type: 'offsets', offsets: changed });
+    if (this.topic?.record.gates.length) this.#context.events.subscriptionChanged(this);
+  }
+
+  /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */
+  reset(offsets: readonly number[]): void {
+    const topic = this.topic!;
+    const { queueIds } = topic;
+    const kept = queueIds.map((queueId) => Math.max(offsets[queueId] ?? 0, topic.minOffset(queueId)));
+    this.change({ holdsLog: true });
+    this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
+    this.commit({ type: 'resetPending', queueIds, isPending: true });
+    for (const queueId of queueIds) this.locks.renewEpoch(queueId);
+    this.lanes.reset();
+    this.#context.events.subscriptionChanged(this);
+  }
+
+  noteResetPickedUp(queueId: number): void {
+    if (this.resetPending.has(queueId))
+      this.commit({ type: 'resetPending', queueIds: [queueId], isPending: false });
+  }
+
+  /** Passes over a lane's or queue's first unfinished message. */
+  pass(entry: IndexEntry, reason: 'skipped' | 'deadLettered'): void {
+    this.tally.count(reason);
+    if (this.ordering === 'key') return this.lanes.pass(this.laneOf(entry), entry.position);
+    this.setOffsets([[entry.queueId, entry.offset + 1]]);
+    this.locks.renewEpoch(entry.queueId);
+  }
+
+  /** Finds a member that is making a request, and renews its lease. */
+  hearFrom(memberId: string, link: Link): Member | undefined {
+    const member = this.members.get(memberId);
+    if (!member) return undefined;
+    member.link = link;
+    member.renew(this.#context.clock.steadyMs());
+    return member;
+  }
+
+  removeMember(member: Member): void {
+    this.lanes.recall(member);
+    for (const { queueId } of this.locks) this.locks.release(member.id, queueId);
+    this.commit({ type: 'memberLeft', id: member.id });
+    this.#context.events.rebalanceNeeded(this.group);
+    this.#context.events.subscriptionChanged(this);
+  }
+
+  /** Ends the leases that have run out. */
+  tick(nowMs: number): void {
+    for (const member of this.members.values()) {
+      if (member.expiresAtMs > nowMs) continue;
+      this.lanes.noteCrash(member);
+      this.queueFailures.noteCrash(
+        member,
+        [...this.locks].filter(({ holder }) => holder === member.id),
+      );
+      this.removeMember(member);
+    }
+    for (const { holder, queueId, expiresAtMs } of this.locks) {
+      // Its holder's last request may have renewed the membership alone, and the crash is still to be noted.
+      const graceMs = this.members.get(holder)?.leaseMs ?? 0;
+      if (expiresAtMs + graceMs <= nowMs) this.locks.release(holder, queueId);
+    }
+  }
+
+  /** Begins to lead, after a replay. */
+  start(): void {
+    for (const member of this.members.values()) member.renew(this.#context.clock.steadyMs());
+    this.locks.restartLeases();
+    this.lanes.start();
+    this.#context.events.subscriptionChanged(this);
+  }
+
+  commit(record: SubscriptionRecord): void {
+    this.#context.commit(this.#addressed(record));
+  }
+
+  /** Logs, at the end of the batch, a change that was already made in memory. */
+  saveLater(record: () => SubscriptionRecord): void {
+    const { log } = this.#context;
+    log.defer(() => {
+      if (!this.isDeleted) log.appendState(this.#addressed(record()));
+    });
+  }
+
+  /** The topic was created or resized. A group that is already here starts new queues at their beginning. */
+  applyQueues(topic: Topic, firstNewQueueId: number): void {
+    this.topic = topic;
+    if (!this.terms.holdsLog) return;
+    for (const queueId of topic.queueIds.slice(firstNewQueueId))
+      this.#offsets[queueId] ??= topic.minOffset(queueId);
+  }
+
+  apply(record: SubscriptionRecord): void {
+    switch (record.type) {
+      case 'subscription': {
+        const { tags, ordering, holdsLog, usesLocks } = record;
+        this.terms = { tags, ordering, holdsLog, usesLocks };
+        this.filter = new TagFilter(tags);
+        return;
+      }
+      case 'offsets':
+        for (const [queueId, offset] of record.offsets) this.#offsets[queueId] = offset;
+        return;
+      case 'reset':
+        this.generation = record.generation;
+        this.#offsets = [...record.offsets];
+        this.tally.applyReset();
+        return this.queueFailures.applyReset();
+      case 'resetPending':
+        for (const queueId of record.queueIds)
+          this.resetPending[record.isPending ? 'add' : 'delete'](queueId);
+        return;
+      case 'member':
+        this.members.set(record.id, new Member(record.id, record.leaseMs, record.retry));
+        return;
+      case 'memberLeft':
+        this.members.delete(record.id);
+        return;
+      case 'lock':
+        return this.locks.applyLock(record);
+      case 'unlock':
+        return this.locks.applyUnlock(record.queueId);
+      case 'queueFailure':
+        return this.queueFailures.applyFailure(record.queueId, record.failure);
+      case 'queueCareful':
+        return this.queueFailures.applyCareful(record.queueId, record.until);
+      case 'tally':
+        return this.tally.apply(record);
+      case 'lanes':
+        return this.lanes.table.apply(record);
+      default:
+        throw unknownRecord(record);
+    }
+  }
+
+  *snapshot(): Generator<SubscriptionRecord & { group: string; topic: string }> {
+    for (const record of this.#records()) yield this.#addressed(record);
+  }
+
+  *#records(): Generator<SubscriptionRecord> {
+    const offsets = this.#offsets.flatMap((offset, id): [number, number][] =>
+      offset === undefined ? [] : [[id, offset]],
+    );
+    yield { type: 'subscription', ...this.terms };
+    yield { type: 'reset', generation: this.generation, offsets: [] };
+    yield { type: 'offsets', offsets };
+    yield { type: 'resetPending', queueIds: [...this.resetPending], isPending: true };
+    for (const { id, leaseMs, retry } of this.members.values()) yield { type: 'member', id, leaseMs, retry };
+    yield* this.locks.snapshot();
+    yield* this.queueFailures.snapshot();
+    yield this.tally.toRecord();
+    yield* this.lanes.table.snapshot();
+  }
+
+  #addressed(record: SubscriptionRecord): SubscriptionRecord & { group: string; topic: string } {
+    return { ...record, group: this.group, topic: this.topicName };
+  }
+}
+
+export function unknownRecord(record: never): OrderMqError {
+  const { type } = record as { type: unknown };
+  return new OrderMqError(
+    'DATA_FORMAT',
+    `The log has a record of the unknown type ${String(type)}: upgrade ordermq`,
+  );
+}

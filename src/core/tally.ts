@@ -1,0 +1,80 @@
+import type { IndexEntry } from '../protocol/log.ts';
+import type { TallyRecord } from './records.ts';
+
+const TAGS_MAX = 32;
+/** No message has it, since an empty tag is no tag. */
+export const NO_TAG = '';
+
+/** Counts the messages that a group passed without handling them, so that none goes silently. */
+export class Tally {
+  filtered = 0;
+  skipped = 0;
+  deadLettered = 0;
+  expired = 0;
+  filteredTags = new Map<string, number>();
+  /** A message may be pulled more than once, and must be counted once. */
+  readonly #countedUntil = new Map<number, number>();
+  #changedQueues: Set<number> | undefined;
+  readonly #saveLater: (record: () => TallyRecord) => void;
+
+  constructor(saveLater: (record: () => TallyRecord) => void) {
+    this.#saveLater = saveLater;
+  }
+
+  countFiltered({ queueId, offset, tag = NO_TAG }: IndexEntry): void {
+    if (offset < (this.#countedUntil.get(queueId) ?? 0)) return;
+    this.#countedUntil.set(queueId, offset + 1);
+    this.#changed().add(queueId);
+    this.filtered++;
+    const count = this.filteredTags.get(tag);
+    if (count !== undefined || this.filteredTags.size < TAGS_MAX)
+      this.filteredTags.set(tag, (count ?? 0) + 1);
+  }
+
+  count(what: 'skipped' | 'deadLettered' | 'expired'): void {
+    this[what]++;
+    this.#changed();
+  }
+
+  apply(record: TallyRecord): void {
+    ({
+      filtered: this.filtered,
+      skipped: this.skipped,
+      deadLettered: this.deadLettered,
+      expired: this.expired,
+    } = record);
+    this.filteredTags = new Map(record.filteredTags);
+    for (const [queueId, offset] of record.countedUntil) this.#countedUntil.set(queueId, offset);
+  }
+
+  /** What was filtered is looked at anew, perhaps with other tags. */
+  applyReset(): void {
+    this.filtered = 0;
+    this.filteredTags.clear();
+    this.#countedUntil.clear();
+  }
+
+  toRecord(queueIds: Iterable<number> = this.#countedUntil.keys()): TallyRecord {
+    const { filtered, skipped, deadLettered, expired } = this;
+    const countedUntil = [...queueIds].map((id): [number, number] => [id, this.#countedUntil.get(id) ?? 0]);
+    return {
+      type: 'tally',
+      filtered,
+      skipped,
+      deadLettered,
+      expired,
+      filteredTags: [...this.filteredTags],
+      countedUntil,
+    };
+  }
+
+  #changed(): Set<number> {
+    if (this.#changedQueues) return this.#changedQueues;
+    const queueIds = (this.#changedQueues = new Set());
+    this.#saveLater(() => {
+      this.#changedQueues = undefined;
+      return this.toRecord(queueIds);
+    });
+    return queueIds;
+  }
+}
