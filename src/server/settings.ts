@@ -33,6 +33,8 @@ export interface BrokerOptions {
   segmentBytes?: number | undefined;
   /** Unfinished lanes per group and topic. Default: 2,000,000. */
   maxLanes?: number | undefined;
+  /** How long a resize waits for stock producers to learn the new route. Default: 65 s, two of their polls. */
+  resizeSettleMs?: number | undefined;
   /** Logs are JSON lines on standard error. Default: `'warn'`. */
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent' | undefined;
 }
@@ -73,6 +75,7 @@ const schema = z.strictObject({
     .max(1024 * MIB)
     .optional(),
   maxLanes: z.int().min(1).max(16_000_000).default(2_000_000),
+  resizeSettleMs: z.int().min(1).default(65_000),
   logLevel: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('warn'),
 }) satisfies z.ZodType<BrokerOptions, BrokerOptions>;
 

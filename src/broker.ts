@@ -1,0 +1,2 @@
+export type { BrokerOptions } from './server/settings.ts';
+export { type Broker, startBroker } from './server/start-broker.ts';

@@ -1,0 +1,65 @@
+import { hasCode, OrderMqError } from '../../protocol/errors.ts';
+import { MIB } from '../../protocol/limits.ts';
+import { toRefusal } from '../../protocol/refusal.ts';
+import type { Exchange, Handlers, Reply } from './exchange.ts';
+
+/** Enough for a held pull on every queue of the largest topics. */
+const PENDING_REQUESTS_MAX = 40_000;
+/** While this much is waiting for the disk, a client that adds to it is not heard. */
+const BACKLOG_BYTES_MAX = 16 * MIB;
+
+/** Answers one request. If it returns a promise, the client's next request must wait for that. */
+export function dispatch(handlers: Handlers, exchange: Exchange): Promise<void> | undefined {
+  const { log } = exchange.shard;
+  const positionBefore = log.nextPosition;
+  void answer(handlers, exchange);
+  return log.nextPosition !== positionBefore && log.backlogBytes > BACKLOG_BYTES_MAX
+    ? log.durable()
+    : undefined;
+}
+
+async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
+  const { request, peer, shard } = exchange;
+  peer.pendingCount++;
+  let reply: Reply;
+  try {
+    const outcome = handle(handlers, exchange);
+    reply = outcome instanceof Promise ? await outcome : outcome;
+  } catch (error) {
+    reply = refusalFor(error, exchange);
+  }
+  try {
+    if (!reply.isDurable) await shard.log.durable();
+    peer.reply(request, reply);
+  } catch (error) {
+    // What the request changed may or may not be on disk. A refusal would say that it is not.
+    if (hasCode(error, 'LIMIT_EXCEEDED')) peer.reply(request, toRefusal(error));
+    else peer.destroy();
+  }
+  peer.pendingCount--;
+}
+
+function handle(handlers: Handlers, exchange: Exchange): Reply | Promise<Reply> {
+  const { request, peer, shard } = exchange;
+  const handler = handlers[request.code];
+  if (!handler)
+    throw new OrderMqError('UNSUPPORTED', `ordermq does not support the request code ${request.code}`);
+  if (shard.isStopped) throw new OrderMqError('UNAVAILABLE', 'The broker is shutting down');
+  if (peer.pendingCount > PENDING_REQUESTS_MAX) {
+    const problem = `A connection may have at most ${PENDING_REQUESTS_MAX} requests waiting`;
+    throw new OrderMqError('LIMIT_EXCEEDED', problem, { retryable: true });
+  }
+  return handler(exchange);
+}
+
+function refusalFor(error: unknown, { request, peer, shard }: Exchange): Reply {
+  const isExpected = error instanceof OrderMqError && error.code !== 'DATA_DAMAGED';
+  shard.logger[isExpected ? 'debug' : 'error'](
+    { err: error, code: request.code, client: peer.address },
+    'A request failed',
+  );
+  if (error instanceof OrderMqError) return toRefusal(error);
+  return toRefusal(
+    new OrderMqError('BROKER_ERROR', 'The broker failed to handle the request; its log says why'),
+  );
+}

@@ -1,0 +1,129 @@
+import type { Granted } from '../../core/lanes/lanes.ts';
+import type { Member } from '../../core/member.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import { RequestCode } from '../../protocol/codes.ts';
+import type { MemberRef, Ordering } from '../../protocol/consuming.ts';
+import { encodeDeliveryHead } from '../../protocol/delivery.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
+import { raiseOffsets, startOffsets } from '../shard/progress.ts';
+import { calls, checked, jsonBodyOf, LANE_FETCH_SCHEMA } from './calls.ts';
+
+export const CONSUMING_HANDLERS: Handlers = {
+  [RequestCode.fetchLanes]: fetchLanes,
+  ...calls({
+    async joinGroup(request, { shard, peer }) {
+      const { topics, groups, membership } = shard.state;
+      const topic = topics.find(request.topic);
+      const existing = groups.findSubscription(request.group, request.topic);
+      if (existing?.ordering === 'key' && request.ordering === 'queue') await raiseOffsets(shard, existing);
+      const offsets =
+        topic && !existing?.terms.holdsLog ? await startOffsets(shard, topic, request.from) : [];
+      membership.join(request, topics.find(request.topic) === topic ? offsets : [], peer);
+    },
+
+    leaveGroup: (request, { shard }) => shard.state.membership.leave(request),
+
+    settleLanes(request, exchange) {
+      const { subscription, member } = memberOf(request, 'key', exchange);
+      subscription.lanes.settle(member, request.acks);
+      return {
+        resetEpoch: subscription.lanes.table.resetEpoch,
+        mixedKeys: !!subscription.topic?.hasMixedKeys,
+      };
+    },
+
+    lockQueues(request, exchange) {
+      const { subscription, member } = memberOf(request, 'queue', exchange);
+      const locks = request.queueIds
+        .filter((queueId) => subscription.topic?.hasQueue(queueId))
+        .flatMap((queueId) => subscription.locks.acquire(member.id, queueId, member.leaseMs) ?? []);
+      return {
+        grants: locks.map((lock) => subscription.queueFailures.grantOf(lock)),
+        members: exchange.shard.state.groups.get(request.group).queueSharers(request.topic),
+      };
+    },
+
+    commitQueues(request, exchange) {
+      const { subscription, member } = memberOf(request, 'queue', exchange);
+      for (const { queueId, epoch, offset, release } of request.commits) {
+        commitAsHolder(subscription, member, { queueId, epoch, offset });
+        if (release) subscription.locks.release(member.id, queueId);
+      }
+      const held = request.commits.flatMap(
+        ({ queueId }) => subscription.locks.heldBy(member.id, queueId) ?? [],
+      );
+      return { grants: held.map((lock) => subscription.queueFailures.grantOf(lock)) };
+    },
+
+    failQueue(request, exchange) {
+      const { subscription, member } = memberOf(request, 'queue', exchange);
+      const { queueId, attempt, error } = request;
+      if (commitAsHolder(subscription, member, request))
+        subscription.queueFailures.fail(member, queueId, attempt, error);
+      const lock = subscription.locks.heldBy(member.id, queueId);
+      return { grant: lock && subscription.queueFailures.grantOf(lock) };
+    },
+  }),
+};
+
+function memberOf(
+  ref: MemberRef,
+  ordering: Ordering,
+  { shard, peer }: Exchange,
+): { subscription: Subscription; member: Member } {
+  const found = shard.state.membership.hearFrom(ref, peer);
+  if (found.subscription.ordering === ordering) return found;
+  throw new OrderMqError('ORDERING_CONFLICT', `The member did not join with ordering by ${ordering}`);
+}
+
+/** False if the report is stale: from an earlier grant, or overtaken by a later one of the same. */
+function commitAsHolder(
+  subscription: Subscription,
+  member: Member,
+  { queueId, epoch, offset }: { queueId: number; epoch: number; offset: number },
+): boolean {
+  const isCurrent =
+    subscription.locks.heldBy(member.id, queueId)?.epoch === epoch && offset >= subscription.floorOf(queueId);
+  if (isCurrent && subscription.topic!.hasQueue(queueId)) subscription.commitOffset(queueId, offset);
+  return isCurrent;
+}
+
+async function fetchLanes(exchange: Exchange): Promise<Reply> {
+  const { shard, peer } = exchange;
+  const request = checked(LANE_FETCH_SCHEMA, jsonBodyOf(exchange));
+  const { subscription, member } = memberOf(request, 'key', exchange);
+  const granted = await shard.feederOf(subscription).fetch(member, request, peer);
+  if (!granted) return { isDurable: true };
+
+  const { epoch, runs, messages } = granted;
+  const head = encodeDeliveryHead({ epoch, runs, scope: shard.scopeOf(subscription.topic!) });
+  const grantIsDurable = shard.log.durable();
+  const sizeBytes = messages.reduce((sum, message) => sum + message.sizeBytes, 0);
+  const { bytes, unreadable } = await peer.whenRoomFor(sizeBytes, async () => {
+    const result = await shard.store.reader.read(messages, peer.storeHost);
+    await grantIsDurable;
+    return result;
+  });
+  if (unreadable.size === 0) return { body: [head, bytes], isDurable: true };
+
+  for (const error of unreadable.values())
+    if (error.code === 'DATA_DAMAGED') shard.logger.error(error.message);
+  if (member.lastEpoch === epoch) takeBack(subscription, member, granted, unreadable);
+  return {};
+}
+
+/** The healthy lanes come again with the next fetch. */
+function takeBack(
+  { lanes }: Subscription,
+  member: Member,
+  { epoch, runs, messages }: Granted,
+  unreadable: ReadonlyMap<number, OrderMqError>,
+): void {
+  lanes.recall(member, epoch - 1);
+  let first = 0;
+  for (const [lane, count] of runs) {
+    const bad = messages.slice(first, (first += count)).find(({ position }) => unreadable.has(position));
+    if (bad) lanes.noteUnreadable(lane, bad.position, unreadable.get(bad.position)!);
+  }
+}

@@ -1,0 +1,82 @@
+import type { Subscription } from '../../core/subscription.ts';
+import type { Wire } from '../../protocol/calls.ts';
+import type { DeadLetter } from '../../protocol/descriptions.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
+import { decodeRecords } from '../../protocol/message-record.ts';
+import { Property } from '../../protocol/properties.ts';
+import type { Handlers } from '../network/exchange.ts';
+import { waitingInQueue } from '../shard/heads.ts';
+import { endOffset } from '../shard/progress.ts';
+import type { Shard } from '../shard/shard.ts';
+import { calls } from './calls.ts';
+import { summarize } from './message-summary.ts';
+
+const NONE = { count: 0, before: 0, done: true };
+
+export const DEAD_LETTER_HANDLERS: Handlers = calls({
+  async listDeadLetters({ group, limit }, exchange) {
+    const subscription = subscriptionOf(exchange.shard, group);
+    const deadLetters: Wire<DeadLetter>[] = [];
+    for (const entry of subscription ? await oldest(exchange.shard, subscription, limit) : []) {
+      const { summary, record } = await summarize(exchange, subscription!.topicName, entry);
+      const properties = record?.properties ?? {};
+      deadLetters.push({
+        ...summary,
+        topic: properties[Property.originTopic] ?? '',
+        attempts: Number(properties[Property.deadLetterAttempts]) || 0,
+        lastError: properties[Property.deadLetterError],
+      });
+    }
+    return { total: exchange.shard.state.deadLetters.countOf(group), deadLetters };
+  },
+
+  async redriveDeadLetters(request, { shard }) {
+    const subscription = subscriptionOf(shard, request.group);
+    if (!subscription) return NONE;
+    // A message that fails again comes back at the end, and must not be redriven for ever.
+    const before = boundOf(shard, subscription, request.before);
+    let bytes = 0;
+    const entries = (await oldest(shard, subscription, LIMITS.batchMessages)).filter(
+      ({ offset, sizeBytes }) => offset < before && (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes,
+    );
+    const records = decodeRecords(await shard.read(entries));
+    if (records.length > 0) shard.space.checkRoomForSend();
+    // Another redrive may have got there first.
+    const fresh = records.filter(
+      ({ offset }) => !subscription.isDeleted && offset >= subscription.floorOf(0),
+    );
+    for (const record of fresh) shard.state.deadLetters.redrive(subscription, record);
+    return { count: fresh.length, before, done: records.length === 0 || subscription.floorOf(0) >= before };
+  },
+
+  purgeDeadLetters(request, { shard }) {
+    const subscription = subscriptionOf(shard, request.group);
+    if (!subscription) return NONE;
+    const before = boundOf(shard, subscription, request.before);
+    const count = Math.max(0, before - subscription.floorOf(0));
+    if (count > 0) {
+      subscription.setOffsets([[0, before]]);
+      shard.logger.warn({ group: request.group, count }, 'An operator purged dead letters');
+    }
+    return { count, before, done: true };
+  },
+});
+
+function subscriptionOf({ state }: Shard, group: string): Subscription | undefined {
+  const subscription = state.deadLetters.subscriptionOf(state.groups.get(group).name);
+  return subscription?.topic && subscription;
+}
+
+function boundOf(shard: Shard, { topic }: Subscription, before = Infinity): number {
+  return Math.min(before, endOffset(shard, topic!, 0));
+}
+
+async function oldest(shard: Shard, subscription: Subscription, limit: number): Promise<IndexEntry[]> {
+  const entries: IndexEntry[] = [];
+  for await (const page of waitingInQueue(shard, subscription, 0)) {
+    entries.push(...page.slice(0, limit - entries.length));
+    if (entries.length === limit) break;
+  }
+  return entries;
+}

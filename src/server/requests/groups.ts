@@ -1,0 +1,153 @@
+import type { Group } from '../../core/group.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import { NO_TAG } from '../../core/tally.ts';
+import type { StartPoint } from '../../protocol/consuming.ts';
+import type {
+  GroupSummary,
+  MemberDescription,
+  SubscriptionDescription,
+} from '../../protocol/descriptions.ts';
+import { deadLetterTopicOf, isRetryTopic } from '../../protocol/names.ts';
+import type { Handlers } from '../network/exchange.ts';
+import { endOffset, lagOf, raiseOffsets, startOffsets } from '../shard/progress.ts';
+import type { Shard } from '../shard/shard.ts';
+import { calls } from './calls.ts';
+
+export const GROUP_HANDLERS: Handlers = calls({
+  async listGroups(_, { shard }) {
+    const groups: GroupSummary[] = [];
+    for (const group of shard.state.groups) {
+      const subscriptions = shownSubscriptions(group);
+      let lag = 0;
+      for (const subscription of subscriptions) lag += await lagOf(shard, subscription);
+      groups.push({
+        name: group.name,
+        topics: subscriptions.map(({ topicName }) => topicName),
+        members: group.memberCount,
+        lag,
+      });
+    }
+    return { groups };
+  },
+
+  async describeGroup({ group: name }, { shard }) {
+    const group = shard.state.groups.get(name);
+    const topics: SubscriptionDescription[] = [];
+    for (const subscription of shownSubscriptions(group))
+      topics.push(await describeSubscription(shard, subscription));
+    return {
+      name,
+      members: describeMembers(group),
+      refused: [...group.refused].map(([{ address }, { member, error }]) => ({
+        id: member.id,
+        address,
+        reason: error.message,
+      })),
+      topics,
+      deadLetters: shard.state.deadLetters.countOf(name),
+    };
+  },
+
+  async resetGroup({ group, topic, to }, { shard }) {
+    await resetGroup(shard, group, topic, to);
+  },
+
+  deleteGroup: ({ group }, { shard }) => shard.state.groups.delete(group),
+});
+
+export async function resetGroup(
+  shard: Shard,
+  group: string,
+  topicName: string,
+  to: StartPoint,
+): Promise<Subscription> {
+  const { topics, groups } = shard.state;
+  const topic = topics.get(topicName);
+  const offsets = await startOffsets(shard, topic, to);
+  const isSameTopic = topics.get(topicName) === topic;
+  const subscription = groups.ensureSubscription(group, topicName);
+  subscription.reset(isSameTopic ? offsets : []);
+  return subscription;
+}
+
+/** Leaves out the group's own retry and dead-letter topics, while there is nothing to say of them. */
+function shownSubscriptions({ name, subscriptions }: Group): Subscription[] {
+  return [...subscriptions.values()].filter(({ topicName, topic, members, tally }) => {
+    if (isRetryTopic(topicName)) return (topic?.nextOffset(0) ?? 0) > 0;
+    return topicName !== deadLetterTopicOf(name) || members.size + tally.expired > 0;
+  });
+}
+
+function describeMembers({ stockMembers, subscriptions }: Group): MemberDescription[] {
+  const stock = [...stockMembers.values()].map(({ id, link, language, filters }) => {
+    return {
+      id,
+      address: link.address,
+      client: language,
+      topics: [...filters.keys()].filter((topic) => !isRetryTopic(topic)),
+    };
+  });
+  const ours = [...subscriptions.values()].flatMap(({ members, topicName }) =>
+    [...members.values()].map(({ id, link }) => {
+      return { id, address: link?.isOpen ? link.address : undefined, client: 'ordermq', topics: [topicName] };
+    }),
+  );
+  return [...ours, ...stock];
+}
+
+export async function describeSubscription(
+  shard: Shard,
+  subscription: Subscription,
+): Promise<SubscriptionDescription> {
+  await raiseOffsets(shard, subscription);
+  const lag = await lagOf(shard, subscription);
+  const { topic, topicName, terms, tally, locks } = subscription;
+  const { filtered, skipped, deadLettered, expired } = tally;
+  return {
+    topic: topicName,
+    tags: terms.tags,
+    ordering: terms.ordering,
+    lag,
+    filtered,
+    filteredTags: [...tally.filteredTags].map(([tag, count]) => ({
+      tag: tag === NO_TAG ? undefined : tag,
+      count,
+    })),
+    skipped,
+    deadLettered,
+    expired,
+    lanes: countLanes(subscription),
+    queues: (topic?.queueIds ?? []).map((queueId) => ({
+      topic: topicName,
+      brokerName: shard.name,
+      queueId,
+      committed: subscription.floorOf(queueId),
+      maxOffset: endOffset(shard, topic!, queueId),
+      holder: locks.on(queueId)?.holder,
+    })),
+  };
+}
+
+function countLanes({
+  ordering,
+  lanes,
+  queueFailures,
+  topic,
+  floorOf,
+}: Subscription): SubscriptionDescription['lanes'] {
+  if (ordering === 'queue') {
+    const parked = queueFailures.queueIds('parked').length;
+    const unfinished =
+      topic?.queueIds.filter((queueId) => floorOf(queueId) < topic.nextOffset(queueId)).length ?? 0;
+    return { unfinished, failing: queueFailures.queueIds().length - parked, parked, limitReached: false };
+  }
+  const counts = {
+    unfinished: lanes.table.size,
+    failing: 0,
+    parked: 0,
+    limitReached: lanes.scanner.isAtLimit,
+  };
+  for (const { failure } of lanes.table)
+    if (failure) counts[failure.state === 'parked' ? 'parked' : 'failing']++;
+  return counts;
+}

@@ -1,0 +1,167 @@
+import type { Lane } from '../../core/lanes/lane.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import type { CallRequest, Wire } from '../../protocol/calls.ts';
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { KeyExplanation } from '../../protocol/descriptions.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
+import type { Exchange, Handlers } from '../network/exchange.ts';
+import {
+  firstAndCountOf,
+  firstOf,
+  headOfLane,
+  type Pages,
+  waitingInLane,
+  waitingInQueue,
+} from '../shard/heads.ts';
+import { endOffset } from '../shard/progress.ts';
+import type { Shard } from '../shard/shard.ts';
+import { IDLE, type Standing, standingInQueue, standingOfLane } from '../shard/standing.ts';
+import { calls } from './calls.ts';
+import { summarize } from './message-summary.ts';
+
+/** Under `ordering: 'queue'`, a queue id stands for the whole queue, keyed messages included. */
+interface Target {
+  readonly subscription: Subscription;
+  readonly id: LaneId;
+}
+
+export const KEY_HANDLERS: Handlers = calls({
+  async explainKey(request, exchange) {
+    const target = targetOf(exchange.shard, request);
+    const { first, count } = await firstAndCountOf(waitingIn(exchange.shard, target));
+    return explain(exchange, target, first, count);
+  },
+
+  async listKeys({ group, topic, limit }, exchange) {
+    const subscription = exchange.shard.state.groups.getSubscription(group, topic);
+    const list = subscription.ordering === 'key' ? listLanes : listQueues;
+    return { lanes: await list(exchange, subscription, limit) };
+  },
+
+  async retryKey(request, { shard }) {
+    const target = targetOf(shard, request);
+    const { subscription, id } = target;
+    if (subscription.ordering === 'key') return { retried: subscription.lanes.retry(id) };
+    const head = await firstOf(waitingIn(shard, target));
+    const isFailing = head && (await standingOf(shard, target, head)).failure;
+    return { retried: !!isFailing && subscription.queueFailures.retry(head.queueId) };
+  },
+
+  async skipKey(request, { shard }) {
+    const target = targetOf(shard, request);
+    const { subscription } = target;
+    const { generation, ordering } = subscription;
+    const head = await firstOf(waitingIn(shard, target));
+    if (head?.position !== request.position) return { skipped: false };
+    const { state, failure, reason } = await standingOf(shard, target, head);
+
+    const hasChanged =
+      subscription.isDeleted || subscription.generation !== generation || subscription.ordering !== ordering;
+    if (hasChanged || subscription.isFinished(head)) return { skipped: false };
+    const isBehindAnother =
+      ordering === 'queue' &&
+      !failure &&
+      (state === 'blocked' || subscription.floorOf(head.queueId) < head.offset);
+    if (isBehindAnother || (state === 'running' && !failure)) {
+      throw new OrderMqError('CONFLICT', `The message cannot be skipped now. ${reason}`, {
+        retryable: !isBehindAnother,
+      });
+    }
+    subscription.pass(head, 'skipped');
+    shard.logger.warn(
+      { group: request.group, topic: request.topic, position: head.position },
+      'An operator skipped a message',
+    );
+    return { skipped: true };
+  },
+});
+
+function targetOf({ state }: Shard, { group, topic: topicName, lane }: CallRequest<'explainKey'>): Target {
+  const topic = state.topics.get(topicName);
+  if (typeof lane === 'number') topic.checkQueue(lane);
+  return { subscription: state.groups.getSubscription(group, topicName), id: topic.record.global ? 0 : lane };
+}
+
+function waitingIn(shard: Shard, { subscription, id }: Target): Pages {
+  const isQueue = subscription.ordering === 'queue' && typeof id === 'number';
+  return isQueue ? waitingInQueue(shard, subscription, id) : waitingInLane(shard, subscription, id);
+}
+
+async function standingOf(shard: Shard, { subscription, id }: Target, head: IndexEntry): Promise<Standing> {
+  if (subscription.ordering === 'key') return standingOfLane(subscription, id, head);
+  const queueHead = await firstOf(waitingInQueue(shard, subscription, head.queueId));
+  return standingInQueue(subscription, head, queueHead ?? head);
+}
+
+async function explain(
+  exchange: Exchange,
+  target: Target,
+  head: IndexEntry | undefined,
+  count: number,
+): Promise<Wire<KeyExplanation>> {
+  const { shard } = exchange;
+  const { subscription, id } = target;
+  const { topicName, topic, ordering } = subscription;
+  const { state, reason, holder, failure } = head ? await standingOf(shard, target, head) : IDLE;
+  const isByQueue = ordering === 'queue';
+  const queueId = typeof id === 'number' ? id : isByQueue ? head?.queueId : undefined;
+  return {
+    key: typeof id === 'string' ? id : isByQueue && !topic?.record.global ? head?.key : undefined,
+    queue: queueId === undefined ? undefined : { topic: topicName, brokerName: shard.name, queueId },
+    state,
+    reason,
+    head: head && (await summarize(exchange, topicName, head)).summary,
+    waiting: Math.max(0, count - 1),
+    holder,
+    attempts: failure?.attempts ?? 0,
+    lastError: failure?.error,
+    nextTryAt:
+      state === 'failing' && failure?.state === 'failing'
+        ? Math.max(failure.nextTryAtMs, shard.clock.wallMs())
+        : undefined,
+  };
+}
+
+const urgencyOf = (failure: Lane['failure']): number => (failure ? (failure.state === 'parked' ? 2 : 1) : 0);
+
+/** The parked first, then the failing, and among equals the oldest. */
+async function listLanes(
+  exchange: Exchange,
+  subscription: Subscription,
+  limit: number,
+): Promise<Wire<KeyExplanation>[]> {
+  const lanes = [...subscription.lanes.table]
+    .filter(({ head }) => head !== Infinity)
+    .sort((a, b) => urgencyOf(b.failure) - urgencyOf(a.failure) || a.from - b.from)
+    .slice(0, limit);
+  const listed: Wire<KeyExplanation>[] = [];
+  for (const { id, count } of lanes) {
+    const head = await headOfLane(exchange.shard, subscription, id);
+    if (head) listed.push(await explain(exchange, { subscription, id }, head, count));
+  }
+  return listed;
+}
+
+async function listQueues(
+  exchange: Exchange,
+  subscription: Subscription,
+  limit: number,
+): Promise<Wire<KeyExplanation>[]> {
+  const { shard } = exchange;
+  const { topic, queueFailures } = subscription;
+  const heads: IndexEntry[] = [];
+  for (const queueId of topic?.queueIds ?? []) {
+    const head = await firstOf(waitingInQueue(shard, subscription, queueId));
+    if (head) heads.push(head);
+  }
+  const urgency = ({ queueId }: IndexEntry): number => urgencyOf(queueFailures.on(queueId));
+  const listed: Wire<KeyExplanation>[] = [];
+  for (const head of heads
+    .sort((a, b) => urgency(b) - urgency(a) || a.position - b.position)
+    .slice(0, limit)) {
+    const count = endOffset(shard, topic!, head.queueId) - head.offset;
+    listed.push(await explain(exchange, { subscription, id: head.queueId }, head, count));
+  }
+  return listed;
+}

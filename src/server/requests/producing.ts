@@ -1,0 +1,79 @@
+import type { Incoming } from '../../core/intake.ts';
+import type { Topic } from '../../core/topic.ts';
+import { RequestCode } from '../../protocol/codes.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { SystemFlag } from '../../protocol/message-record.ts';
+import {
+  decodeSequencedEntries,
+  encodeReceipts,
+  type SequencedSendFields,
+} from '../../protocol/sequenced-send.ts';
+import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
+import type { Shard } from '../shard/shard.ts';
+import { calls } from './calls.ts';
+
+export const PRODUCING_HANDLERS: Handlers = {
+  [RequestCode.sendSequenced]: sendSequenced,
+  ...calls({
+    openProducer: ({ producerId, epoch }, { shard }) => shard.state.producers.open(producerId, epoch),
+    closeProducer: ({ producerId }, { shard }) => shard.state.producers.close(producerId),
+  }),
+};
+
+function sendSequenced(exchange: Exchange): Reply {
+  const { shard, peer, request } = exchange;
+  const fields: SequencedSendFields = {
+    topic: exchange.text('topic'),
+    producerId: exchange.text('producerId'),
+    epoch: exchange.natural('epoch'),
+    sequence: exchange.natural('sequence'),
+    confirmed: exchange.natural('confirmed'),
+    queueCount: exchange.natural('queueCount'),
+  };
+  shard.state.producers.checkIsNext(fields);
+  shard.space.checkRoomForSend();
+  const topic = topicToSendTo(shard, fields.topic, shard.settings.defaultQueues);
+  if (fields.queueCount !== topic.queueCount) {
+    throw new OrderMqError(
+      'STALE_ROUTE',
+      `The topic ${quote(topic.name)} now has ${topic.queueCount} queues`,
+    );
+  }
+
+  const entries = decodeSequencedEntries(request.body);
+  if (entries.length > LIMITS.batchMessages) {
+    throw new OrderMqError('LIMIT_EXCEEDED', `A batch may have at most ${LIMITS.batchMessages} messages`);
+  }
+  const { bornHost } = peer;
+  const messages = entries.map(({ queueId, routedByKey, bornAtMs, body, properties }): Incoming => {
+    if (queueId >= topic.queueCount)
+      throw new OrderMqError('INVALID_ARGUMENT', `There is no queue ${queueId}`);
+    const systemFlags = routedByKey ? SystemFlag.routedByKey : 0;
+    return {
+      queueId,
+      body,
+      properties,
+      systemFlags,
+      bornAtMs: plausibleTime(bornAtMs),
+      bornHost,
+      userFlag: 0,
+      reconsumeCount: 0,
+    };
+  });
+  const receipts = encodeReceipts(shard.state.intake.send(topic, messages));
+  shard.state.producers.recordStored(fields, receipts);
+  return { body: receipts };
+}
+
+export function topicToSendTo({ state, settings }: Shard, name: string, queuesIfNew: number): Topic {
+  const topic = state.topics.find(name);
+  return (
+    topic ?? (settings.autoCreateTopics ? state.topics.create(name, {}, queuesIfNew) : state.topics.get(name))
+  );
+}
+
+/** A client's clock may say anything, but the record must hold it, and a `Date` too. */
+export function plausibleTime(timeMs: number): number {
+  return Math.max(0, Math.min(timeMs, 8.64e15));
+}

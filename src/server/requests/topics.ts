@@ -1,0 +1,68 @@
+import type { Topic } from '../../core/topic.ts';
+import type { QueueDescription } from '../../protocol/descriptions.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { Handlers } from '../network/exchange.ts';
+import { endOffset } from '../shard/progress.ts';
+import type { Shard } from '../shard/shard.ts';
+import { calls } from './calls.ts';
+
+export const TOPIC_HANDLERS: Handlers = calls({
+  createTopic({ topic, ...options }, { shard }) {
+    shard.state.topics.create(topic, options, shard.settings.defaultQueues);
+  },
+
+  configureTopic({ topic: name, ...options }, { shard }) {
+    const topic = shard.state.topics.get(name);
+    if (options.autoSplit && topic.record.global) {
+      throw new OrderMqError('INVALID_ARGUMENT', 'A global topic has exactly one queue, and cannot be split');
+    }
+    topic.change(
+      Object.fromEntries(Object.entries(options).map(([option, value]) => [option, value ?? undefined])),
+    );
+  },
+
+  resizeTopic: ({ topic, queues }, { shard: { state } }) =>
+    state.resizer.resize(state.topics.get(topic), queues),
+
+  deleteTopic: ({ topic }, { shard }) => shard.state.topics.delete(topic),
+
+  listTopics: (_, { shard }) => ({
+    topics: [...shard.state.topics].map((topic) => ({
+      name: topic.name,
+      queues: topic.queueCount,
+      global: topic.record.global,
+      messages: describeQueues(shard, topic).reduce(
+        (sum, queue) => sum + queue.maxOffset - queue.minOffset,
+        0,
+      ),
+    })),
+  }),
+
+  describeTopic({ topic: name }, { shard }) {
+    const topic = shard.state.topics.get(name);
+    const { global, keyProperty, modulo, autoSplit } = topic.record;
+    const queues = describeQueues(shard, topic);
+    return {
+      name,
+      global,
+      keyProperty,
+      modulo,
+      autoSplit,
+      queues: queues.slice(0, topic.queueCount),
+      removedQueues: queues.slice(topic.queueCount),
+      groups: [...shard.state.groups.ofTopic(name)].map(({ group }) => group),
+      mixedKeys: topic.hasMixedKeys,
+      delayed: shard.state.timers.countFor(topic.id),
+    };
+  },
+});
+
+export function describeQueues(shard: Shard, topic: Topic): QueueDescription[] {
+  return topic.queueIds.map((queueId) => ({
+    topic: topic.name,
+    brokerName: shard.name,
+    queueId,
+    minOffset: topic.minOffset(queueId),
+    maxOffset: endOffset(shard, topic, queueId),
+  }));
+}

@@ -1,0 +1,86 @@
+import { parkedFor, type Failure } from '../../core/failure.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import { hasCode, OrderMqError } from '../../protocol/errors.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
+import { firstOf, headOfLane, waitingInQueue } from './heads.ts';
+import { Job } from './job.ts';
+import type { Shard } from './shard.ts';
+
+/** A condemned message, and how to tell after a wait that it still is. */
+interface Condemned {
+  readonly failure: Failure;
+  current(): Failure | undefined;
+  head(): Promise<IndexEntry | undefined>;
+  replace(failure: Failure | undefined): void;
+}
+
+/** Moves messages that have used up their attempts to the dead letters. The copy and the ack share a batch. */
+export class DeadLetterJob {
+  readonly job: Job;
+  readonly #shard: Shard;
+  readonly #pending = new Set<Subscription>();
+
+  constructor(shard: Shard) {
+    this.#shard = shard;
+    this.job = new Job(() => this.#run(), shard.reportFailureOf('Dead-lettering'));
+  }
+
+  consider(subscription: Subscription): void {
+    this.#pending.add(subscription);
+    this.job.wake();
+  }
+
+  async #run(): Promise<void> {
+    for (const subscription of this.#pending) {
+      for (let next = this.#nextIn(subscription); next; next = this.#nextIn(subscription)) {
+        if (this.job.isStopped || !(await this.#move(subscription, next))) return;
+      }
+      this.#pending.delete(subscription);
+    }
+  }
+
+  #nextIn(subscription: Subscription): Condemned | undefined {
+    const { lanes, queueFailures, isDeleted } = subscription;
+    if (isDeleted) return undefined;
+    const [lane] = lanes.scheduler.condemned;
+    if (lane) {
+      return {
+        failure: lane.failure!,
+        current: () => lane.failure,
+        head: () => headOfLane(this.#shard, subscription, lane.id),
+        replace: (failure) => lanes.replaceFailure(lane, failure),
+      };
+    }
+    const [queueId] = queueFailures.queueIds('condemned');
+    if (queueId === undefined) return undefined;
+    return {
+      failure: queueFailures.on(queueId)!,
+      current: () => queueFailures.on(queueId),
+      head: () => firstOf(waitingInQueue(this.#shard, subscription, queueId)),
+      replace: (failure) => queueFailures.set(queueId, failure),
+    };
+  }
+
+  /** False if it must wait for disk space. */
+  async #move(subscription: Subscription, condemned: Condemned): Promise<boolean> {
+    const { failure } = condemned;
+    const isCurrent = (): boolean => !subscription.isDeleted && condemned.current() === failure;
+    try {
+      this.#shard.space.checkRoomForAck();
+      const head = await condemned.head();
+      const record = head && (await this.#shard.readRecord(head));
+      if (!isCurrent()) return true;
+      if (head && record) {
+        this.#shard.state.deadLetters.add(subscription.group, record, failure.attempts, failure.error);
+        subscription.pass(head, 'deadLettered');
+      } else {
+        condemned.replace(undefined);
+      }
+    } catch (error) {
+      if (!(error instanceof OrderMqError)) throw error;
+      if (hasCode(error, 'DISK_FULL')) return false;
+      if (isCurrent()) condemned.replace(parkedFor(failure, `It cannot be dead-lettered: ${error.message}`));
+    }
+    return true;
+  }
+}

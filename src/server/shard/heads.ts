@@ -1,0 +1,77 @@
+// Finds the messages that a group has yet to handle in one lane or queue.
+import type { Subscription } from '../../core/subscription.ts';
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
+import { breathe } from './job.ts';
+import type { Shard } from './shard.ts';
+
+const PAGE_ENTRIES = 4096;
+
+export type Pages = AsyncIterable<readonly IndexEntry[]>;
+
+export async function* waitingInLane(
+  { store: { catalog } }: Shard,
+  subscription: Subscription,
+  id: LaneId,
+): Pages {
+  const { topic, lanes, floorOf } = subscription;
+  if (!topic) return;
+  const isWanted = (entry: IndexEntry): boolean =>
+    subscription.laneOf(entry) === id && subscription.isWaiting(entry);
+  const from = Math.min(lanes.table.get(id)?.head ?? Infinity, lanes.table.cursor);
+  if (typeof id === 'string') {
+    for await (const entries of catalog.find(topic.id, { key: id }, from, floorOf)) {
+      yield entries.filter(isWanted);
+      await breathe();
+    }
+    return;
+  }
+  for (let position = from, end = catalog.end; position < end; await breathe()) {
+    const page = await catalog.scanTopic(topic.id, position, floorOf);
+    yield page.entries.filter(isWanted);
+    position = page.next;
+  }
+}
+
+export async function* waitingInQueue(
+  { store: { catalog } }: Shard,
+  subscription: Subscription,
+  queueId: number,
+): Pages {
+  const { topic } = subscription;
+  if (!topic) return;
+  const end = catalog.endOffset(topic.id, queueId);
+  for (let offset = subscription.floorOf(queueId); offset < end; await breathe()) {
+    const entries = await catalog.scanQueue(topic.id, queueId, offset, PAGE_ENTRIES);
+    yield entries.filter((entry) => subscription.isWaiting(entry));
+    offset = (entries.at(-1)?.offset ?? end) + 1;
+  }
+}
+
+export async function firstOf(pages: Pages): Promise<IndexEntry | undefined> {
+  for await (const [first] of pages) if (first) return first;
+  return undefined;
+}
+
+export async function firstAndCountOf(
+  pages: Pages,
+): Promise<{ first: IndexEntry | undefined; count: number }> {
+  let first: IndexEntry | undefined;
+  let count = 0;
+  for await (const entries of pages) {
+    first ??= entries[0];
+    count += entries.length;
+  }
+  return { first, count };
+}
+
+export async function headOfLane(
+  shard: Shard,
+  subscription: Subscription,
+  id: LaneId,
+): Promise<IndexEntry | undefined> {
+  const lane = subscription.lanes.table.get(id);
+  return lane?.knownCount
+    ? shard.store.catalog.entryAt(lane.head)
+    : firstOf(waitingInLane(shard, subscription, id));
+}

@@ -1,0 +1,43 @@
+/** Background work that runs when woken, one run at a time. Waking it during a run makes it run again. */
+export class Job {
+  readonly #work: () => Promise<void>;
+  readonly #onError: (error: unknown) => void;
+  #running: Promise<void> | undefined;
+  #isWanted = false;
+  #isStopped = false;
+
+  constructor(work: () => Promise<void>, onError: (error: unknown) => void) {
+    this.#work = work;
+    this.#onError = onError;
+  }
+
+  /** Long runs look at this between their steps. */
+  get isStopped(): boolean {
+    return this.#isStopped;
+  }
+
+  wake(): void {
+    this.#isWanted = true;
+    this.#running ??= this.#run();
+  }
+
+  async stop(): Promise<void> {
+    this.#isStopped = true;
+    await this.#running;
+  }
+
+  async #run(): Promise<void> {
+    // Whoever woke it may be in the middle of a change.
+    await Promise.resolve();
+    while (this.#isWanted && !this.#isStopped) {
+      this.#isWanted = false;
+      await this.#work().catch(this.#onError);
+    }
+    this.#running = undefined;
+  }
+}
+
+/** Lets sockets and timers have their turn in the middle of a long scan. */
+export function breathe(): Promise<void> {
+  return new Promise((resolve) => setImmediate(resolve));
+}

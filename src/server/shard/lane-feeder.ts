@@ -1,0 +1,141 @@
+import type { Granted } from '../../core/lanes/lanes.ts';
+import type { Member } from '../../core/member.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import type { LaneFetch } from '../../protocol/delivery.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { Link } from '../../core/context.ts';
+import { breathe, Job } from './job.ts';
+import type { Shard } from './shard.ts';
+
+interface WaitingFetch {
+  readonly request: LaneFetch;
+  readonly link: Link;
+  end(granted?: Granted): void;
+}
+
+/** More index entries than this in one step, and others get a turn before the next. */
+const BREATHE_AFTER_ENTRIES = 1000;
+
+/** Drives one subscription's lanes: brings them the index pages they want, and answers waiting fetches. */
+export class LaneFeeder {
+  readonly job: Job;
+  readonly #shard: Shard;
+  readonly #subscription: Subscription;
+  /** The longest waiting first. */
+  readonly #fetches = new Map<Member, WaitingFetch>();
+  readonly #lastFetchIds = new WeakMap<Member, number>();
+  #backoffTimer: NodeJS.Timeout | undefined;
+  #backoffDueAtMs: number | undefined;
+  #wasAtLimit = false;
+
+  constructor(shard: Shard, subscription: Subscription) {
+    this.#shard = shard;
+    this.#subscription = subscription;
+    this.job = new Job(() => this.#step(), shard.reportFailureOf('Delivery by key'));
+  }
+
+  /** Resolves to a grant that is not yet durable, or to nothing when the wait is over. */
+  fetch(member: Member, request: LaneFetch, link: Link): Promise<Granted | undefined> {
+    // One that was overtaken on an old connection would take back lanes that the member did receive.
+    if (request.fetchId <= (this.#lastFetchIds.get(member) ?? -1)) {
+      throw new OrderMqError('OUT_OF_SEQUENCE', 'The member has made a newer fetch');
+    }
+    this.#lastFetchIds.set(member, request.fetchId);
+    this.#fetches.get(member)?.end();
+    this.#subscription.lanes.recall(member, request.receivedEpoch);
+    return new Promise((resolve) => {
+      const end = (granted?: Granted): void => {
+        clearTimeout(timer);
+        this.#fetches.delete(member);
+        resolve(granted);
+      };
+      const timer = setTimeout(() => end(), request.waitMs);
+      this.#fetches.set(member, { request, link, end });
+      this.job.wake();
+    });
+  }
+
+  async stop(): Promise<void> {
+    await this.job.stop();
+    clearTimeout(this.#backoffTimer);
+    for (const fetch of this.#fetches.values()) fetch.end();
+  }
+
+  async #step(): Promise<void> {
+    const { topic, ordering, lanes } = this.#subscription;
+    if (topic && ordering === 'key') {
+      lanes.scheduler.endDueBackoffs();
+      const scannedCount = await this.#scan(topic.id);
+      this.#answerFetches();
+      this.#watchBackoffs();
+      if (scannedCount > BREATHE_AFTER_ENTRIES) await breathe();
+    } else {
+      this.#answerFetches();
+    }
+  }
+
+  /** One page each for the cursor and the sweep, so that neither holds up the other. */
+  async #scan(topicId: number): Promise<number> {
+    const { store, logger, deadLetters } = this.#shard;
+    const { lanes, members, floorOf, group, topicName } = this.#subscription;
+    const { scanner } = lanes;
+    let scannedCount = 0;
+    const cursor = members.size > 0 ? scanner.cursorWants : undefined;
+    if (cursor !== undefined && cursor < store.catalog.end) {
+      const page = await store.catalog.scanTopic(topicId, cursor, floorOf);
+      scanner.advance(page);
+      scannedCount += page.entries.length;
+      this.job.wake();
+    }
+    const sweep = scanner.sweepWants();
+    if (sweep !== undefined) {
+      const page = await store.catalog.scanTopic(topicId, sweep, floorOf);
+      scanner.fill(page);
+      scannedCount += page.entries.length;
+      this.job.wake();
+    }
+    if (lanes.scheduler.condemned.size > 0) deadLetters.consider(this.#subscription);
+    if (scanner.isAtLimit && !this.#wasAtLimit) {
+      logger.warn(
+        { group, topic: topicName },
+        'A group is at maxLanes: no more lanes open until some finish',
+      );
+    }
+    this.#wasAtLimit =
+      lanes.table.size > (this.#wasAtLimit ? this.#shard.settings.maxLanes / 2 : Infinity) ||
+      scanner.isAtLimit;
+    return scannedCount;
+  }
+
+  #answerFetches(): void {
+    const { members, lanes, topic, isDeleted } = this.#subscription;
+    for (const [member, fetch] of this.#fetches) {
+      if (isDeleted || !fetch.link.isOpen || members.get(member.id) !== member) fetch.end();
+    }
+    if (!topic) return;
+    let competitors = this.#fetches.size;
+    for (const [member, fetch] of this.#fetches) {
+      const granted = lanes.grant(member, fetch.request, competitors--);
+      if (!granted) continue;
+      fetch.end(granted);
+      // With fewer lanes ready, the cursor may want to go on.
+      this.job.wake();
+    }
+  }
+
+  #watchBackoffs(): void {
+    const dueAtMs = this.#subscription.lanes.scheduler.nextDueAtMs;
+    if (dueAtMs === this.#backoffDueAtMs) return;
+    clearTimeout(this.#backoffTimer);
+    this.#backoffDueAtMs = dueAtMs;
+    if (dueAtMs === undefined) return;
+    const onDue = (): void => {
+      this.#backoffDueAtMs = undefined;
+      this.job.wake();
+    };
+    this.#backoffTimer = setTimeout(
+      onDue,
+      Math.max(1, Math.min(Math.ceil(dueAtMs - this.#shard.clock.steadyMs()), 60_000)),
+    );
+  }
+}

@@ -1,0 +1,61 @@
+// Where queues end and groups stand, as far as that takes the index to tell.
+import type { Subscription } from '../../core/subscription.ts';
+import type { Topic } from '../../core/topic.ts';
+import type { StartPoint } from '../../protocol/consuming.ts';
+import type { Shard } from './shard.ts';
+
+/** The offset after the queue's last durable message. */
+export function endOffset({ store }: Shard, topic: Topic, queueId: number): number {
+  return Math.max(store.catalog.endOffset(topic.id, queueId), topic.minOffset(queueId));
+}
+
+/** The offset of the queue's first message at or after a position or time, or else its end. */
+export async function offsetFrom(
+  shard: Shard,
+  topic: Topic,
+  queueId: number,
+  from: { position: number } | { storedAtMs: number },
+): Promise<number> {
+  // Taken first: a message that arrives during the search must not be passed over.
+  const end = endOffset(shard, topic, queueId);
+  return (await shard.store.catalog.firstInQueue(topic.id, queueId, from))?.offset ?? end;
+}
+
+export async function startOffsets(shard: Shard, topic: Topic, point: StartPoint): Promise<number[]> {
+  if (point === 'first') return topic.queueIds.map((queueId) => topic.minOffset(queueId));
+  if (point === 'last') return topic.queueIds.map((queueId) => endOffset(shard, topic, queueId));
+  return offsetsFrom(shard, topic, { storedAtMs: point });
+}
+
+async function offsetsFrom(
+  shard: Shard,
+  topic: Topic,
+  from: Parameters<typeof offsetFrom>[3],
+): Promise<number[]> {
+  const offsets: number[] = [];
+  for (const queueId of topic.queueIds) offsets.push(await offsetFrom(shard, topic, queueId, from));
+  return offsets;
+}
+
+/** Consuming by key moves no offsets. This brings them up to the first message that any lane still needs. */
+export async function raiseOffsets(shard: Shard, subscription: Subscription): Promise<void> {
+  const { topic, generation, lanes } = subscription;
+  if (!topic || lanes.table.cursor === 0) return;
+  const offsets = await offsetsFrom(shard, topic, { position: lanes.floorPosition });
+  if (subscription.isDeleted || subscription.generation !== generation) return;
+  subscription.setOffsets(
+    [...offsets.entries()].filter(([queueId, offset]) => offset > subscription.floorOf(queueId)),
+  );
+}
+
+export async function lagOf(shard: Shard, subscription: Subscription): Promise<number> {
+  const { topic, lanes, ordering, floorOf } = subscription;
+  if (!topic) return 0;
+  let lag = 0;
+  if (ordering === 'key') for (const { count } of lanes.table) lag += count;
+  const passed = ordering === 'key' ? await offsetsFrom(shard, topic, { position: lanes.table.cursor }) : [];
+  for (const queueId of topic.queueIds) {
+    lag += Math.max(0, endOffset(shard, topic, queueId) - Math.max(floorOf(queueId), passed[queueId] ?? 0));
+  }
+  return lag;
+}

@@ -1,0 +1,24 @@
+import type { Clock } from '../../core/context.ts';
+
+/** A longer gap between two readings means that this process was not running. */
+const GAP_MS_MAX = 400;
+
+/**
+ * Its steady time stands still while the broker is frozen or stalled. Members that kept renewing meanwhile
+ * would otherwise all lose their leases the moment it woke. It must be read several times a second.
+ */
+export class RunningClock implements Clock {
+  #lastReadMs = performance.now();
+  #stalledMs = 0;
+
+  wallMs(): number {
+    return Date.now();
+  }
+
+  steadyMs(): number {
+    const nowMs = performance.now();
+    if (nowMs - this.#lastReadMs > GAP_MS_MAX) this.#stalledMs += nowMs - this.#lastReadMs;
+    this.#lastReadMs = nowMs;
+    return nowMs - this.#stalledMs;
+  }
+}

@@ -1,0 +1,206 @@
+import type { Logger } from 'pino';
+import type { Clock, Link } from '../../core/context.ts';
+import { ShardState } from '../../core/shard-state.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import type { Topic } from '../../core/topic.ts';
+import type { LaneScope } from '../../protocol/consuming.ts';
+import { messageOf, type OrderMqError } from '../../protocol/errors.ts';
+import type { MessageRef } from '../../protocol/log.ts';
+import { decodeRecords, type MessageRecord } from '../../protocol/message-record.ts';
+import { type Journal, LogWriter } from '../../store/log-writer.ts';
+import { topicIdOf } from '../../store/queue-table.ts';
+import { missingSegment, type Store } from '../../store/store.ts';
+import type { Settings } from '../settings.ts';
+import { DeadLetterJob } from './dead-letter-job.ts';
+import { DiskSpace } from './disk-space.ts';
+import type { Job } from './job.ts';
+import { LaneFeeder } from './lane-feeder.ts';
+import { RetentionJob } from './retention-job.ts';
+import { Signals } from './signals.ts';
+import { timerJob } from './timer-job.ts';
+
+export interface ShardParts {
+  readonly name: string;
+  /** Replayed to the end of the store. */
+  readonly state: ShardState;
+  readonly store: Store;
+  readonly journal: Journal;
+  readonly clock: Clock;
+  readonly settings: Settings;
+  readonly logger: Logger;
+  /** Tells a client to rebalance a group. */
+  readonly prompt: (link: Link, group: string) => void;
+  /** The log can take no more. The state is ahead of it, and must be dropped. */
+  readonly onFailure: (error: OrderMqError) => void;
+}
+
+const TICK_MS = 100;
+const TICKS_PER_ROUND = 5;
+
+export async function replayState(store: Store, clock: Clock, settings: Settings): Promise<ShardState> {
+  const state = new ShardState({
+    clock,
+    maxLanes: settings.maxLanes,
+    resizeSettleMs: settings.resizeSettleMs,
+  });
+  await store.replay(state);
+  const unexplained = store.gaps.find((gap) => !state.retention.explains(gap));
+  if (unexplained) throw missingSegment(store.folder, unexplained.start);
+  return state;
+}
+
+/** A shard while this broker leads it: the state, joined to its log and to the work that time brings. */
+export class Shard {
+  readonly name: string;
+  readonly state: ShardState;
+  readonly store: Store;
+  readonly log: LogWriter;
+  readonly clock: Clock;
+  readonly settings: Settings;
+  readonly logger: Logger;
+  readonly space = new DiskSpace(this);
+  /** Subjects: a queue key, when the queue grows; a subscription, when it changes; a link, when it closes. */
+  readonly signals = new Signals();
+  readonly deadLetters: DeadLetterJob;
+  isStopped = false;
+  readonly #retention: RetentionJob;
+  readonly #timers: Job;
+  readonly #feeders = new Map<Subscription, LaneFeeder>();
+  readonly #changed = new Set<Subscription>();
+  readonly #prompts = new Map<string, NodeJS.Timeout>();
+  readonly #prompt: ShardParts['prompt'];
+  #ticker: NodeJS.Timeout | undefined;
+  #tickCount = 0;
+  #segmentStart = 0;
+
+  constructor(parts: ShardParts) {
+    const { state, store, settings } = parts;
+    this.name = parts.name;
+    this.state = state;
+    this.store = store;
+    this.clock = parts.clock;
+    this.settings = settings;
+    this.logger = parts.logger;
+    this.#prompt = parts.prompt;
+    this.log = new LogWriter({
+      journal: parts.journal,
+      end: store.end,
+      segmentBytes: settings.segmentBytes,
+      snapshot: () => state.snapshot(),
+      onDurable: () => this.#onDurable(),
+      onFailure: (error) => {
+        void this.stop();
+        parts.onFailure(error);
+      },
+    });
+    this.deadLetters = new DeadLetterJob(this);
+    this.#retention = new RetentionJob(this);
+    this.#timers = timerJob(this);
+  }
+
+  async start(): Promise<void> {
+    await this.space.measure();
+    this.store.onOutOfSpace = () => this.space.noteOutOfSpace();
+    this.state.lead(this.log, {
+      subscriptionChanged: (subscription) => this.#onChanged(subscription),
+      rebalanceNeeded: (group, delayMs = 0) => this.#promptLater(group, delayMs),
+    });
+    this.#ticker = setInterval(() => this.#tick(), TICK_MS);
+  }
+
+  /** Ends the background work. The log stays open for the last answers. */
+  async stop(): Promise<void> {
+    this.isStopped = true;
+    clearInterval(this.#ticker);
+    for (const timer of this.#prompts.values()) clearTimeout(timer);
+    this.signals.signalAll();
+    const jobs = [this.#retention.job, this.#timers, this.deadLetters.job, ...this.#feeders.values()];
+    await Promise.all(jobs.map((job) => job.stop()));
+  }
+
+  feederOf(subscription: Subscription): LaneFeeder {
+    if (!this.#feeders.has(subscription)) this.#feeders.set(subscription, new LaneFeeder(this, subscription));
+    return this.#feeders.get(subscription)!;
+  }
+
+  scopeOf({ id, record }: Topic): LaneScope {
+    return { id: `${this.store.folder.logId}.${id}`, global: record.global };
+  }
+
+  /** Records for a client, laid end to end. Rejects if any cannot be read. */
+  async read(refs: readonly MessageRef[], storeHost?: Buffer): Promise<Buffer> {
+    const { bytes, unreadable } = await this.store.reader.read(refs, storeHost);
+    const [error] = unreadable.values();
+    if (error) throw error;
+    return bytes;
+  }
+
+  async readRecord(ref: MessageRef, storeHost?: Buffer): Promise<MessageRecord> {
+    return decodeRecords(await this.read([ref], storeHost))[0]!;
+  }
+
+  /** For background work, which is tried again twice a second, and must not say so each time. */
+  reportFailureOf(work: string): (error: unknown) => void {
+    let last = '';
+    return (error) => {
+      if (this.isStopped || messageOf(error) === last) return;
+      last = messageOf(error);
+      this.logger.error({ err: error }, `${work} failed`);
+    };
+  }
+
+  #tick(): void {
+    this.state.tick();
+    this.#timers.wake();
+    if (this.#tickCount++ % TICKS_PER_ROUND !== 0) return;
+    this.#retention.job.wake();
+    this.deadLetters.job.wake();
+    for (const { job } of this.#feeders.values()) job.wake();
+  }
+
+  #onDurable(): void {
+    const { store, state } = this;
+    const topicIds = new Set<number>();
+    for (const queueKey of store.catalog.takeGrownQueues()) {
+      this.signals.signal(queueKey);
+      topicIds.add(topicIdOf(queueKey));
+    }
+    for (const topicId of topicIds) {
+      const topic = state.topics.withId(topicId);
+      for (const subscription of topic ? state.groups.ofTopic(topic.name) : [])
+        this.#feeders.get(subscription)?.job.wake();
+    }
+    if (store.activeSegment.name.start !== this.#segmentStart) this.#retention.job.wake();
+    this.#segmentStart = store.activeSegment.name.start;
+  }
+
+  #onChanged(subscription: Subscription): void {
+    if (this.#changed.size === 0) queueMicrotask(() => this.#followChanges());
+    this.#changed.add(subscription);
+  }
+
+  #followChanges(): void {
+    for (const subscription of this.isStopped ? [] : this.#changed) {
+      this.signals.signal(subscription);
+      if (subscription.isDeleted) {
+        void this.#feeders.get(subscription)?.stop();
+        this.#feeders.delete(subscription);
+      } else if (subscription.ordering === 'key') {
+        this.feederOf(subscription).job.wake();
+      } else if (subscription.queueFailures.queueIds('condemned').length > 0) {
+        this.deadLetters.consider(subscription);
+      }
+    }
+    this.#changed.clear();
+  }
+
+  #promptLater(groupName: string, delayMs: number): void {
+    if (this.#prompts.has(groupName) || this.isStopped) return;
+    const prompt = (): void => {
+      this.#prompts.delete(groupName);
+      for (const link of this.state.groups.find(groupName)?.queueOrderedLinks ?? [])
+        this.#prompt(link, groupName);
+    };
+    this.#prompts.set(groupName, setTimeout(prompt, delayMs));
+  }
+}

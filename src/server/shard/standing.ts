@@ -1,0 +1,101 @@
+// Why a lane is where it is.
+import type { Failure } from '../../core/failure.ts';
+import { markOf } from '../../core/gates.ts';
+import type { Subscription } from '../../core/subscription.ts';
+import type { LaneId } from '../../protocol/consuming.ts';
+import type { LaneState } from '../../protocol/descriptions.ts';
+import { quote } from '../../protocol/errors.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
+
+export interface Standing {
+  readonly state: LaneState;
+  readonly reason: string;
+  readonly holder?: string | undefined;
+  readonly failure?: Failure | undefined;
+}
+
+export const IDLE: Standing = { state: 'idle', reason: 'It has no unfinished message.' };
+
+const GATED = 'The topic was resized, and the group must first finish what other queues got before that.';
+const NO_MEMBERS = 'The group has no running consumer.';
+
+export function standingOfLane(subscription: Subscription, id: LaneId, head: IndexEntry): Standing {
+  const { lanes, members } = subscription;
+  const lane = lanes.table.get(id);
+  const { grant, failure } = lane ?? {};
+  if (grant) {
+    const holder = grant.member.id;
+    const silence = grant.member.link?.isOpen
+      ? ''
+      : ' That member has lost its connection, and keeps the lane until its lease runs out.';
+    return {
+      state: 'running',
+      holder,
+      failure,
+      reason: `${quote(holder)} holds it, and its handler has not returned yet.${silence}`,
+    };
+  }
+  if (failure) return standingOfFailure(failure, members.size > 0);
+  if (typeof id === 'number' && head.position >= (lanes.closedGates()[id]?.position ?? Infinity)) {
+    return { state: 'blocked', reason: GATED };
+  }
+  if (!lane && lanes.scanner.isAtLimit) {
+    return {
+      state: 'blocked',
+      reason: 'The group is at its limit of unfinished lanes (maxLanes), and others must finish first.',
+    };
+  }
+  return {
+    state: 'waiting',
+    reason: members.size > 0 ? 'It is ready, and waits for a member to have room.' : NO_MEMBERS,
+  };
+}
+
+/** Of `head`, in a queue whose first unfinished message is `queueHead`. */
+export function standingInQueue(
+  subscription: Subscription,
+  head: IndexEntry,
+  queueHead: IndexEntry,
+): Standing {
+  const { queueId } = head;
+  const holder = subscription.locks.on(queueId)?.holder;
+  const failure = subscription.queueFailures.on(queueId);
+  const gate = subscription.closedGates()[queueId];
+  if (head.position !== queueHead.position) {
+    const other = queueHead.key === undefined ? 'a message without a key' : `the key ${quote(queueHead.key)}`;
+    const reason = `The group orders by queue, and in queue ${queueId} it is behind ${other}`;
+    return {
+      state: failure ? 'blocked' : 'waiting',
+      holder,
+      reason: `${reason}${failure ? ', which has failed' : ''}.`,
+    };
+  }
+  if (failure) return { ...standingOfFailure(failure, holder !== undefined), holder };
+  if (gate && head.offset >= markOf(gate, queueId)) return { state: 'blocked', holder, reason: GATED };
+  if (holder === undefined) return { state: 'waiting', reason: `No consumer has locked queue ${queueId}.` };
+  return {
+    state: 'running',
+    holder,
+    reason: `${quote(holder)} has locked queue ${queueId}, and has not committed it yet.`,
+  };
+}
+
+function standingOfFailure(failure: Failure, hasConsumer: boolean): Standing {
+  const failed = `Its first message has failed ${failure.attempts === 1 ? 'once' : `${failure.attempts} times`}`;
+  switch (failure.state) {
+    case 'parked':
+      return {
+        state: 'parked',
+        failure,
+        reason: `${failed}, and is parked until someone retries or skips it.`,
+      };
+    case 'condemned':
+      return { state: 'failing', failure, reason: `${failed}, and is being moved to the dead letters.` };
+    case 'failing':
+      return {
+        state: 'failing',
+        failure,
+        reason: `${failed}, and will be tried again.${hasConsumer ? '' : ` ${NO_MEMBERS}`}`,
+      };
+  }
+}

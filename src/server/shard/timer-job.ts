@@ -1,0 +1,28 @@
+import { MIB } from '../../protocol/limits.ts';
+import { decodeRecords } from '../../protocol/message-record.ts';
+import { Job } from './job.ts';
+import type { Shard } from './shard.ts';
+
+/** Puts delayed messages into their topics when they are due. */
+export function timerJob(shard: Shard): Job {
+  const { state, store, log, space, logger } = shard;
+  const job: Job = new Job(async () => {
+    const due = space.isFull ? [] : state.timers.due(MIB);
+    if (due.length === 0) return;
+    await log.durable();
+    const { bytes, unreadable } = await store.reader.read(due);
+    let start = 0;
+    for (const timer of due) {
+      const record = bytes.subarray(start, (start += timer.sizeBytes));
+      const error = unreadable.get(timer.position);
+      if (error) {
+        logger.error(`A delayed message cannot be delivered. ${error.message}`);
+        state.timers.setAside(timer);
+      } else {
+        state.intake.release(timer, decodeRecords(record)[0]!);
+      }
+    }
+    job.wake();
+  }, shard.reportFailureOf('Releasing delayed messages'));
+  return job;
+}

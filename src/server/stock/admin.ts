@@ -1,0 +1,196 @@
+// What mqadmin asks of a broker.
+import type { Topic } from '../../core/topic.ts';
+import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import type { MessageQueue } from '../../protocol/descriptions.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { encodeDialect } from '../../protocol/json-dialect.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { deadLetterTopicOf } from '../../protocol/names.ts';
+import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
+import { resetGroup } from '../requests/groups.ts';
+import { describeQueues } from '../requests/topics.ts';
+import { endOffset, raiseOffsets } from '../shard/progress.ts';
+import type { Shard } from '../shard/shard.ts';
+import { READ_WRITE } from './name-server.ts';
+
+export const STOCK_ADMIN_HANDLERS: Handlers = {
+  [RequestCode.updateTopic]: updateTopic,
+
+  [RequestCode.deleteTopicInBroker](exchange) {
+    const { topics } = exchange.shard.state;
+    if (topics.find(exchange.text('topic'))) topics.delete(exchange.text('topic'));
+    return {};
+  },
+
+  [RequestCode.topicConfig](exchange) {
+    const { name: topicName, queueCount, readQueueCount } = topicOf(exchange);
+    const fixed = {
+      perm: READ_WRITE,
+      topicFilterType: 'SINGLE_TAG',
+      topicSysFlag: 0,
+      order: true,
+      attributes: {},
+    };
+    return {
+      body: encodeDialect({ topicName, readQueueNums: readQueueCount, writeQueueNums: queueCount, ...fixed }),
+    };
+  },
+
+  async [RequestCode.topicOffsets](exchange) {
+    const { shard } = exchange;
+    const topic = topicOf(exchange);
+    const offsetTable = new Map<MessageQueue, object>();
+    for (const { minOffset, maxOffset, ...queue } of describeQueues(shard, topic)) {
+      const lastUpdateTimestamp = await storedBefore(shard, topic, queue.queueId, maxOffset);
+      offsetTable.set(queue, { minOffset, maxOffset, lastUpdateTimestamp });
+    }
+    return { body: encodeDialect({ offsetTable }) };
+  },
+
+  [RequestCode.groupsOfTopic](exchange) {
+    const groupList = [...exchange.shard.state.groups.ofTopic(exchange.text('topic'))].map(
+      ({ group }) => group,
+    );
+    return { body: encodeDialect({ groupList }) };
+  },
+
+  [RequestCode.groupProgress]: groupProgress,
+  [RequestCode.groupConnections]: groupConnections,
+  [RequestCode.resetOffsets]: resetOffsets,
+  [RequestCode.statistics]: statistics,
+};
+
+const topicOf = (exchange: Exchange): Topic => exchange.shard.state.topics.get(exchange.text('topic'));
+const queueOf = (shard: Shard, topic: Topic, queueId: number): MessageQueue => ({
+  brokerName: shard.name,
+  queueId,
+  topic: topic.name,
+});
+
+/** When the message before `offset` was stored, or 0. */
+async function storedBefore(
+  { store }: Shard,
+  topic: Topic,
+  queueId: number,
+  offset: number,
+): Promise<number> {
+  const [entry] = offset > 0 ? await store.catalog.scanQueue(topic.id, queueId, offset - 1, 1) : [];
+  return entry?.offset === offset - 1 ? entry.storedAtMs : 0;
+}
+
+/** The read count is ignored: removed queues stay readable for as long as anyone needs them. */
+function updateTopic(exchange: Exchange): Reply {
+  const { topics, resizer } = exchange.shard.state;
+  const name = exchange.text('topic');
+  const queues = exchange.integer('writeQueueNums');
+  if (queues < 1 || queues > LIMITS.queuesPerTopic) {
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      `A topic has from 1 to ${LIMITS.queuesPerTopic} queues, not ${queues}`,
+    );
+  }
+  if ((exchange.integer('perm', READ_WRITE) & READ_WRITE) !== READ_WRITE) {
+    throw new OrderMqError('UNSUPPORTED', 'ordermq does not support topics that are read-only or write-only');
+  }
+  resizer.resize(topics.find(name) ?? topics.create(name, { queues }, queues), queues);
+  return {};
+}
+
+async function groupProgress(exchange: Exchange): Promise<Reply> {
+  const { shard, request } = exchange;
+  const group = shard.state.groups.get(exchange.text('consumerGroup'));
+  const offsetTable = new Map<MessageQueue, object>();
+  for (const subscription of group.subscriptions.values()) {
+    const { topic } = subscription;
+    const isAsked = request.fields.topic
+      ? topic?.name === request.fields.topic
+      : topic?.name !== deadLetterTopicOf(group.name);
+    if (!topic || !isAsked) continue;
+    await raiseOffsets(shard, subscription);
+    for (const queueId of topic.queueIds) {
+      const consumerOffset = subscription.floorOf(queueId);
+      offsetTable.set(queueOf(shard, topic, queueId), {
+        brokerOffset: endOffset(shard, topic, queueId),
+        consumerOffset,
+        pullOffset: consumerOffset,
+        lastTimestamp: await storedBefore(shard, topic, queueId, consumerOffset),
+      });
+    }
+  }
+  return { body: encodeDialect({ consumeTps: 0, offsetTable }) };
+}
+
+function groupConnections(exchange: Exchange): Reply {
+  const name = exchange.text('consumerGroup');
+  const group = exchange.shard.state.groups.find(name);
+  if (!group?.memberCount)
+    return { code: ResponseCode.consumerOffline, remark: `The group ${quote(name)} has no members` };
+
+  const stock = [...group.stockMembers.values()];
+  const subscriptions = [...group.subscriptions.values()];
+  const ours = subscriptions.flatMap(({ members }) => [...members.values()]);
+  const connectionSet = [
+    ...stock.map(({ id, link, language, version }) => ({
+      clientId: id,
+      clientAddr: link.address,
+      language,
+      version,
+    })),
+    ...ours.map(({ id, link }) => ({
+      clientId: id,
+      clientAddr: link?.address ?? '',
+      language: 'OTHER',
+      version: 0,
+    })),
+  ];
+  const subscriptionTable = Object.fromEntries(
+    subscriptions.map(({ topicName: topic, filter }) => {
+      return [
+        topic,
+        { topic, subString: filter.expression, tagsSet: [...filter.tags], expressionType: 'TAG' },
+      ];
+    }),
+  );
+  const { kind = 'push', startsAt = 'CONSUME_FROM_FIRST_OFFSET' } = stock[0] ?? {};
+  return {
+    body: encodeDialect({
+      connectionSet,
+      subscriptionTable,
+      consumeType: kind === 'pull' ? 'CONSUME_ACTIVELY' : 'CONSUME_PASSIVELY',
+      messageModel: kind === 'broadcast' ? 'BROADCASTING' : 'CLUSTERING',
+      consumeFromWhere: startsAt,
+    }),
+  };
+}
+
+async function resetOffsets(exchange: Exchange): Promise<Reply> {
+  const { shard } = exchange;
+  if (exchange.integer('queueId', -1) >= 0) {
+    throw new OrderMqError(
+      'UNSUPPORTED',
+      'ordermq does not reset a single queue, since that could reorder a resized topic',
+    );
+  }
+  const timestamp = exchange.integer('timestamp');
+  const { topic, floorOf } = await resetGroup(
+    shard,
+    exchange.text('group'),
+    exchange.text('topic'),
+    timestamp < 0 ? 'last' : timestamp,
+  );
+  const offsetTable = new Map(
+    topic!.queueIds.map((queueId) => [queueOf(shard, topic!, queueId), floorOf(queueId)]),
+  );
+  return { body: encodeDialect({ offsetTable }) };
+}
+
+/** `clusterList` prints zeros for what is left out. */
+async function statistics({ shard: { store } }: Exchange): Promise<Reply> {
+  const { freeBytes, totalBytes } = await store.folder.disk.space(store.folder.path);
+  const table = {
+    brokerVersionDesc: 'ordermq',
+    brokerActive: 'true',
+    commitLogDiskRatio: String(1 - freeBytes / totalBytes),
+  };
+  return { body: encodeDialect({ table }) };
+}

@@ -1,0 +1,146 @@
+import { z } from 'zod';
+import type { StockMember } from '../../core/group.ts';
+import { RequestCode } from '../../protocol/codes.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { decodeDialect, encodeDialect } from '../../protocol/json-dialect.ts';
+import { LIMITS } from '../../protocol/limits.ts';
+import { checkTopicName } from '../../protocol/names.ts';
+import { TagFilter } from '../../protocol/tags.ts';
+import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
+import { checked } from '../requests/calls.ts';
+import { filterUnsupported, popUnsupported } from './unsupported.ts';
+
+/** Stock clients trust a lock for 30 s after each grant. */
+const STOCK_LEASE_MS = 32_000;
+/** Java unlocks before its last commit, which should arrive before the next holder reads the offset. */
+const LAST_COMMIT_MS = 100;
+
+const clientId = z.string().min(1).max(LIMITS.memberIdBytes);
+const shortText = z.string().max(64);
+
+const CONSUMER = z.object({
+  groupName: z.string(),
+  consumeType: shortText.nullish(),
+  messageModel: shortText.nullish(),
+  consumeFromWhere: shortText.nullish().catch(undefined),
+  subscriptionDataSet: z
+    .array(
+      z.object({ topic: z.string(), subString: z.string().nullish(), expressionType: shortText.nullish() }),
+    )
+    .nullish(),
+});
+const HEARTBEAT = z.object({ clientID: clientId, consumerDataSet: z.array(CONSUMER).nullish() });
+const LOCK_REQUEST = z.object({
+  consumerGroup: z.string(),
+  clientId,
+  mqSet: z.array(z.object({ topic: z.string(), brokerName: z.string(), queueId: z.int() })),
+});
+
+export const MEMBERSHIP_HANDLERS: Handlers = {
+  [RequestCode.heartbeat]: heartbeat,
+
+  [RequestCode.unregister](exchange) {
+    const { groups, membership } = exchange.shard.state;
+    const group = groups.find(exchange.request.fields.consumerGroup ?? '');
+    if (group) membership.unregisterStock(group, exchange.peer, exchange.text('clientID'));
+    return {};
+  },
+
+  [RequestCode.members](exchange) {
+    const name = exchange.text('consumerGroup');
+    checkNotRefused(exchange, name);
+    const consumerIdList = exchange.shard.state.groups.find(name)?.queueSharers() ?? [];
+    if (consumerIdList.length === 0)
+      throw new OrderMqError('BROKER_ERROR', `The group ${quote(name)} has no members`);
+    return { body: encodeDialect({ consumerIdList }) };
+  },
+
+  [RequestCode.lock]: lock,
+
+  [RequestCode.unlock]({ request, peer, shard }) {
+    const { consumerGroup, clientId, mqSet } = checked(LOCK_REQUEST, decodeDialect(request.body));
+    const group = shard.state.groups.find(consumerGroup);
+    for (const { topic, queueId } of mqSet) {
+      group?.subscriptions
+        .get(topic)
+        ?.locks.release(group.holderName(clientId, peer), queueId, LAST_COMMIT_MS);
+    }
+    return {};
+  },
+};
+
+/** A stock client carries on after a refused heartbeat, so its other requests are refused too. */
+export function checkNotRefused({ shard, peer }: Exchange, group: string): void {
+  const refusal = shard.state.groups.find(group)?.refused.get(peer);
+  if (refusal) throw refusal.error;
+}
+
+function heartbeat(exchange: Exchange): Reply {
+  const { request, peer, shard } = exchange;
+  const { groups, membership } = shard.state;
+  const { clientID, consumerDataSet } = checked(HEARTBEAT, decodeDialect(request.body));
+  const members = new Map(
+    (consumerDataSet ?? []).map((data) => [data.groupName, toMember(exchange, clientID, data)]),
+  );
+  // Go never says goodbye: it only stops naming the group.
+  for (const group of groups) if (!members.has(group.name)) membership.unregisterStock(group, peer, clientID);
+
+  let firstError: OrderMqError | undefined;
+  for (const [group, member] of members) {
+    const wasRefused = groups.find(group)?.refused.has(peer);
+    const error = membership.registerStock(group, member);
+    if (error && !wasRefused)
+      shard.logger.warn({ client: peer.address }, `Refused a consumer. ${error.message}`);
+    firstError ??= error;
+  }
+  if (firstError) throw firstError;
+  return {};
+}
+
+function toMember(
+  { request, peer, shard }: Exchange,
+  id: string,
+  data: z.infer<typeof CONSUMER>,
+): StockMember {
+  const subscriptions = data.subscriptionDataSet ?? [];
+  const unsupported =
+    data.consumeType === 'CONSUME_POP'
+      ? popUnsupported()
+      : subscriptions
+          .map(({ expressionType }) => filterUnsupported(expressionType ?? undefined))
+          .find(Boolean);
+  for (const { topic } of subscriptions) checkTopicName(topic);
+  const isBroadcast = data.messageModel?.toUpperCase() === 'BROADCASTING';
+  return {
+    id,
+    link: peer,
+    language: request.language,
+    version: request.version,
+    kind: isBroadcast ? 'broadcast' : data.consumeType === 'CONSUME_ACTIVELY' ? 'pull' : 'push',
+    startsAt: data.consumeFromWhere ?? 'CONSUME_FROM_LAST_OFFSET',
+    filters: new Map(
+      unsupported ? [] : subscriptions.map(({ topic, subString }) => [topic, new TagFilter(subString ?? '')]),
+    ),
+    unsupported,
+    heardAtMs: shard.clock.steadyMs(),
+  };
+}
+
+function lock(exchange: Exchange): Reply {
+  const { request, peer, shard } = exchange;
+  const { topics, groups, membership } = shard.state;
+  const { consumerGroup, clientId, mqSet } = checked(LOCK_REQUEST, decodeDialect(request.body));
+  const group = groups.ensure(consumerGroup);
+  // Older clients lock even when they broadcast, and each must get every queue.
+  if (group.stockMemberOn(peer)?.kind === 'broadcast') return { body: encodeDialect({ lockOKMQSet: mqSet }) };
+
+  // An empty answer stops a consumer at once, while after an error it would trust its old grants.
+  const isRefused = group.refused.has(peer) || membership.twinError(group, clientId, peer);
+  const lockOKMQSet = mqSet.filter(({ topic, brokerName, queueId }) => {
+    if (isRefused || brokerName !== shard.name || !topics.find(topic)?.hasQueue(queueId)) return false;
+    const { ordering, members, locks } = groups.ensureSubscription(consumerGroup, topic);
+    if (ordering === 'key' && members.size > 0) return false;
+    return locks.acquire(group.holderName(clientId, peer), queueId, STOCK_LEASE_MS) !== undefined;
+  });
+  return { body: encodeDialect({ lockOKMQSet }) };
+}

@@ -1,0 +1,29 @@
+import { transactionsUnsupported } from '../../core/intake.ts';
+import { RequestCode } from '../../protocol/codes.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Handlers } from '../network/exchange.ts';
+
+export const popUnsupported = (): OrderMqError =>
+  new OrderMqError('UNSUPPORTED', 'ordermq does not support pop consumption: leave clientRebalance on');
+
+/** Nothing for tag filters. */
+export function filterUnsupported(expressionType: string | undefined): OrderMqError | undefined {
+  if (!expressionType || expressionType === 'TAG') return undefined;
+  return new OrderMqError(
+    'UNSUPPORTED',
+    `ordermq does not support ${quote(expressionType)} filters, only tags`,
+  );
+}
+
+const refuse = (error: () => OrderMqError) => (): never => {
+  throw error();
+};
+
+/** Features that are refused by name, rather than by their request code alone. */
+export const UNSUPPORTED_HANDLERS: Handlers = {
+  [RequestCode.endTransaction]: refuse(transactionsUnsupported),
+  [RequestCode.assignQueues]: refuse(popUnsupported),
+  [RequestCode.pop]: refuse(popUnsupported),
+  // Clients ask this only about filters other than tags.
+  [RequestCode.checkFilter]: refuse(() => filterUnsupported('SQL92')!),
+};
