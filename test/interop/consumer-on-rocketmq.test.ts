@@ -38,7 +38,7 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
       puller,
       send: (names: string[], tag?: string) =>
         Promise.all(names.map((body) => producer.send({ topic, key: keyOfName(body), body, tag }))),
-      async consume(member: string, options = {}, work?) {
+      consume: async (member: string, options = {}, work?) => {
         const listeners = { onNotice: (notice) => notices.push(notice.code), onError: () => {} };
         const consumer = new PushConsumer({ nameServer, group: topic, topic, ...listeners, ...options });
         onTestFinished(() => consumer.close());

@@ -1,4 +1,4 @@
-import type { LaneScope, QueueGrant } from '../../../protocol/consuming.ts';
+import { isExhausted, type LaneScope, type QueueGrant } from '../../../protocol/consuming.ts';
 import type { MessageQueue } from '../../../protocol/descriptions.ts';
 import { quote } from '../../../protocol/errors.ts';
 import { LIMITS } from '../../../protocol/limits.ts';
@@ -248,6 +248,9 @@ export class ProcessQueue implements Work {
   }
 
   #noteParked({ offset, failures }: QueueGrant): void {
+    const { retry } = this.#context.settings;
+    // A grant also says this of a queue that waits only for a dead letter to be stored, or for its turn.
+    if (retry.onExhausted !== 'park' || !isExhausted(retry, failures)) return;
     const message = `The message at offset ${offset} of ${this.#description} has failed ${failures} times. The queue is parked`;
     this.#context.reporter.notice({ code: 'QUEUE_PARKED', message });
   }
