@@ -5,6 +5,8 @@
 export interface Gate {
   readonly position: number;
   readonly modulus: number;
+  /** The topic's size before the resize that this gate belongs to. */
+  readonly fromQueueCount: number;
   /** Each queue's end at that moment. A queue that came later has the mark 0. */
   readonly marks: readonly number[];
 }

@@ -31,7 +31,7 @@ export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
   traffic: number;
   gates: Gate[];
   /** While set, a send for queue q is stored in queue `q % modulus`. */
-  funnel?: { modulus: number; fromQueueCount: number } | undefined;
+  funnel?: { modulus: number } | undefined;
 }
 
 export interface ProducerRecord {
@@ -118,6 +118,7 @@ export type LaneRow = [
   from: number,
   last: number,
   count: number,
+  queueId: number,
   grant?: [holder: number, epoch: number, remaining: number, through: number] | null,
   trouble?: { suspectThrough: number; failure?: Failure | undefined },
 ];

@@ -51,7 +51,7 @@ export class Resizer {
     topic.change({
       queueCount,
       gates: this.#withGate(topic, modulus, queueCount),
-      funnel: mayHoldOldRoute ? { modulus, fromQueueCount } : undefined,
+      funnel: mayHoldOldRoute ? { modulus } : undefined,
     });
   }
 
@@ -67,7 +67,7 @@ export class Resizer {
     checkLimit('resize gates of a topic', gates.length + 2);
     topic.change({
       gates: this.#withGate(topic, 1),
-      funnel: { modulus: 1, fromQueueCount: topic.queueCount },
+      funnel: { modulus: 1 },
     });
   }
 
@@ -93,9 +93,11 @@ export class Resizer {
   }
 
   #withGate(topic: Topic, modulus: number, queueCount = 0): Gate[] {
+    const { funnel, gates } = topic.record;
+    const fromQueueCount = (funnel && gates.at(-1)?.fromQueueCount) ?? topic.queueCount;
     const length = Math.max(topic.readQueueCount, queueCount);
     const marks = Array.from({ length }, (_, queueId) => topic.nextOffset(queueId));
-    return [...topic.record.gates, { position: this.#context.log.nextPosition, modulus, marks }];
+    return [...gates, { position: this.#context.log.nextPosition, modulus, fromQueueCount, marks }];
   }
 }
 

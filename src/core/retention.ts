@@ -93,7 +93,8 @@ export class Retention {
         [...offsets].map(([queueId, offset]): [string, number, number] => [name, queueId, offset]),
       ),
     });
-    for (const topic of this.#topics) if (topic.record.gates.length > 0) this.#dropPassedGates(topic);
+    for (const topic of this.#topics)
+      if (topic.record.gates.length > 0 && !topic.record.funnel) this.#dropPassedGates(topic);
   }
 
   apply({ start, end, isWhole, minOffsets }: RetiredRecord): void {

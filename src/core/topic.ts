@@ -46,8 +46,12 @@ export class Topic {
     return Array.from({ length: this.readQueueCount }, (_, queueId) => queueId);
   }
 
+  get hasKeyless(): boolean {
+    return this.has(Traffic.keyless);
+  }
+
   get hasMixedKeys(): boolean {
-    return !this.record.global && this.has(Traffic.keyed) && this.has(Traffic.keyless);
+    return !this.record.global && this.has(Traffic.keyed) && this.hasKeyless;
   }
 
   /** From here on the queue is whole. Below, retention has left only what some group still needs. */

@@ -40,12 +40,47 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   mixedKeys: boolean;
   /** Delayed messages that are not due yet. */
   delayed: number;
+  load: TopicLoad;
+  /** Present until the last resize has settled and every group has passed its gates. */
+  resize?: ResizeDescription | undefined;
+}
+
+/** What the topic's newest messages, up to 100,000 a shard, say about its load. */
+export interface TopicLoad {
+  sampled: number;
+  /** The busiest queue's messages over the mean of all. 1 is even. */
+  skew: number;
+  /** The ten heaviest. A count may be too low by a thousandth of `sampled`. */
+  hotKeys: { key: string; count: number; share: number }[];
+  /** `neither`: one lane is the load, so neither more queues nor ordering by key would help. */
+  remedy: 'none' | 'split' | 'order-by-key' | 'neither';
+  advice: string;
+}
+
+export interface ResizeDescription {
+  /**
+   * - `funnel`: stock producers may still hold the old route, so sends are stored in `funnelQueues` queues.
+   * - `gate`: the new queues are in use, and some groups have yet to finish what came before.
+   */
+  phase: 'funnel' | 'gate';
+  fromQueues: number;
+  toQueues: number;
+  funnelQueues?: number | undefined;
+  settlesInMs?: number | undefined;
+  /** Each group waits only for itself, in these queues. */
+  waitingFor: { group: string; queueIds: number[] }[];
 }
 
 export interface QueueDescription extends MessageQueue {
   /** The oldest retained offset, and the next one to be written. */
   minOffset: number;
   maxOffset: number;
+  /** Messages a second, over the last ten seconds. */
+  rate: number;
+  /** Of the group that is furthest behind in this queue. */
+  lag: number;
+  /** How many of `load.sampled` it has. */
+  sampled: number;
 }
 
 export interface GroupSummary {

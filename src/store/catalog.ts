@@ -115,6 +115,20 @@ export class Catalog {
     }
   }
 
+  /** A topic's newest messages, a segment at a time, going back. */
+  async *newest(topicId: number, limit: number): AsyncGenerator<IndexEntry[]> {
+    for (const segment of this.#segments.all.reverse()) {
+      if (limit === 0) return;
+      if (isSealed(segment) && !segment.queues.hasMessages(topicId, NO_FLOOR)) continue;
+      const index = await this.#segments.indexOf(segment);
+      if (!index) continue;
+      const rows = index.rowsOfTopic(topicId);
+      const entries = entriesOf(index, rows, Math.max(0, rows.length - limit), limit);
+      limit -= entries.length;
+      yield entries;
+    }
+  }
+
   /** Every message of a segment, or nothing if retention took it meanwhile. */
   async entriesIn(segment: Segment): Promise<IndexEntry[] | undefined> {
     const index = await this.#segments.indexOf(segment);

@@ -6,8 +6,10 @@ import type {
   LaneSummary,
   SubscriptionDescription,
   TopicDescription,
+  TopicLoad,
   TopicSummary,
 } from '../../protocol/descriptions.ts';
+import { skewOf } from '../../protocol/skew.ts';
 
 export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
   return partsBy(summaries, ({ name }) => name).map((parts) => ({
@@ -25,6 +27,20 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
     groups: union(parts, 'groups'),
     mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
     delayed: sum(parts, 'delayed'),
+    load: mergeLoad(parts),
+  };
+}
+
+/** The advice is that of the shard with the most lag. */
+function mergeLoad(parts: TopicDescription[]): TopicLoad {
+  const loads = parts.toSorted((a, b) => sum(b.queues, 'lag') - sum(a.queues, 'lag')).map(({ load }) => load);
+  const sampled = sum(loads, 'sampled');
+  const hotKeys = loads.flatMap((load) => load.hotKeys).sort((a, b) => b.count - a.count);
+  return {
+    ...loads[0]!,
+    sampled,
+    skew: skewOf(parts.flatMap(({ queues }) => queues)),
+    hotKeys: hotKeys.slice(0, 10).map(({ key, count }) => ({ key, count, share: count / sampled })),
   };
 }
 

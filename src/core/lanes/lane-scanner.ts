@@ -104,6 +104,7 @@ export class LaneScanner {
     const wasBehind = lane.isBehind;
     lane.last = entry.position;
     lane.count++;
+    lane.queueId = entry.queueId;
     this.#table.markChanged(lane);
     if (wasBehind) return;
     if (lane.knownCount < this.#scheduler.roomOf(lane)) this.#learn(lane, entry);

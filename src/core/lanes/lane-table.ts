@@ -61,11 +61,12 @@ export class LaneTable {
   apply(record: LanesRecord): void {
     ({ cursor: this.cursor, epoch: this.epoch, resetEpoch: this.resetEpoch } = record);
     for (const id of record.finished) this.#forget(id);
-    for (const [id, from, last, count, grant, trouble] of record.lanes) {
+    for (const [id, from, last, count, queueId, grant, trouble] of record.lanes) {
       this.#forget(id);
       const lane = this.add(id, from);
       lane.last = last;
       lane.count = count;
+      lane.queueId = queueId;
       lane.suspectThrough = trouble?.suspectThrough ?? -1;
       lane.failure = trouble?.failure;
       if (!grant) continue;
@@ -105,15 +106,15 @@ export class LaneTable {
 }
 
 function toRow(lane: Lane, holders: Map<string, number>): LaneRow {
-  const { id, from, last, count, grant, failure, suspectThrough } = lane;
-  const row: LaneRow = [id, from, last, count];
+  const { id, from, last, count, queueId, grant, failure, suspectThrough } = lane;
+  const row: LaneRow = [id, from, last, count, queueId];
   if (grant) {
     if (!holders.has(grant.member.id)) holders.set(grant.member.id, holders.size);
-    row[4] = [holders.get(grant.member.id)!, grant.epoch, grant.remaining, grant.through];
+    row[5] = [holders.get(grant.member.id)!, grant.epoch, grant.remaining, grant.through];
   }
   if (failure || lane.isSuspect) {
-    row[4] ??= null;
-    row[5] = { suspectThrough, failure };
+    row[5] ??= null;
+    row[6] = { suspectThrough, failure };
   }
   return row;
 }

@@ -22,6 +22,8 @@ export class Lane {
   last: number;
   /** For display. It may be off after a change of tags or ordering, so no decision rests on it. */
   count = 0;
+  /** Of its last message, which is where its lag is shown. */
+  queueId = 0;
   grant: LaneGrant | undefined;
   failure: Failure | undefined;
   /** A holder vanished with the messages up to this position, so they are delivered one at a time. */

@@ -54,9 +54,13 @@ export class Lanes {
   /** For each queue, the gate at which its keyless lane must wait. Keyed lanes follow the log, and need none. */
   closedGates(): (Gate | undefined)[] {
     const { record, readQueueCount } = this.#subscription.topic!;
-    const headOf = (queueId: number): number =>
-      Math.min(this.table.get(queueId)?.head ?? Infinity, this.table.cursor);
-    return closedGates(record.gates, readQueueCount, (gate, queueId) => headOf(queueId) >= gate.position);
+    return closedGates(record.gates, readQueueCount, (gate, queueId) =>
+      this.hasFinishedKeylessUpTo(gate, queueId),
+    );
+  }
+
+  hasFinishedKeylessUpTo(gate: Gate, queueId: number): boolean {
+    return Math.min(this.table.get(queueId)?.head ?? Infinity, this.table.cursor) >= gate.position;
   }
 
   /** Hands a member its share of the ready lanes, among `competitors` members that want work, itself included. */

@@ -2,9 +2,14 @@ import type { Topic } from '../../core/topic.ts';
 import type { QueueDescription } from '../../protocol/descriptions.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import type { Handlers } from '../network/exchange.ts';
+import { measureLoad, type QueueLoad } from '../shard/load.ts';
 import { endOffset } from '../shard/progress.ts';
+import { describeResize } from '../shard/resize-status.ts';
 import type { Shard } from '../shard/shard.ts';
 import { calls } from './calls.ts';
+
+/** Of a queue that a resize added while the load was being measured. */
+const NO_LOAD: QueueLoad = { rate: 0, lag: 0, sampled: 0 };
 
 export const TOPIC_HANDLERS: Handlers = calls({
   createTopic({ topic, ...options }, { shard }) {
@@ -38,10 +43,14 @@ export const TOPIC_HANDLERS: Handlers = calls({
     })),
   }),
 
-  describeTopic({ topic: name }, { shard }) {
+  async describeTopic({ topic: name }, { shard }) {
     const topic = shard.state.topics.get(name);
     const { global, keyProperty, modulo, autoSplit } = topic.record;
-    const queues = describeQueues(shard, topic);
+    const { queues: loads, load } = await measureLoad(shard, topic);
+    const queues = describeQueues(shard, topic).map((queue) => ({
+      ...queue,
+      ...(loads[queue.queueId] ?? NO_LOAD),
+    }));
     return {
       name,
       global,
@@ -53,11 +62,13 @@ export const TOPIC_HANDLERS: Handlers = calls({
       groups: [...shard.state.groups.ofTopic(name)].map(({ group }) => group),
       mixedKeys: topic.hasMixedKeys,
       delayed: shard.state.timers.countFor(topic.id),
+      load,
+      resize: describeResize(shard, topic),
     };
   },
 });
 
-export function describeQueues(shard: Shard, topic: Topic): QueueDescription[] {
+export function describeQueues(shard: Shard, topic: Topic): Omit<QueueDescription, keyof QueueLoad>[] {
   return topic.queueIds.map((queueId) => ({
     topic: topic.name,
     brokerName: shard.name,

@@ -48,14 +48,21 @@ export async function raiseOffsets(shard: Shard, subscription: Subscription): Pr
   );
 }
 
-export async function lagOf(shard: Shard, subscription: Subscription): Promise<number> {
+/** The unfinished messages of each queue. */
+export async function lagsOf(shard: Shard, subscription: Subscription): Promise<number[]> {
   const { topic, lanes, ordering, floorOf } = subscription;
-  if (!topic) return 0;
-  let lag = 0;
-  if (ordering === 'key') for (const { count } of lanes.table) lag += count;
-  const passed = ordering === 'key' ? await offsetsFrom(shard, topic, { position: lanes.table.cursor }) : [];
-  for (const queueId of topic.queueIds) {
-    lag += Math.max(0, endOffset(shard, topic, queueId) - Math.max(floorOf(queueId), passed[queueId] ?? 0));
-  }
-  return lag;
+  if (!topic) return [];
+  const isByKey = ordering === 'key';
+  const behindCursor: number[] = [];
+  for (const { queueId, count } of isByKey ? lanes.table : [])
+    behindCursor[queueId] = (behindCursor[queueId] ?? 0) + count;
+  const cursorOffsets = isByKey ? await offsetsFrom(shard, topic, { position: lanes.table.cursor }) : [];
+  return topic.queueIds.map((queueId) => {
+    const ahead = endOffset(shard, topic, queueId) - Math.max(floorOf(queueId), cursorOffsets[queueId] ?? 0);
+    return Math.max(0, ahead) + (behindCursor[queueId] ?? 0);
+  });
+}
+
+export async function lagOf(shard: Shard, subscription: Subscription): Promise<number> {
+  return (await lagsOf(shard, subscription)).reduce((sum, lag) => sum + lag, 0);
 }

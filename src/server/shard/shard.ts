@@ -11,6 +11,7 @@ import { type Journal, LogWriter } from '../../store/log-writer.ts';
 import { topicIdOf } from '../../store/queue-table.ts';
 import { missingSegment, type Store } from '../../store/store.ts';
 import type { Settings } from '../settings.ts';
+import { autoSplitJob } from './auto-split.ts';
 import { DeadLetterJob } from './dead-letter-job.ts';
 import { DiskSpace } from './disk-space.ts';
 import type { Job } from './job.ts';
@@ -65,6 +66,7 @@ export class Shard {
   isStopped = false;
   readonly #retention: RetentionJob;
   readonly #timers: Job;
+  readonly #autoSplit: Job;
   readonly #feeders = new Map<Subscription, LaneFeeder>();
   readonly #changed = new Set<Subscription>();
   readonly #prompts = new Map<string, NodeJS.Timeout>();
@@ -96,6 +98,7 @@ export class Shard {
     this.deadLetters = new DeadLetterJob(this);
     this.#retention = new RetentionJob(this);
     this.#timers = timerJob(this);
+    this.#autoSplit = autoSplitJob(this);
   }
 
   async start(): Promise<void> {
@@ -114,7 +117,13 @@ export class Shard {
     clearInterval(this.#ticker);
     for (const timer of this.#prompts.values()) clearTimeout(timer);
     this.signals.signalAll();
-    const jobs = [this.#retention.job, this.#timers, this.deadLetters.job, ...this.#feeders.values()];
+    const jobs = [
+      this.#retention.job,
+      this.#timers,
+      this.#autoSplit,
+      this.deadLetters.job,
+      ...this.#feeders.values(),
+    ];
     await Promise.all(jobs.map((job) => job.stop()));
   }
 
@@ -154,6 +163,7 @@ export class Shard {
     this.#timers.wake();
     if (this.#tickCount++ % TICKS_PER_ROUND !== 0) return;
     this.#retention.job.wake();
+    this.#autoSplit.wake();
     this.deadLetters.job.wake();
     for (const { job } of this.#feeders.values()) job.wake();
   }

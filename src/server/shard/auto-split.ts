@@ -1,0 +1,63 @@
+import { markOf } from '../../core/gates.ts';
+import type { Topic } from '../../core/topic.ts';
+import { Job } from './job.ts';
+import { measureLoad } from './load.ts';
+import { endOffset } from './progress.ts';
+import type { Shard } from './shard.ts';
+
+/** Doubles the queues of topics that have opted in, once a lag that more queues could cure has lasted. */
+export function autoSplitJob(shard: Shard): Job {
+  const { state, clock, logger } = shard;
+  const laggingSinceMs = new WeakMap<Topic, number>();
+  const isWorthSplitting = (topic: Topic): boolean => {
+    const { autoSplit, funnel } = topic.record;
+    const isCurrent = state.topics.withId(topic.id) !== undefined;
+    return (
+      isCurrent &&
+      !!autoSplit &&
+      !funnel &&
+      topic.queueCount < autoSplit.maxQueues &&
+      curableLag(shard, topic) >= autoSplit.lag
+    );
+  };
+
+  return new Job(async () => {
+    for (const topic of state.topics) {
+      if (!isWorthSplitting(topic)) {
+        laggingSinceMs.delete(topic);
+        continue;
+      }
+      const { maxQueues, forMs } = topic.record.autoSplit!;
+      if (!laggingSinceMs.has(topic)) laggingSinceMs.set(topic, clock.steadyMs());
+      if (clock.steadyMs() - laggingSinceMs.get(topic)! < forMs) continue;
+
+      laggingSinceMs.delete(topic);
+      const { load } = await measureLoad(shard, topic);
+      if (load.remedy === 'neither' || !isWorthSplitting(topic)) continue;
+      const queues = Math.min(2 * topic.queueCount, maxQueues);
+      logger.warn(
+        { topic: topic.name, from: topic.queueCount, to: queues },
+        'Splitting a topic that has been lagging',
+      );
+      state.resizer.resize(topic, queues);
+    }
+  }, shard.reportFailureOf('Splitting a topic'));
+}
+
+/**
+ * The worst lag of a queue that is being consumed, without failures, since the last resize. A group that is
+ * offline, stuck, or still working through what came before that would gain nothing from another.
+ */
+function curableLag(shard: Shard, topic: Topic): number {
+  const lastGate = topic.record.gates.at(-1);
+  let worst = 0;
+  for (const subscription of shard.state.groups.ofTopic(topic.name)) {
+    const closedGates = subscription.closedGates();
+    for (const { queueId } of subscription.locks) {
+      if (closedGates[queueId] || subscription.queueFailures.on(queueId)) continue;
+      const from = Math.max(subscription.floorOf(queueId), lastGate ? markOf(lastGate, queueId) : 0);
+      worst = Math.max(worst, endOffset(shard, topic, queueId) - from);
+    }
+  }
+  return worst;
+}

@@ -1,0 +1,89 @@
+// The hot-spot report. It is read from the index when asked for, so sends pay nothing for it.
+import { HeavyKeys } from '../../core/heavy-keys.ts';
+import { remedyFor, type Symptoms } from '../../core/remedy.ts';
+import type { Topic } from '../../core/topic.ts';
+import type { TopicLoad } from '../../protocol/descriptions.ts';
+import { skewOf } from '../../protocol/skew.ts';
+import { breathe } from './job.ts';
+import { endOffset, lagsOf } from './progress.ts';
+import type { Shard } from './shard.ts';
+
+const RATE_WINDOW_MS = 10_000;
+const SAMPLED_MAX = 100_000;
+const SKETCH_COUNTERS = 1024;
+const HOT_KEYS_MAX = 10;
+
+export interface QueueLoad {
+  readonly rate: number;
+  readonly lag: number;
+  readonly sampled: number;
+}
+
+export async function measureLoad(
+  shard: Shard,
+  topic: Topic,
+): Promise<{ queues: QueueLoad[]; load: TopicLoad }> {
+  const { counts, hotKeys, keyedCount } = await sampleNewest(shard, topic);
+  const { lags, slowest } = await worstLags(shard, topic);
+  const queues: QueueLoad[] = [];
+  for (const queueId of topic.queueIds) {
+    queues.push({
+      rate: await rateOf(shard, topic, queueId),
+      lag: lags[queueId] ?? 0,
+      sampled: counts[queueId] ?? 0,
+    });
+  }
+  const sampled = queues.reduce((sum, queue) => sum + queue.sampled, 0);
+  const facts = {
+    sampled,
+    skew: skewOf(queues.slice(0, topic.queueCount)),
+    hotKeys: hotKeys.map(([key, count]) => ({ key, count, share: count / sampled })),
+  };
+  return {
+    queues,
+    load: { ...facts, ...remedyFor(topic, { ...facts, keyedShare: keyedCount / sampled, slowest }) },
+  };
+}
+
+async function rateOf(shard: Shard, topic: Topic, queueId: number): Promise<number> {
+  const storedAtMs = shard.clock.wallMs() - RATE_WINDOW_MS;
+  const first = await shard.store.catalog.firstInQueue(topic.id, queueId, { storedAtMs });
+  return first ? ((endOffset(shard, topic, queueId) - first.offset) * 1000) / RATE_WINDOW_MS : 0;
+}
+
+async function sampleNewest(
+  { store }: Shard,
+  topic: Topic,
+): Promise<{ counts: number[]; hotKeys: [string, number][]; keyedCount: number }> {
+  const sketch = new HeavyKeys(SKETCH_COUNTERS);
+  const counts: number[] = [];
+  let keyedCount = 0;
+  for await (const entries of store.catalog.newest(topic.id, SAMPLED_MAX)) {
+    for (const { queueId, key } of entries) {
+      counts[queueId] = (counts[queueId] ?? 0) + 1;
+      if (key === undefined) continue;
+      sketch.add(key);
+      keyedCount++;
+    }
+    await breathe();
+  }
+  return { counts, hotKeys: sketch.heaviest(HOT_KEYS_MAX), keyedCount };
+}
+
+async function worstLags(
+  shard: Shard,
+  topic: Topic,
+): Promise<{ lags: number[]; slowest: Symptoms['slowest'] }> {
+  const { groups } = shard.state;
+  const lags: number[] = [];
+  let slowest: Symptoms['slowest'];
+  for (const subscription of groups.ofTopic(topic.name)) {
+    if (!subscription.terms.holdsLog) continue;
+    const hasStockMembers = groups.get(subscription.group).stockMembers.size > 0;
+    for (const [queueId, lag] of (await lagsOf(shard, subscription)).entries()) {
+      lags[queueId] = Math.max(lag, lags[queueId] ?? 0);
+      if (lag > (slowest?.lag ?? 0)) slowest = { subscription, lag, hasStockMembers };
+    }
+  }
+  return { lags, slowest };
+}
