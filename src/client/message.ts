@@ -45,6 +45,11 @@ const HIDDEN_PROPERTIES: ReadonlySet<string> = new Set([
   Property.tag,
   Property.id,
   Property.onlyGroup,
+  Property.delayLevel,
+  Property.delayMs,
+  Property.delaySeconds,
+  Property.deliverAtMs,
+  Property.transactional,
   'WAIT',
   'CLUSTER',
 ]);

@@ -14,7 +14,7 @@ export interface Content {
   readonly isDelayed: boolean;
 }
 
-/** Properties that would change how a message is treated, and what to do in their place. */
+/** Properties that would change how a message is treated, and what to do instead. Consumers hide them. */
 const RESERVED = new Map<string, string>([
   [Property.id, 'the producer gives each message its id'],
   [Property.key, 'set "key" on the message'],
@@ -96,14 +96,11 @@ function encodeOwnProperties(properties: unknown): string {
   if (Object.prototype.toString.call(properties) !== '[object Object]') {
     throw invalid('properties must be a plain object of strings');
   }
-  const entries = Object.entries(properties as Record<string, unknown>);
   let text = '';
-  for (const [name, value] of entries) {
+  for (const [name, value] of Object.entries(properties as Record<string, unknown>)) {
     if (value === undefined || BOOKKEEPING.has(name)) continue;
     const remedy = RESERVED.get(name);
     if (remedy !== undefined) {
-      // A received message still names the delay or transaction that it has been through.
-      if (entries.some(([other]) => BOOKKEEPING.has(other))) continue;
       throw invalid(`The property ${quote(name)} is reserved: ${remedy}`);
     }
     if (name === '') throw invalid('A property name must not be empty');
