@@ -58,6 +58,11 @@ export class FaultProxy {
     this.#server = server.on('connection', (client) => this.#link(client));
   }
 
+  /** How many connections it carries. */
+  get connectionCount(): number {
+    return Math.ceil(this.#sockets.size / 2);
+  }
+
   /** Closes every open connection. New ones are accepted. */
   cut(): void {
     for (const socket of this.#sockets) socket.destroy();
