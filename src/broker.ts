@@ -1,2 +1,3 @@
+export type { Account, Right, Rights } from './server/security/settings.ts';
 export type { BrokerOptions } from './server/settings.ts';
 export { type Broker, startBroker } from './server/start-broker.ts';

@@ -2,12 +2,13 @@ import { z } from 'zod';
 import { DEFAULT_PORT, parseAddress } from '../protocol/address.ts';
 import { OrderMqError } from '../protocol/errors.ts';
 import { KIB, LIMITS, MIB } from '../protocol/limits.ts';
+import { checkExposure, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
 
 /** The settings of `startBroker` and `ordermq serve`. */
-export interface BrokerOptions {
+export interface BrokerOptions extends SecurityOptions {
   /** Default: a temporary folder, deleted on close. */
   dataDir?: string | undefined;
-  /** Default: 127.0.0.1. */
+  /** Default: 127.0.0.1. Any but loopback needs `accounts` or `insecure`. */
   host?: string | undefined;
   /** Default: 9876. 0 picks a free one. */
   port?: number | undefined;
@@ -52,6 +53,7 @@ const schema = z.strictObject({
   host: z.string().min(1).default('127.0.0.1'),
   port: z.int().min(0).max(65_535).default(DEFAULT_PORT),
   advertise: z.string().refine(isAddress, 'expected host:port').optional(),
+  ...SECURITY_SHAPE,
   flush: z.enum(['sync', 'async']).default('sync'),
   autoCreateTopics: z.boolean().default(true),
   defaultQueues: z.int().min(1).max(LIMITS.queuesPerTopic).default(4),
@@ -87,6 +89,7 @@ export function toSettings(options: BrokerOptions): Settings {
     const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
     throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
   }
+  checkExposure(parsed.data);
   const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed.data;
   const fitting = Math.floor(Math.min(64 * MIB, retentionBytes / 8, diskLimitBytes / 8));
   return { ...parsed.data, segmentBytes: segmentBytes ?? fitting };

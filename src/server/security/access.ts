@@ -1,0 +1,81 @@
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { ownerOf } from '../../protocol/names.ts';
+import type { Account, Right, Rights } from './settings.ts';
+
+export type Kind = 'topic' | 'group';
+
+/** What each right brings with it. A topic's writer may not read it, but a group's member may see the group. */
+const INCLUDED: Readonly<Record<Kind, Readonly<Record<Right, readonly Right[]>>>> = {
+  topic: { read: ['read'], write: ['write'], admin: ['read', 'write', 'admin'] },
+  group: { read: ['read'], write: ['read', 'write'], admin: ['read', 'write', 'admin'] },
+};
+
+/** What one account may do. Rights only add up: there is no rule that takes one away. */
+export class Access {
+  readonly accessKey: string;
+  /** May do everything, to the broker as a whole too. */
+  readonly isAdmin: boolean;
+  readonly #patterns: Readonly<Record<Kind, Readonly<Record<Right, Patterns>>>>;
+
+  constructor({ accessKey, admin = false, topics = {}, groups = {} }: Omit<Account, 'secretKey'>) {
+    this.accessKey = accessKey;
+    this.isAdmin = admin;
+    this.#patterns = { topic: patternsByRight('topic', topics), group: patternsByRight('group', groups) };
+  }
+
+  /** A retry or dead-letter topic is part of its group, and goes by the rights on that. */
+  isAllowed(right: Right, kind: Kind, name: string): boolean {
+    if (this.isAdmin) return true;
+    const owner = kind === 'topic' ? ownerOf(name) : undefined;
+    return this.#patterns[owner === undefined ? kind : 'group'][right].match(owner ?? name);
+  }
+
+  /** Whether it has any right on this name. A list leaves out the others. */
+  canSee(kind: Kind, name: string): boolean {
+    return this.isAllowed('read', kind, name) || this.isAllowed('write', kind, name);
+  }
+
+  isAllowedSomewhere(right: Right, kind: Kind): boolean {
+    return this.isAdmin || !this.#patterns[kind][right].isEmpty;
+  }
+
+  check(right: Right, kind: Kind, name: string): void {
+    if (this.isAllowed(right, kind, name)) return;
+    const owner = kind === 'topic' ? ownerOf(name) : undefined;
+    const resource = owner === undefined ? `${kind} ${quote(name)}` : `group ${quote(owner)}`;
+    throw this.denial(`lacks the right "${right}" on the ${resource}`);
+  }
+
+  denial(problem: string): OrderMqError {
+    return new OrderMqError('ACCESS_DENIED', `The account ${quote(this.accessKey)} ${problem}`);
+  }
+}
+
+function patternsByRight(kind: Kind, rights: Rights): Record<Right, Patterns> {
+  const giving = (wanted: Right): Patterns =>
+    new Patterns(
+      Object.entries(rights)
+        .filter(([, given]) => given.some((right) => INCLUDED[kind][right].includes(wanted)))
+        .map(([pattern]) => pattern),
+    );
+  return { read: giving('read'), write: giving('write'), admin: giving('admin') };
+}
+
+class Patterns {
+  readonly isEmpty: boolean;
+  readonly #names: ReadonlySet<string>;
+  readonly #prefixes: readonly string[];
+
+  constructor(patterns: readonly string[]) {
+    this.isEmpty = patterns.length === 0;
+    this.#names = new Set(patterns);
+    this.#prefixes = patterns.filter((text) => text.endsWith('*')).map((text) => text.slice(0, -1));
+  }
+
+  match(name: string): boolean {
+    return this.#names.has(name) || this.#prefixes.some((prefix) => name.startsWith(prefix));
+  }
+}
+
+/** Everyone's access to a broker that has no accounts. */
+export const FULL_ACCESS: Access = new Access({ accessKey: '', admin: true });

@@ -1,0 +1,87 @@
+import { BlockList, isIP } from 'node:net';
+import { z } from 'zod';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { ownerOf } from '../../protocol/names.ts';
+
+/**
+ * On a topic: `read` its messages, `write` to it, or `admin`: those, and create, change and delete it.
+ * On a group: `read` its state, `write`: that, and consume in it, or `admin`: those, and reset, skip, redrive
+ * and delete.
+ */
+export type Right = 'read' | 'write' | 'admin';
+
+/** By name, or by a prefix that ends in `*`: `{ orders: ['read', 'write'], 'audit-*': ['read'] }`. */
+export type Rights = Readonly<Record<string, readonly Right[]>>;
+
+export interface Account {
+  accessKey: string;
+  /** At least 8 characters. */
+  secretKey: string;
+  /** May do everything. */
+  admin?: boolean | undefined;
+  topics?: Rights | undefined;
+  /** A group's rights cover its retry and dead-letter topics. */
+  groups?: Rights | undefined;
+}
+
+export interface SecurityOptions {
+  /** With accounts, every request must be signed by one that has the right to make it. */
+  accounts?: readonly Account[] | undefined;
+  /** Allows a `host` other than loopback without accounts: whoever reaches the port may do everything. */
+  insecure?: boolean | undefined;
+}
+
+const rights = z
+  .record(z.string(), z.array(z.enum(['read', 'write', 'admin'])).readonly())
+  .check((context) => {
+    for (const pattern of Object.keys(context.value)) {
+      const message = problemWith(pattern);
+      if (message) context.issues.push({ code: 'custom', path: [pattern], message, input: pattern });
+    }
+  });
+
+function problemWith(pattern: string): string | undefined {
+  if (!/^[^*]+$|^[^*]*\*$/.test(pattern)) return 'expected a name, or a prefix and then *';
+  if (ownerOf(pattern) !== undefined) return 'retry and dead-letter topics go by the rights on their group';
+  return undefined;
+}
+
+const account = z.strictObject({
+  // A browser's log-in ends the name at a colon.
+  accessKey: z.string().regex(/^[^\s:\p{C}]{1,255}$/u, 'expected a word without a colon'),
+  secretKey: z.string().min(8),
+  admin: z.boolean().optional(),
+  topics: rights.optional(),
+  groups: rights.optional(),
+});
+
+export const SECURITY_SHAPE = {
+  accounts: z
+    .array(account)
+    .min(1, 'expected an account; leave the setting out to have none')
+    .refine(
+      (accounts) => new Set(accounts.map(({ accessKey }) => accessKey)).size === accounts.length,
+      'two have the same accessKey',
+    )
+    .readonly()
+    .optional(),
+  insecure: z.boolean().default(false),
+};
+
+const LOOPBACK = new BlockList();
+LOOPBACK.addSubnet('127.0.0.0', 8);
+LOOPBACK.addAddress('::1', 'ipv6');
+
+/** Any name but `localhost` could lead anywhere. */
+export function isLoopback(host: string): boolean {
+  const family = isIP(host);
+  return family ? LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6') : host.toLowerCase() === 'localhost';
+}
+
+export function checkExposure({ host, accounts, insecure }: SecurityOptions & { host: string }): void {
+  if (accounts || insecure || isLoopback(host)) return;
+  throw new OrderMqError(
+    'INVALID_ARGUMENT',
+    `On ${quote(host)}, other machines could read and delete everything. Set accounts, or allow that with the setting insecure (--insecure)`,
+  );
+}
