@@ -1,0 +1,184 @@
+// Where `serve` gets its settings: flags, then the environment, then a file. The broker checks their ranges.
+import { createReadStream } from 'node:fs';
+import { dirname, resolve } from 'node:path';
+import { buffer } from 'node:stream/consumers';
+import { type Command, InvalidArgumentError, Option } from 'commander';
+import type { BrokerOptions } from '../broker.ts';
+import { messageOf, UsageError } from './errors.ts';
+import { toUtf8 } from './input/encoding.ts';
+import { quote } from './text.ts';
+import { parseBoolean, parseDuration, parseSize, parseWholeNumber } from './values.ts';
+
+interface Setting {
+  /** As `--flag <value>`, or as `--flag` for a switch, which also gets a `--no-flag`. */
+  readonly flag: string;
+  readonly help: string;
+  /** Absent for text. */
+  readonly parse?: (text: string) => unknown;
+}
+
+const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
+  dataDir: { flag: '--data <dir>', help: 'the data folder (default: ./data)' },
+  host: { flag: '--host <host>', help: 'the address to listen on (default: 127.0.0.1)' },
+  port: { flag: '--port <port>', help: '0 picks a free one (default: 9876)', parse: parseWholeNumber },
+  advertise: {
+    flag: '--advertise <host:port>',
+    help: 'the address that routes name (default: the one each client reached)',
+  },
+  flush: {
+    flag: '--flush <sync|async>',
+    help: 'acknowledge after fdatasync, or risk the last 200 ms to a power loss (default: sync)',
+  },
+  autoCreateTopics: {
+    flag: '--auto-create-topics',
+    help: 'let a send create its topic (default: on)',
+    parse: parseBoolean,
+  },
+  defaultQueues: {
+    flag: '--default-queues <count>',
+    help: 'the queues of a topic that is created without a number (default: 4)',
+    parse: parseWholeNumber,
+  },
+  retentionMs: {
+    flag: '--retention <duration>',
+    help: 'delete finished messages at this age (default: 72h)',
+    parse: parseDuration,
+  },
+  retentionBytes: {
+    flag: '--retention-size <size>',
+    help: 'delete the oldest finished messages while the log is larger',
+    parse: parseSize,
+  },
+  dropUnfinished: {
+    flag: '--drop-unfinished',
+    help: 'let retention delete messages that a group has not finished (default: off)',
+    parse: parseBoolean,
+  },
+  diskLimitBytes: {
+    flag: '--disk-limit <size>',
+    help: 'refuse sends while the log is larger',
+    parse: parseSize,
+  },
+  diskReserveBytes: {
+    flag: '--disk-reserve <size>',
+    help: 'refuse sends while the disk has less free (default: 1GiB, or a tenth of a smaller disk)',
+    parse: parseSize,
+  },
+  segmentBytes: {
+    flag: '--segment-size <size>',
+    help: 'the unit of retention (default: 64MiB, or an eighth of a smaller size limit)',
+    parse: parseSize,
+  },
+  maxLanes: {
+    flag: '--max-lanes <count>',
+    help: 'unfinished lanes per group and topic (default: 2,000,000)',
+    parse: parseWholeNumber,
+  },
+  resizeSettleMs: {
+    flag: '--resize-settle <duration>',
+    help: 'how long a resize waits for stock producers to learn the new route (default: 65s)',
+    parse: parseDuration,
+  },
+  logLevel: { flag: '--log-level <level>', help: 'debug, info, warn, error or silent (default: info)' },
+};
+
+const DEFAULTS: BrokerOptions = { dataDir: './data', logLevel: 'info' };
+const CONFIG_VARIABLE = 'ORDERMQ_CONFIG';
+
+const ROWS = Object.entries(SETTINGS).map(([name, { flag, help, parse = String }]) => {
+  const option = new Option(flag, help);
+  const variable = `ORDERMQ_${option.name().toUpperCase().replaceAll('-', '_')}`;
+  return { name, option, variable, parse };
+});
+
+export function addSettingFlags(command: Command): void {
+  command.option('--config <file>', 'a JSON file of settings, named as for startBroker');
+  for (const { option, parse } of ROWS) {
+    command.addOption(option.required ? option.argParser(parse) : option);
+    if (!option.required) command.option(`--no-${option.name()}`, 'the opposite');
+  }
+  command.addHelpText(
+    'after',
+    '\nEach flag is also an environment variable: ORDERMQ_DISK_LIMIT=20GiB for --disk-limit 20GiB.',
+  );
+}
+
+export async function gatherSettings(
+  flags: Record<string, unknown>,
+  warn: (text: string) => void,
+): Promise<BrokerOptions> {
+  const variables = ourVariables(warn);
+  const path = (flags.config as string | undefined) ?? variables.get(CONFIG_VARIABLE);
+  const settings: Record<string, unknown> = {
+    ...DEFAULTS,
+    ...(path !== undefined && (await readConfig(path))),
+  };
+  for (const { name, option, variable, parse } of ROWS) {
+    const text = variables.get(variable);
+    const value = flags[option.attributeName()] ?? (text && parseAs(variable, text, parse));
+    if (value !== undefined) settings[name] = value;
+  }
+  return settings;
+}
+
+/** The broker's complaint about settings, with each one's flag beside its name. */
+export function withFlags(complaint: string): string {
+  return ROWS.reduce(
+    (text, { name, option }) => text.replace(` ${name}: `, ` ${name} (${option.long}): `),
+    complaint,
+  );
+}
+
+function ourVariables(warn: (text: string) => void): Map<string, string> {
+  const known = [CONFIG_VARIABLE, ...ROWS.map(({ variable }) => variable)];
+  const variables = new Map<string, string>();
+  for (const [name, text] of Object.entries(process.env)) {
+    if (!name.startsWith('ORDERMQ_') || !text || isServiceLink(name, text)) continue;
+    if (known.includes(name)) variables.set(name, text);
+    else warn(`${name} is not a setting, and has no effect. "ordermq serve --help" lists them.`);
+  }
+  return variables;
+}
+
+/** Kubernetes sets these in every pod beside a service called ordermq. */
+function isServiceLink(name: string, text: string): boolean {
+  return /^ORDERMQ_(.+_)?(SERVICE_|PORT_\d)/.test(name) || text.startsWith('tcp://');
+}
+
+async function readConfig(path: string): Promise<Record<string, unknown>> {
+  let config: unknown;
+  try {
+    config = JSON.parse(await readText(path));
+  } catch (cause) {
+    throw new UsageError(`Cannot read the settings in ${quote(path)}: ${messageOf(cause)}`, { cause });
+  }
+  if (typeof config !== 'object' || config === null || Array.isArray(config)) {
+    throw new UsageError(`${quote(path)} must hold one JSON object of settings`);
+  }
+  const settings: Record<string, unknown> = {};
+  for (const [name, value] of Object.entries(config)) {
+    const source = `${quote(name)} in ${quote(path)}`;
+    const row = ROWS.find((candidate) => candidate.name === name);
+    if (!row)
+      throw new UsageError(`${source} is not a setting. They are: ${Object.keys(SETTINGS).join(', ')}`);
+    settings[name] = typeof value === 'string' ? parseAs(source, value, row.parse) : value;
+  }
+  // The same file must lead to the same data, wherever the broker is started from.
+  const { dataDir } = settings;
+  return typeof dataDir === 'string' && dataDir
+    ? { ...settings, dataDir: resolve(dirname(path), dataDir) }
+    : settings;
+}
+
+async function readText(path: string): Promise<string> {
+  return new TextDecoder('utf-8', { fatal: true }).decode(await buffer(toUtf8(createReadStream(path))));
+}
+
+function parseAs(source: string, text: string, parse: (text: string) => unknown): unknown {
+  try {
+    return parse(text);
+  } catch (error) {
+    if (!(error instanceof InvalidArgumentError)) throw error;
+    throw new UsageError(`${source} cannot be ${quote(text)}. ${error.message}`);
+  }
+}

@@ -1,0 +1,79 @@
+import { type Command, Option } from 'commander';
+import { OrderMqError, PushConsumer, type PushConsumerOptions, type ReceivedMessage } from '../../index.ts';
+import { toJson } from '../output.ts';
+import { type Session, whenAborted } from '../session.ts';
+import { quote } from '../text.ts';
+import { parseCount, parseStartPoint } from '../values.ts';
+import { bodyText, printable } from './message.ts';
+
+interface ConsumeFlags extends Pick<PushConsumerOptions, 'group' | 'from' | 'tags' | 'ordering'> {
+  count?: number;
+}
+
+export function addConsumeCommand(program: Command, session: Session): void {
+  program
+    .command('consume <topic>')
+    .description('print messages as a member of a group, and acknowledge each that is printed')
+    .requiredOption('--group <group>', 'the consumer group')
+    .option('--from <first|last|time>', 'where a new group starts (default: first)', parseStartPoint)
+    .option('--count <count>', 'stop after this many (default: at Ctrl-C)', parseCount)
+    .option('--tags <expression>', 'only these tags, as in "created || paid"')
+    .addOption(
+      new Option('--ordering <ordering>', 'what is kept in order (default: key)').choices(['key', 'queue']),
+    )
+    .action((topic: string, flags: ConsumeFlags) => consume(session, topic, flags));
+}
+
+async function consume(session: Session, topic: string, flags: ConsumeFlags): Promise<void> {
+  const { output } = session;
+  const { count = Infinity, ...subscription } = flags;
+  const warn = warnWithoutRepeats(session);
+  // One handler at a time, so that when it stops, no other message has been started.
+  const options = { ...subscription, topic, concurrency: 1, onError: warn, onNotice: warn };
+  const consumer = new PushConsumer({ ...(await session.reachBroker()), ...options });
+  session.warnIfNotStock('topic', topic);
+  session.warnIfNotStock('group', flags.group);
+  await warnIfAbsent(session, topic);
+
+  const enough = new AbortController();
+  const end = AbortSignal.any([enough.signal, output.broken, session.interruption()]);
+  let printed = 0;
+  try {
+    await consumer.start(async (message, { signal }) => {
+      if (!(await output.print([output.isJson ? toJson(printable(message)) : toLine(message)]))) {
+        // A handler that throws after its signal has aborted gives its message back, with no failure counted.
+        await consumer.close({ signal: output.broken }).catch(() => {});
+        throw signal.reason;
+      }
+      if (++printed < count) return;
+      consumer.pause();
+      enough.abort();
+    });
+    await whenAborted(end);
+  } finally {
+    await consumer.close();
+  }
+}
+
+function toLine(message: ReceivedMessage): string {
+  const { key, tag } = message;
+  return [key, tag && `[${tag}]`, bodyText(message)].filter(Boolean).join('  ');
+}
+
+/** While a broker is away, the consumer reports the same trouble at every try. */
+function warnWithoutRepeats({ output }: Session): (event: { message: string }) => void {
+  let last: string | undefined;
+  return ({ message }) => {
+    if (message !== last) output.warn(message);
+    last = message;
+  };
+}
+
+/** Waiting for a topic is allowed, and so is mistyping its name. */
+async function warnIfAbsent(session: Session, topic: string): Promise<void> {
+  const admin = await session.admin();
+  const error: unknown = await admin.describeTopic(topic).catch((refusal: unknown) => refusal);
+  if (error instanceof OrderMqError && error.code === 'TOPIC_NOT_FOUND') {
+    session.output.warn(`The topic ${quote(topic)} does not exist yet. Waiting for it.`);
+  }
+}

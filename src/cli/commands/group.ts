@@ -1,0 +1,134 @@
+import type { Command } from 'commander';
+import type { GroupDescription, ResetGroupOptions, SubscriptionDescription } from '../../index.ts';
+import type { Session } from '../session.ts';
+import { counted, formatNumber, quote } from '../text.ts';
+import { parseStartPoint } from '../values.ts';
+import type { View } from '../view.ts';
+
+export function addGroupCommands(program: Command, session: Session): void {
+  const group = program.command('group').description('inspect, reset and delete consumer groups');
+  const { output } = session;
+
+  group
+    .command('list')
+    .description('list the groups')
+    .action(async () => {
+      const groups = await (await session.admin()).listGroups();
+      await output.show(groups, (view) =>
+        view.table(
+          groups,
+          {
+            group: ({ name }) => name,
+            members: ({ members }) => members,
+            lag: ({ lag }) => lag,
+            topics: ({ topics }) => topics.join(', '),
+          },
+          'There are no groups.',
+        ),
+      );
+    });
+
+  group
+    .command('describe <group>')
+    .description('show members, lag, and what was filtered, skipped or dead-lettered')
+    .action(async (name: string) => {
+      const description = await (await session.admin()).describeGroup(name);
+      await output.show([description], (view) => drawGroup(view, description));
+    });
+
+  group
+    .command('reset <group>')
+    .description('move a group, also while it runs; creates it if need be')
+    .requiredOption('--topic <topic>', 'the topic to move it on')
+    .requiredOption('--to <first|last|time>', 'a time is 2030-01-31T09:00 or "15m ago"', parseStartPoint)
+    .action(async (name: string, { topic, to }: Pick<ResetGroupOptions, 'topic' | 'to'>) => {
+      await (await session.admin()).resetGroup({ group: name, topic, to });
+      session.warnIfNotStock('group', name);
+      const place = to instanceof Date ? to.toISOString() : { first: 'the start', last: 'the end' }[to];
+      await output.report({ group: name, topic, to }, `Moved ${quote(name)} to ${place} on ${quote(topic)}.`);
+    });
+
+  group
+    .command('delete <group>')
+    .description('forget a group that has no members')
+    .action(async (name: string) => {
+      await (await session.admin()).deleteGroup(name);
+      await output.report({ group: name }, `Deleted the group ${quote(name)}.`);
+    });
+}
+
+function drawGroup(view: View, group: GroupDescription): void {
+  view.facts({
+    Group: group.name,
+    Members: group.members.length,
+    'Dead letters': group.deadLetters || undefined,
+  });
+  view.table(group.members, {
+    member: ({ id }) => id,
+    client: ({ client }) => client,
+    address: ({ address }) => address ?? 'disconnected',
+    topics: ({ topics }) => topics.join(', '),
+  });
+  view.table(group.refused, {
+    refused: ({ id }) => id,
+    address: ({ address }) => address,
+    reason: ({ reason }) => reason,
+  });
+  for (const subscription of group.topics) drawSubscription(view, subscription);
+}
+
+function drawSubscription(view: View, subscription: SubscriptionDescription): void {
+  const { lanes } = subscription;
+  view.facts({
+    Topic: subscription.topic,
+    Tags: subscription.tags,
+    Ordering: subscription.ordering,
+    Lag: subscription.lag,
+    'Filtered out': subscription.filtered,
+    Skipped: subscription.skipped || undefined,
+    'Dead-lettered': subscription.deadLettered || undefined,
+    Expired: subscription.expired || undefined,
+    Lanes: `${formatNumber(lanes.unfinished)} unfinished, ${formatNumber(lanes.failing)} failing, ${formatNumber(lanes.parked)} parked`,
+  });
+  view.table(subscription.queues, {
+    shard: ({ brokerName }) => brokerName,
+    queue: ({ queueId }) => queueId,
+    committed: ({ committed }) => committed,
+    'next offset': ({ maxOffset }) => maxOffset,
+    holder: ({ holder }) => holder,
+  });
+  view.table(subscription.filteredTags, {
+    'filtered tag': ({ tag }) => (tag === undefined ? '(no tag)' : quote(tag)),
+    messages: ({ count }) => count,
+  });
+  const hints = hintsAbout(subscription);
+  if (hints.length > 0) view.text(...hints.map((hint) => `Hint: ${hint}`));
+}
+
+function hintsAbout({ tags, filtered, filteredTags, lanes }: SubscriptionDescription): string[] {
+  const hints: string[] = [];
+  if (filtered > 0 && tags !== '*') {
+    const wanted = tags.split('||').map((tag) => tag.trim());
+    const nearMiss = filteredTags.find(
+      ({ tag }) =>
+        tag !== undefined && !wanted.includes(tag) && wanted.map(looseForm).includes(looseForm(tag)),
+    )?.tag;
+    const advice = nearMiss === undefined ? 'Tags must match exactly.' : `Did you mean ${quote(nearMiss)}?`;
+    hints.push(
+      `The tag expression ${quote(tags)} left out ${counted(filtered, 'message')}. ${advice}`,
+      'To get them after all, correct the expression, then run "ordermq group reset".',
+    );
+  }
+  if (lanes.failing + lanes.parked > 0) hints.push('"ordermq key list" shows what fails, and why.');
+  if (lanes.limitReached)
+    hints.push("The broker's --max-lanes is reached: new keys wait until others finish.");
+  return hints;
+}
+
+/** Equal for tags that differ only in case, spacing or punctuation. */
+function looseForm(tag: string): string {
+  return tag
+    .normalize('NFKC')
+    .toLowerCase()
+    .replace(/[^\p{L}\p{N}]/gu, '');
+}

@@ -1,0 +1,33 @@
+import { resolve } from 'node:path';
+import type { Command } from 'commander';
+import { OrderMqError } from '../../index.ts';
+import { addSettingFlags, gatherSettings, withFlags } from '../broker-settings.ts';
+import { messageOf, UsageError } from '../errors.ts';
+import { type Session, whenAborted } from '../session.ts';
+
+export function addServeCommand(program: Command, session: Session): void {
+  const command = program.command('serve').description('run a broker');
+  addSettingFlags(command);
+  command.action((flags: Record<string, unknown>) => serve(session, flags));
+}
+
+async function serve(session: Session, flags: Record<string, unknown>): Promise<void> {
+  const { output } = session;
+  const interruption = session.interruption();
+  const settings = await gatherSettings(flags, (text) => output.warn(text));
+  const { startBroker } = await import('../../broker.ts');
+  const broker = await startBroker(settings).catch((error: unknown) => {
+    const isBadSetting = error instanceof OrderMqError && error.code === 'INVALID_ARGUMENT';
+    throw isBadSetting ? new UsageError(withFlags(error.message)) : error;
+  });
+
+  const { address } = broker;
+  await output.report(
+    { address },
+    `ordermq is ready on ${address}, with its data in ${resolve(settings.dataDir!)}`,
+  );
+  await Promise.race([broker.closed, whenAborted(interruption)]);
+  await broker.close();
+  const failure = await broker.closed;
+  if (failure) throw new Error(`The broker stopped: ${messageOf(failure)}`, { cause: failure });
+}

@@ -1,0 +1,153 @@
+import { type Command, Option } from 'commander';
+import type { QueueDescription, TopicDescription, TopicOptions } from '../../index.ts';
+import { UsageError } from '../errors.ts';
+import type { Session } from '../session.ts';
+import { counted, formatNumber, quote } from '../text.ts';
+import { parseCount, parseDuration, repeated } from '../values.ts';
+import type { View } from '../view.ts';
+
+interface SettingFlags {
+  keyProperty?: string | false;
+  modulo?: boolean;
+  /** The most queues. */
+  autoSplit?: number | false;
+  splitLag: number;
+  splitAfter: number;
+}
+
+interface CreateFlags extends SettingFlags {
+  queues?: number;
+  global?: true;
+  shard?: string[];
+  orderTopicConf?: true;
+}
+
+export function addTopicCommands(program: Command, session: Session): void {
+  const topic = program.command('topic').description('create, inspect and change topics');
+  const { output } = session;
+
+  withSettingFlags(topic.command('create <topic>').description('create a topic, unless it exists'))
+    .option('--queues <count>', 'how many queues (default: 4 on each shard)', parseCount)
+    .addOption(new Option('--global', 'order every message against every other').conflicts('queues'))
+    .option('--shard <name>', 'use only this shard; may be repeated', repeated)
+    .option('--order-topic-conf', 'on a real RocketMQ, keep the queues of a broker that is down in the route')
+    .action(async (name: string, flags: CreateFlags, command: Command) => {
+      const { queues, global, shard: shards, orderTopicConf, modulo } = flags;
+      const settings = {
+        keyProperty: flags.keyProperty || undefined,
+        autoSplit: autoSplitOf(flags, command),
+      };
+      const admin = await session.admin();
+      await admin.createTopic(name, { queues, global, shards, orderTopicConf, modulo, ...settings });
+      session.warnIfNotStock('topic', name);
+      await output.report({ topic: name }, `The topic ${quote(name)} is ready.`);
+    });
+
+  topic
+    .command('list')
+    .description('list the topics')
+    .action(async () => {
+      const topics = await (await session.admin()).listTopics();
+      await output.show(topics, (view) =>
+        view.table(
+          topics,
+          {
+            topic: ({ name }) => name,
+            order: ({ global }) => (global ? 'global' : 'partition'),
+            queues: ({ queues }) => queues,
+            messages: ({ messages }) => messages,
+          },
+          'There are no topics.',
+        ),
+      );
+    });
+
+  topic
+    .command('describe <topic>')
+    .description("show a topic's settings, queues and groups")
+    .action(async (name: string) => {
+      const description = await (await session.admin()).describeTopic(name);
+      await output.show([description], (view) => drawTopic(view, description));
+    });
+
+  withSettingFlags(topic.command('configure <topic>').description("change a topic's settings"))
+    .option('--no-key-property', 'stop taking keys from a property')
+    .option('--no-modulo', 'assume nothing about how stock producers pick queues')
+    .option('--no-auto-split', 'stop splitting')
+    .action(async (name: string, flags: SettingFlags, command: Command) => {
+      const changes = {
+        keyProperty: flags.keyProperty === false ? null : flags.keyProperty,
+        modulo: flags.modulo,
+        autoSplit: flags.autoSplit === false ? null : autoSplitOf(flags, command),
+      };
+      if (Object.values(changes).every((value) => value === undefined)) {
+        throw new UsageError('Name a setting to change. "ordermq topic configure --help" lists them.');
+      }
+      await (await session.admin()).configureTopic(name, changes);
+      await output.report({ topic: name, ...changes }, `Changed the topic ${quote(name)}.`);
+    });
+
+  topic
+    .command('resize <topic>')
+    .description('grow or shrink a live topic, keeping order')
+    .requiredOption('--queues <count>', 'the new number of queues', parseCount)
+    .action(async (name: string, { queues }: { queues: number }) => {
+      await (await session.admin()).resizeTopic(name, queues);
+      await output.report({ topic: name, queues }, `Resizing ${quote(name)} to ${counted(queues, 'queue')}.`);
+    });
+
+  topic
+    .command('delete <topic>')
+    .description('delete a topic with its messages')
+    .action(async (name: string) => {
+      await (await session.admin()).deleteTopic(name);
+      await output.report({ topic: name }, `Deleted the topic ${quote(name)}.`);
+    });
+}
+
+function withSettingFlags(command: Command): Command {
+  const splitLag = new Option('--split-lag <messages>', 'the lag of one queue that calls for a split');
+  const splitAfter = new Option('--split-after <duration>', 'how long that lag must last');
+  return command
+    .option('--key-property <name>', "take stock producers' keys from this property, such as KEYS")
+    .option('--modulo', 'declare that every stock producer picks hash % queues')
+    .option('--auto-split <max-queues>', 'double the queues on lasting lag, up to this many', parseCount)
+    .addOption(splitLag.argParser(parseCount).default(10_000))
+    .addOption(splitAfter.argParser(parseDuration).default(60_000, '1m'));
+}
+
+function autoSplitOf(flags: SettingFlags, command: Command): TopicOptions['autoSplit'] {
+  if (flags.autoSplit) return { maxQueues: flags.autoSplit, lag: flags.splitLag, forMs: flags.splitAfter };
+  if (['splitLag', 'splitAfter'].every((name) => command.getOptionValueSource(name) === 'default'))
+    return undefined;
+  throw new UsageError('--split-lag and --split-after go with --auto-split');
+}
+
+function drawTopic(view: View, topic: TopicDescription): void {
+  const { autoSplit } = topic;
+  view.facts({
+    Topic: topic.name,
+    Order: topic.global ? 'global' : 'partition',
+    'Key property': topic.keyProperty,
+    Selector: topic.modulo ? 'hash % queues' : undefined,
+    'Auto-split':
+      autoSplit &&
+      `up to ${counted(autoSplit.maxQueues, 'queue')}, at a lag of ${formatNumber(autoSplit.lag)} for ${autoSplit.forMs / 1000} s`,
+    Delayed: topic.delayed || undefined,
+    Groups: topic.groups.join(', ') || 'none',
+  });
+  const removed = new Set(topic.removedQueues);
+  view.table<QueueDescription>([...topic.queues, ...removed], {
+    shard: ({ brokerName }) => brokerName,
+    queue: ({ queueId }) => queueId,
+    messages: ({ minOffset, maxOffset }) => maxOffset - minOffset,
+    'first offset': ({ minOffset }) => minOffset,
+    'next offset': ({ maxOffset }) => maxOffset,
+    state: (queue) => (removed.has(queue) ? 'removed' : undefined),
+  });
+  if (topic.mixedKeys) {
+    view.text(
+      "Some messages have a key and some have none. Ordering 'key' does not order the two kinds against each other.",
+    );
+  }
+}

@@ -1,0 +1,60 @@
+import { createRequire } from 'node:module';
+import { Command, CommanderError } from 'commander';
+import { OrderMqError } from '../index.ts';
+import { addConsumeCommand } from './commands/consume.ts';
+import { addDeadLetterCommands } from './commands/dlq.ts';
+import { addGroupCommands } from './commands/group.ts';
+import { addKeyCommands } from './commands/key.ts';
+import { addMessageCommands } from './commands/message.ts';
+import { addSendCommand } from './commands/send.ts';
+import { addServeCommand } from './commands/serve.ts';
+import { addTopicCommands } from './commands/topic.ts';
+import { messageOf, UsageError } from './errors.ts';
+import { Output } from './output.ts';
+import { Session } from './session.ts';
+import { escapeText } from './text.ts';
+
+const ExitStatus = { done: 0, failed: 1, wrongUsage: 2 } as const;
+
+/** Runs one command line, and gives its exit status. */
+export async function run(args: string[]): Promise<number> {
+  const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+  const program = new Command('ordermq')
+    .description('A message broker whose one job is order.')
+    .version(version)
+    .option('-n, --name-server <address>', 'the broker to reach (default: NAMESRV_ADDR, else 127.0.0.1:9876)')
+    .option('--json', 'print one JSON value a line')
+    .configureHelp({ showGlobalOptions: true })
+    .configureOutput({ outputError: (text, write) => write(text.split('\n').map(escapeText).join('\n')) })
+    .showHelpAfterError('(add --help for usage)')
+    .exitOverride();
+  const options = program.opts<{ nameServer?: string; json?: true }>();
+  const output = new Output(options);
+  const session = new Session(options, output);
+
+  addServeCommand(program, session);
+  addTopicCommands(program, session);
+  addSendCommand(program, session);
+  addConsumeCommand(program, session);
+  addGroupCommands(program, session);
+  addKeyCommands(program, session);
+  addDeadLetterCommands(program, session);
+  addMessageCommands(program, session);
+
+  try {
+    await program.parseAsync(args, { from: 'user' });
+    await output.finish();
+    return ExitStatus.done;
+  } catch (error) {
+    if (error instanceof CommanderError)
+      return error.exitCode === 0 ? ExitStatus.done : ExitStatus.wrongUsage;
+    output.note(`error: ${messageOf(error)}`);
+    return isWrongUsage(error) ? ExitStatus.wrongUsage : ExitStatus.failed;
+  } finally {
+    await session.close();
+  }
+}
+
+function isWrongUsage(error: unknown): boolean {
+  return error instanceof UsageError || (error instanceof OrderMqError && error.code === 'INVALID_ARGUMENT');
+}

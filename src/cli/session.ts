@@ -1,0 +1,67 @@
+import { Admin, type ClientOptions, isStockName, OrderMqError } from '../index.ts';
+import type { Output } from './output.ts';
+import { quote } from './text.ts';
+
+/** A broker that has not answered by now is taken for a wrong address. Once it has, calls wait far longer. */
+const FIRST_CONTACT_MS = 2000;
+const CALL_TIMEOUT_MS = 30_000;
+
+/** What one run of the command line shares between its parts. */
+export class Session {
+  readonly output: Output;
+  readonly #options: { readonly nameServer?: string };
+  #admin: Admin | undefined;
+
+  constructor(options: { readonly nameServer?: string }, output: Output) {
+    this.#options = options;
+    this.output = output;
+  }
+
+  /** The options for a client, once a broker has answered. */
+  async reachBroker(): Promise<ClientOptions> {
+    const options = { nameServer: this.#options.nameServer };
+    const scout = new Admin({ ...options, timeoutMs: FIRST_CONTACT_MS });
+    try {
+      await scout.listShards();
+      return options;
+    } catch (error) {
+      if (!(error instanceof OrderMqError && ['UNAVAILABLE', 'TIMEOUT'].includes(error.code))) throw error;
+      const advice = 'Start a broker with "ordermq serve", or name one with --name-server or NAMESRV_ADDR';
+      throw new Error(`${error.message}. ${advice}.`, { cause: error });
+    } finally {
+      await scout.close();
+    }
+  }
+
+  async admin(): Promise<Admin> {
+    return (this.#admin ??= new Admin({ ...(await this.reachBroker()), timeoutMs: CALL_TIMEOUT_MS }));
+  }
+
+  warnIfNotStock(kind: 'topic' | 'group', name: string): void {
+    if (isStockName(name)) return;
+    const allowed = 'They allow only ASCII letters, digits, %, |, _ and -.';
+    this.output.warn(`Stock RocketMQ clients refuse the ${kind} name ${quote(name)}. ${allowed}`);
+  }
+
+  /** Aborts at the first SIGINT or SIGTERM. A second one ends the process at once. */
+  interruption(): AbortSignal {
+    const controller = new AbortController();
+    const interrupt = (): void => {
+      process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
+      controller.abort();
+    };
+    process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
+    return controller.signal;
+  }
+
+  async close(): Promise<void> {
+    await this.#admin?.close();
+  }
+}
+
+export function whenAborted(signal: AbortSignal): Promise<void> {
+  return new Promise((resolve) => {
+    if (signal.aborted) resolve();
+    else signal.addEventListener('abort', () => resolve(), { once: true });
+  });
+}

@@ -1,0 +1,30 @@
+// Keys, bodies, names and error texts come from other people's programs, and a terminal obeys what it is sent.
+
+/** Controls, line separators, halves of surrogate pairs, and the marks that reorder text. */
+const UNSAFE = /[\p{Cc}\p{Cs}\p{Zl}\p{Zp}\p{Bidi_Control}]/gu;
+const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
+
+/** One line that a terminal only shows. The escapes are JSON's, so JSON text keeps its value. */
+export function escapeText(text: string): string {
+  return text.replace(
+    UNSAFE,
+    (character) => SHORT_ESCAPES[character] ?? `\\u${character.charCodeAt(0).toString(16).padStart(4, '0')}`,
+  );
+}
+
+export function quote(text: string): string {
+  return JSON.stringify(text);
+}
+
+export function shorten(text: string, charsMax: number): string {
+  return text.length > charsMax ? `${text.slice(0, charsMax - 1).replace(/\p{Cs}$/u, '')}…` : text;
+}
+
+export function formatNumber(value: number): string {
+  return String(value).replace(/\B(?=(\d{3})+$)/g, ',');
+}
+
+/** As in "1 queue" and "1,024 queues". */
+export function counted(count: number, noun: string): string {
+  return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+}
