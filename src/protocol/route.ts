@@ -31,4 +31,12 @@ export interface ClusterBody {
   clusterAddrTable: Record<string, string[]>;
 }
 
+/** The part of a topic that one shard holds. */
+export interface TopicShare {
+  readonly shard: string;
+  readonly queueCount: number;
+  readonly readQueueCount: number;
+  readonly global: boolean;
+}
+
 export const EXTENSION_VERSION = 1;

@@ -4,18 +4,14 @@ import { join, resolve } from 'node:path';
 import { type Logger, pino } from 'pino';
 import { formatAddress, parseAddress } from '../protocol/address.ts';
 import { messageOf, OrderMqError } from '../protocol/errors.ts';
-import { DataFolder } from '../store/data-folder.ts';
-import { localDisk } from '../store/local-disk.ts';
-import { Store } from '../store/store.ts';
 import { HANDLERS } from './handlers.ts';
 import { dispatch } from './network/dispatch.ts';
 import { Exchange } from './network/exchange.ts';
 import { Listener } from './network/listener.ts';
-import type { Peer } from './network/peer.ts';
+import type { UndoSteps } from './node/node.ts';
+import { openSoleNode } from './node/open-sole-node.ts';
 import { type BrokerOptions, type Settings, toSettings } from './settings.ts';
-import { breathe } from './shard/job.ts';
 import { RunningClock } from './shard/running-clock.ts';
-import { replayState, Shard } from './shard/shard.ts';
 
 export interface Broker extends AsyncDisposable {
   /** `host:port`, to give clients as their `nameServer`. */
@@ -26,14 +22,13 @@ export interface Broker extends AsyncDisposable {
   close(): Promise<void>;
 }
 
-const SHARD_NAME = 'broker-a';
 const LOOPBACK_FOR: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
 /** Starts a broker in this process. It is ready when the promise resolves. */
 export async function startBroker(options: BrokerOptions = {}): Promise<Broker> {
   const settings = toSettings(options);
   const logger = pino({ level: settings.logLevel, base: null }, process.stderr);
-  const undoSteps: (() => Promise<void>)[] = [];
+  const undoSteps: UndoSteps = [];
   const closed = new Closing(undoSteps, logger);
   try {
     const address = await start(settings, logger, undoSteps, (error) => void closed.begin(error));
@@ -46,58 +41,33 @@ export async function startBroker(options: BrokerOptions = {}): Promise<Broker> 
   }
 }
 
-/** Each part that is started adds the way to stop it to `undoSteps`. */
 async function start(
   settings: Settings,
   logger: Logger,
-  undoSteps: (() => Promise<void>)[],
+  undoSteps: UndoSteps,
   onFailure: (error: OrderMqError) => void,
 ): Promise<string> {
   const dataDir = resolve(settings.dataDir ?? (await mkdtemp(join(tmpdir(), 'ordermq-'))));
   if (settings.dataDir === undefined) undoSteps.push(() => rm(dataDir, { recursive: true, force: true }));
-  const folder = await DataFolder.open(localDisk, dataDir);
-  undoSteps.push(folder.close);
-  const store = await Store.open(folder, { ...settings, reporter: logger });
-  undoSteps.push(() => store.close());
-
   const clock = new RunningClock();
-  const shard = new Shard({
-    name: SHARD_NAME,
-    state: await replayState(store, clock, settings),
-    store,
-    journal: store,
-    clock,
-    settings,
-    logger,
-    prompt: (link, group) => (link as Peer).promptRebalance(group),
-    onFailure,
-  });
-  await shard.start();
+  const node = await openSoleNode({ dataDir, settings, logger, clock, onFailure }, undoSteps);
   const listener = new Listener(
     {
       clock,
       advertise: settings.advertise === undefined ? undefined : parseAddress(settings.advertise),
-      onRequest: (request, peer) => dispatch(HANDLERS, new Exchange(request, peer, shard)),
+      onRequest: (request, peer) => dispatch(HANDLERS, new Exchange(request, peer, node)),
       onClose: (peer, error) => {
         if (error) logger.warn({ client: peer.address }, `Closed a connection. ${messageOf(error)}`);
-        shard.signals.signal(peer);
+        node.shard?.signals.signal(peer);
       },
     },
     (error) => logger.warn(`Refused a connection: ${error.message}`),
   );
-  undoSteps.push(async () => {
-    store.giveUpWaiting();
-    // A failure of the log reaches `onFailure`.
-    const lastAnswers = shard
-      .stop()
-      .then(() => shard.log.durable())
-      .then(breathe, () => {});
-    await listener.close(lastAnswers);
-    await shard.log.close().catch(() => {});
-  });
+  undoSteps.push(() => listener.close(node.finishRequests()));
 
   const { host, port } = await listener.listen({ host: settings.host, port: settings.port });
   const address = formatAddress({ host: LOOPBACK_FOR[host] ?? host, port });
+  await node.start({ address, cutConnections: () => listener.peers.forEach((peer) => peer.destroy()) });
   logger.info({ address, dataDir, flush: settings.flush }, 'The broker is ready');
   return address;
 }
@@ -105,13 +75,13 @@ async function start(
 /** Stops the broker's parts once, the last started first, whichever of them fail. */
 class Closing {
   readonly outcome: Promise<OrderMqError | undefined>;
-  readonly #undoSteps: (() => Promise<void>)[];
+  readonly #undoSteps: UndoSteps;
   readonly #logger: Logger;
   #announce!: (failure: OrderMqError | undefined) => void;
   #failure: OrderMqError | undefined;
   #done: Promise<void> | undefined;
 
-  constructor(undoSteps: (() => Promise<void>)[], logger: Logger) {
+  constructor(undoSteps: UndoSteps, logger: Logger) {
     this.#undoSteps = undoSteps;
     this.#logger = logger;
     this.outcome = new Promise((resolve) => (this.#announce = resolve));

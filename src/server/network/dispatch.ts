@@ -10,16 +10,16 @@ const BACKLOG_BYTES_MAX = 16 * MIB;
 
 /** Answers one request. If it returns a promise, the client's next request must wait for that. */
 export function dispatch(handlers: Handlers, exchange: Exchange): Promise<void> | undefined {
-  const { log } = exchange.shard;
-  const positionBefore = log.nextPosition;
+  const log = exchange.node.shard?.log;
+  const positionBefore = log?.nextPosition;
   void answer(handlers, exchange);
-  return log.nextPosition !== positionBefore && log.backlogBytes > BACKLOG_BYTES_MAX
+  return log && log.nextPosition !== positionBefore && log.backlogBytes > BACKLOG_BYTES_MAX
     ? log.durable()
     : undefined;
 }
 
 async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
-  const { request, peer, shard } = exchange;
+  const { request, peer, node } = exchange;
   peer.pendingCount++;
   let reply: Reply;
   try {
@@ -29,7 +29,8 @@ async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
     reply = refusalFor(error, exchange);
   }
   try {
-    if (!reply.isDurable) await shard.log.durable();
+    const clearance = exchange.usedShard && node.clearToReply(exchange.usedShard, !!reply.isDurable);
+    if (clearance) await clearance;
     peer.reply(request, reply);
   } catch (error) {
     // What the request changed may or may not be on disk. A refusal would say that it is not.
@@ -40,11 +41,10 @@ async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
 }
 
 function handle(handlers: Handlers, exchange: Exchange): Reply | Promise<Reply> {
-  const { request, peer, shard } = exchange;
+  const { request, peer } = exchange;
   const handler = handlers[request.code];
   if (!handler)
     throw new OrderMqError('UNSUPPORTED', `ordermq does not support the request code ${request.code}`);
-  if (shard.isStopped) throw new OrderMqError('UNAVAILABLE', 'The broker is shutting down');
   if (peer.pendingCount > PENDING_REQUESTS_MAX) {
     const problem = `A connection may have at most ${PENDING_REQUESTS_MAX} requests waiting`;
     throw new OrderMqError('LIMIT_EXCEEDED', problem, { retryable: true });
@@ -52,9 +52,9 @@ function handle(handlers: Handlers, exchange: Exchange): Reply | Promise<Reply> 
   return handler(exchange);
 }
 
-function refusalFor(error: unknown, { request, peer, shard }: Exchange): Reply {
+function refusalFor(error: unknown, { request, peer, node }: Exchange): Reply {
   const isExpected = error instanceof OrderMqError && error.code !== 'DATA_DAMAGED';
-  shard.logger[isExpected ? 'debug' : 'error'](
+  node.logger[isExpected ? 'debug' : 'error'](
     { err: error, code: request.code, client: peer.address },
     'A request failed',
   );

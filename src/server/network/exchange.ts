@@ -1,5 +1,6 @@
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
+import type { BrokerNode } from '../node/node.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { Peer } from './peer.ts';
 
@@ -7,12 +8,19 @@ import type { Peer } from './peer.ts';
 export class Exchange {
   readonly request: Frame;
   readonly peer: Peer;
-  readonly shard: Shard;
+  readonly node: BrokerNode;
+  /** The shard, if the handler has asked for it. The reply then depends on its log. */
+  usedShard: Shard | undefined;
 
-  constructor(request: Frame, peer: Peer, shard: Shard) {
+  constructor(request: Frame, peer: Peer, node: BrokerNode) {
     this.request = request;
     this.peer = peer;
-    this.shard = shard;
+    this.node = node;
+  }
+
+  /** Throws `UNAVAILABLE` unless this node leads its shard. */
+  get shard(): Shard {
+    return (this.usedShard ??= this.node.servingShard());
   }
 
   has(field: string): boolean {

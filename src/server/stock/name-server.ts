@@ -3,8 +3,9 @@ import { Permission, RequestCode, ResponseCode } from '../../protocol/codes.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { encodeDialect } from '../../protocol/json-dialect.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../protocol/names.ts';
-import { EXTENSION_VERSION, type QueueData } from '../../protocol/route.ts';
+import { EXTENSION_VERSION, type QueueData, type TopicShare } from '../../protocol/route.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
+import type { ShardPlace } from '../node/node.ts';
 
 export const CLUSTER_NAME = 'DefaultCluster';
 export const READ_WRITE = Permission.read | Permission.write;
@@ -15,13 +16,14 @@ export const NAME_SERVER_HANDLERS: Handlers = {
   [RequestCode.route]: route,
 
   [RequestCode.clusterInfo](exchange) {
-    const { name } = exchange.shard;
-    const brokerAddrTable = { [name]: brokerData(exchange, false) };
-    return { body: encodeDialect({ brokerAddrTable, clusterAddrTable: { [CLUSTER_NAME]: [name] } }) };
+    const shards = exchange.node.directory.shards();
+    const brokerAddrTable = new Map(shards.map((shard) => [shard.name, brokerData(exchange, shard, false)]));
+    const clusterAddrTable = { [CLUSTER_NAME]: [...brokerAddrTable.keys()] };
+    return { body: encodeDialect({ brokerAddrTable, clusterAddrTable }) };
   },
 
-  [RequestCode.topicList]: ({ shard }) => ({
-    body: encodeDialect({ topicList: [...shard.state.topics].map(({ name }) => name) }),
+  [RequestCode.topicList]: async ({ node }) => ({
+    body: encodeDialect({ topicList: await node.directory.topicNames() }),
   }),
 
   // mqadmin pins an ordered topic's route with these. Ours never loses a shard, so there is nothing to keep.
@@ -33,41 +35,53 @@ export const NAME_SERVER_HANDLERS: Handlers = {
   [RequestCode.deleteTopicInNameServer]: () => ({}),
 };
 
-function route(exchange: Exchange): Reply {
-  const { shard, request } = exchange;
+async function route(exchange: Exchange): Promise<Reply> {
+  const { node, request } = exchange;
   const name = exchange.text('topic');
   const isOurClient = exchange.has(ExtraField.ourClient);
-  const topic = shard.state.topics.find(name);
-  if (!isOurClient) topic?.noteStockClient();
-
-  const queueData = (writeQueueNums: number, readQueueNums: number, perm = READ_WRITE): QueueData => {
-    return { brokerName: shard.name, readQueueNums, writeQueueNums, perm, topicSysFlag: 0 };
+  const shares = await node.directory.sharesOf(name, isOurClient ? 'ours' : 'stock');
+  const shards = node.directory.shards();
+  const { autoCreateTopics, defaultQueues } = node.settings;
+  const assumed = (shard: ShardPlace, queueCount: number): TopicShare => {
+    return { shard: shard.name, queueCount, readQueueCount: queueCount, global: false };
   };
-  const { autoCreateTopics, defaultQueues } = shard.settings;
-  let queues: QueueData;
-  if (topic) queues = queueData(topic.queueCount, topic.readQueueCount);
-  else if (name === TEMPLATE_TOPIC && autoCreateTopics)
-    queues = queueData(defaultQueues, defaultQueues, READ_WRITE | Permission.template);
+
+  let queueDatas: QueueData[];
   // A consumer asks before the heartbeat that creates it, and would not ask again for 30 s.
-  else if (isRetryTopic(name)) queues = queueData(1, 1);
+  if (isRetryTopic(name)) queueDatas = shards.map((shard) => queueData(assumed(shard, 1)));
+  else if (shares.length > 0) queueDatas = shares.map((share) => queueData(share));
+  // On several shards, a new topic would appear only where sends had reached, and its keys would move.
+  else if (name === TEMPLATE_TOPIC && autoCreateTopics)
+    queueDatas = [queueData(assumed(shards[0]!, defaultQueues), READ_WRITE | Permission.template)];
   else throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
 
   const isStrict = request.version >= STRICT_JSON_VERSION || request.fields.acceptStandardJsonOnly === 'true';
   return {
     body: encodeDialect({
-      brokerDatas: [brokerData(exchange, isStrict)],
+      brokerDatas: shards
+        .filter((shard) => queueDatas.some(({ brokerName }) => brokerName === shard.name))
+        .map((shard) => brokerData(exchange, shard, isStrict)),
       filterServerTable: {},
-      queueDatas: [queues],
-      ordermq: isOurClient ? { global: topic?.record.global ?? false } : undefined,
+      queueDatas,
+      ordermq: isOurClient ? { global: shares.some(({ global }) => global) } : undefined,
     }),
   };
 }
 
-function brokerData(exchange: Exchange, isStrict: boolean): object {
-  const { shard, peer } = exchange;
+function queueData({ shard, queueCount, readQueueCount }: TopicShare, perm = READ_WRITE): QueueData {
   return {
-    brokerAddrs: new Map([[isStrict ? '0' : 0, peer.brokerAddress]]),
-    brokerName: shard.name,
+    brokerName: shard,
+    readQueueNums: readQueueCount,
+    writeQueueNums: queueCount,
+    perm,
+    topicSysFlag: 0,
+  };
+}
+
+function brokerData(exchange: Exchange, { name, address }: ShardPlace, isStrict: boolean): object {
+  return {
+    brokerAddrs: new Map([[isStrict ? '0' : 0, address ?? exchange.peer.brokerAddress]]),
+    brokerName: name,
     cluster: CLUSTER_NAME,
     ordermq: exchange.has(ExtraField.ourClient) ? EXTENSION_VERSION : undefined,
   };

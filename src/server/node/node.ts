@@ -1,0 +1,60 @@
+import type { Logger } from 'pino';
+import type { Clock } from '../../core/context.ts';
+import type { OrderMqError } from '../../protocol/errors.ts';
+import type { TopicShare } from '../../protocol/route.ts';
+import type { Settings } from '../settings.ts';
+import type { Shard } from '../shard/shard.ts';
+
+/** A broker as its requests see it. It always speaks for the whole cluster, and may or may not lead its shard. */
+export interface BrokerNode {
+  readonly settings: Settings;
+  readonly logger: Logger;
+  readonly directory: Directory;
+  /** While this node leads it. Each term as leader has a new one. */
+  readonly shard: Shard | undefined;
+  /** The shard, if it takes requests now. Otherwise throws `UNAVAILABLE`, with the reason. */
+  servingShard(): Shard;
+  /** Resolves once a reply that `shard` has just made may leave, and rejects if it never may. */
+  clearToReply(shard: Shard, isDurable: boolean): Promise<void> | undefined;
+}
+
+/** Where shards and topics are. Its answers throw `UNAVAILABLE` if they could be far out of date. */
+export interface Directory {
+  /** Never empty. The first is the home of topics that a send creates. */
+  shards(): ShardPlace[];
+  topicNames(): Promise<string[]>;
+  /** Empty if there is no such topic. A stock client that asks may hold the answer through a resize. */
+  sharesOf(topic: string, asker: 'ours' | 'stock'): Promise<TopicShare[]>;
+}
+
+export interface ShardPlace {
+  readonly name: string;
+  /** Of its leader, or its last one. Absent for the only broker, which is wherever the client found it. */
+  readonly address?: string;
+}
+
+/** A node with its storage open. */
+export interface RunningNode extends BrokerNode {
+  /** Called once the port is open. Resolves when the node is ready. */
+  start(port: Port): Promise<void>;
+  /** Resolves once the requests under way have their answers. Never rejects. */
+  finishRequests(): Promise<void>;
+}
+
+export interface Port {
+  readonly address: string;
+  /** Ends every connection without another answer. */
+  cutConnections(): void;
+}
+
+export interface NodeParts {
+  readonly dataDir: string;
+  readonly settings: Settings;
+  readonly logger: Logger;
+  readonly clock: Clock;
+  /** The node cannot go on. */
+  readonly onFailure: (error: OrderMqError) => void;
+}
+
+/** Each part that is started adds the way to stop it. They run last first. */
+export type UndoSteps = (() => Promise<void>)[];

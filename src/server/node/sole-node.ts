@@ -1,0 +1,54 @@
+import type { Logger } from 'pino';
+import type { Topic } from '../../core/topic.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+import type { TopicShare } from '../../protocol/route.ts';
+import type { Settings } from '../settings.ts';
+import type { Shard } from '../shard/shard.ts';
+import type { BrokerNode, Directory, ShardPlace } from './node.ts';
+
+/** A broker that is in no cluster: it leads the only shard for as long as it runs. */
+export class SoleNode implements BrokerNode, Directory {
+  readonly shard: Shard;
+  readonly settings: Settings;
+  readonly logger: Logger;
+  readonly directory: Directory = this;
+
+  constructor(shard: Shard) {
+    this.shard = shard;
+    this.settings = shard.settings;
+    this.logger = shard.logger;
+  }
+
+  servingShard(): Shard {
+    if (this.shard.isStopped) throw new OrderMqError('UNAVAILABLE', 'The broker is shutting down');
+    return this.shard;
+  }
+
+  clearToReply(shard: Shard, isDurable: boolean): Promise<void> | undefined {
+    return isDurable ? undefined : shard.log.durable();
+  }
+
+  shards(): ShardPlace[] {
+    return [{ name: this.servingShard().name }];
+  }
+
+  async topicNames(): Promise<string[]> {
+    const { state, log } = this.servingShard();
+    const names = [...state.topics].map(({ name }) => name);
+    await log.durable();
+    return names;
+  }
+
+  async sharesOf(topicName: string, asker: 'ours' | 'stock'): Promise<TopicShare[]> {
+    const { name, state, log } = this.servingShard();
+    const topic = state.topics.find(topicName);
+    if (asker === 'stock') topic?.noteStockClient();
+    const shares = topic ? [shareOf(name, topic)] : [];
+    await log.durable();
+    return shares;
+  }
+}
+
+export function shareOf(shard: string, { queueCount, readQueueCount, record }: Topic): TopicShare {
+  return { shard, queueCount, readQueueCount, global: record.global };
+}
