@@ -123,7 +123,8 @@ export class Membership {
     for (const group of this.#groups) {
       for (const member of group.stockMembers.values())
         if (isGone(member)) this.unregisterStock(group, member.link, member.id);
-      for (const { member } of group.refused.values()) {
+      // A copy: a member that is refused again goes back in at the end, where the loop would meet it for ever.
+      for (const { member } of Array.from(group.refused.values())) {
         if (isGone(member)) group.refused.delete(member.link);
         else if (!member.unsupported) this.#readmit(group, member);
       }

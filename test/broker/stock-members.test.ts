@@ -1,0 +1,45 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { expect, onTestFinished, test } from 'vitest';
+import { Connection } from '../../src/client/transport/connection.ts';
+import { Admin } from '../../src/index.ts';
+import { RequestCode } from '../../src/protocol/codes.ts';
+import { testBrokerProcess } from '../support/broker-process.ts';
+
+function stockConsumer(address: string, clientID: string, subString: string) {
+  const connection = new Connection(address, {}, () => {});
+  onTestFinished(() => connection.close());
+  const consumerDataSet = [{ groupName: 'billing', subscriptionDataSet: [{ topic: 'orders', subString }] }];
+  const body = Buffer.from(JSON.stringify({ clientID, consumerDataSet }));
+  return {
+    heartbeat: () => connection.request({ code: RequestCode.heartbeat, body }, { timeoutMs: 20_000 }),
+    close: () => connection.close(),
+  };
+}
+
+test.for([
+  { cause: 'other tags', id: 'second', tags: 'paid', code: 'SUBSCRIPTION_CONFLICT' },
+  { cause: 'the same client id', id: 'first', tags: '*', code: 'DUPLICATE_CLIENT_ID' },
+])(
+  'a stock consumer with $cause waits, while the broker serves on, until the first leaves',
+  async (second) => {
+    const { address } = await testBrokerProcess();
+    await using admin = new Admin({ nameServer: address });
+    const first = stockConsumer(address, 'first', '*');
+    await first.heartbeat();
+    await expect(stockConsumer(address, second.id, second.tags).heartbeat()).rejects.toMatchObject({
+      code: second.code,
+    });
+
+    // The broker looks at those it has refused ten times a second.
+    await sleep(300);
+    expect(await admin.describeGroup('billing')).toMatchObject({
+      members: [{ id: 'first' }],
+      refused: [{ id: second.id }],
+    });
+
+    first.close();
+    await expect
+      .poll(() => admin.describeGroup('billing'))
+      .toMatchObject({ members: [{ id: second.id }], refused: [] });
+  },
+);
