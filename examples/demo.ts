@@ -69,7 +69,8 @@ check('The broker has nothing left unfinished', caughtUp);
 
 async function startConsumer(name: string): Promise<PushConsumer> {
   const retry = { maxAttempts: 3, delayMs: 30 };
-  const consumer = new PushConsumer({ nameServer, ...subscription, concurrency: 2, retry });
+  const onNotice = (): void => {}; // The picture shows the failures.
+  const consumer = new PushConsumer({ nameServer, ...subscription, concurrency: 2, retry, onNotice });
   await consumer.start(async ({ key, tag }) => {
     const order = key!;
     if (ordersInHandlers.includes(order)) overlaps++;

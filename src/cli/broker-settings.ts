@@ -25,6 +25,12 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     flag: '--advertise <host:port>',
     help: 'the address that routes name (default: the one each client reached)',
   },
+  accounts: { flag: '--accounts <file>', help: 'a JSON file of the accounts that may connect' },
+  insecure: {
+    flag: '--insecure',
+    help: 'allow a host other than loopback without accounts (default: off)',
+    parse: parseBoolean,
+  },
   flush: {
     flag: '--flush <sync|async>',
     help: 'acknowledge after fdatasync, or risk the last 200 ms to a power loss (default: sync)',
@@ -83,6 +89,7 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
 };
 
 const DEFAULTS: BrokerOptions = { dataDir: './data', logLevel: 'info' };
+const PATH_SETTINGS = ['dataDir', 'accounts'];
 const CONFIG_VARIABLE = 'ORDERMQ_CONFIG';
 
 const ROWS = Object.entries(SETTINGS).map(([name, { flag, help, parse = String }]) => {
@@ -118,6 +125,8 @@ export async function gatherSettings(
     const value = flags[option.attributeName()] ?? (text && parseAs(variable, text, parse));
     if (value !== undefined) settings[name] = value;
   }
+  // From a file, because other users can see a command line.
+  if (typeof settings.accounts === 'string') settings.accounts = await readJson(settings.accounts);
   return settings;
 }
 
@@ -146,12 +155,7 @@ function isServiceLink(name: string, text: string): boolean {
 }
 
 async function readConfig(path: string): Promise<Record<string, unknown>> {
-  let config: unknown;
-  try {
-    config = JSON.parse(await readText(path));
-  } catch (cause) {
-    throw new UsageError(`Cannot read the settings in ${quote(path)}: ${messageOf(cause)}`, { cause });
-  }
+  const config = await readJson(path);
   if (typeof config !== 'object' || config === null || Array.isArray(config)) {
     throw new UsageError(`${quote(path)} must hold one JSON object of settings`);
   }
@@ -164,14 +168,22 @@ async function readConfig(path: string): Promise<Record<string, unknown>> {
     settings[name] = typeof value === 'string' ? parseAs(source, value, row.parse) : value;
   }
   // The same file must lead to the same data, wherever the broker is started from.
-  const { dataDir } = settings;
-  return typeof dataDir === 'string' && dataDir
-    ? { ...settings, dataDir: resolve(dirname(path), dataDir) }
-    : settings;
+  for (const name of PATH_SETTINGS) {
+    const value = settings[name];
+    if (typeof value === 'string' && value !== '') settings[name] = resolve(dirname(path), value);
+  }
+  return settings;
 }
 
-async function readText(path: string): Promise<string> {
-  return new TextDecoder('utf-8', { fatal: true }).decode(await buffer(toUtf8(createReadStream(path))));
+async function readJson(path: string): Promise<unknown> {
+  try {
+    const bytes = await buffer(toUtf8(createReadStream(path)));
+    return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
+  } catch (error) {
+    // The parser may quote the text around a fault, and that may be a secret key.
+    const problem = messageOf(error).replace(/.*is not valid JSON$/s, 'It is not valid JSON');
+    throw new UsageError(`Cannot read the settings in ${quote(path)}: ${problem}`);
+  }
 }
 
 function parseAs(source: string, text: string, parse: (text: string) => unknown): unknown {

@@ -72,9 +72,14 @@ test.for([
   [['--segment-size', '1'], {}, 'segmentBytes (--segment-size)'],
   [[], { ORDERMQ_DISK_LIMIT: 'lots' }, 'ORDERMQ_DISK_LIMIT cannot be "lots"'],
   [['--config', 'typo.json'], {}, '"retentonMs" in "typo.json" is not a setting'],
-  [['--config', 'cut.json'], {}, 'Cannot read the settings in "cut.json"'],
+  [['--accounts', 'bare.json'], {}, 'Cannot read the settings in "bare.json": It is not valid JSON\n'],
+  [['--accounts', 'short.json'], {}, 'accounts (--accounts): 0: secretKey'],
 ])('names a bad setting: %j %j', async ([args, env, problem]) => {
-  const cwd = await testFolder({ 'typo.json': '{"retentonMs":1}', 'cut.json': '{"port":' });
+  const cwd = await testFolder({
+    'typo.json': '{"retentonMs":1}',
+    'bare.json': '[{"secretKey":hunter22}]',
+    'short.json': '[{"accessKey":"a","secretKey":"b"}]',
+  });
   const outcome = await run(['serve', '--port', '0'].concat(args), { env, cwd });
   expect(outcome).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining(problem) });
 });

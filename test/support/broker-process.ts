@@ -33,7 +33,7 @@ export class BrokerProcess {
         await broker.restart();
         return broker;
       } catch (error) {
-        if (attempt < 10 && /in use/i.test(String(error))) continue;
+        if (attempt < 10 && String(error).includes('Cannot listen')) continue;
         await broker.close();
         throw error;
       }
