@@ -30,3 +30,10 @@ export function checkInteger(
   const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
   throw new OrderMqError('INVALID_ARGUMENT', `${name} must be a whole number ${range}, not ${String(value)}`);
 }
+
+/** Left to the signing, a wrong value would be shown in the error. */
+export function checkCredentials({ credentials }: ClientOptions): void {
+  if (!credentials) return;
+  if ([credentials.accessKey, credentials.secretKey].every((key) => typeof key === 'string' && key)) return;
+  throw new OrderMqError('INVALID_ARGUMENT', 'credentials must have an accessKey and a secretKey, both text');
+}

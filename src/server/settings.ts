@@ -2,7 +2,7 @@ import { z } from 'zod';
 import { DEFAULT_PORT, parseAddress } from '../protocol/address.ts';
 import { OrderMqError } from '../protocol/errors.ts';
 import { KIB, LIMITS, MIB } from '../protocol/limits.ts';
-import { checkExposure, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
+import { checkSecurity, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
 
 /** The settings of `startBroker` and `ordermq serve`. */
 export interface BrokerOptions extends SecurityOptions {
@@ -89,7 +89,7 @@ export function toSettings(options: BrokerOptions): Settings {
     const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
     throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
   }
-  checkExposure(parsed.data);
+  checkSecurity(parsed.data);
   const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed.data;
   const fitting = Math.floor(Math.min(64 * MIB, retentionBytes / 8, diskLimitBytes / 8));
   return { ...parsed.data, segmentBytes: segmentBytes ?? fitting };

@@ -10,6 +10,8 @@ import { Exchange } from './network/exchange.ts';
 import { Listener } from './network/listener.ts';
 import type { UndoSteps } from './node/node.ts';
 import { openSoleNode } from './node/open-sole-node.ts';
+import { guarded } from './security/guard.ts';
+import { loadTls } from './security/tls.ts';
 import { type BrokerOptions, type Settings, toSettings } from './settings.ts';
 import { RunningClock } from './shard/running-clock.ts';
 
@@ -47,6 +49,8 @@ async function start(
   undoSteps: UndoSteps,
   onFailure: (error: OrderMqError) => void,
 ): Promise<string> {
+  const tls = await loadTls(settings);
+  const handlers = guarded(HANDLERS, settings, logger);
   const dataDir = resolve(settings.dataDir ?? (await mkdtemp(join(tmpdir(), 'ordermq-'))));
   if (settings.dataDir === undefined) undoSteps.push(() => rm(dataDir, { recursive: true, force: true }));
   const clock = new RunningClock();
@@ -54,8 +58,9 @@ async function start(
   const listener = new Listener(
     {
       clock,
+      tls,
       advertise: settings.advertise === undefined ? undefined : parseAddress(settings.advertise),
-      onRequest: (request, peer) => dispatch(HANDLERS, new Exchange(request, peer, node)),
+      onRequest: (request, peer) => dispatch(handlers, new Exchange(request, peer, node)),
       onClose: (peer, error) => {
         if (error) logger.warn({ client: peer.address }, `Closed a connection. ${messageOf(error)}`);
         node.shard?.signals.signal(peer);

@@ -29,7 +29,7 @@ describe('rights', () => {
     ['topic', 'billing', ''],
     ['topic', 'constructor', ''],
     ['topic', '%RETRY%billing', 'read write'],
-    ['topic', '%DLQ%watch-1', 'read'],
+    ['topic', '%DLQ%watch-1', ''],
     ['topic', '%DLQ%payroll', ''],
     ['topic', '%DLQ%', ''],
     ['group', 'billing', 'read write'],

@@ -132,5 +132,5 @@ export abstract class Channel {
 
 /** Whether to try again by ourselves. A full disk may pass too, but the caller should hear of it at once. */
 export function isPassing(error: OrderMqError): boolean {
-  return hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'BROKER_ERROR', 'OUT_OF_SEQUENCE');
+  return error.retryable && hasCode(error, 'UNAVAILABLE', 'TIMEOUT', 'BROKER_ERROR', 'OUT_OF_SEQUENCE');
 }

@@ -3,7 +3,7 @@ import { ExtraField } from '../../protocol/calls.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
-import type { ClientOptions } from '../options.ts';
+import { checkCredentials, type ClientOptions } from '../options.ts';
 import { Connection, type Request, type RequestOptions } from './connection.ts';
 import { decodeRoute, decodeShards, type Route, type Shard } from './route.ts';
 
@@ -26,6 +26,7 @@ export class Cluster {
     const entries = typeof list === 'string' ? list.split(/[;,]/).filter((entry) => entry.trim()) : [];
     if (entries.length === 0) throw new OrderMqError('INVALID_ARGUMENT', 'nameServer must name an address');
     this.#nameServers = entries.map((entry) => formatAddress(parseAddress(entry.trim())));
+    checkCredentials(options);
     this.#options = options;
     this.#onRequest = onRequest;
   }

@@ -1,5 +1,5 @@
 import { connect, isIP, type Socket } from 'node:net';
-import { connect as connectTls } from 'node:tls';
+import { connect as connectTls, type TLSSocket } from 'node:tls';
 import { parseAddress } from '../../protocol/address.ts';
 import { ResponseCode } from '../../protocol/codes.ts';
 import { messageOf, OrderMqError } from '../../protocol/errors.ts';
@@ -160,6 +160,10 @@ export class Connection {
     // A name with several addresses fails with one error for each.
     const detail = messageOf(cause instanceof AggregateError ? cause.errors[0] : cause);
     const problem = this.#wasEstablished ? 'Lost the connection to' : 'Cannot connect to';
-    this.close(new OrderMqError('UNAVAILABLE', `${problem} ${this.address}: ${detail}`, { cause }));
+    // Waiting will not make a certificate trustworthy.
+    const retryable = this.#wasEstablished || !(this.#socket as TLSSocket).authorizationError;
+    this.close(
+      new OrderMqError('UNAVAILABLE', `${problem} ${this.address}: ${detail}`, { cause, retryable }),
+    );
   }
 }

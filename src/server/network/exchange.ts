@@ -1,6 +1,7 @@
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import type { BrokerNode } from '../node/node.ts';
+import { type Access, FULL_ACCESS } from '../security/access.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { Peer } from './peer.ts';
 
@@ -8,6 +9,8 @@ import type { Peer } from './peer.ts';
 export class Exchange {
   readonly request: Frame;
   readonly peer: Peer;
+  /** What the asker may do. Where there are accounts, the guard sets it before the handler runs. */
+  access: Access = FULL_ACCESS;
   readonly node: BrokerNode;
   /** The shard, if the handler has asked for it. The reply then depends on its log. */
   usedShard: Shard | undefined;

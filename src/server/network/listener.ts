@@ -1,28 +1,45 @@
 import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server } from 'node:net';
+import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { type Address, formatAddress } from '../../protocol/address.ts';
 import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { toRefusal } from '../../protocol/refusal.ts';
 import { hasErrno } from '../../store/disk.ts';
+import type { Tls } from '../security/tls.ts';
 import { Peer, type PeerOptions } from './peer.ts';
+import { TlsDoor } from './tls-door.ts';
+
+export interface ListenerOptions extends PeerOptions {
+  readonly tls?: Tls | undefined;
+}
 
 const CONNECTIONS_MAX = 20_000;
 /** How long a client gets to read its last answers. */
 const LINGER_MS = 1000;
+const HANDSHAKE_MS = 30_000;
 
 /** The one port, for name server and broker alike. */
 export class Listener {
   readonly peers = new Set<Peer>();
   readonly #server: Server;
+  /** Those of the peers, and those that have yet to finish a TLS handshake. */
+  readonly #sockets = new Set<Socket>();
 
-  constructor(options: PeerOptions, onError: (error: Error) => void) {
+  constructor({ tls, ...options }: ListenerOptions, onError: (error: Error) => void) {
     const onClose: PeerOptions['onClose'] = (peer, error) => {
       this.peers.delete(peer);
       options.onClose(peer, error);
     };
+    const admit = (socket: Socket, isEncrypted = false): void => {
+      const onRequest = tls?.isRequired && !isEncrypted ? refusePlainText : options.onRequest;
+      this.peers.add(new Peer(socket, { ...options, onRequest, onClose }));
+    };
+    const door = tls && new TlsDoor(tls, HANDSHAKE_MS, admit);
     this.#server = createServer(
       { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
       (socket) => {
-        this.peers.add(new Peer(socket, { ...options, onClose }));
+        this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+        if (door) door.enter(socket);
+        else admit(socket);
       },
     );
     this.#server.maxConnections = CONNECTIONS_MAX;
@@ -48,8 +65,12 @@ export class Listener {
     const closed = new Promise((resolve) => this.#server.close(resolve));
     await lastAnswers;
     for (const peer of this.peers) peer.end();
-    const timer = setTimeout(() => this.peers.forEach((peer) => peer.destroy()), LINGER_MS);
+    const timer = setTimeout(() => this.#sockets.forEach((socket) => socket.destroy()), LINGER_MS);
     await closed;
     clearTimeout(timer);
   }
 }
+
+/** An answer tells the client's operator what is wrong, which a closed connection would not. */
+const refusePlainText: PeerOptions['onRequest'] = (request, peer) =>
+  void peer.reply(request, toRefusal(new OrderMqError('ACCESS_DENIED', 'The broker requires TLS')));

@@ -21,9 +21,12 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     for (const entry of subscription ? await oldest(exchange.shard, subscription, limit) : []) {
       const { summary, record } = await summarize(exchange, subscription!.topicName, entry);
       const properties = record?.properties ?? {};
+      const topic = properties[Property.originTopic] ?? '';
+      if (![topic, subscription!.topicName].some((name) => exchange.access.isAllowed('read', 'topic', name)))
+        continue;
       deadLetters.push({
         ...summary,
-        topic: properties[Property.originTopic] ?? '',
+        topic,
         attempts: Number(properties[Property.deadLetterAttempts]) || 0,
         lastError: properties[Property.deadLetterError],
       });
@@ -31,7 +34,7 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     return { total: exchange.shard.state.deadLetters.countOf(group), deadLetters };
   },
 
-  async redriveDeadLetters(request, { shard }) {
+  async redriveDeadLetters(request, { shard, access }) {
     const subscription = subscriptionOf(shard, request.group);
     if (!subscription) return NONE;
     // A message that fails again comes back at the end, and must not be redriven for ever.
@@ -42,6 +45,9 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     );
     const records = decodeRecords(await shard.read(entries));
     if (records.length > 0) shard.space.checkRoomForSend();
+    // A member can write a dead letter that names any topic as its origin.
+    for (const { properties } of records)
+      access.check('write', 'topic', properties[Property.originTopic] ?? '');
     // Another redrive may have got there first.
     const fresh = records.filter(
       ({ offset }) => !subscription.isDeleted && offset >= subscription.floorOf(0),

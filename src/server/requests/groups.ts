@@ -14,9 +14,10 @@ import type { Shard } from '../shard/shard.ts';
 import { calls } from './calls.ts';
 
 export const GROUP_HANDLERS: Handlers = calls({
-  async listGroups(_, { shard }) {
+  async listGroups(_, { shard, access }) {
     const groups: GroupSummary[] = [];
     for (const group of shard.state.groups) {
+      if (!access.canSee('group', group.name)) continue;
       const subscriptions = shownSubscriptions(group);
       let lag = 0;
       for (const subscription of subscriptions) lag += await lagOf(shard, subscription);

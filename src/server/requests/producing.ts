@@ -10,7 +10,6 @@ import {
   type SequencedSendFields,
 } from '../../protocol/sequenced-send.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
-import type { Shard } from '../shard/shard.ts';
 import { calls } from './calls.ts';
 
 export const PRODUCING_HANDLERS: Handlers = {
@@ -33,7 +32,7 @@ function sendSequenced(exchange: Exchange): Reply {
   };
   shard.state.producers.checkIsNext(fields);
   shard.space.checkRoomForSend();
-  const topic = topicToSendTo(shard, fields.topic, shard.settings.defaultQueues);
+  const topic = topicToSendTo(exchange, fields.topic, shard.settings.defaultQueues);
   if (fields.queueCount !== topic.queueCount) {
     throw new OrderMqError(
       'STALE_ROUTE',
@@ -66,11 +65,12 @@ function sendSequenced(exchange: Exchange): Reply {
   return { body: receipts };
 }
 
-export function topicToSendTo({ state, settings }: Shard, name: string, queuesIfNew: number): Topic {
-  const topic = state.topics.find(name);
-  return (
-    topic ?? (settings.autoCreateTopics ? state.topics.create(name, {}, queuesIfNew) : state.topics.get(name))
-  );
+export function topicToSendTo({ shard, access }: Exchange, name: string, queuesIfNew: number): Topic {
+  const { topics } = shard.state;
+  const topic = topics.find(name);
+  if (topic || !shard.settings.autoCreateTopics) return topic ?? topics.get(name);
+  if (access.isAllowed('admin', 'topic', name)) return topics.create(name, {}, queuesIfNew);
+  throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
 }
 
 /** A client's clock may say anything, but the record must hold it, and a `Date` too. */

@@ -31,19 +31,21 @@ export const TOPIC_HANDLERS: Handlers = calls({
 
   deleteTopic: ({ topic }, { shard }) => shard.state.topics.delete(topic),
 
-  listTopics: (_, { shard }) => ({
-    topics: [...shard.state.topics].map((topic) => ({
-      name: topic.name,
-      queues: topic.queueCount,
-      global: topic.record.global,
-      messages: describeQueues(shard, topic).reduce(
-        (sum, queue) => sum + queue.maxOffset - queue.minOffset,
-        0,
-      ),
-    })),
+  listTopics: (_, { shard, access }) => ({
+    topics: [...shard.state.topics]
+      .filter(({ name }) => access.canSee('topic', name))
+      .map((topic) => ({
+        name: topic.name,
+        queues: topic.queueCount,
+        global: topic.record.global,
+        messages: describeQueues(shard, topic).reduce(
+          (sum, queue) => sum + queue.maxOffset - queue.minOffset,
+          0,
+        ),
+      })),
   }),
 
-  async describeTopic({ topic: name }, { shard }) {
+  async describeTopic({ topic: name }, { shard, access }) {
     const topic = shard.state.topics.get(name);
     const { global, keyProperty, modulo, autoSplit } = topic.record;
     const { queues: loads, load } = await measureLoad(shard, topic);
@@ -51,6 +53,8 @@ export const TOPIC_HANDLERS: Handlers = calls({
       ...queue,
       ...(loads[queue.queueId] ?? NO_LOAD),
     }));
+    const isShown = ({ group }: { group: string }): boolean => access.canSee('group', group);
+    const resize = describeResize(shard, topic);
     return {
       name,
       global,
@@ -59,11 +63,11 @@ export const TOPIC_HANDLERS: Handlers = calls({
       autoSplit,
       queues: queues.slice(0, topic.queueCount),
       removedQueues: queues.slice(topic.queueCount),
-      groups: [...shard.state.groups.ofTopic(name)].map(({ group }) => group),
+      groups: [...shard.state.groups.ofTopic(name)].filter(isShown).map(({ group }) => group),
       mixedKeys: topic.hasMixedKeys,
       delayed: shard.state.timers.countFor(topic.id),
       load,
-      resize: describeResize(shard, topic),
+      resize: resize && { ...resize, waitingFor: resize.waitingFor.filter(isShown) },
     };
   },
 });

@@ -23,11 +23,10 @@ export class Access {
     this.#patterns = { topic: patternsByRight('topic', topics), group: patternsByRight('group', groups) };
   }
 
-  /** A retry or dead-letter topic is part of its group, and goes by the rights on that. */
   isAllowed(right: Right, kind: Kind, name: string): boolean {
     if (this.isAdmin) return true;
-    const owner = kind === 'topic' ? ownerOf(name) : undefined;
-    return this.#patterns[owner === undefined ? kind : 'group'][right].match(owner ?? name);
+    const need = needFor(right, kind, name);
+    return this.#patterns[need.kind][need.right].match(need.name);
   }
 
   /** Whether it has any right on this name. A list leaves out the others. */
@@ -41,14 +40,20 @@ export class Access {
 
   check(right: Right, kind: Kind, name: string): void {
     if (this.isAllowed(right, kind, name)) return;
-    const owner = kind === 'topic' ? ownerOf(name) : undefined;
-    const resource = owner === undefined ? `${kind} ${quote(name)}` : `group ${quote(owner)}`;
-    throw this.denial(`lacks the right "${right}" on the ${resource}`);
+    const need = needFor(right, kind, name);
+    throw this.denial(`lacks the right "${need.right}" on the ${need.kind} ${quote(need.name)}`);
   }
 
   denial(problem: string): OrderMqError {
     return new OrderMqError('ACCESS_DENIED', `The account ${quote(this.accessKey)} ${problem}`);
   }
+}
+
+/** A retry or dead-letter topic is for its group's members: one who only watches the group gets no messages. */
+function needFor(right: Right, kind: Kind, name: string): { right: Right; kind: Kind; name: string } {
+  const owner = kind === 'topic' ? ownerOf(name) : undefined;
+  if (owner === undefined) return { right, kind, name };
+  return { right: right === 'read' ? 'write' : right, kind: 'group', name: owner };
 }
 
 function patternsByRight(kind: Kind, rights: Rights): Record<Right, Patterns> {

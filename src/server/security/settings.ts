@@ -20,11 +20,20 @@ export interface Account {
   /** May do everything. */
   admin?: boolean | undefined;
   topics?: Rights | undefined;
-  /** A group's rights cover its retry and dead-letter topics. */
+  /** `write` on a group covers its retry and dead-letter topics. */
   groups?: Rights | undefined;
 }
 
-export interface SecurityOptions {
+export interface TlsOptions {
+  /** A PEM file: the broker's certificate, and then any intermediate ones. TLS shares the broker's port. */
+  tlsCert?: string | undefined;
+  /** A PEM file: the certificate's private key. */
+  tlsKey?: string | undefined;
+  /** `'optional'` takes plain text too, while clients are being moved over. Default: `'required'`. */
+  tlsMode?: 'required' | 'optional' | undefined;
+}
+
+export interface SecurityOptions extends TlsOptions {
   /** With accounts, every request must be signed by one that has the right to make it. */
   accounts?: readonly Account[] | undefined;
   /** Allows a `host` other than loopback without accounts: whoever reaches the port may do everything. */
@@ -66,6 +75,9 @@ export const SECURITY_SHAPE = {
     .readonly()
     .optional(),
   insecure: z.boolean().default(false),
+  tlsCert: z.string().min(1).optional(),
+  tlsKey: z.string().min(1).optional(),
+  tlsMode: z.enum(['required', 'optional']).optional(),
 };
 
 const LOOPBACK = new BlockList();
@@ -78,7 +90,11 @@ export function isLoopback(host: string): boolean {
   return family ? LOOPBACK.check(host, family === 4 ? 'ipv4' : 'ipv6') : host.toLowerCase() === 'localhost';
 }
 
-export function checkExposure({ host, accounts, insecure }: SecurityOptions & { host: string }): void {
+export function checkSecurity(settings: SecurityOptions & { host: string }): void {
+  const { host, accounts, insecure, tlsCert, tlsKey, tlsMode } = settings;
+  if ((tlsCert ?? tlsKey ?? tlsMode) && !(tlsCert && tlsKey)) {
+    throw new OrderMqError('INVALID_ARGUMENT', 'TLS needs both tlsCert (--tls-cert) and tlsKey (--tls-key)');
+  }
   if (accounts || insecure || isLoopback(host)) return;
   throw new OrderMqError(
     'INVALID_ARGUMENT',

@@ -48,9 +48,9 @@ export const STOCK_ADMIN_HANDLERS: Handlers = {
   },
 
   [RequestCode.groupsOfTopic](exchange) {
-    const groupList = [...exchange.shard.state.groups.ofTopic(exchange.text('topic'))].map(
-      ({ group }) => group,
-    );
+    const groupList = [...exchange.shard.state.groups.ofTopic(exchange.text('topic'))]
+      .map(({ group }) => group)
+      .filter((group) => exchange.access.canSee('group', group));
     return { body: encodeDialect({ groupList }) };
   },
 

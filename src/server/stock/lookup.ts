@@ -5,19 +5,19 @@ import type { IndexEntry } from '../../protocol/log.ts';
 import { Property } from '../../protocol/properties.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { breathe } from '../shard/job.ts';
-import type { Shard } from '../shard/shard.ts';
 
 export const LOOKUP_HANDLERS: Handlers = {
   async [RequestCode.fetchByPosition](exchange) {
-    return { body: await readFor(exchange, [await entryAt(exchange.shard, exchange.natural('offset'))]) };
+    return { body: await readFor(exchange, [await entryAt(exchange, exchange.natural('offset'))]) };
   },
   [RequestCode.findByKey]: findByKey,
 };
 
-/** Neither a deleted topic's messages nor delayed ones that still wait can be fetched. */
-export async function entryAt({ store, state }: Shard, position: number): Promise<IndexEntry> {
-  const entry = await store.catalog.entryAt(position);
-  if (entry && state.topics.withId(entry.topicId)) return entry;
+/** Neither a deleted topic's messages nor delayed ones that still wait can be fetched, nor another's. */
+export async function entryAt({ shard, access }: Exchange, position: number): Promise<IndexEntry> {
+  const entry = await shard.store.catalog.entryAt(position);
+  const topic = entry && shard.state.topics.withId(entry.topicId);
+  if (topic && access.isAllowed('read', 'topic', topic.name)) return entry;
   throw new OrderMqError('MESSAGE_NOT_FOUND', `There is no message at position ${position}`);
 }
 

@@ -36,6 +36,14 @@ const LOCK_REQUEST = z.object({
   mqSet: z.array(z.object({ topic: z.string(), brokerName: z.string(), queueId: z.int() })),
 });
 
+export function heartbeatOf({ request }: Exchange): z.infer<typeof HEARTBEAT> {
+  return checked(HEARTBEAT, decodeDialect(request.body));
+}
+
+export function lockRequestOf({ request }: Exchange): z.infer<typeof LOCK_REQUEST> {
+  return checked(LOCK_REQUEST, decodeDialect(request.body));
+}
+
 export const MEMBERSHIP_HANDLERS: Handlers = {
   [RequestCode.heartbeat]: heartbeat,
 
@@ -57,8 +65,9 @@ export const MEMBERSHIP_HANDLERS: Handlers = {
 
   [RequestCode.lock]: lock,
 
-  [RequestCode.unlock]({ request, peer, shard }) {
-    const { consumerGroup, clientId, mqSet } = checked(LOCK_REQUEST, decodeDialect(request.body));
+  [RequestCode.unlock](exchange) {
+    const { peer, shard } = exchange;
+    const { consumerGroup, clientId, mqSet } = lockRequestOf(exchange);
     const group = shard.state.groups.find(consumerGroup);
     for (const { topic, queueId } of mqSet) {
       group?.subscriptions
@@ -76,9 +85,9 @@ export function checkNotRefused({ shard, peer }: Exchange, group: string): void 
 }
 
 function heartbeat(exchange: Exchange): Reply {
-  const { request, peer, shard } = exchange;
+  const { peer, shard } = exchange;
   const { groups, membership } = shard.state;
-  const { clientID, consumerDataSet } = checked(HEARTBEAT, decodeDialect(request.body));
+  const { clientID, consumerDataSet } = heartbeatOf(exchange);
   const members = new Map(
     (consumerDataSet ?? []).map((data) => [data.groupName, toMember(exchange, clientID, data)]),
   );
@@ -127,9 +136,9 @@ function toMember(
 }
 
 function lock(exchange: Exchange): Reply {
-  const { request, peer, shard } = exchange;
+  const { peer, shard } = exchange;
   const { topics, groups, membership } = shard.state;
-  const { consumerGroup, clientId, mqSet } = checked(LOCK_REQUEST, decodeDialect(request.body));
+  const { consumerGroup, clientId, mqSet } = lockRequestOf(exchange);
   const group = groups.ensure(consumerGroup);
   // Older clients lock even when they broadcast, and each must get every queue.
   if (group.stockMemberOn(peer)?.kind === 'broadcast') return { body: encodeDialect({ lockOKMQSet: mqSet }) };

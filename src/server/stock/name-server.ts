@@ -22,9 +22,10 @@ export const NAME_SERVER_HANDLERS: Handlers = {
     return { body: encodeDialect({ brokerAddrTable, clusterAddrTable }) };
   },
 
-  [RequestCode.topicList]: async ({ node }) => ({
-    body: encodeDialect({ topicList: await node.directory.topicNames() }),
-  }),
+  [RequestCode.topicList]: async ({ node, access }) => {
+    const topicList = (await node.directory.topicNames()).filter((name) => access.canSee('topic', name));
+    return { body: encodeDialect({ topicList }) };
+  },
 
   // mqadmin pins an ordered topic's route with these. Ours never loses a shard, so there is nothing to keep.
   [RequestCode.putSetting]: (exchange) => orderSetting(exchange, {}),

@@ -54,7 +54,7 @@ export const SEND_HANDLERS: Handlers = {
     const { shard } = exchange;
     const group = exchange.text('group');
     checkGroupName(group);
-    const record = await shard.readRecord(await entryAt(shard, exchange.natural('offset')));
+    const record = await shard.readRecord(await entryAt(exchange, exchange.natural('offset')));
     const maxRetries = exchange.integer('maxReconsumeTimes', -1);
     shard.space.checkRoomForAck();
     shard.state.deadLetters.sendBack(
@@ -84,7 +84,7 @@ function sendToTopic(exchange: Exchange, names: FieldNames): Receipt[] {
     1,
     Math.min(exchange.integer(names.queuesIfNew, 4), shard.settings.defaultQueues),
   );
-  const topic = topicToSendTo(shard, exchange.text(names.topic), queuesIfNew);
+  const topic = topicToSendTo(exchange, exchange.text(names.topic), queuesIfNew);
   return shard.state.intake.send(topic, messagesOf(exchange, names, queueIdOf(exchange, names, topic)));
 }
 

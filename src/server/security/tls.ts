@@ -1,0 +1,32 @@
+import { readFile } from 'node:fs/promises';
+import { createSecureContext } from 'node:tls';
+import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import type { TlsOptions } from './settings.ts';
+
+export interface Tls {
+  readonly cert: Buffer;
+  readonly key: Buffer;
+  readonly isRequired: boolean;
+}
+
+export async function loadTls({ tlsCert, tlsKey, tlsMode }: TlsOptions): Promise<Tls | undefined> {
+  if (tlsCert === undefined || tlsKey === undefined) return undefined;
+  const [cert, key] = [await read('tlsCert', tlsCert), await read('tlsKey', tlsKey)];
+  try {
+    createSecureContext({ cert, key });
+  } catch (error) {
+    const problem = `tlsCert and tlsKey must be a certificate and its unencrypted key, in PEM`;
+    throw new OrderMqError('INVALID_ARGUMENT', `${problem}: ${messageOf(error)}`);
+  }
+  return { cert, key, isRequired: tlsMode !== 'optional' };
+}
+
+/** The error leaves out the path, in case someone gave the key itself for it. */
+async function read(setting: string, path: string): Promise<Buffer> {
+  try {
+    return await readFile(path);
+  } catch (error) {
+    const { code } = error as NodeJS.ErrnoException;
+    throw new OrderMqError('INVALID_ARGUMENT', `Cannot read the file that ${setting} names: ${code}`);
+  }
+}
