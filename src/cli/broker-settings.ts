@@ -4,6 +4,7 @@ import { dirname, resolve } from 'node:path';
 import { buffer } from 'node:stream/consumers';
 import { type Command, InvalidArgumentError, Option } from 'commander';
 import type { BrokerOptions } from '../broker.ts';
+import { CLIENT_VARIABLES } from './client-security.ts';
 import { messageOf, UsageError } from './errors.ts';
 import { toUtf8 } from './input/encoding.ts';
 import { quote } from './text.ts';
@@ -30,6 +31,12 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     flag: '--insecure',
     help: 'allow a host other than loopback without accounts (default: off)',
     parse: parseBoolean,
+  },
+  tlsCert: { flag: '--tls-cert <file>', help: 'serve TLS on the same port, with this PEM certificate' },
+  tlsKey: { flag: '--tls-key <file>', help: "the certificate's private key" },
+  tlsMode: {
+    flag: '--tls-mode <required|optional>',
+    help: 'optional takes plain text too (default: required)',
   },
   flush: {
     flag: '--flush <sync|async>',
@@ -89,7 +96,7 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
 };
 
 const DEFAULTS: BrokerOptions = { dataDir: './data', logLevel: 'info' };
-const PATH_SETTINGS = ['dataDir', 'accounts'];
+const PATH_SETTINGS = ['dataDir', 'accounts', 'tlsCert', 'tlsKey'];
 const CONFIG_VARIABLE = 'ORDERMQ_CONFIG';
 
 const ROWS = Object.entries(SETTINGS).map(([name, { flag, help, parse = String }]) => {
@@ -139,7 +146,7 @@ export function withFlags(complaint: string): string {
 }
 
 function ourVariables(warn: (text: string) => void): Map<string, string> {
-  const known = [CONFIG_VARIABLE, ...ROWS.map(({ variable }) => variable)];
+  const known = [CONFIG_VARIABLE, ...CLIENT_VARIABLES, ...ROWS.map(({ variable }) => variable)];
   const variables = new Map<string, string>();
   for (const [name, text] of Object.entries(process.env)) {
     if (!name.startsWith('ORDERMQ_') || !text || isServiceLink(name, text)) continue;
@@ -176,6 +183,8 @@ async function readConfig(path: string): Promise<Record<string, unknown>> {
 }
 
 async function readJson(path: string): Promise<unknown> {
+  if (path.includes('secretKey'))
+    throw new UsageError('Give the name of a file, not the accounts themselves');
   try {
     const bytes = await buffer(toUtf8(createReadStream(path)));
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));

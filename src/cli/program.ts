@@ -1,6 +1,7 @@
 import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { OrderMqError } from '../index.ts';
+import { addSecurityFlags } from './client-security.ts';
 import { addConsumeCommand } from './commands/consume.ts';
 import { addDeadLetterCommands } from './commands/dlq.ts';
 import { addGroupCommands } from './commands/group.ts';
@@ -32,6 +33,7 @@ export async function run(args: string[]): Promise<number> {
   const output = new Output(options);
   const session = new Session(options, output);
 
+  addSecurityFlags(program);
   addServeCommand(program, session);
   addTopicCommands(program, session);
   addSendCommand(program, session);

@@ -1,4 +1,5 @@
 import { Admin, type ClientOptions, isStockName, OrderMqError } from '../index.ts';
+import { type SecurityFlags, securityOptions } from './client-security.ts';
 import type { Output } from './output.ts';
 import { quote } from './text.ts';
 
@@ -6,27 +7,31 @@ import { quote } from './text.ts';
 const FIRST_CONTACT_MS = 2000;
 const CALL_TIMEOUT_MS = 30_000;
 
+type Flags = SecurityFlags & { readonly nameServer?: string };
+
 /** What one run of the command line shares between its parts. */
 export class Session {
   readonly output: Output;
-  readonly #options: { readonly nameServer?: string };
+  readonly #options: Flags;
   #admin: Admin | undefined;
 
-  constructor(options: { readonly nameServer?: string }, output: Output) {
+  constructor(options: Flags, output: Output) {
     this.#options = options;
     this.output = output;
   }
 
   /** The options for a client, once a broker has answered. */
   async reachBroker(): Promise<ClientOptions> {
-    const options = { nameServer: this.#options.nameServer };
+    const options = { nameServer: this.#options.nameServer, ...(await securityOptions(this.#options)) };
     const scout = new Admin({ ...options, timeoutMs: FIRST_CONTACT_MS });
     try {
       await scout.listShards();
       return options;
     } catch (error) {
       if (!(error instanceof OrderMqError && ['UNAVAILABLE', 'TIMEOUT'].includes(error.code))) throw error;
-      const advice = 'Start a broker with "ordermq serve", or name one with --name-server or NAMESRV_ADDR';
+      const advice = !error.retryable
+        ? 'Name the authority behind its certificate with --tls-ca, and reach it by a name that the certificate has'
+        : 'Start a broker with "ordermq serve", or name one with --name-server or NAMESRV_ADDR';
       throw new Error(`${error.message}. ${advice}.`, { cause: error });
     } finally {
       await scout.close();

@@ -120,7 +120,7 @@ test('each request takes exactly the rights that it needs', async () => {
         { topics: rightsOn('orders', topic, 'billing'), groups: rightsOn('billing', group, 'orders') },
       ]),
     ),
-    { autoCreateTopics: false },
+    { autoCreateTopics: false, flush: 'async' },
   );
 
   for (const [topic, group] of pairs) {
@@ -130,8 +130,9 @@ test('each request takes exactly the rights that it needs', async () => {
       const isEnough =
         (['-', topic].includes(onTopic) || topic === 'admin') &&
         RIGHTS.indexOf(group) >= RIGHTS.indexOf(onGroup);
-      for (const name of names.split(/\s+/))
+      const check = async (name) =>
         expect(await isDenied(client, CODES[name]), `${name} as ${topic}/${group}`).toBe(!isEnough);
+      await Promise.all(names.split(/\s+/).map(check));
     }
   }
 });

@@ -1,12 +1,12 @@
 import { onTestFinished } from 'vitest';
-import { Connection } from '../../src/client/transport/connection.ts';
 import { Admin, Producer, PushConsumer } from '../../src/index.ts';
+import { rawClient } from '../bad-input/raw-client.ts';
 import { testBroker } from '../support/broker.ts';
 
 export const credentialsOf = (accessKey) => ({ accessKey, secretKey: `the secret of ${accessKey}` });
 
-export function closedAfterTest<Client extends { close(): unknown }>(client: Client) {
-  onTestFinished(async () => void (await client.close()));
+export function closedAfterTest<Client extends { close(): Promise<void> }>(client: Client) {
+  onTestFinished(() => client.close());
   return client;
 }
 
@@ -19,18 +19,12 @@ export async function guardedBroker(rights, options = {}) {
   const broker = await testBroker({ accounts, ...options });
   const as = (name, credentials = name && credentialsOf(name)) => {
     const clientOptions = { nameServer: broker.address, credentials };
-    let connection;
     return {
       admin: closedAfterTest(new Admin(clientOptions)),
       producer: closedAfterTest(new Producer(clientOptions)),
       consumer: (consumer) =>
         closedAfterTest(new PushConsumer({ ...clientOptions, onNotice() {}, ...consumer })),
-      /** Gives the response, be it a refusal. */
-      ask: (code, fields = {}, body?) =>
-        (connection ??= closedAfterTest(new Connection(broker.address, clientOptions, () => {}))).exchange(
-          { code, fields, body: body && Buffer.from(JSON.stringify(body)) },
-          { timeoutMs: 30_000 },
-        ),
+      ask: rawClient(broker.address, credentials).ask,
     };
   };
   return { ...broker, as };

@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
 import { type Address, formatAddress } from '../../protocol/address.ts';
 import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import type { Frame } from '../../protocol/frame.ts';
 import { toRefusal } from '../../protocol/refusal.ts';
 import { hasErrno } from '../../store/disk.ts';
 import type { Tls } from '../security/tls.ts';
@@ -72,5 +73,6 @@ export class Listener {
 }
 
 /** An answer tells the client's operator what is wrong, which a closed connection would not. */
-const refusePlainText: PeerOptions['onRequest'] = (request, peer) =>
-  void peer.reply(request, toRefusal(new OrderMqError('ACCESS_DENIED', 'The broker requires TLS')));
+function refusePlainText(request: Frame, peer: Peer): undefined {
+  peer.reply(request, toRefusal(new OrderMqError('ACCESS_DENIED', 'The broker requires TLS')));
+}
