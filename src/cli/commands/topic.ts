@@ -1,5 +1,5 @@
 import { type Command, Option } from 'commander';
-import type { QueueDescription, TopicDescription, TopicOptions } from '../../index.ts';
+import type { QueueDescription, ResizeDescription, TopicDescription, TopicLoad, TopicOptions } from '../../index.ts';
 import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
 import { counted, formatNumber, quote } from '../text.ts';
@@ -64,7 +64,7 @@ export function addTopicCommands(program: Command, session: Session): void {
 
   topic
     .command('describe <topic>')
-    .description("show a topic's settings, queues and groups")
+    .description("show a topic's settings, queues, hot spots and resize progress")
     .action(async (name: string) => {
       const description = await (await session.admin()).describeTopic(name);
       await output.show([description], (view) => drawTopic(view, description));
@@ -140,14 +140,46 @@ function drawTopic(view: View, topic: TopicDescription): void {
   view.table<QueueDescription>([...topic.queues, ...removed], {
     shard: ({ brokerName }) => brokerName,
     queue: ({ queueId }) => queueId,
+    'msg/s': ({ rate }) => Math.round(rate * 10) / 10,
+    lag: ({ lag }) => lag,
     messages: ({ minOffset, maxOffset }) => maxOffset - minOffset,
     'first offset': ({ minOffset }) => minOffset,
     'next offset': ({ maxOffset }) => maxOffset,
     state: (queue) => (removed.has(queue) ? 'removed' : undefined),
   });
+  if (topic.resize) drawResize(view, topic.resize);
+  if (topic.load.sampled > 0) drawLoad(view, topic.load);
   if (topic.mixedKeys) {
     view.text(
       "Some messages have a key and some have none. Ordering 'key' does not order the two kinds against each other.",
     );
   }
+}
+
+function drawResize(view: View, resize: ResizeDescription): void {
+  const { phase, fromQueues, toQueues, funnelQueues = 0, settlesInMs = 0, waitingFor } = resize;
+  const funnel = `sends go to ${counted(funnelQueues, 'queue')} for ${Math.ceil(settlesInMs / 1000)} s more`;
+  view.facts({
+    Resize: `from ${fromQueues} to ${counted(toQueues, 'queue')}`,
+    Phase:
+      phase === 'funnel'
+        ? `funnel: ${funnel}, while stock producers learn the new route`
+        : 'gate: each group below must finish what came before the resize',
+  });
+  view.table(waitingFor, {
+    'gate waits for': ({ group }) => group,
+    'in queues': ({ queueIds }) => queueIds.join(', '),
+  });
+}
+
+function drawLoad(view: View, { sampled, skew, hotKeys, advice }: TopicLoad): void {
+  view.facts({
+    Skew: `${skew.toFixed(2)} (the busiest queue over the mean, in the newest ${counted(sampled, 'message')})`,
+    Advice: advice,
+  });
+  view.table(hotKeys, {
+    'heaviest keys': ({ key }) => key,
+    messages: ({ count }) => count,
+    share: ({ share }) => `${(100 * share).toFixed(1)}%`,
+  });
 }

@@ -48,6 +48,8 @@ export interface JavaConsumerOptions {
   from?: 'CONSUME_FROM_FIRST_OFFSET' | 'CONSUME_FROM_LAST_OFFSET';
   /** How long the listener takes over each message. */
   handlerMs?: number;
+  /** How often it asks for new routes. Default: every 30 s. */
+  routePollMs?: number;
   /** The part of the client id after the host. Default: one that no other client has. */
   instanceName?: string;
 }
