@@ -1,3 +1,9 @@
 export type { Account, Right, Rights } from './server/security/settings.ts';
 export type { BrokerOptions } from './server/settings.ts';
 export { type Broker, startBroker } from './server/start-broker.ts';
+export {
+  restoreDataFolder,
+  type RestoreReport,
+  verifyDataFolder,
+} from './server/offline/data-folder-tools.ts';
+export type { DataReport } from './server/offline/survey.ts';

@@ -3,6 +3,7 @@ import { Command, CommanderError } from 'commander';
 import { OrderMqError } from '../index.ts';
 import { addSecurityFlags } from './client-security.ts';
 import { addConsumeCommand } from './commands/consume.ts';
+import { addDataFolderCommands } from './commands/data-folder.ts';
 import { addDeadLetterCommands } from './commands/dlq.ts';
 import { addGroupCommands } from './commands/group.ts';
 import { addKeyCommands } from './commands/key.ts';
@@ -42,6 +43,7 @@ export async function run(args: string[]): Promise<number> {
   addKeyCommands(program, session);
   addDeadLetterCommands(program, session);
   addMessageCommands(program, session);
+  addDataFolderCommands(program, session);
 
   try {
     await program.parseAsync(args, { from: 'user' });

@@ -14,6 +14,8 @@ import { isMessageMagic, RecordField } from '../protocol/message-record.ts';
 export const BATCH_MAGIC = Buffer.from('OMQB');
 export const BATCH_HEADER_BYTES = 32;
 export const STATE_MAGIC = 0x4f4d5153;
+/** Stands where a salvage could not save a record. */
+export const PADDING_MAGIC = 0x4f4d5150;
 export const STATE_HEADER_BYTES = 8;
 
 export const BatchFlag = {
@@ -21,6 +23,8 @@ export const BatchFlag = {
   startsSegment: 1,
   /** Its records rebuild the whole state from nothing. It always starts a segment. */
   checkpoint: 2,
+  /** A salvage made it from a damaged one. Its state records are lost, so a checkpoint must follow it. */
+  mended: 4,
 } as const;
 
 export interface BatchHeader {
@@ -63,7 +67,7 @@ export function replayBatch(batch: Buffer, replayer: Replayer): void {
     if (isMessageAt(batch, start)) {
       const queueId = batch.readUInt32BE(start + RecordField.queueId);
       replayer.replayMessage(topicIdAt(batch, start), queueId, readUint64(batch, start + RecordField.offset));
-    } else {
+    } else if (batch.readUInt32BE(start + RecordField.magic) !== PADDING_MAGIC) {
       const end = start + batch.readUInt32BE(start);
       replayer.replayState(JSON.parse(batch.toString('utf8', start + STATE_HEADER_BYTES, end)));
     }

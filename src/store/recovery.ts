@@ -52,13 +52,18 @@ export async function recoverLog(
   return { sealed, active };
 }
 
-/** The newest generation of each segment, in log order. Deletes what interrupted work left behind. */
-async function listSegments({ disk, logDirectory }: DataFolder): Promise<SegmentName[]> {
-  const fileNames = await disk.list(logDirectory);
-  const names = fileNames
+/** The newest generation of each segment, in log order. */
+export function currentSegments(logDirectory: string, fileNames: readonly string[]): SegmentName[] {
+  return fileNames
     .flatMap((fileName) => parseSegmentName(logDirectory, fileName) ?? [])
     .sort((a, b) => a.start - b.start || a.generation - b.generation)
     .filter((name, index, sorted) => sorted[index + 1]?.start !== name.start);
+}
+
+/** Also deletes what interrupted work left behind. */
+async function listSegments({ disk, logDirectory }: DataFolder): Promise<SegmentName[]> {
+  const fileNames = await disk.list(logDirectory);
+  const names = currentSegments(logDirectory, fileNames);
   const inUse = new Set(names.flatMap(({ path, indexPath }) => [path, indexPath]));
   // A newer generation must be sure to stay before the older one goes.
   await disk.syncDirectory(logDirectory);

@@ -4,7 +4,7 @@ import { describe, test } from 'vitest';
 import { Admin } from '../../src/index.ts';
 import { testBroker } from '../support/broker.ts';
 import { startJavaClients } from './support/java-clients.ts';
-import { startRocketMq } from './support/rocketmq.ts';
+import { SERVER_VERSIONS, startRocketMq } from './support/rocketmq.ts';
 
 const topic = 'orders';
 const KEYS = 1000;
@@ -26,7 +26,9 @@ async function resizeUnderLoad(nameServer: string, isSettled: () => Promise<bool
     const outcomes = await Promise.all(
       [0, 1, 2, 3, 4, 5, 6, 7].map((part) => {
         const ids = orderIds.filter((orderId) => Math.floor(orderId / (KEYS / 8)) === part);
-        return producers[(part + rounds) % 2]!.trySend(ids.map((orderId) => ({ topic, orderId, body: `${orderId} ${rounds}` })));
+        return producers[(part + rounds) % 2]!.trySend(
+          ids.map((orderId) => ({ topic, orderId, body: `${orderId} ${rounds}` })),
+        );
       }),
     );
     for (const outcome of outcomes.flat()) if ('error' in outcome) failedSends.push(outcome.error);
@@ -58,24 +60,36 @@ async function resizeUnderLoad(nameServer: string, isSettled: () => Promise<bool
     highest.set(key, Math.max(before, Number(number)));
     return Number(number) < before;
   });
-  return { sent: rounds * KEYS, backlogsAtResize, failedSends, outOfOrder: outOfOrder.length, lost: rounds * KEYS - distinct() };
+  return {
+    sent: rounds * KEYS,
+    backlogsAtResize,
+    failedSends,
+    outOfOrder: outOfOrder.length,
+    lost: rounds * KEYS - distinct(),
+  };
 }
 
-describe.concurrent('stock Java clients, while a topic goes from 4 to 8 to 6 to 3 queues under a backlog', () => {
-  test('keep order on ordermq', async ({ expect, onTestFinished, annotate }) => {
-    const { address } = await testBroker({ resizeSettleMs: SETTLE_MS }, onTestFinished);
-    await using admin = new Admin({ nameServer: address, timeoutMs: 60_000 });
-    const outcome = await resizeUnderLoad(address, async () => (await admin.describeTopic(topic)).resize?.phase !== 'funnel');
-    await annotate(JSON.stringify(outcome));
-    expect(outcome).toMatchObject({ failedSends: [], outOfOrder: 0, lost: 0 });
-    expect(outcome.backlogsAtResize[0]).toBeGreaterThan(BACKLOG * 0.8);
-  }, 600_000);
+describe.concurrent(
+  'stock Java clients, while a topic goes from 4 to 8 to 6 to 3 queues under a backlog',
+  () => {
+    test('keep order on ordermq', async ({ expect, onTestFinished, annotate }) => {
+      const { address } = await testBroker({ resizeSettleMs: SETTLE_MS }, onTestFinished);
+      await using admin = new Admin({ nameServer: address, timeoutMs: 60_000 });
+      const outcome = await resizeUnderLoad(
+        address,
+        async () => (await admin.describeTopic(topic)).resize?.phase !== 'funnel',
+      );
+      await annotate(JSON.stringify(outcome));
+      expect(outcome).toMatchObject({ failedSends: [], outOfOrder: 0, lost: 0 });
+      expect(outcome.backlogsAtResize[0]).toBeGreaterThan(BACKLOG * 0.8);
+    }, 600_000);
 
-  test('do not on RocketMQ', async ({ expect, onTestFinished, annotate }) => {
-    const { nameServer, close } = await startRocketMq({ version: '4.9.8' });
-    onTestFinished(close);
-    const outcome = await resizeUnderLoad(nameServer, async () => true);
-    await annotate(JSON.stringify({ ...outcome, failedSends: outcome.failedSends.length }));
-    expect(outcome.outOfOrder).toBeGreaterThan(0);
-  }, 600_000);
-});
+    test('do not on RocketMQ', async ({ expect, onTestFinished, annotate }) => {
+      const { nameServer, close } = await startRocketMq({ version: SERVER_VERSIONS[0] });
+      onTestFinished(close);
+      const outcome = await resizeUnderLoad(nameServer, async () => true);
+      await annotate(JSON.stringify({ ...outcome, failedSends: outcome.failedSends.length }));
+      expect(outcome.outOfOrder).toBeGreaterThan(0);
+    }, 600_000);
+  },
+);

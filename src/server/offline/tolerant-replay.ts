@@ -1,0 +1,95 @@
+import type { StateRecord } from '../../core/records.ts';
+import { ShardState } from '../../core/shard-state.ts';
+import { decodeRecords } from '../../protocol/message-record.ts';
+import { DELAY_TOPIC } from '../../protocol/names.ts';
+import {
+  BATCH_HEADER_BYTES,
+  BatchFlag,
+  isMessageAt,
+  readBatchHeader,
+  replayBatch,
+  topicIdAt,
+} from '../../store/batch.ts';
+
+/**
+ * Rebuilds a state from a log that may have holes. After a hole a group's records could say that a message
+ * is finished when it is not, so groups stay where they stood before it, until a checkpoint vouches for them.
+ */
+export class TolerantReplay {
+  state = emptyState();
+  /** The first hole since the last sound checkpoint. */
+  holePosition: number | undefined;
+
+  noteHole(position: number): void {
+    this.holePosition ??= position;
+  }
+
+  add(batch: Buffer): void {
+    const { flags, position } = readBatchHeader(batch);
+    if (flags & BatchFlag.mended) this.noteHole(position);
+    if (flags & BatchFlag.checkpoint) {
+      this.state = emptyState();
+      this.holePosition = undefined;
+    }
+    if (this.holePosition === undefined) return replayBatch(batch, this.state);
+    this.#addMessages(batch);
+    replayBatch(batch, {
+      replayState: (record) => this.#addState(record as StateRecord),
+      replayMessage() {},
+    });
+  }
+
+  #addState(record: StateRecord): void {
+    const { state } = this;
+    if ('group' in record) {
+      // A group that began after the hole is kept, and starts from the oldest message.
+      if (
+        record.type === 'subscription' &&
+        !state.groups.findSubscription(record.group, record.topic)?.terms.holdsLog
+      ) {
+        state.replayState(record);
+      }
+      return;
+    }
+    if (record.type === 'topic') this.#dropNamesake(record.name, record.id);
+    if (record.type === 'topicDeleted' && !state.topics.find(record.name)) return;
+    if (record.type === 'retired')
+      record.minOffsets = record.minOffsets.filter(([name]) => state.topics.find(name));
+    state.replayState(record);
+  }
+
+  /** A message names its topic, which is made again if its own record was lost. */
+  #addMessages(batch: Buffer): void {
+    const { state } = this;
+    for (let at = BATCH_HEADER_BYTES; at < batch.length; at += batch.readUInt32BE(at)) {
+      if (!isMessageAt(batch, at)) continue;
+      const id = topicIdAt(batch, at);
+      const {
+        topic: name,
+        queueId,
+        offset,
+      } = decodeRecords(batch.subarray(at, at + batch.readUInt32BE(at)))[0]!;
+      if (name === DELAY_TOPIC) continue;
+      this.#dropNamesake(name, id);
+      const topic = state.topics.withId(id);
+      if (!topic?.hasQueue(queueId)) {
+        const guess = { type: 'topic', id, name, global: false, traffic: 0, gates: [] };
+        state.replayState({ ...(topic?.record ?? guess), queueCount: queueId + 1 });
+      }
+      state.replayMessage(id, queueId, offset);
+    }
+  }
+
+  #dropNamesake(name: string, id: number): void {
+    if ((this.state.topics.find(name)?.id ?? id) !== id)
+      this.state.replayState({ type: 'topicDeleted', name });
+  }
+}
+
+function emptyState(): ShardState {
+  return new ShardState({
+    clock: { wallMs: Date.now, steadyMs: () => 0 },
+    maxLanes: Infinity,
+    resizeSettleMs: 0,
+  });
+}
