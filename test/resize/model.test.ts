@@ -44,7 +44,13 @@ class World implements Log {
   appendMessage: Log['appendMessage'] = (topicId, { body }, { queueId, offset }) => {
     const position = this.nextPosition++;
     const entry = { topicId, queueId, offset, position, sizeBytes: 1, storedAtMs: 0 };
-    this.messages.push({ ...entry, key: undefined, tag: undefined, onlyGroup: undefined, ...JSON.parse(body.toString()) });
+    this.messages.push({
+      ...entry,
+      key: undefined,
+      tag: undefined,
+      onlyGroup: undefined,
+      ...JSON.parse(body.toString()),
+    });
     this.#replays.push((state) => state.replayMessage(topicId, queueId, offset));
     return position;
   };
@@ -84,14 +90,17 @@ class World implements Log {
   wait(seconds: number) {
     for (let second = 0; second < seconds; second++) {
       this.#nowMs += 1000;
-      this.#producers.forEach(({ polledAtMs }, index) => this.#nowMs - polledAtMs >= POLL_MS && this.poll(index));
+      this.#producers.forEach(
+        ({ polledAtMs }, index) => this.#nowMs - polledAtMs >= POLL_MS && this.poll(index),
+      );
       this.state.resizer.tick();
     }
   }
 
   resize(queues: number) {
     const resize = () => this.state.resizer.resize(this.topic, queues);
-    if (this.topic.record.funnel && queues !== this.topic.queueCount) expect(resize).toThrow(/still being resized/);
+    if (this.topic.record.funnel && queues !== this.topic.queueCount)
+      expect(resize).toThrow(/still being resized/);
     else resize();
   }
 }
@@ -116,7 +125,8 @@ abstract class Reader {
 
   protected handle({ orderId, number }: Stored) {
     const last = this.#lastNumbers.get(orderId) ?? 0;
-    if (number !== last + 1) this.world.violations.push(`${this.name}: order ${orderId} got ${number} after ${last}`);
+    if (number !== last + 1)
+      this.world.violations.push(`${this.name}: order ${orderId} got ${number} after ${last}`);
     this.#lastNumbers.set(orderId, number);
     this.handledCount++;
   }
@@ -138,7 +148,8 @@ class QueueReader extends Reader {
   }
 
   commit(queueId: number) {
-    if (this.world.topic.hasQueue(queueId)) this.subscription.commitOffset(queueId, this.#offsets[queueId] ?? 0);
+    if (this.world.topic.hasQueue(queueId))
+      this.subscription.commitOffset(queueId, this.#offsets[queueId] ?? 0);
   }
 }
 
@@ -149,9 +160,17 @@ class LaneReader extends Reader {
   consume(queueId: number, count: number) {
     const { state, messages, nextPosition } = this.world;
     const ref = { group: this.name, topic: 't', member: 'm' };
-    state.membership.join({ ...ref, ordering: 'key', tags: '*', from: 'first', leaseMs: 1e6, retry: RETRY }, [], LINK);
+    state.membership.join(
+      { ...ref, ordering: 'key', tags: '*', from: 'first', leaseMs: 1e6, retry: RETRY },
+      [],
+      LINK,
+    );
     const { lanes, members } = this.subscription;
-    const pageFrom = (from: number) => ({ from, next: nextPosition, entries: messages.filter(({ position }) => position >= from) });
+    const pageFrom = (from: number) => ({
+      from,
+      next: nextPosition,
+      entries: messages.filter(({ position }) => position >= from),
+    });
     lanes.scanner.advance(pageFrom(lanes.table.cursor));
     const sweepFrom = lanes.scanner.sweepWants();
     if (sweepFrom !== undefined) lanes.scanner.fill(pageFrom(sweepFrom));
@@ -172,7 +191,9 @@ class LaneReader extends Reader {
     const run = this.#runs.get(queueId);
     if (!run?.doneCount) return;
     const { lanes, members } = this.subscription;
-    lanes.settle(members.get('m')!, [{ lane: queueId, epoch: run.epoch, next: run.positions.at(-1)! + 1, remaining: 0 }]);
+    lanes.settle(members.get('m')!, [
+      { lane: queueId, epoch: run.epoch, next: run.positions.at(-1)! + 1, remaining: 0 },
+    ]);
     this.#runs.delete(queueId);
   }
 }
@@ -190,9 +211,16 @@ const step = fc.oneof(
   { weight: 1, arbitrary: fc.tuple(fc.constant('group'), below(2)) },
   { weight: 1, arbitrary: fc.tuple(fc.constant('restart')) },
 );
-const story = fc.record({ queues: size, modulo: fc.boolean(), steps: fc.array(step, { maxLength: 200, size: 'max' }) });
+const story = fc.record({
+  queues: size,
+  modulo: fc.boolean(),
+  steps: fc.array(step, { maxLength: 200, size: 'max' }),
+});
 
-function play({ queues, modulo, steps }: typeof story extends fc.Arbitrary<infer T> ? T : never, obeysGates = true) {
+function play(
+  { queues, modulo, steps }: typeof story extends fc.Arbitrary<infer T> ? T : never,
+  obeysGates = true,
+) {
   const world = new World(queues, modulo);
   const addGroup = (byLane: number) =>
     world.groups.push(byLane ? new LaneReader(world) : Object.assign(new QueueReader(world), { obeysGates }));
@@ -225,12 +253,14 @@ function play({ queues, modulo, steps }: typeof story extends fc.Arbitrary<infer
 
 test('every key stays in order, and every group finishes, through any resizes', () => {
   fc.assert(
-    fc.property(story, (value) => void expect(play(value)).toEqual([])),
+    fc.property(story, (value) => expect(play(value)).toEqual([])),
     { seed: 20_261, numRuns: 400 },
   );
 });
 
 test('the same stories break order for a group that ignores the gates', () => {
-  const broken = fc.sample(story, { seed: 20_261, numRuns: 50 }).filter((value) => play(value, false).length > 0);
+  const broken = fc
+    .sample(story, { seed: 20_261, numRuns: 50 })
+    .filter((value) => play(value, false).length > 0);
   expect(broken.length).toBeGreaterThan(10);
 });
