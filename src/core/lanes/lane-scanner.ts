@@ -10,8 +10,11 @@ const RUNNABLE_LANES_MAX = 16_384;
 /** One pass over the index, shared by all the lanes that were hungry when it began. */
 interface Sweep {
   readonly lanes: Set<Lane>;
-  /** The same lanes, the furthest behind last. Those that have left are dropped on the way. */
-  readonly byNeed: Lane[];
+  /**
+   * The same lanes and where each was when the sweep began, the furthest behind last. An ack may have moved
+   * one on since, past what the next still needs. Those that have left are dropped on the way.
+   */
+  readonly byNeed: { lane: Lane; from: number }[];
   position: number;
 }
 
@@ -63,12 +66,13 @@ export class LaneScanner {
     if (this.#sweep?.lanes.size === 0) this.#sweep = undefined;
     if (!this.#sweep && this.#scheduler.starving.size > 0) {
       const lanes = new Set(this.#scheduler.hungry);
-      this.#sweep = { lanes, byNeed: [...lanes].sort((a, b) => b.knownUntil - a.knownUntil), position: 0 };
+      const needs = [...lanes].map((lane) => ({ lane, from: lane.knownUntil }));
+      this.#sweep = { lanes, byNeed: needs.sort((a, b) => b.from - a.from), position: 0 };
     }
     if (!this.#sweep) return undefined;
     const { lanes, byNeed } = this.#sweep;
-    while (!lanes.has(byNeed.at(-1)!)) byNeed.pop();
-    return (this.#sweep.position = Math.max(this.#sweep.position, byNeed.at(-1)!.knownUntil));
+    while (!lanes.has(byNeed.at(-1)!.lane)) byNeed.pop();
+    return (this.#sweep.position = Math.max(this.#sweep.position, byNeed.at(-1)!.from));
   }
 
   fill({ from, next, entries }: IndexPage): void {

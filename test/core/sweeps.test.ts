@@ -1,0 +1,46 @@
+import { expect, test } from 'vitest';
+import { ShardState } from '../../src/core/shard-state.ts';
+import type { IndexEntry } from '../../src/protocol/log.ts';
+
+const LINK = { id: 1, address: 'client', isOpen: true, lastHeardMs: 0 };
+const RETRY = { delayMs: 0, maxDelayMs: 0, onExhausted: 'park' } as const;
+
+/** A state that has replayed `records`, and leads. */
+function leadingState(records: Iterable<object> = []) {
+  const clock = { wallMs: () => 0, steadyMs: () => 0 };
+  const state = new ShardState({ clock, maxLanes: 100, resizeSettleMs: 1 });
+  for (const record of records) state.replayState(record);
+  const log = { nextPosition: 0, appendMessage: () => 0, appendState() {}, defer() {} };
+  state.lead(log, { subscriptionChanged() {}, rebalanceNeeded() {} });
+  return state;
+}
+
+test('an ack that moves one lane on during a sweep does not make it pass over another lane', () => {
+  const entries = ['a', 'b', 'a', 'a'].map(
+    (key, offset) => ({ key, offset, position: 100 * (offset + 1), sizeBytes: 1, queueId: 0 }) as IndexEntry,
+  );
+  const pageFrom = (from: number) => ({
+    from,
+    next: 500,
+    entries: entries.filter(({ position }) => position >= from),
+  });
+
+  const before = leadingState();
+  before.topics.create('orders', { queues: 1 }, 1);
+  const terms = { ordering: 'key', tags: '*', from: 'first', leaseMs: 1000, retry: RETRY } as const;
+  before.membership.join({ group: 'billing', topic: 'orders', member: 'm', ...terms }, [], LINK);
+  const held = before.groups.getSubscription('billing', 'orders');
+  held.lanes.scanner.advance(pageFrom(0));
+  const credit = { maxMessages: 4, maxBytes: 100, maxRun: 2 };
+  const { epoch, runs } = held.lanes.grant(held.members.get('m')!, credit, 2)!;
+  expect(runs).toEqual([['a', 2, 1]]);
+
+  // After a restart no lane knows its messages, so both join a sweep. The first page ends before any of b's.
+  const { lanes, members } = leadingState(before.snapshot()).groups.getSubscription('billing', 'orders');
+  lanes.scanner.fill({ from: lanes.scanner.sweepWants()!, next: 150, entries: entries.slice(0, 1) });
+  lanes.settle(members.get('m')!, [{ lane: 'a', epoch, next: 301, remaining: 0 }]);
+  lanes.scanner.fill(pageFrom(lanes.scanner.sweepWants()!));
+
+  expect(lanes.table.get('b')?.head).toBe(200);
+  expect(lanes.table.get('a')?.head).toBe(400);
+});
