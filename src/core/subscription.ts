@@ -106,7 +106,7 @@ export class Subscription {
       const end = `the end of queue ${queueId} of ${quote(topic.name)}, ${topic.nextOffset(queueId)}`;
       throw new OrderMqError('INVALID_ARGUMENT', `The offset ${offset} is beyond ${end}`);
     }
-    this.setOffsets([[queueId, Math.max(offset, Math.min(this.floorOf(queueId), topic.minOffset(queueId)))]]);
+    this.setOffsets([[queueId, Math.max(offset, this.#lowestOffset(queueId))]]);
   }
 
   setOffsets(offsets: [queueId: number, offset: number][]): void {
@@ -123,9 +123,8 @@ export class Subscription {
 
   /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */
   reset(offsets: readonly number[]): void {
-    const topic = this.topic!;
-    const { queueIds } = topic;
-    const kept = queueIds.map((queueId) => Math.max(offsets[queueId] ?? 0, topic.minOffset(queueId)));
+    const { queueIds } = this.topic!;
+    const kept = queueIds.map((queueId) => Math.max(offsets[queueId] ?? 0, this.#lowestOffset(queueId)));
     this.change({ holdsLog: true });
     this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
     this.commit({ type: 'resetPending', queueIds, isPending: true });
@@ -255,6 +254,11 @@ export class Subscription {
 
   *snapshot(): Generator<SubscriptionRecord & { group: string; topic: string }> {
     for (const record of this.#records()) yield this.#addressed(record);
+  }
+
+  /** How far back it can go. Below the queue's minimum, retention has kept only what was unfinished. */
+  #lowestOffset(queueId: number): number {
+    return Math.min(this.floorOf(queueId), this.topic!.minOffset(queueId));
   }
 
   *#records(): Generator<SubscriptionRecord> {

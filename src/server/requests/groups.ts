@@ -64,7 +64,10 @@ export async function resetGroup(
 ): Promise<Subscription> {
   const { topics, groups } = shard.state;
   const topic = topics.get(topicName);
-  const offsets = await startOffsets(shard, topic, to);
+  const existing = groups.findSubscription(group, topicName);
+  if (existing) await raiseOffsets(shard, existing);
+  // A group's first message may be one that retention has kept for it, below the queue's minimum.
+  const offsets = to === 'first' ? [] : await startOffsets(shard, topic, to);
   const isSameTopic = topics.get(topicName) === topic;
   const subscription = groups.ensureSubscription(group, topicName);
   subscription.reset(isSameTopic ? offsets : []);
