@@ -1,0 +1,24 @@
+import { beforeAll, expect, test } from 'vitest';
+import { loadSimulator } from './bundle.ts';
+
+const SEEDS = Array.from({ length: 25 }, (_, index) => index + 1);
+
+let simulate: Awaited<ReturnType<typeof loadSimulator>>;
+beforeAll(async () => {
+  simulate = await loadSimulator();
+});
+
+test.each(SEEDS)('seed %i keeps every promise', async (seed) => {
+  expect((await simulate(seed)).problems, `npm run simulate -- --seed ${seed} --trace`).toEqual([]);
+});
+
+test('a seed replays identically: traced or not, after other seeds or in a new simulator', async () => {
+  const fresh = await loadSimulator();
+  const digests = new Set<string>();
+  for (const seed of SEEDS.slice(0, 3)) {
+    const { digest } = await simulate(seed);
+    expect((await fresh(seed, () => {})).digest).toBe(digest);
+    digests.add(digest);
+  }
+  expect(digests.size).toBe(3);
+});
