@@ -1,0 +1,26 @@
+// A group member for tests to kill and freeze. It prints "start A1 1" for each attempt, and closes when a line
+// says so. It loads the built package: run `npm run build` after changing src.
+import { writeSync } from 'node:fs';
+import { createInterface } from 'node:readline';
+import { PushConsumer } from '../../dist/index.js';
+
+const { options, holdAt, crashAt } = JSON.parse(process.argv[2]);
+const print = (line) => writeSync(1, `${line}\n`);
+const commands = createInterface(process.stdin);
+const command = (name) => new Promise((resolve) => commands.on('line', (line) => line === name && resolve()));
+const [released, closed] = [command('release'), command('close')];
+
+const consumer = new PushConsumer({ ...options, onError: ({ code }) => print(`error ${code}`) });
+await consumer.start(async ({ body, attempt }, { signal }) => {
+  const name = body.toString();
+  print(`start ${name} ${attempt}`);
+  if (name === crashAt) process.kill(process.pid, 'SIGKILL');
+  if (name !== holdAt) return;
+  signal.addEventListener('abort', () => print(`aborted ${name}`));
+  await released;
+});
+print('ready');
+
+await closed;
+await consumer.close();
+process.stdin.destroy();
