@@ -2,6 +2,7 @@ import { createRequire } from 'node:module';
 import { Command, CommanderError } from 'commander';
 import { OrderMqError } from '../index.ts';
 import { addSecurityFlags } from './client-security.ts';
+import { addBenchCommand } from './commands/bench.ts';
 import { addConsumeCommand } from './commands/consume.ts';
 import { addDataFolderCommands } from './commands/data-folder.ts';
 import { addDeadLetterCommands } from './commands/dlq.ts';
@@ -44,6 +45,7 @@ export async function run(args: string[]): Promise<number> {
   addDeadLetterCommands(program, session);
   addMessageCommands(program, session);
   addDataFolderCommands(program, session);
+  addBenchCommand(program, session);
 
   try {
     await program.parseAsync(args, { from: 'user' });

@@ -1,6 +1,6 @@
 import { mkdir, mkdtemp, rm, writeFile } from 'node:fs/promises';
 import { hostname, tmpdir } from 'node:os';
-import { delimiter, join } from 'node:path';
+import { delimiter, join, resolve } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { cached, sourcesIn } from './cache.ts';
 import { Child, outputOf } from './child.ts';
@@ -11,9 +11,9 @@ const SOURCES_DIR = fileURLToPath(new URL('../java', import.meta.url));
 /** Favours a quick start and a small footprint over peak speed. */
 export const LIGHT_JVM = ['-XX:+UseSerialGC', '-XX:TieredStopAtLevel=1', '-Xss512k'];
 
-/** Compiles one folder of `test/interop/java`, and gives `classPath` with the classes in front. */
+/** Compiles one folder, by default within `test/interop/java`, and gives `classPath` with the classes in front. */
 export async function compileJava(folder: string, classPath: string[]): Promise<string[]> {
-  const { paths, texts } = await sourcesIn(join(SOURCES_DIR, folder));
+  const { paths, texts } = await sourcesIn(resolve(SOURCES_DIR, folder));
   const classes = await cached('javac', [...texts, ...classPath], (dir) => {
     const options = ['-encoding', 'UTF-8', '-proc:none', '-parameters', '-cp', classPath.join(delimiter)];
     return outputOf(new Child('javac', [...options, '-d', dir, ...paths]));

@@ -1,0 +1,23 @@
+// npm run bench -- [compare] [lanes] [scale] [--runs N]
+import { cpus, totalmem } from 'node:os';
+import { parseArgs } from 'node:util';
+import { compare } from './compare.ts';
+import { lanes } from './lanes.ts';
+import { scale } from './scale.ts';
+
+const SUITES: Record<string, (runs: number) => Promise<void>> = { compare, lanes, scale };
+
+const { values, positionals } = parseArgs({
+  options: { runs: { type: 'string', default: '3' } },
+  allowPositionals: true,
+});
+const runs = Number(values.runs);
+if (!(runs >= 1) || positionals.some((name) => !Object.hasOwn(SUITES, name))) {
+  console.error(`Usage: npm run bench -- [${Object.keys(SUITES).join('] [')}] [--runs N]`);
+  process.exit(2);
+}
+
+console.log(
+  `${cpus().length} cores of ${cpus()[0]!.model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.version}`,
+);
+for (const name of positionals.length > 0 ? positionals : Object.keys(SUITES)) await SUITES[name]!(runs);

@@ -1,0 +1,52 @@
+import { readFileSync } from 'node:fs';
+
+export interface Figure {
+  median: number;
+  min: number;
+  max: number;
+}
+
+export function figureOf(values: number[]): Figure {
+  const sorted = values.toSorted((a, b) => a - b);
+  return { median: sorted[sorted.length >> 1]!, min: sorted[0]!, max: sorted.at(-1)! };
+}
+
+/** Run 0 warms up, and does not count. */
+export async function repeat<T>(runs: number, measure: (run: number) => Promise<T>): Promise<T[]> {
+  const results: T[] = [];
+  for (let run = 0; run <= runs; run++) results.push(await measure(run));
+  return results.slice(1);
+}
+
+export const rounded = (value: number): string => Number(value.toPrecision(3)).toLocaleString('en-US');
+
+export function shown({ median, min, max }: Figure): string {
+  return min === max ? rounded(median) : `${rounded(median)} (${rounded(min)} to ${rounded(max)})`;
+}
+
+/** In Markdown, to be read in a terminal or pasted into the docs. */
+export function printTable(title: string, rows: Record<string, string>[]): void {
+  const columns = Object.keys(rows[0]!);
+  const widths = columns.map((column) => Math.max(column.length, ...rows.map((row) => row[column]!.length)));
+  const line = (cells: string[]) => `| ${cells.map((cell, at) => cell.padEnd(widths[at]!)).join(' | ')} |`;
+  const body = rows.map((row) => line(columns.map((column) => row[column]!)));
+  console.log(
+    [`\n## ${title}\n`, line(columns), line(widths.map((width) => '-'.repeat(width))), ...body].join('\n'),
+  );
+}
+
+export const note = (text: string): void => void process.stderr.write(`${text}\n`);
+
+/** Follows a process's anonymous resident memory. The function that it returns ends that, and gives the peak. */
+export function watchMemory(pid: number): () => number {
+  let peakMb = 0;
+  const sample = () => {
+    const kib = Number(/RssAnon:\s+(\d+)/.exec(readFileSync(`/proc/${pid}/status`, 'utf8'))![1]);
+    return (peakMb = Math.max(peakMb, (kib * 1024) / 1e6));
+  };
+  const timer = setInterval(sample, 100).unref();
+  return () => {
+    clearInterval(timer);
+    return sample();
+  };
+}
