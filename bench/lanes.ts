@@ -57,9 +57,9 @@ async function deepFailingKey({ broker, client, admin, backlog }: OrderMq): Prom
   let peakMemoryMb = watchMemory(broker.pid);
   await sendHealthy();
   await consumer.start(({ key, body }) => {
-    if (key !== 'order-0') return void healthyCount++;
-    if (!isFixed) throw new Error('No such account');
-    check.add(body);
+    if (key !== 'order-0') healthyCount++;
+    else if (isFixed) check.add(body);
+    else throw new Error('No such account');
   });
   const rows: Row[] = [];
   const report = (label: string, seconds: number) => {
@@ -157,7 +157,7 @@ async function split({ client, admin, load }: OrderMq): Promise<Row[]> {
   ).flat();
   let count = 0;
   await using consumer = new PushConsumer({ ...client, group: 'billing', topic, ordering: 'queue' });
-  await consumer.start(() => sleep(5).then(() => void count++));
+  await consumer.start(() => sleep(5).then(() => count++));
   const drainRate = async () => {
     const wanted = count + keys.length;
     consumer.pause();
