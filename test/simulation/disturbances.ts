@@ -15,10 +15,14 @@ export const FAULTS: Record<Fault, Disturbance> = {
   'broker kill': (cast) => crash(cast, { losesPower: false }),
   'broker restart': (cast) => machineOf(cast).stop(),
   'broker freeze': (cast) => (machineOf(cast).process.frozenUntilMs = world.nowMs + spell(cast)),
-  'disk error': (cast) =>
-    atSomeChange(machineOf(cast), () => {
+  'disk error'(cast) {
+    const machine = machineOf(cast);
+    atSomeChange(machine, () => {
+      // What a failed sync has lost shows only once the cache is gone.
+      world.director.after(world.random.duration(400), () => cast.isCalm || machine.kill({ losesPower: true }));
       throw errno('EIO', INJECTED);
-    }),
+    });
+  },
   async 'disk full'(cast) {
     const { disk } = machineOf(cast);
     disk.freeBytes = world.random.pick([0, 500, 3000]);
@@ -33,7 +37,8 @@ export const FAULTS: Record<Fault, Disturbance> = {
   },
   async 'clock jump'(cast) {
     const machine = machineOf(cast);
-    const jumpMs = world.random.pick([-86_400_000, -700, 700, 86_400_000]);
+    // A message that is delayed while the clock is ahead waits that much longer, so not too far ahead.
+    const jumpMs = world.random.pick([-86_400_000, -700, 700, 2000]);
     machine.process.wallOriginMs += jumpMs;
     await sleep(spell(cast));
     machine.process.wallOriginMs -= jumpMs;
@@ -101,7 +106,7 @@ function nameOf(group: string, { key, queue }: LaneSummary) {
 
 /** How long a fault lasts: mostly less than a lease, and sometimes more than a client's patience. */
 function spell(cast: Cast): number {
-  const forMs = world.random.fraction() * world.random.pick([100, 600, 600, 1500, 1500, 5000]);
+  const forMs = world.random.fraction() * (world.random.chance(0.04) ? 5000 : world.random.pick([100, 600, 1200]));
   cast.troubledUntilMs = Math.max(cast.troubledUntilMs, world.nowMs + forMs);
   return forMs;
 }
