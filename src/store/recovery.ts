@@ -96,7 +96,10 @@ async function recoverActive(
     );
   }
   await file.resize(contents.fileBytes);
-  // A killed broker may have written more than it synced, and from now on all of it is visible.
+  // The last broker may have written more than it synced, and from now on all of it is visible. Syncing is not
+  // enough: after a failed sync Linux still shows the pages from its cache, and never tries them again.
+  const { vouchedBytes, fileBytes } = contents;
+  await file.write(await readRange(file, vouchedBytes, fileBytes - vouchedBytes), vouchedBytes);
   await file.sync();
   return contents;
 }

@@ -65,6 +65,8 @@ export class SegmentContents {
   fileBytes = 0;
   end: number;
   isCheckpoint = false;
+  /** How many of its bytes its last batch vouches for. */
+  vouchedBytes = 0;
 
   constructor(name: SegmentName) {
     this.name = name;
@@ -82,6 +84,7 @@ export class SegmentContents {
     const { flags, synced } = readBatchHeader(batch);
     if (flags & BatchFlag.checkpoint) this.isCheckpoint = true;
     this.index.addBatch(batch, this.fileBytes, onMessage);
+    this.vouchedBytes = Math.max(0, synced - this.name.start);
     this.fileBytes += batch.length;
     this.end = this.name.generation === 0 ? this.name.start + this.fileBytes : synced;
   }
