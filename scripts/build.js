@@ -16,4 +16,5 @@ if (!installed) run('npm ci --include=dev --ignore-scripts');
 
 rmSync('dist', { recursive: true, force: true });
 run('npx --no-install tsc --project tsconfig.build.json');
+run('npx --no-install vite build console');
 if (modifiedAtMs('dist/cli/main.js') > 0) chmodSync('dist/cli/main.js', 0o755);

@@ -22,6 +22,16 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
   dataDir: { flag: '--data <dir>', help: 'the data folder (default: ./data)' },
   host: { flag: '--host <host>', help: 'the address to listen on (default: 127.0.0.1)' },
   port: { flag: '--port <port>', help: '0 picks a free one (default: 9876)', parse: parseWholeNumber },
+  httpPort: {
+    flag: '--http-port <port>',
+    help: 'the console, metrics and health checks, or off (default: 9877, or a free one with --port 0)',
+    parse: (text) => (text === 'off' ? false : parseWholeNumber(text)),
+  },
+  httpHosts: {
+    flag: '--http-hosts <name,name>',
+    help: 'other names by which the HTTP port is reached',
+    parse: (text) => text.split(',').map((name) => name.trim()),
+  },
   advertise: {
     flag: '--advertise <host:port>',
     help: 'the address that routes name (default: the one each client reached)',
@@ -97,6 +107,7 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
 
 const DEFAULTS: BrokerOptions = { dataDir: './data', logLevel: 'info' };
 const PATH_SETTINGS = ['dataDir', 'accounts', 'tlsCert', 'tlsKey'];
+const DEFAULT_HTTP_PORT = 9877;
 const CONFIG_VARIABLE = 'ORDERMQ_CONFIG';
 
 const ROWS = Object.entries(SETTINGS).map(([name, { flag, help, parse = String }]) => {
@@ -132,6 +143,8 @@ export async function gatherSettings(
     const value = flags[option.attributeName()] ?? (text && parseAs(variable, text, parse));
     if (value !== undefined) settings[name] = value;
   }
+  // Whoever asks for any free port means to run beside other brokers.
+  settings.httpPort ??= settings.port === 0 ? 0 : DEFAULT_HTTP_PORT;
   // From a file, because other users can see a command line.
   if (typeof settings.accounts === 'string') settings.accounts = await readJson(settings.accounts);
   return settings;

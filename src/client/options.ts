@@ -9,6 +9,8 @@ export interface ClientOptions {
   credentials?: { accessKey: string; secretKey: string } | undefined;
   /** `true`, or options for `tls.connect`, such as `ca`. The server's certificate is verified. */
   tls?: boolean | ConnectionOptions | undefined;
+  /** @internal Where to connect for a broker's address. The console reaches its own broker directly. */
+  redirect?: ((address: string) => string) | undefined;
 }
 
 /** What every call that waits takes. */

@@ -27,6 +27,8 @@ export interface TopicSummary {
   global: boolean;
   /** Retained messages. */
   messages: number;
+  /** Messages ever stored, retained or not. */
+  stored: number;
 }
 
 export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'> {

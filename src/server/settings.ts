@@ -12,6 +12,10 @@ export interface BrokerOptions extends SecurityOptions {
   host?: string | undefined;
   /** Default: 9876. 0 picks a free one. */
   port?: number | undefined;
+  /** The port of the console, `/metrics`, `/healthz` and `/readyz`. 0 picks a free one. Default: `false`, none. */
+  httpPort?: number | false | undefined;
+  /** Names by which the HTTP port is reached, besides `localhost`, `host` and `advertise`. Others are refused. */
+  httpHosts?: readonly string[] | undefined;
   /** The `host:port` that routes name. Default: the address that each client reached the broker on. */
   advertise?: string | undefined;
   /** `'sync'` (the default) acknowledges after fdatasync. `'async'` risks the last 200 ms to a power loss. */
@@ -52,6 +56,8 @@ const schema = z.strictObject({
   dataDir: z.string().min(1).optional(),
   host: z.string().min(1).default('127.0.0.1'),
   port: z.int().min(0).max(65_535).default(DEFAULT_PORT),
+  httpPort: z.union([z.int().min(0).max(65_535), z.literal(false)], 'expected a port').default(false),
+  httpHosts: z.array(z.string().refine(isAddress, 'expected a host name')).readonly().default([]),
   advertise: z.string().refine(isAddress, 'expected host:port').optional(),
   ...SECURITY_SHAPE,
   flush: z.enum(['sync', 'async']).default('sync'),

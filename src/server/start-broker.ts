@@ -2,8 +2,9 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { type Logger, pino } from 'pino';
-import { formatAddress, parseAddress } from '../protocol/address.ts';
+import { parseAddress } from '../protocol/address.ts';
 import { messageOf, OrderMqError } from '../protocol/errors.ts';
+import { localDisk } from '../store/local-disk.ts';
 import { HANDLERS } from './handlers.ts';
 import { dispatch } from './network/dispatch.ts';
 import { Exchange } from './network/exchange.ts';
@@ -18,13 +19,13 @@ import { RunningClock } from './shard/running-clock.ts';
 export interface Broker extends AsyncDisposable {
   /** `host:port`, to give clients as their `nameServer`. */
   readonly address: string;
+  /** `host:port` of the console and the metrics, if `httpPort` is set. */
+  readonly httpAddress: string | undefined;
   /** Resolves once it has stopped: with the error, if it stopped itself because its storage failed. */
   readonly closed: Promise<OrderMqError | undefined>;
   /** Answers the requests that are under way, makes everything durable, and frees the port and the folder. */
   close(): Promise<void>;
 }
-
-const LOOPBACK_FOR: Readonly<Record<string, string>> = { '0.0.0.0': '127.0.0.1', '::': '::1' };
 
 /** Starts a broker in this process. It is ready when the promise resolves. */
 export async function startBroker(options: BrokerOptions = {}): Promise<Broker> {
@@ -33,9 +34,9 @@ export async function startBroker(options: BrokerOptions = {}): Promise<Broker> 
   const undoSteps: UndoSteps = [];
   const closed = new Closing(undoSteps, logger);
   try {
-    const address = await start(settings, logger, undoSteps, (error) => void closed.begin(error));
+    const addresses = await start(settings, logger, undoSteps, (error) => void closed.begin(error));
     const close = (): Promise<void> => closed.begin();
-    return { address, closed: closed.outcome, close, [Symbol.asyncDispose]: close };
+    return { ...addresses, closed: closed.outcome, close, [Symbol.asyncDispose]: close };
   } catch (cause) {
     await closed.begin();
     if (cause instanceof OrderMqError) throw cause;
@@ -48,13 +49,18 @@ async function start(
   logger: Logger,
   undoSteps: UndoSteps,
   onFailure: (error: OrderMqError) => void,
-): Promise<string> {
+): Promise<Pick<Broker, 'address' | 'httpAddress'>> {
   const tls = await loadTls(settings);
   const handlers = guarded(HANDLERS, settings, logger);
   const dataDir = resolve(settings.dataDir ?? (await mkdtemp(join(tmpdir(), 'ordermq-'))));
   if (settings.dataDir === undefined) undoSteps.push(() => rm(dataDir, { recursive: true, force: true }));
   const clock = new RunningClock();
-  const node = await openSoleNode({ dataDir, settings, logger, clock, onFailure }, undoSteps);
+  // Loaded only if wanted, so that a broker without the port does not wait for its libraries.
+  const httpSide = settings.httpPort === false ? undefined : await import('./http/http-server.ts');
+  const http = await httpSide?.HttpServer.open(settings, tls, logger);
+  undoSteps.push(async () => http?.close());
+  const disk = http?.timed(localDisk) ?? localDisk;
+  const node = await openSoleNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
   const listener = new Listener(
     {
       clock,
@@ -70,11 +76,13 @@ async function start(
   );
   undoSteps.push(() => listener.close(node.finishRequests()));
 
-  const { host, port } = await listener.listen({ host: settings.host, port: settings.port });
-  const address = formatAddress({ host: LOOPBACK_FOR[host] ?? host, port });
+  const address = await listener.listen({ host: settings.host, port: settings.port });
   await node.start({ address, cutConnections: () => listener.peers.forEach((peer) => peer.destroy()) });
-  logger.info({ address, dataDir, flush: settings.flush }, 'The broker is ready');
-  return address;
+  http?.serve({ address, node });
+  undoSteps.push(async () => http?.serve(undefined));
+  const addresses = { address, httpAddress: http?.address };
+  logger.info({ ...addresses, dataDir, flush: settings.flush }, 'The broker is ready');
+  return addresses;
 }
 
 /** Stops the broker's parts once, the last started first, whichever of them fail. */

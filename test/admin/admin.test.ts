@@ -42,7 +42,9 @@ describe('on one shard', () => {
     for (const options of [{ queues: 4 }, { global: true }, { queues: 3, keyProperty: 'KEYS' }]) {
       expect(await codeOf(admin.createTopic(topic, options))).toBe('CONFLICT');
     }
-    expect(await admin.listTopics()).toEqual([{ name: topic, queues: 3, global: false, messages: 0 }]);
+    expect(await admin.listTopics()).toEqual([
+      { name: topic, queues: 3, global: false, messages: 0, stored: 0 },
+    ]);
   });
 
   test('refuses bad arguments, and names what is missing', async () => {

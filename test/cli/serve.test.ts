@@ -19,10 +19,10 @@ function clientsOf({ address: nameServer }) {
 
 test('keeps its data in ./data, logs to standard error, and ends cleanly on SIGINT', async () => {
   const cwd = await testFolder();
-  const { child, ended, address } = await serve(['--port', '0'], { cwd });
+  const { child, ended, address, httpAddress } = await serve(['--port', '0'], { cwd });
   child.kill('SIGINT');
   const { status, stdout, stderr } = await ended;
-  expect({ status, stdout }).toEqual({ status: 0, stdout: `{"address":"${address}"}\n` });
+  expect({ status, stdout }).toEqual({ status: 0, stdout: `${JSON.stringify({ address, httpAddress })}\n` });
   expect(JSON.parse(stderr.split('\n')[0])).toHaveProperty('msg');
   expect(existsSync(join(cwd, 'data'))).toBe(true);
 });

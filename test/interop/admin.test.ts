@@ -30,6 +30,7 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
       queues: 4,
       global: false,
       messages: 0,
+      stored: 0,
     });
 
     await admin.deleteTopic('orders');

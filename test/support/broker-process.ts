@@ -80,7 +80,7 @@ export class BrokerProcess {
     await this.kill();
     if (this.#isClosed) throw new Error('The broker process was closed');
     this.#flags = flags;
-    const place = ['--data', this.dataDir, '--port', String(this.#port)];
+    const place = ['--data', this.dataDir, '--port', String(this.#port), '--http-port', '0'];
     this.#child = new Child(process.execPath, [CLI, 'serve', '--json', ...place, ...flags]);
     await this.#child.waitForLine(/"address"/);
   }

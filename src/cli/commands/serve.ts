@@ -21,10 +21,12 @@ async function serve(session: Session, flags: Record<string, unknown>): Promise<
     throw isBadSetting ? new UsageError(withFlags(error.message)) : error;
   });
 
-  const { address } = broker;
+  const { address, httpAddress } = broker;
+  const scheme = settings.tlsCert === undefined ? 'http' : 'https';
+  const consoleHint = httpAddress ? `. The console is at ${scheme}://${httpAddress}/` : '';
   await output.report(
-    { address },
-    `ordermq is ready on ${address}, with its data in ${resolve(settings.dataDir!)}`,
+    { address, httpAddress },
+    `ordermq is ready on ${address}, with its data in ${resolve(settings.dataDir!)}${consoleHint}`,
   );
   await Promise.race([broker.closed, whenAborted(interruption)]);
   await broker.close();

@@ -16,6 +16,7 @@ export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
     ...parts[0]!,
     queues: sum(parts, 'queues'),
     messages: sum(parts, 'messages'),
+    stored: sum(parts, 'stored'),
   }));
 }
 

@@ -84,6 +84,7 @@ async function summarize(errand: Errand, topic: string): Promise<TopicSummary> {
     queues: readQueues.length,
     global: readQueues.length === 1,
     messages: sum(ranges, 'maxOffset') - sum(ranges, 'minOffset'),
+    stored: sum(ranges, 'maxOffset'),
   };
 }
 

@@ -72,7 +72,7 @@ export class Cluster {
   connectionTo({ name, address }: Pick<Shard, 'name' | 'address'>): Connection {
     if (address === undefined)
       throw new OrderMqError('UNAVAILABLE', `The shard ${quote(name)} has no leader`);
-    return this.#connect(this.#brokerConnections, address);
+    return this.#connect(this.#brokerConnections, this.#options.redirect?.(address) ?? address);
   }
 
   close(): void {

@@ -1,11 +1,10 @@
-import { once } from 'node:events';
-import { type AddressInfo, createServer, type Server, type Socket } from 'node:net';
-import { type Address, formatAddress } from '../../protocol/address.ts';
-import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { createServer, type Server, type Socket } from 'node:net';
+import type { Address } from '../../protocol/address.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import { toRefusal } from '../../protocol/refusal.ts';
-import { hasErrno } from '../../store/disk.ts';
 import type { Tls } from '../security/tls.ts';
+import { listen } from './listen.ts';
 import { Peer, type PeerOptions } from './peer.ts';
 import { TlsDoor } from './tls-door.ts';
 
@@ -48,17 +47,8 @@ export class Listener {
     this.#server.once('listening', () => this.#server.on('error', onError));
   }
 
-  async listen(address: Address): Promise<Address> {
-    try {
-      await once(this.#server.listen({ ...address, backlog: 4096 }), 'listening');
-    } catch (cause) {
-      const isInUse = hasErrno(cause, 'EADDRINUSE');
-      const problem = isInUse ? 'another program is using the port' : messageOf(cause);
-      const code = isInUse ? 'ADDRESS_IN_USE' : 'INVALID_ARGUMENT';
-      throw new OrderMqError(code, `Cannot listen on ${formatAddress(address)}: ${problem}`, { cause });
-    }
-    const { address: host, port } = this.#server.address() as AddressInfo;
-    return { host, port };
+  listen(address: Address): Promise<string> {
+    return listen(this.#server, address, 'port (--port)');
   }
 
   /** Takes no more connections, and ends the present ones once `lastAnswers` are written. */

@@ -2,6 +2,7 @@ import type { Logger } from 'pino';
 import type { Clock } from '../../core/context.ts';
 import type { OrderMqError } from '../../protocol/errors.ts';
 import type { TopicShare } from '../../protocol/route.ts';
+import type { Disk } from '../../store/disk.ts';
 import type { Settings } from '../settings.ts';
 import type { Shard } from '../shard/shard.ts';
 
@@ -48,6 +49,7 @@ export interface Port {
 }
 
 export interface NodeParts {
+  readonly disk: Disk;
   readonly dataDir: string;
   readonly settings: Settings;
   readonly logger: Logger;

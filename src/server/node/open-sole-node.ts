@@ -1,5 +1,4 @@
 import { DataFolder } from '../../store/data-folder.ts';
-import { localDisk } from '../../store/local-disk.ts';
 import { Store } from '../../store/store.ts';
 import type { Peer } from '../network/peer.ts';
 import { breathe } from '../shard/job.ts';
@@ -11,7 +10,7 @@ const SHARD_NAME = 'broker-a';
 
 export async function openSoleNode(parts: NodeParts, undoSteps: UndoSteps): Promise<RunningNode> {
   const { dataDir, settings, logger, clock, onFailure } = parts;
-  const folder = await DataFolder.open(localDisk, dataDir);
+  const folder = await DataFolder.open(parts.disk, dataDir);
   undoSteps.push(folder.close);
   const store = await Store.open(folder, { ...settings, reporter: logger });
   undoSteps.push(() => store.close());

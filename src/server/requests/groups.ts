@@ -75,7 +75,7 @@ export async function resetGroup(
 }
 
 /** Leaves out the group's own retry and dead-letter topics, while there is nothing to say of them. */
-function shownSubscriptions({ name, subscriptions }: Group): Subscription[] {
+export function shownSubscriptions({ name, subscriptions }: Group): Subscription[] {
   return [...subscriptions.values()].filter(({ topicName, topic, members, tally }) => {
     if (isRetryTopic(topicName)) return (topic?.nextOffset(0) ?? 0) > 0;
     return topicName !== deadLetterTopicOf(name) || members.size + tally.expired > 0;

@@ -42,6 +42,7 @@ export const TOPIC_HANDLERS: Handlers = calls({
           (sum, queue) => sum + queue.maxOffset - queue.minOffset,
           0,
         ),
+        stored: describeQueues(shard, topic).reduce((sum, queue) => sum + queue.maxOffset, 0),
       })),
   }),
 

@@ -1,0 +1,41 @@
+import { language } from './words/language.ts';
+
+const TIME_UNITS = [
+  ['day', 86_400_000],
+  ['hour', 3_600_000],
+  ['minute', 60_000],
+  ['second', 1000],
+] as const;
+
+const whole = new Intl.NumberFormat(language, { maximumFractionDigits: 0 });
+const tenths = new Intl.NumberFormat(language, { maximumFractionDigits: 1 });
+const compact = new Intl.NumberFormat(language, { notation: 'compact', maximumSignificantDigits: 3 });
+const percent = new Intl.NumberFormat(language, { style: 'percent', maximumFractionDigits: 1 });
+const relative = new Intl.RelativeTimeFormat(language);
+const clock = new Intl.DateTimeFormat(language, { timeStyle: 'medium', hourCycle: 'h23' });
+const moment = new Intl.DateTimeFormat(language, {
+  month: 'short',
+  day: 'numeric',
+  hour: '2-digit',
+  minute: '2-digit',
+  second: '2-digit',
+  fractionalSecondDigits: 3,
+  hourCycle: 'h23',
+});
+
+export const formatNumber = (value: number): string => (value < 100 ? tenths : whole).format(value);
+export const formatCompact = (value: number): string => compact.format(value);
+export const formatShare = (share: number): string => percent.format(share);
+export const formatClock = (atMs: number): string => clock.format(atMs);
+export const formatMoment = (at: string): string => moment.format(new Date(at));
+
+/** As in "5 minutes ago" and "in 12 seconds". */
+export function formatFromNow(at: string): string {
+  const aheadMs = Date.parse(at) - Date.now();
+  const [unit, unitMs] = TIME_UNITS.find(([, sizeMs]) => Math.abs(aheadMs) >= sizeMs) ?? TIME_UNITS[3];
+  return relative.format(Math.trunc(aheadMs / unitMs), unit);
+}
+
+export function total<Item>(items: Iterable<Item>, valueOf: (item: Item) => number): number {
+  return [...items].reduce((sum, item) => sum + valueOf(item), 0);
+}

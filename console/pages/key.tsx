@@ -1,0 +1,134 @@
+import type { VNode } from 'preact';
+import type { MessageSummary } from '../../src/protocol/descriptions.ts';
+import type { Standing } from '../../src/server/http/views.ts';
+import { act, type Json } from '../api.ts';
+import { useLive } from '../hooks.ts';
+import { ask, perform } from '../parts/actions.tsx';
+import { Badge, Card, Count, Empty, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
+import { Block, FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
+import { Timeline } from '../parts/timeline.tsx';
+import { words } from '../words/words.ts';
+
+/** Named by its key, or else by its shard and queue. */
+type Lane = { topic: string; key?: string; shard?: string; queue?: string };
+
+const URGENCY = ['parked', 'failing', 'blocked'];
+const { terms } = words;
+
+export function KeyPage({ lane }: { lane: Lane }): VNode {
+  const { topic, key, queue = '0' } = lane;
+  const live = useLive('key', lane);
+  const place = (
+    <>
+      <NameLink kind="topic" name={topic} /> / {key === undefined ? terms.queue : terms.key}
+    </>
+  );
+  return (
+    <>
+      <Heading
+        kind={place}
+        title={key === undefined ? words.key.keyless(queue) : <Text value={key} isWhole />}
+      />
+      <Loaded live={live}>
+        {(view) => (
+          <div class={key === undefined ? undefined : 'story'}>
+            <section class="stack" aria-label={words.key.standings}>
+              {view.standings.length === 0 && (
+                <Card>
+                  <Empty>{words.key.noGroups}</Empty>
+                </Card>
+              )}
+              {view.standings.toSorted(byUrgency).map((standing) => (
+                <StandingCard key={standing.group} lane={lane} standing={standing} />
+              ))}
+            </section>
+            {key !== undefined && <Timeline {...view} />}
+          </div>
+        )}
+      </Loaded>
+    </>
+  );
+}
+
+function byUrgency(a: Json<Standing>, b: Json<Standing>): number {
+  const rankOf = ({ state }: Json<Standing>): number =>
+    URGENCY.includes(state) ? URGENCY.indexOf(state) : URGENCY.length;
+  return rankOf(a) - rankOf(b);
+}
+
+function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode {
+  const { group, state, head, attempts, lastError, holder, nextTryAt } = standing;
+  const retry = async (): Promise<string> =>
+    (await act('retry', { ...lane, group })).retried ? words.key.retried : words.key.movedOn;
+  return (
+    <article class={`card standing ${TONES[state]}`} aria-label={group}>
+      <header>
+        <h2>
+          <NameLink kind="group" name={group} />
+        </h2>
+        <StateBadge state={state} />
+      </header>
+      <div class="stack">
+        <p>
+          <Text value={words.key.why(standing)} isWhole />
+        </p>
+        {lastError !== undefined && <Block value={lastError} isError />}
+        {head && (
+          <dl class="facts">
+            <Fact label={words.key.head}>
+              {head.tag !== undefined && (
+                <Badge>
+                  <Text value={head.tag} />
+                </Badge>
+              )}{' '}
+              <FromNow at={head.storedAt} />
+            </Fact>
+            <Fact label={terms.key}>
+              {head.key !== undefined && head.key !== lane.key && (
+                <KeyLink topic={lane.topic} name={head.key} />
+              )}
+            </Fact>
+            <Fact label={terms.body}>
+              {lane.key === undefined && head.preview !== undefined && <Block value={head.preview} />}
+            </Fact>
+            <Fact label={terms.behind}>
+              <Count value={standing.waiting} />
+            </Fact>
+            <Fact label={terms.holder}>{holder && <Text value={holder} />}</Fact>
+            <Fact label={words.key.nextTry}>{nextTryAt && <FromNow at={nextTryAt} />}</Fact>
+          </dl>
+        )}
+        {head && attempts > 0 && (
+          <div class="buttons">
+            <button class="primary" onClick={() => void perform(retry)}>
+              {words.key.retry}
+            </button>
+            <button onClick={() => askToSkip(lane, group, head)}>{words.key.skip}</button>
+          </div>
+        )}
+      </div>
+    </article>
+  );
+}
+
+function askToSkip(lane: Lane, group: string, { key, tag, position, preview }: Json<MessageSummary>): void {
+  ask({
+    title: words.key.skipTitle,
+    effect: words.key.skipEffect,
+    subject: (
+      <dl class="facts">
+        <Fact label={terms.group}>
+          <Text value={group} isWhole />
+        </Fact>
+        <Fact label={terms.key}>{key && <Text value={key} />}</Fact>
+        <Fact label={terms.tag}>{tag && <Text value={tag} />}</Fact>
+        <Fact label={terms.position}>{position}</Fact>
+        <Fact label={terms.body}>{!!preview && <Block value={preview} />}</Fact>
+      </dl>
+    ),
+    confirm: words.key.skipConfirm,
+    isDestructive: true,
+    run: async () =>
+      (await act('skip', { ...lane, group, position })).skipped ? words.key.skipped : words.key.movedOn,
+  });
+}

@@ -1,0 +1,72 @@
+import type { VNode } from 'preact';
+import type { Answer } from '../api.ts';
+import { total } from '../format.ts';
+import type { Sample } from '../history.ts';
+import type { Live } from '../hooks.ts';
+import { Chart } from '../parts/chart.tsx';
+import { LaneTable } from '../parts/lane-table.tsx';
+import { Card, Figure, Loaded, Notice } from '../parts/layout.tsx';
+import { NameLink } from '../parts/text.tsx';
+import { words } from '../words/words.ts';
+import { GroupTable, NoGroups, NoTopics } from './lists.tsx';
+
+const UNATTENDED_MAX = 3;
+const GROUPS_MAX = 10;
+
+export function OverviewPage(props: {
+  overview: Live<Answer<'overview'>>;
+  history: readonly Sample[];
+}): VNode {
+  return <Loaded live={props.overview}>{(data) => <Overview {...data} history={props.history} />}</Loaded>;
+}
+
+function Overview({
+  topics,
+  groups,
+  stuck,
+  history,
+}: Answer<'overview'> & { history: readonly Sample[] }): VNode {
+  const { terms, overview } = words;
+  const sum = (field: 'lag' | 'parked' | 'failing' | 'deadLetters'): number =>
+    total(groups, (group) => group[field]);
+  const rates = history.at(-1)?.rates;
+  const unattended = groups
+    .filter(({ members, lag }) => members === 0 && lag > 0)
+    .sort((a, b) => b.lag - a.lag);
+  const isWell = groups.length > 0 && unattended.length + sum('parked') + sum('failing') === 0;
+  return (
+    <>
+      <dl class="figures">
+        <Figure label={terms.rate} value={rates && total(rates.values(), Number)} />
+        <Figure label={terms.lag} value={sum('lag')} />
+        <Figure label={overview.failingLanes} value={sum('failing')} tone="warn" />
+        <Figure label={overview.parkedLanes} value={sum('parked')} tone="bad" />
+        <Figure label={terms.deadLetters} value={sum('deadLetters')} tone="warn" />
+      </dl>
+      {isWell && <Notice tone="good">{overview.allWell}</Notice>}
+      {unattended.slice(0, UNATTENDED_MAX).map(({ name, lag }) => (
+        <Notice key={name} tone="warn">
+          <NameLink kind="group" name={name} /> {overview.unattended(lag)}
+        </Notice>
+      ))}
+      {stuck.length > 0 && (
+        <Card title={overview.stuck}>
+          <LaneTable lanes={stuck} total={sum('parked') + sum('failing')} showsGroup />
+        </Card>
+      )}
+      <div class="columns">
+        <Card title={overview.rateChart}>
+          {topics.length > 0 ? <Chart history={history} field="rates" /> : <NoTopics />}
+        </Card>
+        <Card title={overview.lagChart}>
+          {groups.length > 0 ? <Chart history={history} field="lags" /> : <NoGroups />}
+        </Card>
+      </div>
+      {groups.length > 0 && (
+        <Card title={terms.groups}>
+          <GroupTable groups={groups} rowsMax={GROUPS_MAX} />
+        </Card>
+      )}
+    </>
+  );
+}

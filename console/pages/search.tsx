@@ -1,0 +1,70 @@
+import type { VNode } from 'preact';
+import { useEffect, useRef } from 'preact/hooks';
+import { refresh, useLive } from '../hooks.ts';
+import { linkTo } from '../links.ts';
+import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { Table } from '../parts/table.tsx';
+import { FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
+import { words } from '../words/words.ts';
+
+export function SearchBox(): VNode {
+  const input = useRef<HTMLInputElement>(null);
+  useEffect(() => {
+    function focusOnSlash(event: KeyboardEvent): void {
+      if (event.key !== '/' || event.target instanceof HTMLInputElement) return;
+      event.preventDefault();
+      input.current!.focus();
+      input.current!.select();
+    }
+    addEventListener('keydown', focusOnSlash);
+    return () => removeEventListener('keydown', focusOnSlash);
+  }, []);
+
+  function submit(event: SubmitEvent): void {
+    event.preventDefault();
+    const link = linkTo('search', { text: input.current!.value });
+    if (location.hash === link) refresh();
+    else location.hash = link;
+  }
+
+  const label = words.key.search;
+  return (
+    <form class="search" role="search" onSubmit={submit}>
+      <input ref={input} type="search" placeholder={label} aria-label={label} spellcheck={false} required />
+      <kbd>/</kbd>
+    </form>
+  );
+}
+
+export function SearchPage({ text }: { text: string }): VNode {
+  const live = useLive('search', { text }, Infinity);
+  useEffect(() => {
+    const [only, another] = live.data?.matches ?? [];
+    if (only && !another) location.replace(linkTo('key', { topic: only.topic, key: only.key }));
+  }, [live.data]);
+
+  return (
+    <>
+      <Heading kind={words.key.results} title={<Text value={text} isWhole />} />
+      <Loaded live={live}>
+        {({ matches }) => (
+          <Card>
+            {matches.length === 0 ? (
+              <Empty>{words.key.notFound}</Empty>
+            ) : (
+              <Table
+                rows={matches}
+                idOf={({ topic }) => topic}
+                columns={[
+                  [words.terms.key, ({ topic, key }) => <KeyLink topic={topic} name={key} />],
+                  [words.terms.topic, ({ topic }) => <NameLink kind="topic" name={topic} />],
+                  [words.key.lastMessage, ({ storedAt }) => <FromNow at={storedAt} />],
+                ]}
+              />
+            )}
+          </Card>
+        )}
+      </Loaded>
+    </>
+  );
+}

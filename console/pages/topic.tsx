@@ -1,0 +1,180 @@
+import type { VNode } from 'preact';
+import type { ResizeDescription, TopicDescription } from '../../src/protocol/descriptions.ts';
+import { act } from '../api.ts';
+import { total } from '../format.ts';
+import { useLive } from '../hooks.ts';
+import { ask } from '../parts/actions.tsx';
+import { Badge, Card, Count, Empty, Fact, Figure, Heading, Loaded, Notice, Share } from '../parts/layout.tsx';
+import { Table } from '../parts/table.tsx';
+import { KeyLink, NameLink, Text } from '../parts/text.tsx';
+import { words } from '../words/words.ts';
+import { Names } from './lists.tsx';
+
+/** Describing a topic reads a long stretch of its index. */
+const REFRESH_MS = 5000;
+const { terms } = words;
+
+export function TopicPage({ name }: { name: string }): VNode {
+  const live = useLive('topic', { topic: name }, REFRESH_MS);
+  const { data } = live;
+  return (
+    <>
+      <Heading kind={terms.topic} title={<Text value={name} isWhole />}>
+        {data?.global && <Badge>{terms.global}</Badge>}
+        {data && !data.global && <button onClick={() => askToResize(data)}>{words.topic.resize}…</button>}
+      </Heading>
+      <Loaded live={live}>{(topic) => <Topic {...topic} />}</Loaded>
+    </>
+  );
+}
+
+function Topic(topic: TopicDescription): VNode {
+  const { queues, removedQueues, load, resize, groups } = topic;
+  const retained = total([...queues, ...removedQueues], (queue) => queue.maxOffset - queue.minOffset);
+  return (
+    <>
+      <dl class="figures">
+        <Figure label={terms.rate} value={total(queues, ({ rate }) => rate)} />
+        <Figure label={terms.retained} value={retained} />
+        <Figure label={terms.queues} value={queues.length} />
+        <Figure label={words.topic.skew} value={load.skew} hint={words.topic.skewHint} />
+        <Figure label={words.topic.delayed} value={topic.delayed} />
+      </dl>
+      {load.remedy !== 'none' && (
+        <Notice tone="warn">
+          <Text value={words.topic.advice(load)} isWhole />
+        </Notice>
+      )}
+      {topic.mixedKeys && <Notice tone="warn">{words.topic.mixedKeys}</Notice>}
+      {resize && <Resize {...resize} />}
+      <div class="columns">
+        <Queues {...topic} />
+        <div class="stack">
+          <HotKeys {...topic} />
+          <Card title={terms.groups}>
+            {groups.length > 0 ? (
+              <p class="padded">
+                <Names kind="group" names={groups} />
+              </p>
+            ) : (
+              <Empty>{words.key.noGroups}</Empty>
+            )}
+          </Card>
+        </div>
+      </div>
+    </>
+  );
+}
+
+function Queues({ queues, removedQueues, load }: TopicDescription): VNode {
+  const rows = [...queues, ...removedQueues];
+  const shareOf = ({ sampled }: { sampled: number }): number => load.sampled && sampled / load.sampled;
+  const largest = Math.max(...rows.map(shareOf));
+  return (
+    <Card title={terms.queues}>
+      <Table
+        rows={rows}
+        idOf={({ brokerName, queueId }) => [brokerName, queueId]}
+        columns={[
+          rows.some(({ brokerName }) => brokerName !== rows[0]!.brokerName) && [
+            terms.shard,
+            ({ brokerName }) => <Text value={brokerName} />,
+          ],
+          [
+            terms.queue,
+            (queue) => (
+              <>
+                {queue.queueId} {removedQueues.includes(queue) && <Badge>{words.topic.removed}</Badge>}
+              </>
+            ),
+          ],
+          [words.topic.share, (queue) => <Share share={shareOf(queue)} largest={largest} />, 'wide'],
+          [terms.rate, ({ rate }) => <Count value={rate} />, 'number'],
+          [terms.lag, ({ lag }) => <Count value={lag} />, 'number'],
+        ]}
+      />
+    </Card>
+  );
+}
+
+function HotKeys({ name, load: { hotKeys, sampled } }: TopicDescription): VNode {
+  return (
+    <Card title={words.topic.hotKeys} aside={sampled > 0 && words.topic.sample(sampled)}>
+      {hotKeys.length === 0 ? (
+        <Empty>{words.topic.noHotKeys}</Empty>
+      ) : (
+        <Table
+          rows={hotKeys}
+          idOf={({ key }) => key}
+          columns={[
+            [terms.key, ({ key }) => <KeyLink topic={name} name={key} />],
+            [words.topic.share, ({ share }) => <Share share={share} largest={hotKeys[0]!.share} />, 'wide'],
+          ]}
+        />
+      )}
+    </Card>
+  );
+}
+
+function Resize({
+  phase,
+  fromQueues,
+  toQueues,
+  funnelQueues = 1,
+  settlesInMs = 0,
+  waitingFor,
+}: ResizeDescription): VNode {
+  const isFunnel = phase === 'funnel';
+  return (
+    <Card title={words.topic.resizing(fromQueues, toQueues)}>
+      <ol class="steps">
+        <li class={isFunnel ? 'busy' : 'good'} aria-current={isFunnel ? 'step' : undefined}>
+          <strong>{words.topic.funnel}</strong>
+          {isFunnel && <p>{words.topic.funnelDetail(funnelQueues, Math.ceil(settlesInMs / 1000))}</p>}
+        </li>
+        <li class={isFunnel ? 'plain' : 'busy'} aria-current={isFunnel ? undefined : 'step'}>
+          <strong>{words.topic.gate}</strong>
+          {waitingFor.map(({ group, queueIds }) => (
+            <p key={group}>
+              <NameLink kind="group" name={group} /> · {terms.queues} {queueIds.join(', ')}
+            </p>
+          ))}
+        </li>
+        <li class="plain">
+          <strong>{words.topic.done}</strong>
+        </li>
+      </ol>
+    </Card>
+  );
+}
+
+function askToResize({ name, queues }: TopicDescription): void {
+  ask({
+    title: words.topic.resizeTitle,
+    effect: words.topic.resizeEffect,
+    subject: (
+      <dl class="facts">
+        <Fact label={terms.topic}>
+          <Text value={name} isWhole />
+        </Fact>
+        <Fact label={terms.queues}>
+          {queues.length} →{' '}
+          <input
+            name="queues"
+            type="number"
+            min={1}
+            defaultValue={String(queues.length * 2)}
+            aria-label={terms.queues}
+            required
+          />
+        </Fact>
+      </dl>
+    ),
+    confirm: words.topic.resize,
+    isDestructive: false,
+    async run(form) {
+      await act('resize', { topic: name, queues: form.get('queues') as string });
+      return words.topic.resizeStarted;
+    },
+  });
+}

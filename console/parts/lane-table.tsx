@@ -1,0 +1,40 @@
+import type { VNode } from 'preact';
+import type { GroupLane } from '../../src/server/http/views.ts';
+import type { Json } from '../api.ts';
+import { linkToLane } from '../links.ts';
+import { words } from '../words/words.ts';
+import { Count, StateBadge } from './layout.tsx';
+import { Table } from './table.tsx';
+import { FromNow, NameLink, Text } from './text.tsx';
+
+type Lane = Json<GroupLane>;
+
+export function LaneTable(props: { lanes: Lane[]; total: number; showsGroup?: boolean }): VNode {
+  const { terms } = words;
+  return (
+    <Table
+      rows={props.lanes}
+      total={props.total}
+      idOf={({ group, topic, key, queue }) => [group, topic, key, queue]}
+      columns={[
+        [terms.key, (lane) => <LaneLink lane={lane} />],
+        [terms.state, ({ state }) => <StateBadge state={state} />],
+        !!props.showsGroup && [terms.group, ({ group }) => <NameLink kind="group" name={group} />],
+        [terms.topic, ({ topic }) => <NameLink kind="topic" name={topic} />],
+        [terms.stored, ({ head }) => head && <FromNow at={head.storedAt} />],
+        [terms.behind, ({ waiting }) => <Count value={waiting} />, 'number'],
+        [terms.attempts, ({ attempts }) => <Count value={attempts} />, 'number'],
+        [terms.lastError, ({ lastError = '' }) => <Text value={lastError} />, 'wide'],
+      ]}
+    />
+  );
+}
+
+function LaneLink({ lane }: { lane: Lane }): VNode {
+  const { key, queue } = lane;
+  return (
+    <a class={key === undefined ? undefined : 'key'} href={linkToLane(lane)}>
+      {key === undefined ? words.key.keyless(String(queue?.queueId ?? 0)) : <Text value={key} />}
+    </a>
+  );
+}

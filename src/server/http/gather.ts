@@ -1,0 +1,33 @@
+import type { Admin } from '../../client/admin/admin.ts';
+import type { GroupDescription } from '../../protocol/descriptions.ts';
+import { hasCode } from '../../protocol/errors.ts';
+
+const CALLS_AT_ONCE = 16;
+
+/** Asks about each item, and leaves out those that have been deleted meanwhile or are not the caller's to see. */
+export async function gather<Item, Answer>(
+  items: readonly Item[],
+  ask: (item: Item) => Promise<Answer>,
+): Promise<Answer[]> {
+  const answers: Answer[][] = [];
+  for (let start = 0; start < items.length; start += CALLS_AT_ONCE) {
+    const asked = items.slice(start, start + CALLS_AT_ONCE).map(ask);
+    answers.push(...(await Promise.all(asked.map(unlessHidden))));
+  }
+  return answers.flat();
+}
+
+/** Every group, or every group on one topic. */
+export async function describeGroups(admin: Admin, topic?: string): Promise<GroupDescription[]> {
+  const groups = (await admin.listGroups()).filter(({ topics }) => !topic || topics.includes(topic));
+  return gather(groups, ({ name }) => admin.describeGroup(name));
+}
+
+async function unlessHidden<Answer>(answer: Promise<Answer>): Promise<Answer[]> {
+  try {
+    return [await answer];
+  } catch (error) {
+    if (hasCode(error, 'TOPIC_NOT_FOUND', 'GROUP_NOT_FOUND', 'ACCESS_DENIED')) return [];
+    throw error;
+  }
+}

@@ -1,0 +1,65 @@
+import { createServer, type Server } from 'node:http';
+import { createServer as createSecureServer } from 'node:https';
+import type { Socket } from 'node:net';
+import { getRequestListener } from '@hono/node-server';
+import type { Logger } from 'pino';
+import type { Disk } from '../../store/disk.ts';
+import { listen } from '../network/listen.ts';
+import type { Tls } from '../security/tls.ts';
+import type { Settings } from '../settings.ts';
+import { createApp } from './app.ts';
+import { Callers } from './callers.ts';
+import { Metrics } from './metrics.ts';
+import type { Services, Serving } from './routes.ts';
+
+const CONNECTIONS_MAX = 1000;
+const TIMEOUTS_MS = { requestTimeout: 30_000, handshakeTimeout: 30_000 };
+
+/** The HTTP port. It opens before the log is replayed and closes last, so that a probe can tell slow from dead. */
+export class HttpServer {
+  address!: string;
+  readonly #services: Services;
+  readonly #server: Server;
+  /** The server itself does not keep those that have yet to finish a TLS handshake. */
+  readonly #sockets = new Set<Socket>();
+
+  static async open(settings: Settings, tls: Tls | undefined, logger: Logger): Promise<HttpServer> {
+    const http = new HttpServer(settings, tls, logger);
+    const address = { host: settings.host, port: Number(settings.httpPort) };
+    http.address = await listen(http.#server, address, 'httpPort (--http-port)');
+    http.#server.on('error', (error) => logger.warn(`Refused an HTTP connection: ${error.message}`));
+    return http;
+  }
+
+  private constructor(settings: Settings, tls: Tls | undefined, logger: Logger) {
+    this.#services = { callers: new Callers(settings, tls), metrics: new Metrics(), serving: undefined };
+    const { fetch } = createApp(settings, this.#services, logger);
+    // The program that embeds a broker keeps its own `Request` and `Response`.
+    const answer = getRequestListener(fetch, { hostname: 'localhost', overrideGlobalObjects: false });
+    this.#server = tls
+      ? createSecureServer({ ...TIMEOUTS_MS, cert: tls.cert, key: tls.key })
+      : createServer(TIMEOUTS_MS);
+    this.#server.maxConnections = CONNECTIONS_MAX;
+    this.#server
+      .on('request', (request, response) => void answer(request, response))
+      .on('connection', (socket) => {
+        this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+      });
+  }
+
+  /** The same disk, with its syncs counted in the metrics. */
+  timed(disk: Disk): Disk {
+    return this.#services.metrics.timed(disk);
+  }
+
+  /** Makes the node ready, or with nothing, not ready. */
+  serve(serving: Serving | undefined): void {
+    this.#services.serving = serving;
+  }
+
+  async close(): Promise<void> {
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    for (const socket of this.#sockets) socket.destroy();
+    await Promise.all([closed, this.#services.callers.close()]);
+  }
+}

@@ -1,0 +1,51 @@
+import type { Admin } from '../../client/admin/admin.ts';
+import { byUrgency, sum } from '../../client/admin/merge.ts';
+import type { GroupDescription } from '../../protocol/descriptions.ts';
+import { describeGroups, gather } from './gather.ts';
+import type { GroupHealth, GroupLane, GroupView, Overview } from './views.ts';
+
+const STUCK_LANES_MAX = 10;
+const GROUP_LANES_MAX = 50;
+
+export async function viewOverview(admin: Admin): Promise<Overview> {
+  const topics = await admin.listTopics();
+  const at = new Date();
+  const groups = await describeGroups(admin);
+  const troubled = groups
+    .flatMap(({ name, topics }) => topics.map(({ topic, lanes }) => ({ group: name, topic, ...lanes })))
+    .filter(({ parked, failing }) => parked + failing > 0)
+    .sort((a, b) => b.parked - a.parked)
+    .slice(0, STUCK_LANES_MAX);
+  const lanes = await listLanes(admin, troubled, STUCK_LANES_MAX);
+  return { at, topics, groups: groups.map(healthOf), stuck: lanes.filter(({ attempts }) => attempts > 0) };
+}
+
+export async function viewGroup(admin: Admin, group: string): Promise<GroupView> {
+  const description = await admin.describeGroup(group);
+  const behind = description.topics.filter(({ lag }) => lag > 0).map(({ topic }) => ({ group, topic }));
+  return { ...description, lanes: await listLanes(admin, behind, GROUP_LANES_MAX) };
+}
+
+async function listLanes(
+  admin: Admin,
+  subscriptions: { group: string; topic: string }[],
+  limit: number,
+): Promise<GroupLane[]> {
+  const lists = await gather(subscriptions, async ({ group, topic }) =>
+    (await admin.listKeys({ group, topic, limit })).map((lane) => ({ ...lane, group, topic })),
+  );
+  return lists.flat().sort(byUrgency).slice(0, limit);
+}
+
+function healthOf({ name, members, topics, deadLetters }: GroupDescription): GroupHealth {
+  const lanes = topics.map((subscription) => subscription.lanes);
+  return {
+    name,
+    members: members.length,
+    lags: topics.map(({ topic, lag }) => ({ topic, lag })),
+    lag: sum(topics, 'lag'),
+    failing: sum(lanes, 'failing'),
+    parked: sum(lanes, 'parked'),
+    deadLetters,
+  };
+}

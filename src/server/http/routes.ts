@@ -1,0 +1,94 @@
+// Every route, with the rule that allows it. Whatever is not here is refused.
+import type { Context } from 'hono';
+import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { KIB } from '../../protocol/limits.ts';
+import type { BrokerNode } from '../node/node.ts';
+import { ACTIONS, type Call, QUERIES } from './api.ts';
+import type { Caller, Callers } from './callers.ts';
+import { CONSOLE_FILES } from './console-files.ts';
+import { type Metrics, METRICS_TYPE } from './metrics.ts';
+
+/** The broker, while it answers on its own port. */
+export interface Serving {
+  readonly address: string;
+  readonly node: BrokerNode;
+}
+
+export interface Services {
+  readonly callers: Callers;
+  readonly metrics: Metrics;
+  /** Absent while the broker starts, and while it stops. */
+  serving: Serving | undefined;
+}
+
+type Answer = Response | Promise<Response>;
+
+export type Route = { readonly method: 'GET' | 'POST'; readonly path: string } & (
+  | { readonly allow: 'anyone'; answer(context: Context, services: Services): Answer }
+  | { readonly allow: 'account'; answer(context: Context, services: Services, caller: Caller): Answer }
+);
+
+const BODY_BYTES_MAX = 16 * KIB;
+
+export const ROUTES: readonly Route[] = [
+  { method: 'GET', path: '/healthz', allow: 'anyone', answer: (context) => context.text('ok\n') },
+  {
+    method: 'GET',
+    path: '/readyz',
+    allow: 'anyone',
+    answer: (context, { serving }) => (serving ? context.text('ready\n') : context.text('not ready\n', 503)),
+  },
+  {
+    method: 'GET',
+    path: '/metrics',
+    allow: 'account',
+    async answer(context, services, { access }) {
+      const text = await services.metrics.render(services.serving?.node.shard, access);
+      return context.body(text, 200, { 'content-type': METRICS_TYPE });
+    },
+  },
+  ...Object.entries(CONSOLE_FILES).map(([path, answer]): Route => {
+    return { method: 'GET', path, allow: 'anyone', answer };
+  }),
+  ...Object.entries(QUERIES).map(([name, call]) => apiRoute('GET', name, call)),
+  ...Object.entries(ACTIONS).map(([name, call]) => apiRoute('POST', name, call)),
+];
+
+function apiRoute(method: Route['method'], name: string, call: Call): Route {
+  return {
+    method,
+    path: `/api/${name}`,
+    allow: 'account',
+    async answer(context, services, caller) {
+      const input = method === 'GET' ? context.req.query() : await readJson(context);
+      const answer = await call(services.callers.adminOf(caller, servingOf(services).address), input);
+      const text = JSON.stringify(answer ?? {}, (_, value: unknown) =>
+        typeof value === 'bigint' ? String(value) : value,
+      );
+      return context.body(text, 200, { 'content-type': 'application/json' });
+    },
+  };
+}
+
+async function readJson({ req }: Context): Promise<unknown> {
+  // No form can send this type, and another site's script may not without asking first.
+  if (!/^application\/json\s*(;|$)/i.test(req.header('content-type') ?? '')) {
+    throw new OrderMqError('INVALID_ARGUMENT', 'The content type must be application/json');
+  }
+  try {
+    const chunks: Uint8Array[] = [];
+    let bytes = 0;
+    for await (const chunk of req.raw.body ?? []) {
+      if ((bytes += chunk.length) > BODY_BYTES_MAX) throw new Error(`it is over ${BODY_BYTES_MAX} bytes`);
+      chunks.push(chunk);
+    }
+    return JSON.parse(Buffer.concat(chunks).toString());
+  } catch (cause) {
+    throw new OrderMqError('INVALID_ARGUMENT', `Cannot read the body: ${messageOf(cause)}`, { cause });
+  }
+}
+
+function servingOf({ serving }: Services): Serving {
+  if (serving) return serving;
+  throw new OrderMqError('UNAVAILABLE', 'The broker is starting or stopping');
+}

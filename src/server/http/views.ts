@@ -1,0 +1,68 @@
+// What the console's API answers. The console imports these types; they are not a public interface.
+import type {
+  GroupDescription,
+  KeyExplanation,
+  LaneSummary,
+  MessageSummary,
+  TopicSummary,
+} from '../../protocol/descriptions.ts';
+
+export interface Overview {
+  at: Date;
+  topics: TopicSummary[];
+  groups: GroupHealth[];
+  /** The most urgent of the parked and failing lanes. */
+  stuck: GroupLane[];
+}
+
+export interface GroupHealth {
+  name: string;
+  members: number;
+  lags: { topic: string; lag: number }[];
+  lag: number;
+  failing: number;
+  parked: number;
+  deadLetters: number;
+}
+
+export interface GroupLane extends LaneSummary {
+  group: string;
+  topic: string;
+}
+
+export interface GroupView extends GroupDescription {
+  lanes: GroupLane[];
+}
+
+export interface SearchResult {
+  /** The newest match in each topic that has one. */
+  matches: { topic: string; key: string; storedAt: Date }[];
+}
+
+export interface KeyView {
+  standings: Standing[];
+  /** Oldest first. A lane without a key has none. */
+  messages: KeyMessage[];
+  /** Older messages may have been left out. */
+  isPartial: boolean;
+}
+
+export interface Standing extends KeyExplanation {
+  group: string;
+  members: number;
+}
+
+export interface KeyMessage extends Omit<MessageSummary, 'preview'> {
+  properties: Record<string, string>;
+  body: { encoding: 'utf8' | 'hex'; start: string; sizeBytes: number; isWhole: boolean };
+  /** In the order of `standings`. Empty if the message is in another lane, and only mentions the key. */
+  progress: Progress[];
+}
+
+/** `finished` covers skipped messages too: the broker counts those, and does not remember which they were. */
+export type Progress = 'finished' | 'filtered' | 'deadLettered' | 'head' | 'behind';
+
+export interface Refusal {
+  code: string;
+  message: string;
+}
