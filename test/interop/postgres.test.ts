@@ -187,62 +187,67 @@ test('a replay is dropped until the store is cleared, and a redriven dead letter
 
 const seed = Number(process.env.SEED ?? randomInt(2 ** 31));
 
-test(`balances are exact while consumers are killed and frozen (SEED=${seed})`, async () => {
-  const broker = await testBroker();
-  const { producer, lag } = await clientsOf(broker);
-  const randoms = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 50_000 });
-  const below = (bound) => randoms.pop() % bound;
+// It starts eleven processes, which takes minutes on a crowded machine.
+test(
+  `balances are exact while consumers are killed and frozen (SEED=${seed})`,
+  { timeout: 600_000 },
+  async () => {
+    const broker = await testBroker();
+    const { producer, lag } = await clientsOf(broker);
+    const randoms = fc.sample(fc.noBias(fc.nat()), { seed, numRuns: 50_000 });
+    const below = (bound) => randoms.pop() % bound;
 
-  const accounts = Array.from({ length: 20 }, (_, id) => ({
-    id: `account-${10 + id}`,
-    balance: 0,
-    history: [],
-  }));
-  await pool.query('INSERT INTO accounts (id) SELECT unnest($1::text[])', [accounts.map(({ id }) => id)]);
-  const pay = () => {
-    const account = accounts[below(accounts.length)];
-    const payment = { sequence: account.history.length, amount: below(2001) - 1000 };
-    account.balance += payment.amount;
-    account.history.push(payment.sequence);
-    return producer.send({ topic: 'payments', key: account.id, body: JSON.stringify(payment) });
-  };
+    const accounts = Array.from({ length: 20 }, (_, id) => ({
+      id: `account-${10 + id}`,
+      balance: 0,
+      history: [],
+    }));
+    await pool.query('INSERT INTO accounts (id) SELECT unnest($1::text[])', [accounts.map(({ id }) => id)]);
+    const pay = () => {
+      const account = accounts[below(accounts.length)];
+      const payment = { sequence: account.history.length, amount: below(2001) - 1000 };
+      account.balance += payment.amount;
+      account.history.push(payment.sequence);
+      return producer.send({ topic: 'payments', key: account.id, body: JSON.stringify(payment) });
+    };
 
-  const startConsumer = async () => {
-    const child = new Child(process.execPath, [
-      '--import',
-      'tsx',
-      LEDGER_CONSUMER,
-      broker.address,
-      postgres.url,
-    ]);
-    onTestFinished(() => child.kill());
-    await child.waitForLine(/^started$/);
-    return child;
-  };
-  const consumers = await Promise.all([startConsumer(), startConsumer(), startConsumer()]);
+    const startConsumer = async () => {
+      const child = new Child(process.execPath, [
+        '--import',
+        'tsx',
+        LEDGER_CONSUMER,
+        broker.address,
+        postgres.url,
+      ]);
+      onTestFinished(() => child.kill());
+      await child.waitForLine(/^started$/);
+      return child;
+    };
+    const consumers = await Promise.all([startConsumer(), startConsumer(), startConsumer()]);
 
-  /** Keeps payments coming until the consumer is in a transaction, so that no blow lands on an idle one. */
-  const catchAtWork = async (consumer) => {
-    const begun = consumer.waitForLine(/^begun$/);
-    do await Promise.all(Array.from({ length: 200 }, pay));
-    while (!(await Promise.race([begun, sleep(1000)])));
-    await sleep(below(15));
-  };
+    /** Keeps payments coming until the consumer is in a transaction, so that no blow lands on an idle one. */
+    const catchAtWork = async (consumer) => {
+      const begun = consumer.waitForLine(/^begun$/);
+      do await Promise.all(Array.from({ length: 200 }, pay));
+      while (!(await Promise.race([begun, sleep(1000)])));
+      await sleep(below(15));
+    };
 
-  for (let round = 0; round < 16; round++) {
-    const index = below(consumers.length);
-    await catchAtWork(consumers[index]);
-    if (round % 2 === 0) {
-      await consumers[index].kill();
-      consumers[index] = await startConsumer();
-    } else {
-      // Some freezes end within the lease, some after it, and some after the store's own timeout.
-      consumers[index].signal('SIGSTOP');
-      await sleep(300 + below(3000));
-      consumers[index].signal('SIGCONT');
+    for (let round = 0; round < 16; round++) {
+      const index = below(consumers.length);
+      await catchAtWork(consumers[index]);
+      if (round % 2 === 0) {
+        await consumers[index].kill();
+        consumers[index] = await startConsumer();
+      } else {
+        // Some freezes end within the lease, some after it, and some after the store's own timeout.
+        consumers[index].signal('SIGSTOP');
+        await sleep(300 + below(3000));
+        consumers[index].signal('SIGCONT');
+      }
     }
-  }
 
-  await expect.poll(lag).toBe(0);
-  expect((await pool.query('SELECT * FROM accounts ORDER BY id')).rows).toEqual(accounts);
-});
+    await expect.poll(lag).toBe(0);
+    expect((await pool.query('SELECT * FROM accounts ORDER BY id')).rows).toEqual(accounts);
+  },
+);
