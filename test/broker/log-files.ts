@@ -12,7 +12,10 @@ export function logFiles(dataDir: string, ending: '.log' | '.index' | ''): strin
 }
 
 export function logBytes(dataDir: string): number {
-  return logFiles(dataDir, '').reduce((sum, path) => sum + (statSync(path, { throwIfNoEntry: false })?.size ?? 0), 0);
+  return logFiles(dataDir, '').reduce(
+    (sum, path) => sum + (statSync(path, { throwIfNoEntry: false })?.size ?? 0),
+    0,
+  );
 }
 
 export function flipBit(path: string, at: number): void {
@@ -33,6 +36,8 @@ export function damage(dataDir: string, name: string): string {
 export async function sendPadded(producer: Producer, names: string[], topic = 'orders'): Promise<void> {
   for (let first = 0; first < names.length; first += 8) {
     const batch = names.slice(first, first + 8);
-    await Promise.all(batch.map((name) => producer.send({ topic, key: name.replace(/\d+$/, ''), body: name.padEnd(1024) })));
+    await Promise.all(
+      batch.map((name) => producer.send({ topic, key: name.replace(/\d+$/, ''), body: name.padEnd(1024) })),
+    );
   }
 }

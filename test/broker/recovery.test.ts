@@ -1,4 +1,13 @@
-import { appendFileSync, existsSync, readdirSync, readFileSync, rmSync, statSync, truncateSync, writeFileSync } from 'node:fs';
+import {
+  appendFileSync,
+  existsSync,
+  readdirSync,
+  readFileSync,
+  rmSync,
+  statSync,
+  truncateSync,
+  writeFileSync,
+} from 'node:fs';
 import { join } from 'node:path';
 import { describe, expect, test } from 'vitest';
 import { startBroker } from '../../src/broker.ts';
@@ -71,7 +80,10 @@ describe('a crash', () => {
 
   test('that tears the last write has it set aside', async () => {
     const { broker, dataDir, storedNames } = await stoppedBroker();
-    appendFileSync(logFiles(dataDir, '.log').at(-1)!, Buffer.concat([Buffer.from('torn bytes'), Buffer.alloc(999)]));
+    appendFileSync(
+      logFiles(dataDir, '.log').at(-1)!,
+      Buffer.concat([Buffer.from('torn bytes'), Buffer.alloc(999)]),
+    );
 
     await broker.restart();
     expect(await storedNames()).toEqual(NAMES);
@@ -81,15 +93,18 @@ describe('a crash', () => {
 });
 
 describe('damage', () => {
-  test.for(['A47', 'B50'])('to %s, in the part that a start reads, is refused with its place', async (name) => {
-    const { broker, dataDir } = await stoppedBroker();
-    const path = damage(dataDir, name);
-    const before = contentsOf(dataDir);
+  test.for(['A47', 'B50'])(
+    'to %s, in the part that a start reads, is refused with its place',
+    async (name) => {
+      const { broker, dataDir } = await stoppedBroker();
+      const path = damage(dataDir, name);
+      const before = contentsOf(dataDir);
 
-    const message = expect.stringMatching(new RegExp(`${path}, at byte \\d+ \\(position \\d+\\)`));
-    await expect(broker.restart()).rejects.toMatchObject({ code: 'DATA_DAMAGED', message });
-    expect(contentsOf(dataDir)).toEqual(before);
-  });
+      const message = expect.stringMatching(new RegExp(`${path}, at byte \\d+ \\(position \\d+\\)`));
+      await expect(broker.restart()).rejects.toMatchObject({ code: 'DATA_DAMAGED', message });
+      expect(contentsOf(dataDir)).toEqual(before);
+    },
+  );
 
   test('further back stops a pull at that message, and names its place', async () => {
     const { broker, dataDir, puller } = await stoppedBroker();
@@ -111,7 +126,9 @@ describe('damage', () => {
 
     const lane = { group: 'billing', topic: 'orders', key: 'A' };
     const { bodies } = await consume(lane);
-    await expect.poll(() => admin.explainKey(lane)).toMatchObject({ state: 'parked', lastError: expect.stringContaining(path) });
+    await expect
+      .poll(() => admin.explainKey(lane))
+      .toMatchObject({ state: 'parked', lastError: expect.stringContaining(path) });
     await expect.poll(() => byKey(bodies)).toEqual({ A: named('A', 1, 4), B: named('B', 1, 50) });
 
     await admin.skipKey({ ...lane, position: (await admin.explainKey(lane)).head!.position });
@@ -122,14 +139,20 @@ describe('damage', () => {
     const { broker, dataDir } = await stoppedBroker();
     const path = logFiles(dataDir, '.log')[index]!;
     rmSync(path);
-    await expect(broker.restart()).rejects.toMatchObject({ code: 'DATA_DAMAGED', message: expect.stringContaining(path) });
+    await expect(broker.restart()).rejects.toMatchObject({
+      code: 'DATA_DAMAGED',
+      message: expect.stringContaining(path),
+    });
   });
 
   test('that cuts a sealed segment short is refused', async () => {
     const { broker, dataDir } = await stoppedBroker();
     const path = logFiles(dataDir, '.log')[1]!;
     truncateSync(path, 5000);
-    await expect(broker.restart()).rejects.toMatchObject({ code: 'DATA_DAMAGED', message: expect.stringContaining(path) });
+    await expect(broker.restart()).rejects.toMatchObject({
+      code: 'DATA_DAMAGED',
+      message: expect.stringContaining(path),
+    });
   });
 });
 

@@ -11,7 +11,10 @@ const topic = 'orders';
 function zipf(keyCount: number, top: number): string[] {
   return Array.from({ length: keyCount }, (_, index) => {
     const count = Math.ceil(top / (index + 1));
-    return Array.from({ length: count }, (_, nth) => ({ key: `key-${index + 1}`, at: (nth + ((index * 0.618) % 1)) / count }));
+    return Array.from({ length: count }, (_, nth) => ({
+      key: `key-${index + 1}`,
+      at: (nth + ((index * 0.618) % 1)) / count,
+    }));
   })
     .flat()
     .sort((a, b) => a.at - b.at)
@@ -35,13 +38,18 @@ async function stage(onFinished, options = {}) {
   const broker = await testBroker({ segmentBytes: 1 << 18 }, onFinished);
   const clients = clientsOf(broker.address, onFinished);
   await clients.admin.createTopic(topic, { queues: 4, ...options });
-  const send = (keys: (string | undefined)[]) => Promise.all(keys.map((key) => clients.producer.send({ topic, key, body: 'x' })));
-  const laggingGroup = async (ordering: 'key' | 'queue') => (await clients.consume({ group: 'billing', topic, ordering })).close();
+  const send = (keys: (string | undefined)[]) =>
+    Promise.all(keys.map((key) => clients.producer.send({ topic, key, body: 'x' })));
+  const laggingGroup = async (ordering: 'key' | 'queue') =>
+    (await clients.consume({ group: 'billing', topic, ordering })).close();
   return { send, laggingGroup, report: () => clients.admin.describeTopic(topic), ...clients };
 }
 
 describe.concurrent('the hot-spot report', () => {
-  test('names the true top keys of a Zipf load, and each queue’s rate and lag', async ({ expect, onTestFinished }) => {
+  test('names the true top keys of a Zipf load, and each queue’s rate and lag', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const { send, laggingGroup, report, producer } = await stage(onTestFinished);
     await laggingGroup('queue');
     const keys = zipf(5000, 1500);
@@ -49,7 +57,9 @@ describe.concurrent('the hot-spot report', () => {
     const { queue } = await producer.send({ topic, key: 'key-1', body: 'x' });
 
     const { load, queues } = await report();
-    expect(load.hotKeys.map(({ key }) => key)).toEqual(Array.from({ length: 10 }, (_, index) => `key-${index + 1}`));
+    expect(load.hotKeys.map(({ key }) => key)).toEqual(
+      Array.from({ length: 10 }, (_, index) => `key-${index + 1}`),
+    );
     expect(load).toMatchObject({ sampled: keys.length + 1, remedy: 'order-by-key' });
     const sizes = queues.map(({ maxOffset }) => maxOffset);
     expect(queues.map(({ lag }) => lag)).toEqual(sizes);
@@ -73,12 +83,19 @@ describe.concurrent('the hot-spot report', () => {
 describe.concurrent('a topic that splits by itself', () => {
   const autoSplit = { maxQueues: 6, lag: 20, forMs: 100 };
 
-  test('does so once for one backlog, up to its maximum, and in order', async ({ expect, onTestFinished }) => {
+  test('does so once for one backlog, up to its maximum, and in order', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const { producer, consume, report } = await stage(onTestFinished, { queues: 2, autoSplit });
     const queueCount = async () => (await report()).queues.length;
     const keys = someKeys(100);
     const sendRounds = (from: number, to: number) =>
-      Promise.all(interleaved(keys, from, to).map((body) => producer.send({ topic, key: body.replace(/\d+$/, ''), body })));
+      Promise.all(
+        interleaved(keys, from, to).map((body) =>
+          producer.send({ topic, key: body.replace(/\d+$/, ''), body }),
+        ),
+      );
     let hold = gate();
     const { bodies } = await consume({ group: 'billing', topic, ordering: 'queue' }, () => hold.opened);
 
@@ -97,7 +114,10 @@ describe.concurrent('a topic that splits by itself', () => {
     await expect.poll(() => byKey(bodies)).toEqual(byKey(interleaved(keys, 1, 7)));
   });
 
-  test('does not when one key is the load, or when the group is offline', async ({ expect, onTestFinished }) => {
+  test('does not when one key is the load, or when the group is offline', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const { admin, send, consume, report } = await stage(onTestFinished, { autoSplit });
     await admin.resetGroup({ group: 'offline', topic, to: 'first' });
     await send(someKeys(200));

@@ -19,7 +19,9 @@ function sendAll(producer: Producer, names: string[]) {
   return Promise.all(
     names.map((name) => {
       const [message, index] = [{ topic, body: name, tag: tagOf(name) }, indexOf(name)];
-      return index % 2 ? producer.send({ ...message, key: KEYS[index] }) : producer.send(message, { selector, arg: index >> 1 });
+      return index % 2
+        ? producer.send({ ...message, key: KEYS[index] })
+        : producer.send(message, { selector, arg: index >> 1 });
     }),
   );
 }
@@ -84,7 +86,9 @@ test('4 to 8 to 6 to 3 queues keeps order for every kind of group, with a SIGKIL
   await Promise.all(sends);
   const { queues, removedQueues, resize } = await admin.describeTopic(topic);
   expect([queues.length, removedQueues.length]).toEqual([3, 5]);
-  expect(resize!.waitingFor.map(({ group }) => group)).toEqual(expect.arrayContaining(['offline', 'queue *', 'key *']));
+  expect(resize!.waitingFor.map(({ group }) => group)).toEqual(
+    expect.arrayContaining(['offline', 'queue *', 'key *']),
+  );
 
   open();
   const names = interleaved(KEYS, 1, rounds);
@@ -111,7 +115,10 @@ describe.concurrent('a resize', () => {
     return { broker, resize, ...clients };
   }
 
-  test('with only our own clients takes effect at once, and may follow another', async ({ expect, onTestFinished }) => {
+  test('with only our own clients takes effect at once, and may follow another', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const { admin, producer, resize } = await stage(onTestFinished);
     await sendAll(producer, interleaved(KEYS, 1, 1));
     await admin.resizeTopic(topic, 3);
@@ -121,7 +128,10 @@ describe.concurrent('a resize', () => {
     expect(new Set(sent.map(({ queue }) => queue.queueId)).size).toBe(5);
   });
 
-  test('funnels while a stock producer may hold the old route, and refuses a second', async ({ expect, onTestFinished }) => {
+  test('funnels while a stock producer may hold the old route, and refuses a second', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const { broker, admin, producer, resize } = await stage(onTestFinished);
     await admin.configureTopic(topic, { modulo: true });
     await pollAsStockClient(broker.address);
@@ -145,7 +155,10 @@ describe.concurrent('a resize', () => {
     expect(messages.length).toBeGreaterThan(0);
   });
 
-  test('gives a delayed message the queue that its key has when it is due', async ({ expect, onTestFinished }) => {
+  test('gives a delayed message the queue that its key has when it is due', async ({
+    expect,
+    onTestFinished,
+  }) => {
     const { admin, producer, consume } = await stage(onTestFinished);
     await producer.send({ topic, key: 'c', body: 'delayed', delayMs: 3000 });
     await admin.resizeTopic(topic, 5);
@@ -174,6 +187,8 @@ describe.concurrent('a resize', () => {
   test('of a global topic is refused', async ({ expect, onTestFinished }) => {
     const { admin } = await stage(onTestFinished);
     await admin.createTopic('ledger', { global: true });
-    await expect(admin.resizeTopic('ledger', 2)).rejects.toMatchObject({ message: expect.stringContaining('global') });
+    await expect(admin.resizeTopic('ledger', 2)).rejects.toMatchObject({
+      message: expect.stringContaining('global'),
+    });
   });
 });

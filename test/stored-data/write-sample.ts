@@ -41,7 +41,11 @@ await send('orders', 'A1 B1 A2 B2 A3');
 await send('orders', 'C1', 'noise');
 await producer.send({ topic: 'orders', key: 'D', body: 'D1', tag: 'paid', delayMs: 365 * 86_400_000 });
 const billing = { group: 'billing', topic: 'orders', tags: 'paid', retry: { maxAttempts: 1 } };
-await consume(billing, 'A2', async () => (await progress('billing')).lanes.parked === 1 && (await progress('billing')).lag === 2);
+await consume(
+  billing,
+  'A2',
+  async () => (await progress('billing')).lanes.parked === 1 && (await progress('billing')).lag === 2,
+);
 for (let round = 0; round < 3; round++) {
   await producer.send({ topic: 'scratch', body: 'x'.repeat(20_000) });
   await until(async () => (await admin.listTopics()).find(({ name }) => name === 'scratch')!.messages === 0);
@@ -57,11 +61,19 @@ await admin.resizeTopic('支付 ledger', 3);
 await send('支付 ledger', 'F2 E3');
 await producer.send({ topic: '支付 ledger', key: 'G', body: 'G1', delayMs: 1 });
 const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
-await consume({ ...ledger, group: 'audit', retry: { maxAttempts: 1, onExhausted: 'dead-letter' } }, 'F1', async () => {
-  const { lag, queues } = await progress('audit');
-  return lag === 0 && queues.reduce((sum, { committed }) => sum + committed, 0) === 6;
-});
-await consume({ ...ledger, group: 'stuck', retry: { maxAttempts: 1 } }, 'E2', async () => (await progress('stuck')).lanes.parked === 1);
+await consume(
+  { ...ledger, group: 'audit', retry: { maxAttempts: 1, onExhausted: 'dead-letter' } },
+  'F1',
+  async () => {
+    const { lag, queues } = await progress('audit');
+    return lag === 0 && queues.reduce((sum, { committed }) => sum + committed, 0) === 6;
+  },
+);
+await consume(
+  { ...ledger, group: 'stuck', retry: { maxAttempts: 1 } },
+  'E2',
+  async () => (await progress('stuck')).lanes.parked === 1,
+);
 await admin.resetGroup({ ...ledger, group: 'gone', to: 'last' });
 await admin.deleteGroup('gone');
 
@@ -70,7 +82,12 @@ const connection = new Connection(nameServer, {}, () => {});
 const member = { topic: ledger.topic, group: 'crashed', member: 'vanishing' };
 const retry = { delayMs: 1, maxDelayMs: 1, onExhausted: 'park' } as const;
 const patience = { timeoutMs: 10_000 };
-await call(connection, 'joinGroup', { ...member, ordering: 'queue', tags: '*', from: 'first', leaseMs: 1000, retry }, patience);
+await call(
+  connection,
+  'joinGroup',
+  { ...member, ordering: 'queue', tags: '*', from: 'first', leaseMs: 1000, retry },
+  patience,
+);
 await call(connection, 'lockQueues', { ...member, queueIds: [0, 1] }, patience);
 await until(async () => (await admin.describeGroup('crashed')).members.length === 0);
 const fields = { b: 'stock', d: 1, e: 0, i: 'TAGS\u0001paid\u0002KEYS\u0001order-17' };

@@ -1,5 +1,11 @@
 import { type Command, Option } from 'commander';
-import type { QueueDescription, ResizeDescription, TopicDescription, TopicLoad, TopicOptions } from '../../index.ts';
+import type {
+  QueueDescription,
+  ResizeDescription,
+  TopicDescription,
+  TopicLoad,
+  TopicOptions,
+} from '../../index.ts';
 import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
 import { counted, formatNumber, quote } from '../text.ts';
