@@ -19,7 +19,10 @@ export const FAULTS: Record<Fault, Disturbance> = {
     const machine = machineOf(cast);
     atSomeChange(machine, () => {
       // What a failed sync has lost shows only once the cache is gone.
-      world.director.after(world.random.duration(400), () => cast.isCalm || machine.kill({ losesPower: true }));
+      world.director.after(
+        world.random.duration(400),
+        () => cast.isCalm || machine.kill({ losesPower: true }),
+      );
       throw errno('EIO', INJECTED);
     });
   },
@@ -106,7 +109,8 @@ function nameOf(group: string, { key, queue }: LaneSummary) {
 
 /** How long a fault lasts: mostly less than a lease, and sometimes more than a client's patience. */
 function spell(cast: Cast): number {
-  const forMs = world.random.fraction() * (world.random.chance(0.04) ? 5000 : world.random.pick([100, 600, 1200]));
+  const forMs =
+    world.random.fraction() * (world.random.chance(0.04) ? 5000 : world.random.pick([100, 600, 1200]));
   cast.troubledUntilMs = Math.max(cast.troubledUntilMs, world.nowMs + forMs);
   return forMs;
 }

@@ -1,8 +1,10 @@
 import type { Edit } from './bundle.ts';
+import type { Plan } from './plan.ts';
 
 export interface PlantedBug extends Edit {
   /** One of these rules must be the one that fails. */
   readonly breaks: readonly string[];
+  readonly needs?: (plan: Plan) => boolean;
 }
 
 /** Bugs that the simulator must find. Each is an edit that exists only in the simulator's bundle. */
@@ -12,18 +14,28 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     find: "if (this.#options.flush === 'sync') await this.#sync();",
     replace: 'if (false);',
     breaks: ['loss'],
+    needs: ({ faults, hasStandby }) => faults.includes('power loss') && !hasStandby,
   },
   'no-directory-sync': {
     file: 'store/appender.ts',
     find: 'await disk.syncDirectory(logDirectory);',
     replace: '',
     breaks: ['loss', 'broker error'],
+    needs: ({ faults, hasStandby }) => faults.includes('power loss') && !hasStandby,
+  },
+  'cache-trusted-after-failed-fsync': {
+    file: 'store/recovery.ts',
+    find: 'await file.write(await readRange(file, vouchedBytes, fileBytes - vouchedBytes), vouchedBytes);',
+    replace: '',
+    breaks: ['loss', 'broker error'],
+    needs: ({ faults, hasStandby }) => faults.includes('disk error') && !hasStandby,
   },
   'no-sequence-check': {
     file: 'core/producers.ts',
     find: ' && sequence === lastSequenceOf(producer) + 1',
     replace: '',
     breaks: ['phantom', 'duplicate', 'send order'],
+    needs: ({ refusedShare, faults }) => refusedShare > 0 || faults.includes('disk full'),
   },
   'forgotten-sequences': {
     file: 'core/shard-state.ts',
@@ -36,24 +48,28 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     find: "if (error.code !== 'KEY_HELD' && !this.#failing.before(",
     replace: 'if (false && !this.#failing.before(',
     breaks: ['send failure'],
+    needs: ({ refusedShare }) => refusedShare > 0,
   },
   'no-epoch-check': {
     file: 'server/requests/consuming.ts',
     find: 'subscription.locks.heldBy(member.id, queueId)?.epoch === epoch &&',
     replace: '',
     breaks: ['consume order', 'progress'],
+    needs: ({ operations, groups }) => operations.includes('reset') && groups[0].ordering === 'queue',
   },
   'ack-from-before-a-reset': {
     file: 'core/lanes/lanes.ts',
     find: 'const isVoid = epoch < this.table.resetEpoch;',
     replace: 'const isVoid = false;',
     breaks: ['consume order', 'progress'],
+    needs: ({ operations }) => operations.includes('reset'),
   },
   'no-resize-gate': {
     file: 'core/gates.ts',
     find: 'closed[queueId] ??= gate;',
     replace: ';',
     breaks: ['consume order', 'two holders'],
+    needs: ({ operations }) => operations.includes('resize'),
   },
   'retention-ignores-groups': {
     file: 'core/retention.ts',
@@ -66,6 +82,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     find: 'leaseMs * TRUSTED_SHARE',
     replace: 'leaseMs * 10',
     breaks: ['consume order', 'two holders'],
+    needs: ({ faults }) => faults.includes('consumer freeze') || faults.includes('partition'),
   },
   'unlogged-grant': {
     file: 'core/lanes/lanes.ts',
