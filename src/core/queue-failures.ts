@@ -29,7 +29,7 @@ export class QueueFailures {
     return [...this.#failures.keys()].filter((queueId) => !state || this.on(queueId)!.state === state);
   }
 
-  grantOf({ queueId, epoch, holder }: Lock): QueueGrant {
+  grantOf({ queueId, epoch, holder, isRecalled }: Lock): QueueGrant {
     const { failure, dueAtMs = 0 } = this.#failures.get(queueId) ?? {};
     return {
       queueId,
@@ -41,6 +41,7 @@ export class QueueFailures {
         !!failure &&
         (failure.state !== 'failing' || (!!failure.crashed && this.#apartAt(holder) !== queueId)),
       carefulUntil: this.#carefulUntil.get(queueId) ?? 0,
+      isRecalled,
     };
   }
 

@@ -14,6 +14,7 @@ export class QueueLocks {
   readonly #subscription: Subscription;
   readonly #context: Context;
   readonly #locks = new Map<number, Lock>();
+  readonly #recalled = new Set<number>();
 
   constructor(subscription: Subscription, context: Context) {
     this.#subscription = subscription;
@@ -22,6 +23,11 @@ export class QueueLocks {
 
   get size(): number {
     return this.#locks.size;
+  }
+
+  /** A handler from before a reset may still be running. */
+  get hasRecalled(): boolean {
+    return this.#recalled.size > 0;
   }
 
   [Symbol.iterator](): Iterator<Lock> {
@@ -49,16 +55,21 @@ export class QueueLocks {
   }
 
   release(holder: string, queueId: number, promptDelayMs = 0): void {
-    if (!this.heldBy(holder, queueId)) return;
+    const lock = this.heldBy(holder, queueId);
+    if (!lock) return;
+    if (lock.isRecalled) this.#context.events.subscriptionChanged(this.#subscription);
     this.#subscription.commit({ type: 'unlock', queueId });
     this.#context.events.rebalanceNeeded(this.#subscription.group, promptDelayMs);
   }
 
   /** Makes the holder start again from the committed offset, and voids what it has yet to report. */
-  renewEpoch(queueId: number): void {
+  renewEpoch(queueId: number, { isReset = false } = {}): void {
     const lock = this.#locks.get(queueId);
     if (!lock) return;
-    this.#grant(lock.holder, queueId, lock.leaseMs);
+    // A stock client cannot be asked to give a lock back.
+    const isRecalled =
+      lock.isRecalled ?? ((isReset && this.#subscription.members.has(lock.holder)) || undefined);
+    this.#grant(lock.holder, queueId, lock.leaseMs, isRecalled);
     this.#locks.get(queueId)!.expiresAtMs = lock.expiresAtMs;
     this.#context.events.rebalanceNeeded(this.#subscription.group);
   }
@@ -67,20 +78,22 @@ export class QueueLocks {
     for (const lock of this) lock.expiresAtMs = this.#context.clock.steadyMs() + lock.leaseMs;
   }
 
-  applyLock({ queueId, holder, leaseMs, epoch }: LockRecord): void {
-    this.#locks.set(queueId, { type: 'lock', queueId, holder, leaseMs, epoch, expiresAtMs: Infinity });
+  applyLock({ type, queueId, holder, leaseMs, epoch, isRecalled }: LockRecord): void {
+    this.#locks.set(queueId, { type, queueId, holder, leaseMs, epoch, isRecalled, expiresAtMs: Infinity });
+    if (isRecalled) this.#recalled.add(queueId);
   }
 
   applyUnlock(queueId: number): void {
     this.#locks.delete(queueId);
+    this.#recalled.delete(queueId);
   }
 
   *snapshot(): Generator<LockRecord> {
-    for (const { type, queueId, holder, leaseMs, epoch } of this)
-      yield { type, queueId, holder, leaseMs, epoch };
+    for (const { type, queueId, holder, leaseMs, epoch, isRecalled } of this)
+      yield { type, queueId, holder, leaseMs, epoch, isRecalled };
   }
 
-  #grant(holder: string, queueId: number, leaseMs: number): void {
+  #grant(holder: string, queueId: number, leaseMs: number, isRecalled?: true): void {
     // The record's own position is a number that no other grant has.
     this.#subscription.commit({
       type: 'lock',
@@ -88,6 +101,7 @@ export class QueueLocks {
       holder,
       leaseMs,
       epoch: this.#context.log.nextPosition,
+      isRecalled,
     });
   }
 }

@@ -88,6 +88,8 @@ export interface LockRecord {
   holder: string;
   leaseMs: number;
   epoch: number;
+  /** See `QueueGrant`. */
+  isRecalled?: true | undefined;
 }
 
 export interface TallyRecord {

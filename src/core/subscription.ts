@@ -128,7 +128,7 @@ export class Subscription {
     this.change({ holdsLog: true });
     this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
     this.commit({ type: 'resetPending', queueIds, isPending: true });
-    for (const queueId of queueIds) this.locks.renewEpoch(queueId);
+    for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
     this.lanes.reset();
     this.#context.events.subscriptionChanged(this);
   }

@@ -63,4 +63,6 @@ export interface QueueGrant {
    * handling it, so that another crash is counted against the message that caused it.
    */
   readonly carefulUntil: number;
+  /** The group was reset. Release the lock once no handler has the queue, and then take it again. */
+  readonly isRecalled?: true | undefined;
 }

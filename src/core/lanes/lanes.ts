@@ -53,7 +53,15 @@ export class Lanes {
 
   /** For each queue, the gate at which its keyless lane must wait. Keyed lanes follow the log, and need none. */
   closedGates(): (Gate | undefined)[] {
-    const { record, readQueueCount } = this.#subscription.topic!;
+    const { record, readQueueCount, queueIds } = this.#subscription.topic!;
+    const [first] = record.gates;
+    // A run from before a reset may be on either side of any gate.
+    if (
+      first &&
+      queueIds.some((id) => (this.table.get(id)?.grant?.epoch ?? Infinity) < this.table.resetEpoch)
+    ) {
+      return queueIds.map(() => ({ ...first, position: 0 }));
+    }
     return closedGates(record.gates, readQueueCount, (gate, queueId) =>
       this.hasFinishedKeylessUpTo(gate, queueId),
     );

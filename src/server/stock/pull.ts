@@ -133,6 +133,8 @@ class Pull {
   /** The offset at which a resize gate stops this pull. */
   #closedMark(): number {
     if (this.#topic.record.gates.length === 0) return Infinity;
+    // A resize spreads a key over queues, so a handler from before a reset may have any queue's next key.
+    if (this.#kind === 'push' && this.#subscription.locks.hasRecalled) return 0;
     const gate = this.#subscription.closedGates()[this.#queueId];
     if (!gate) return Infinity;
     const mark = markOf(gate, this.#queueId);

@@ -168,7 +168,7 @@ export class QueueSession implements Session, QueueOwner {
   #take(grant: QueueGrant): void {
     const queue = new ProcessQueue(this.#context, this, grant);
     this.#held.set(grant.queueId, queue);
-    if (this.#wanted.has(grant.queueId)) void queue.keepPulling();
+    if (this.#wanted.has(grant.queueId) && !grant.isRecalled) void queue.keepPulling();
     else queue.release();
   }
 
