@@ -107,8 +107,10 @@ export class Sender extends Client {
     };
     const outcome = await history.send(sent, result);
     world.note(`send ${outcome}`, id);
-    if (isCalm && outcome !== 'acknowledged')
-      world.complain('progress', `After the faults, ${id} met ${outcome}`);
+    const mayFail = plan.sendTimeoutMs < 30_000 || plan.refusedShare > 0 || plan.faults.includes('disk full');
+    if (outcome !== 'acknowledged' && (isCalm || !mayFail)) {
+      world.complain('progress', `${id} had the time to be stored, and met ${outcome}`);
+    }
   }
 }
 

@@ -41,7 +41,8 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     file: 'core/shard-state.ts',
     find: 'yield* this.producers.snapshot();',
     replace: '',
-    breaks: ['replay', 'duplicate'],
+    breaks: ['progress', 'duplicate'],
+    needs: ({ faults, broker }) => faults.includes('broker kill') && broker.segmentBytes === 4096,
   },
   'send-past-a-failure': {
     file: 'client/producer/ledger.ts',

@@ -238,8 +238,9 @@ function* checkGroup(history: History, log: Stored[], group: Group, isGlobal: bo
   );
   const resets = history.resets.filter((reset) => reset.group === group.name);
   const isBefore = ({ offsets }: Reset, { queueId, offset }: Stored) => offset < (offsets[queueId] ?? 0);
+  const isPassed = ({ id }: Stored, at: number): boolean => history.passedAt(group.name, id) < at;
   const mayBeLeftOut = (message: Stored, at: number): boolean =>
-    history.passedAt(group.name, message.id) < at ||
+    isPassed(message, at) ||
     resets.some(
       (reset) =>
         reset.at < at && isBefore(reset, message) && (reset.mayGoForward || successes.has(message.position)),
@@ -249,7 +250,10 @@ function* checkGroup(history: History, log: Stored[], group: Group, isGlobal: bo
     owedAt.has(position) ? lanesOf(owedAt.get(position)!) : [],
   );
   for (const [lane, messages] of groupBy(owed, lanesOf)) {
-    yield* checkLane(`${group.name}, ${lane}`, messages, attemptsByLane.get(lane) ?? [], mayBeLeftOut);
+    yield* checkLane(`${group.name}, ${lane}`, messages, attemptsByLane.get(lane) ?? [], {
+      isPassed,
+      mayBeLeftOut,
+    });
   }
   for (const { id, position } of attempts) {
     if (!owedAt.has(position)) yield violation('phantom', `${group.name} got ${id}, which is not for it`);
@@ -259,8 +263,7 @@ function* checkGroup(history: History, log: Stored[], group: Group, isGlobal: bo
     const owedSince = lastReset && !isBefore(lastReset, message) ? lastReset.at : 0;
     const count =
       successes.get(message.position)?.filter(({ startedAt }) => startedAt > owedSince).length ?? 0;
-    const isExcused =
-      owedSince > 0 ? history.passedAt(group.name, message.id) < Infinity : mayBeLeftOut(message, Infinity);
+    const isExcused = owedSince > 0 ? isPassed(message, Infinity) : mayBeLeftOut(message, Infinity);
     if (count === 0 && !isExcused) {
       yield violation(
         'progress',
@@ -278,14 +281,18 @@ function* checkLane(
   lane: string,
   messages: readonly Stored[],
   attempts: readonly Attempt[],
-  mayBeLeftOut: (message: Stored, at: number) => boolean,
+  { isPassed, mayBeLeftOut }: Record<'isPassed' | 'mayBeLeftOut', (message: Stored, at: number) => boolean>,
 ): Generator<Violation> {
   const indexes = new Map(messages.map(({ position }, index) => [position, index]));
+  const messageOf = ({ position }: Attempt) => messages[indexes.get(position)!]!;
+  // A resize gate does not wait for the handler of a message that an operator has skipped.
+  const isLeftBehind = (running: Attempt, next: Attempt): boolean =>
+    messageOf(running).queueId !== messageOf(next).queueId && isPassed(messageOf(running), next.startedAt);
   let previous: Attempt | undefined;
   for (const attempt of attempts) {
     const { consumer, startedAt, position } = attempt;
     const starts = `${lane}: ${consumer} started ${describe(attempt)}`;
-    if (previous && previous.heldUntil > startedAt) {
+    if (previous && previous.heldUntil > startedAt && !isLeftBehind(previous, attempt)) {
       yield violation('two holders', `${starts} while ${previous.consumer} ran ${describe(previous)}`);
     }
     const due = previous ? indexes.get(previous.position)! + Number(previous.succeededAt < startedAt) : 0;
