@@ -44,11 +44,9 @@ test.each<[string, string[], Story]>([
     'a success behind an unreported failure',
     ['send failure'],
     ({ store, send }) =>
-      Promise.all([
-        send('A4', failure('TIMEOUT')),
-        send('A5', Promise.resolve({ position: 5n })),
+      Promise.all([send('A4', failure('TIMEOUT')), send('A5', Promise.resolve({ position: 5n }))]).then(() =>
         store('A5', 5),
-      ]),
+      ),
   ],
   ['a send that never settles', ['progress'], ({ send }) => void send('A4', new Promise(() => {}))],
 ])('sending: %s breaks %j', async (_, rules, story) => {
