@@ -16,7 +16,8 @@ export interface Line {
 }
 
 const KEPT_MS = 15 * 60_000;
-const GAP_MS = 40_000;
+/** Longer than the minute to which a browser slows the timers of a hidden tab. */
+const GAP_MS = 90_000;
 /** Over a shorter time, as after an action's refresh, a rate is mostly noise. */
 const STEP_MS_MIN = 1000;
 const LINES_MAX = 5;

@@ -18,7 +18,7 @@ export function refresh(): void {
   refreshes.dispatchEvent(new Event('refresh'));
 }
 
-/** Keeps a query's answer fresh while the tab is visible. `fields` must not change: use a `key` to start anew. */
+/** Keeps a query's answer fresh. To ask with other `fields`, start anew under another `key`. */
 export function useLive<Name extends QueryName>(
   name: Name,
   fields: Fields = {},
@@ -39,9 +39,9 @@ export function useLive<Name extends QueryName>(
       );
       if (!isCurrent) return;
       setLive((last) => ({ ...last, ...outcome }));
-      const restMs = Math.min(REST_MS_MAX, (performance.now() - startMs) * REST_FACTOR);
-      const isRepeated = everyMs < Infinity && !document.hidden;
-      if (isRepeated) timer = window.setTimeout(() => void poll(), Math.max(everyMs, restMs));
+      const tookMs = performance.now() - startMs;
+      const restMs = document.hidden ? REST_MS_MAX : Math.min(REST_MS_MAX, tookMs * REST_FACTOR);
+      if (everyMs < Infinity) timer = window.setTimeout(() => void poll(), Math.max(everyMs, restMs));
     }
     void poll();
     return () => {

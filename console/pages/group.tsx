@@ -54,7 +54,6 @@ function Group({ topics, lanes, members, refused }: Answer<'group'>): VNode {
           />
         </Card>
       )}
-      {members.length > 0 && <Members members={members} />}
       {(lanes.length > 0 || lag === 0) && (
         <Card title={words.group.lanes}>
           {lanes.length > 0 ? (
@@ -64,6 +63,7 @@ function Group({ topics, lanes, members, refused }: Answer<'group'>): VNode {
           )}
         </Card>
       )}
+      {members.length > 0 && <Members members={members} />}
     </>
   );
 }

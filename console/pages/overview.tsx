@@ -24,6 +24,7 @@ function Overview({
   topics,
   groups,
   stuck,
+  isDiskFull,
   history,
 }: Answer<'overview'> & { history: readonly Sample[] }): VNode {
   const { terms, overview } = words;
@@ -33,7 +34,7 @@ function Overview({
   const unattended = groups
     .filter(({ members, lag }) => members === 0 && lag > 0)
     .sort((a, b) => b.lag - a.lag);
-  const isWell = groups.length > 0 && unattended.length + sum('parked') + sum('failing') === 0;
+  const isWell = !isDiskFull && groups.length > 0 && unattended.length + sum('parked') + sum('failing') === 0;
   return (
     <>
       <dl class="figures">
@@ -43,6 +44,7 @@ function Overview({
         <Figure label={overview.parkedLanes} value={sum('parked')} tone="bad" />
         <Figure label={terms.deadLetters} value={sum('deadLetters')} tone="warn" />
       </dl>
+      {isDiskFull && <Notice tone="bad">{overview.diskFull}</Notice>}
       {isWell && <Notice tone="good">{overview.allWell}</Notice>}
       {unattended.slice(0, UNATTENDED_MAX).map(({ name, lag }) => (
         <Notice key={name} tone="warn">

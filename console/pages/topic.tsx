@@ -108,7 +108,7 @@ function HotKeys({ name, load: { hotKeys, sampled } }: TopicDescription): VNode 
           idOf={({ key }) => key}
           columns={[
             [terms.key, ({ key }) => <KeyLink topic={name} name={key} />],
-            [words.topic.share, ({ share }) => <Share share={share} largest={hotKeys[0]!.share} />, 'wide'],
+            [words.topic.share, ({ share }) => <Share share={share} />, 'wide'],
           ]}
         />
       )}
@@ -136,7 +136,7 @@ function Resize({
           <strong>{words.topic.gate}</strong>
           {waitingFor.map(({ group, queueIds }) => (
             <p key={group}>
-              <NameLink kind="group" name={group} /> · {terms.queues} {queueIds.join(', ')}
+              <NameLink kind="group" name={group} /> {words.topic.waitsIn(queueIds)}
             </p>
           ))}
         </li>

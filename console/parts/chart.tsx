@@ -91,12 +91,7 @@ function optionsOf(
         values: (_, ticks) => ticks.map(formatCompact),
       },
     ],
-    series: [
-      {},
-      ...lines.map((_, index) => {
-        return { stroke: COLOURS[index], fill: `${COLOURS[index]}14`, width: 2, points: { show: false } };
-      }),
-    ],
+    series: [{}, ...lines.map((_, index) => ({ stroke: COLOURS[index], width: 2, points: { show: false } }))],
   };
 }
 

@@ -127,8 +127,8 @@ export function Fact({ label, children }: Content & { label: ComponentChildren }
   );
 }
 
-/** The bar of the largest share is full. */
-export function Share({ share, largest }: { share: number; largest: number }): VNode {
+/** The bar is full at `largest`. */
+export function Share({ share, largest = 1 }: { share: number; largest?: number }): VNode {
   return (
     <span class="share">
       <span class="bar">

@@ -47,7 +47,9 @@ function Entry({ message, standings }: { message: Json<KeyMessage>; standings: J
             <Text value={tag} />
           </strong>
         )}
-        <time dateTime={storedAt}>{formatMoment(storedAt)}</time>
+        <time dateTime={storedAt} title={storedAt}>
+          {formatMoment(storedAt)}
+        </time>
         <span class="marks">
           {marks.map(({ group, tone, label }) => (
             <Badge key={group} tone={tone}>

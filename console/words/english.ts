@@ -76,6 +76,8 @@ export const english = {
 
   overview: {
     allWell: 'Nothing is stuck.',
+    diskFull:
+      'This broker refuses sends: its disk is full. Finish, reset or delete the groups that lag, or add space.',
     stuck: 'Needs attention',
     unattended: (lag: number): string => `has no running consumer, and ${counted(lag, 'message')} to handle.`,
     parkedLanes: 'Parked lanes',
@@ -108,6 +110,8 @@ export const english = {
     funnelDetail: (queues: number, seconds: number): string =>
       `Sends are stored in ${counted(queues, 'queue')} for about ${seconds} s more.`,
     gate: 'Groups finish earlier messages',
+    waitsIn: (queueIds: number[]): string =>
+      `waits in queue${queueIds.length === 1 ? '' : 's'} ${queueIds.join(', ')}`,
     done: 'Done',
   },
 

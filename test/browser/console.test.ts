@@ -127,7 +127,7 @@ test('hostile names, keys, bodies and errors stay text, and stay inside the page
   await producer.send({
     topic,
     key,
-    tag: markup,
+    tag: markup + 'W'.repeat(90),
     body: `${markup}\u001b[2J`,
     properties: { [markup]: markup },
   });

@@ -54,6 +54,13 @@ test('a search covers every topic, and takes a pasted key or an id', async () =>
   expect(await topicsWith('order')).toEqual([]);
 });
 
+test('a full disk shows on the overview and in the metrics, and the broker stays ready', async () => {
+  const { get, http } = await stage({ diskReserveBytes: Number.MAX_SAFE_INTEGER });
+  expect(await get('overview')).toMatchObject({ isDiskFull: true });
+  expect((await http('/metrics')).text).toMatch(/^ordermq_disk_full 1$/m);
+  expect((await http('/readyz')).status).toBe(200);
+});
+
 test('bad input is refused with its cause', async () => {
   const { get, post, sendOrder } = await stage();
   await sendOrder('order-1');

@@ -4,11 +4,12 @@ import { z } from 'zod';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
+import type { BrokerNode } from '../node/node.ts';
 import { search, viewKey } from './key-view.ts';
 import { viewGroup, viewOverview } from './overview.ts';
 
 /** `input` is a GET's query, or a POST's JSON body. */
-export type Call<Answer = unknown> = (admin: Admin, input: unknown) => Promise<Answer>;
+export type Call<Answer = unknown> = (admin: Admin, input: unknown, node: BrokerNode) => Promise<Answer>;
 
 const topic = z.string();
 const group = z.string();
@@ -16,7 +17,7 @@ const digits = z.string().regex(/^\d{1,16}$/, 'expected a whole number');
 const lane = { topic, key: z.string().optional(), shard: z.string().optional(), queue: digits.optional() };
 
 export const QUERIES = {
-  overview: call({}, viewOverview),
+  overview: call({}, (admin, _, node) => viewOverview(admin, node)),
   topic: call({ topic }, (admin, input) => admin.describeTopic(input.topic)),
   group: call({ group }, (admin, input) => viewGroup(admin, input.group)),
   search: call({ text: z.string().min(1) }, (admin, input) => search(admin, input.text)),
@@ -39,12 +40,12 @@ export const ACTIONS = {
 
 function call<Shape extends z.ZodRawShape, Answer>(
   shape: Shape,
-  run: (admin: Admin, input: z.output<z.ZodObject<Shape>>) => Promise<Answer>,
+  run: (admin: Admin, input: z.output<z.ZodObject<Shape>>, node: BrokerNode) => Promise<Answer>,
 ): Call<Answer> {
   const schema = z.strictObject(shape);
-  return async (admin, input) => {
+  return async (admin, input, node) => {
     const parsed = schema.safeParse(input);
-    if (parsed.success) return run(admin, parsed.data as z.output<z.ZodObject<Shape>>);
+    if (parsed.success) return run(admin, parsed.data as z.output<z.ZodObject<Shape>>, node);
     const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
     throw new OrderMqError('INVALID_ARGUMENT', `Bad request. ${problems.join('; ')}`);
   };

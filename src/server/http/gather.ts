@@ -1,6 +1,7 @@
 import type { Admin } from '../../client/admin/admin.ts';
-import type { GroupDescription } from '../../protocol/descriptions.ts';
+import type { GroupDescription, TopicSummary } from '../../protocol/descriptions.ts';
 import { hasCode } from '../../protocol/errors.ts';
+import { ownerOf } from '../../protocol/names.ts';
 
 const CALLS_AT_ONCE = 16;
 
@@ -15,6 +16,11 @@ export async function gather<Item, Answer>(
     answers.push(...(await Promise.all(asked.map(unlessHidden))));
   }
   return answers.flat();
+}
+
+/** Those that users made, and not a group's retry and dead-letter topics. */
+export async function listOwnTopics(admin: Admin): Promise<TopicSummary[]> {
+  return (await admin.listTopics()).filter(({ name }) => ownerOf(name) === undefined);
 }
 
 /** Every group, or every group on one topic. */

@@ -5,10 +5,10 @@ import type { StoredMessage } from '../../client/admin/find-messages.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
 import type { GroupDescription } from '../../protocol/descriptions.ts';
 import { LIMITS } from '../../protocol/limits.ts';
-import { deadLetterTopicOf, ownerOf } from '../../protocol/names.ts';
+import { deadLetterTopicOf } from '../../protocol/names.ts';
 import { Property } from '../../protocol/properties.ts';
 import { TagFilter } from '../../protocol/tags.ts';
-import { describeGroups, gather } from './gather.ts';
+import { describeGroups, gather, listOwnTopics } from './gather.ts';
 import type { KeyMessage, KeyView, Progress, SearchResult, Standing } from './views.ts';
 
 type Lane = Omit<LaneOptions, 'group'>;
@@ -25,7 +25,7 @@ const BINARY_BYTES_MAX = 128;
 
 /** `text` is a key, perhaps pasted with space around it, or a message's id. */
 export async function search(admin: Admin, text: string): Promise<SearchResult> {
-  const topics = (await admin.listTopics()).map(({ name }) => name).filter((name) => !ownerOf(name));
+  const topics = (await listOwnTopics(admin)).map(({ name }) => name);
   const trimmed = text.trim() || text;
   const lookups = [...new Set([text, trimmed])].map((key): { key?: string; id?: string } => ({ key }));
   for (const lookup of [...lookups, { id: trimmed }]) {

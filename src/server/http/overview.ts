@@ -1,14 +1,15 @@
 import type { Admin } from '../../client/admin/admin.ts';
 import { byUrgency, sum } from '../../client/admin/merge.ts';
 import type { GroupDescription } from '../../protocol/descriptions.ts';
-import { describeGroups, gather } from './gather.ts';
+import type { BrokerNode } from '../node/node.ts';
+import { describeGroups, gather, listOwnTopics } from './gather.ts';
 import type { GroupHealth, GroupLane, GroupView, Overview } from './views.ts';
 
 const STUCK_LANES_MAX = 10;
 const GROUP_LANES_MAX = 50;
 
-export async function viewOverview(admin: Admin): Promise<Overview> {
-  const topics = await admin.listTopics();
+export async function viewOverview(admin: Admin, node: BrokerNode): Promise<Overview> {
+  const topics = await listOwnTopics(admin);
   const at = new Date();
   const groups = await describeGroups(admin);
   const troubled = groups
@@ -17,7 +18,13 @@ export async function viewOverview(admin: Admin): Promise<Overview> {
     .sort((a, b) => b.parked - a.parked)
     .slice(0, STUCK_LANES_MAX);
   const lanes = await listLanes(admin, troubled, STUCK_LANES_MAX);
-  return { at, topics, groups: groups.map(healthOf), stuck: lanes.filter(({ attempts }) => attempts > 0) };
+  return {
+    at,
+    isDiskFull: node.shard?.space.isFull ?? false,
+    topics,
+    groups: groups.map(healthOf),
+    stuck: lanes.filter(({ attempts }) => attempts > 0),
+  };
 }
 
 export async function viewGroup(admin: Admin, group: string): Promise<GroupView> {

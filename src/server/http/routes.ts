@@ -61,7 +61,8 @@ function apiRoute(method: Route['method'], name: string, call: Call): Route {
     allow: 'account',
     async answer(context, services, caller) {
       const input = method === 'GET' ? context.req.query() : await readJson(context);
-      const answer = await call(services.callers.adminOf(caller, servingOf(services).address), input);
+      const { address, node } = servingOf(services);
+      const answer = await call(services.callers.adminOf(caller, address), input, node);
       const text = JSON.stringify(answer ?? {}, (_, value: unknown) =>
         typeof value === 'bigint' ? String(value) : value,
       );

@@ -9,6 +9,9 @@ import type {
 
 export interface Overview {
   at: Date;
+  /** Of the node that answers. */
+  isDiskFull: boolean;
+  /** Without the groups' retry and dead-letter topics. */
   topics: TopicSummary[];
   groups: GroupHealth[];
   /** The most urgent of the parked and failing lanes. */
