@@ -4,6 +4,7 @@ import { LIMITS } from '../../protocol/limits.ts';
 import type { MessageRecord } from '../../protocol/message-record.ts';
 import { keyOf } from '../../protocol/properties.ts';
 import type { ReceivedMessage } from '../message.ts';
+import { isTracing, traceHandling } from '../tracing.ts';
 import type { Lease } from './lease.ts';
 import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
@@ -172,7 +173,10 @@ export class Dispatcher {
       let failure: { cause: unknown } | undefined;
       try {
         const handler = this.#handler;
-        await handler(work.start(), attempt);
+        const message = work.start();
+        await (isTracing()
+          ? traceHandling(message, attempt.group, () => handler(message, attempt))
+          : handler(message, attempt));
       } catch (cause) {
         failure = { cause };
       }

@@ -3,7 +3,7 @@ import { randomBytes } from 'node:crypto';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { checkTopicName } from '../../protocol/names.ts';
-import { NAME_END, Property, VALUE_END } from '../../protocol/properties.ts';
+import { NAME_END, type Properties, Property, VALUE_END } from '../../protocol/properties.ts';
 import { checkInteger } from '../options.ts';
 import type { OutgoingMessage } from './types.ts';
 
@@ -51,7 +51,7 @@ export function checkMessage(message: OutgoingMessage): void {
   toContent(message);
 }
 
-export function toContent(message: OutgoingMessage): Content {
+export function toContent(message: OutgoingMessage, traceProperties?: Properties): Content {
   const { key, tag, properties } = message;
   const id = nextId();
   const delay = encodeDelay(message);
@@ -59,6 +59,11 @@ export function toContent(message: OutgoingMessage): Content {
   if (key !== undefined) text += entry(Property.key, checkLabel('key', key, LIMITS.keyBytes));
   if (tag !== undefined) text += entry(Property.tag, checkLabel('tag', tag, LIMITS.tagBytes));
   if (properties !== undefined) text += encodeOwnProperties(properties);
+  if (traceProperties) {
+    // Where a name is repeated the last counts. A send must not fail for the sake of its trace.
+    const traced = text + encodeOwnProperties(traceProperties);
+    if (Buffer.byteLength(traced) <= LIMITS.propertiesBytes) text = traced;
+  }
 
   const encoded = Buffer.from(text);
   if (encoded.length > LIMITS.propertiesBytes) {

@@ -2,7 +2,9 @@ import { setMaxListeners } from 'node:events';
 import { asOrderMqError, OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS, MIB } from '../../protocol/limits.ts';
 import { checkTopicName } from '../../protocol/names.ts';
+import type { Properties } from '../../protocol/properties.ts';
 import { checkInteger, type WaitOptions } from '../options.ts';
+import { isTracing, traceSend } from '../tracing.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { Shard } from '../transport/route.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
@@ -45,6 +47,15 @@ export class Producer implements AsyncDisposable {
    * was not.
    */
   send<Arg = undefined>(message: OutgoingMessage, options?: SendOptions<Arg>): Promise<SendResult> {
+    if (!isTracing()) return this.#send(message, options);
+    return traceSend(message, (traceProperties) => this.#send(message, options, traceProperties));
+  }
+
+  #send<Arg>(
+    message: OutgoingMessage,
+    options?: SendOptions<Arg>,
+    traceProperties?: Properties,
+  ): Promise<SendResult> {
     return new Promise((resolve, reject) => {
       if (this.#closing) throw closedError();
       const sender = this.#senderOf(message?.topic);
@@ -52,7 +63,7 @@ export class Producer implements AsyncDisposable {
       const send = new Send(this.#context.backlog.open(), key, resolve, reject);
       if (!sender.ledger.admit(send)) return;
       try {
-        this.#fill(send, message, options);
+        this.#fill(send, message, options, traceProperties);
         sender.add(send);
       } catch (error) {
         sender.ledger.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
@@ -90,14 +101,19 @@ export class Producer implements AsyncDisposable {
     return this.close();
   }
 
-  #fill<Arg>(send: Send, message: OutgoingMessage, options: SendOptions<Arg> | undefined): void {
+  #fill<Arg>(
+    send: Send,
+    message: OutgoingMessage,
+    options?: SendOptions<Arg>,
+    traceProperties?: Properties,
+  ): void {
     const { backlog } = this.#context;
     const signal = options?.signal;
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
       throw new OrderMqError('INVALID_ARGUMENT', 'signal must be an AbortSignal');
     }
     if (signal?.aborted) throw abortError(signal);
-    const content = toContent(message);
+    const content = toContent(message, traceProperties);
     if (options?.selector !== undefined) send.select = bindSelector(message, content.body, options);
     if (backlog.isFull) {
       const problem = `Unfinished sends fill the buffer of ${backlog.bytesMax} bytes: await ready() first`;
