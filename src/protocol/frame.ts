@@ -103,7 +103,9 @@ export class FrameReader {
         this.#neededBytes = frameBytes;
         continue;
       }
-      this.#chunks = bytes.length === frameBytes ? [] : [bytes.subarray(frameBytes)];
+      const rest = bytes.length === frameBytes ? undefined : bytes.subarray(frameBytes);
+      // A few bytes that follow a large frame must not keep all of its memory.
+      this.#chunks = rest ? [frameBytes > LIMITS.headerBytes + rest.length ? Buffer.from(rest) : rest] : [];
       this.#bufferedBytes -= frameBytes;
       this.#neededBytes = PREFIX_BYTES;
       return decodeFrame(bytes, frameBytes);

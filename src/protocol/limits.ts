@@ -7,6 +7,8 @@ export const LIMITS = {
   frameBytes: 16 * MIB,
   headerBytes: 256 * KIB,
   jsonDepth: 32,
+  /** Of a request's body: enough to lock or commit every queue of the largest topic. */
+  jsonValues: 131_072,
   bodyBytes: 4 * MIB,
   propertiesBytes: 32_767,
   keyBytes: KIB,

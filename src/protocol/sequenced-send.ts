@@ -10,6 +10,8 @@
 //                            | properties (u16 length)
 // Response body, per message: queue id u16 | offset u64 | position u64
 import { ByteReader, writeUint64 } from './byte-reader.ts';
+import { OrderMqError } from './errors.ts';
+import { LIMITS } from './limits.ts';
 
 /** The request's fields. Numbers travel as decimal text. */
 export interface SequencedSendFields {
@@ -68,6 +70,9 @@ export function decodeSequencedEntries(bytes: Buffer): SequencedEntry[] {
   const reader = new ByteReader(bytes, 'batch');
   const entries: SequencedEntry[] = [];
   while (reader.remainingBytes > 0) {
+    if (entries.length === LIMITS.batchMessages) {
+      throw new OrderMqError('LIMIT_EXCEEDED', `A batch may have at most ${LIMITS.batchMessages} messages`);
+    }
     entries.push({
       queueId: reader.uint(2),
       routedByKey: reader.uint(1) === 1,

@@ -8,8 +8,9 @@
 // of the whole record, which lets a read check one message without the rest of its batch.
 import { crc32 } from 'node:zlib';
 import { readUint64, writeUint64 } from '../protocol/byte-reader.ts';
+import { OrderMqError } from '../protocol/errors.ts';
 import type { Replayer } from '../protocol/log.ts';
-import { isMessageMagic, RecordField } from '../protocol/message-record.ts';
+import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message-record.ts';
 
 export const BATCH_MAGIC = Buffer.from('OMQB');
 export const BATCH_HEADER_BYTES = 32;
@@ -55,7 +56,23 @@ export function claimedBatchBytes(bytes: Buffer, position: number): number | und
 }
 
 export function isBatchIntact(batch: Buffer): boolean {
-  return batch.readUInt32BE(8) === batch.length && batch.readUInt32BE(4) === crc32(batch.subarray(8));
+  if (batch.length < BATCH_HEADER_BYTES || batch.readUInt32BE(8) !== batch.length) return false;
+  return batch.readUInt32BE(4) === crc32(batch.subarray(8)) && hasWholeRecords(batch);
+}
+
+/** A checksum proves only that the writer meant these bytes, and whoever walks the records trusts their sizes. */
+function hasWholeRecords(batch: Buffer): boolean {
+  try {
+    for (let start = BATCH_HEADER_BYTES, end; start < batch.length; start = end) {
+      end = start + batch.readUInt32BE(start);
+      const headEnd = isMessageAt(batch, start) ? propertiesStart(batch, start) : start + STATE_HEADER_BYTES;
+      if (headEnd > end || end > batch.length) return false;
+    }
+    return true;
+  } catch {
+    // A length led past the end.
+    return false;
+  }
 }
 
 export function isMessageAt(batch: Buffer, start: number): boolean {
@@ -69,8 +86,17 @@ export function replayBatch(batch: Buffer, replayer: Replayer): void {
       replayer.replayMessage(topicIdAt(batch, start), queueId, readUint64(batch, start + RecordField.offset));
     } else if (batch.readUInt32BE(start + RecordField.magic) !== PADDING_MAGIC) {
       const end = start + batch.readUInt32BE(start);
-      replayer.replayState(JSON.parse(batch.toString('utf8', start + STATE_HEADER_BYTES, end)));
+      replayer.replayState(parseState(batch, start, end));
     }
+  }
+}
+
+function parseState(batch: Buffer, start: number, end: number): Parameters<Replayer['replayState']>[0] {
+  try {
+    return JSON.parse(batch.toString('utf8', start + STATE_HEADER_BYTES, end));
+  } catch (cause) {
+    const position = readBatchHeader(batch).position + start;
+    throw new OrderMqError('DATA_DAMAGED', `The record at position ${position} is not JSON`, { cause });
   }
 }
 

@@ -70,7 +70,12 @@ export class Errand {
     request: CallRequest<Name>,
   ): Promise<CallResponse<Name>> {
     requireOrderMq([shard], name);
-    return this.#atLeader(shard, (connection, options) => call(connection, name, request, options));
+    const reply = await this.#atLeader(shard, (connection, options) =>
+      call(connection, name, request, options),
+    );
+    // Late, so that a program that only sends and consumes never loads zod.
+    (await import('./reply-schemas.ts')).checkReply(name, reply);
+    return reply;
   }
 
   callEach<Name extends CallName>(

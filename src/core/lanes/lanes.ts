@@ -23,6 +23,8 @@ export interface Granted {
 
 /** Credit is spread over up to this many lanes. Beyond that, longer runs are the better use of it. */
 const LANES_PER_DELIVERY = 1024;
+/** A delivery lists its keys in JSON, at up to six bytes a character, and must fit in a frame. */
+const KEY_CHARS_PER_DELIVERY = 1_000_000;
 
 /** Delivery by key: which member holds which lane, and what becomes of a lane when it reports or vanishes. */
 export class Lanes {
@@ -85,8 +87,10 @@ export class Lanes {
     const { messages, runs, epoch } = granted;
     let gates: (Gate | undefined)[] | undefined;
     let bytes = 0;
+    let keyChars = 0;
     for (const lane of tryApart ? withFirst(tryApart, ready) : ready) {
       if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
+      if (typeof lane.id === 'string' && (keyChars += lane.id.length) > KEY_CHARS_PER_DELIVERY) break;
       const gate = typeof lane.id === 'number' ? (gates ??= this.closedGates())[lane.id] : undefined;
       const wanted = Math.min(
         lane.failure || lane.isSuspect ? 1 : runMax,

@@ -1,12 +1,19 @@
+import { RequestCode } from '../../protocol/codes.ts';
 import { hasCode, OrderMqError } from '../../protocol/errors.ts';
 import { MIB } from '../../protocol/limits.ts';
 import { toRefusal } from '../../protocol/refusal.ts';
 import type { Exchange, Handlers, Reply } from './exchange.ts';
+import { bytesIn } from './peer.ts';
 
 /** Enough for a held pull on every queue of the largest topics. */
 const PENDING_REQUESTS_MAX = 40_000;
 /** While this much is waiting for the disk, a client that adds to it is not heard. */
 const BACKLOG_BYTES_MAX = 16 * MIB;
+const LONG_POLLS: ReadonlySet<number> = new Set([
+  RequestCode.pull,
+  RequestCode.litePull,
+  RequestCode.fetchLanes,
+]);
 
 /** Answers one request. If it returns a promise, the client's next request must wait for that. */
 export function dispatch(handlers: Handlers, exchange: Exchange): Promise<void> | undefined {
@@ -24,10 +31,15 @@ async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
   let reply: Reply;
   try {
     const outcome = handle(handlers, exchange);
-    reply = outcome instanceof Promise ? await outcome : outcome;
+    reply =
+      outcome instanceof Promise
+        ? await peer.during(outcome, request, LONG_POLLS.has(request.code))
+        : outcome;
   } catch (error) {
     reply = refusalFor(error, exchange);
   }
+  const replyBytes = bytesIn(reply.body);
+  peer.owe(replyBytes);
   try {
     const clearance = exchange.usedShard && node.clearToReply(exchange.usedShard, !!reply.isDurable);
     if (clearance) await clearance;
@@ -37,6 +49,7 @@ async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
     if (hasCode(error, 'LIMIT_EXCEEDED')) peer.reply(request, toRefusal(error));
     else peer.destroy();
   }
+  peer.owe(-replyBytes);
   peer.pendingCount--;
 }
 

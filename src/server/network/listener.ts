@@ -4,18 +4,20 @@ import { OrderMqError } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import { toRefusal } from '../../protocol/refusal.ts';
 import type { Tls } from '../security/tls.ts';
+import { Budget } from './budget.ts';
+import { LISTENER_LIMITS, type ListenerLimits } from './limits.ts';
 import { listen } from './listen.ts';
 import { Peer, type PeerOptions } from './peer.ts';
 import { TlsDoor } from './tls-door.ts';
 
 export interface ListenerOptions extends PeerOptions {
   readonly tls?: Tls | undefined;
+  readonly limits?: ListenerLimits;
 }
 
-const CONNECTIONS_MAX = 20_000;
 /** How long a client gets to read its last answers. */
 const LINGER_MS = 1000;
-const HANDSHAKE_MS = 30_000;
+const SWEEP_MS = 1000;
 
 /** The one port, for name server and broker alike. */
 export class Listener {
@@ -24,16 +26,28 @@ export class Listener {
   /** Those of the peers, and those that have yet to finish a TLS handshake. */
   readonly #sockets = new Set<Socket>();
 
-  constructor({ tls, ...options }: ListenerOptions, onError: (error: Error) => void) {
+  constructor(
+    { tls, limits = LISTENER_LIMITS, ...options }: ListenerOptions,
+    onError: (error: Error) => void,
+  ) {
     const onClose: PeerOptions['onClose'] = (peer, error) => {
       this.peers.delete(peer);
       options.onClose(peer, error);
     };
+    const { clock } = options;
+    const budgets = {
+      halfFrames: new Budget(
+        { what: 'unfinished frames', bytesMax: limits.halfFrameBytes, closes: 'longest' },
+        clock,
+      ),
+      unsent: new Budget({ what: 'unread replies', bytesMax: limits.unsentBytes, closes: 'longest' }, clock),
+      held: new Budget({ what: 'waiting requests', bytesMax: limits.heldBytes, closes: 'largest' }, clock),
+    };
     const admit = (socket: Socket, isEncrypted = false): void => {
       const onRequest = tls?.isRequired && !isEncrypted ? refusePlainText : options.onRequest;
-      this.peers.add(new Peer(socket, { ...options, onRequest, onClose }));
+      this.peers.add(new Peer(socket, { ...options, onRequest, onClose, budgets }));
     };
-    const door = tls && new TlsDoor(tls, HANDSHAKE_MS, admit);
+    const door = tls && new TlsDoor(tls, limits.halfFrameMs, admit);
     this.#server = createServer(
       { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
       (socket) => {
@@ -42,9 +56,12 @@ export class Listener {
         else admit(socket);
       },
     );
-    this.#server.maxConnections = CONNECTIONS_MAX;
-    this.#server.on('drop', () => onError(new Error(`There are already ${CONNECTIONS_MAX} connections`)));
-    this.#server.once('listening', () => this.#server.on('error', onError));
+    this.#server.maxConnections = limits.connections;
+    this.#server.on('drop', () => onError(new Error(`There are already ${limits.connections} connections`)));
+    this.#server.once('listening', () => {
+      const sweeper = setInterval(() => budgets.halfFrames.closeOlderThan(limits.halfFrameMs), SWEEP_MS);
+      this.#server.on('error', onError).once('close', () => clearInterval(sweeper));
+    });
   }
 
   listen(address: Address): Promise<string> {

@@ -1,4 +1,5 @@
 import type { Socket } from 'node:net';
+import pLimit, { type LimitFunction } from 'p-limit';
 import type { Clock, Link } from '../../core/context.ts';
 import { type Address, encodeHost, formatAddress } from '../../protocol/address.ts';
 import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
@@ -10,8 +11,11 @@ import {
   FrameReader,
   OUR_DIALECT,
 } from '../../protocol/frame.ts';
-import { MIB } from '../../protocol/limits.ts';
+import { KIB } from '../../protocol/limits.ts';
+import { breathe } from '../shard/job.ts';
+import type { Budget } from './budget.ts';
 import type { Reply } from './exchange.ts';
+import { PEER_LIMITS } from './limits.ts';
 
 export interface PeerOptions {
   readonly clock: Clock;
@@ -19,10 +23,9 @@ export interface PeerOptions {
   /** May return a promise, and no more requests are read until it settles. */
   readonly onRequest: (request: Frame, peer: Peer) => Promise<void> | undefined;
   readonly onClose: (peer: Peer, error?: unknown) => void;
+  /** Shared with the other connections. */
+  readonly budgets?: Readonly<Record<'halfFrames' | 'unsent' | 'held', Budget>>;
 }
-
-/** While this much is waiting for a client to read it, the client gets no more messages and is not heard. */
-const UNSENT_BYTES_MAX = 8 * MIB;
 
 let lastPeerId = 0;
 
@@ -42,7 +45,12 @@ export class Peer implements Link {
   readonly #reader = new FrameReader();
   #encoding: Frame['encoding'] = 'json';
   #isPaused = false;
+  #turnEndsAtMs = 0;
+  #runningCount = 0;
+  #heldBytes = 0;
   #readingBytes = 0;
+  #owedBytes = 0;
+  #turns: LimitFunction | undefined;
   #waitingForRoom: (() => void)[] = [];
   #error: unknown;
 
@@ -60,12 +68,17 @@ export class Peer implements Link {
       .on('data', (chunk: Buffer) => {
         this.lastHeardMs = options.clock.steadyMs();
         this.#reader.push(chunk);
+        this.#startTurn();
         this.#readRequests();
       })
-      .on('drain', () => this.#announceRoom())
+      .on('drain', () => {
+        this.#charge('unsent', 0);
+        this.#announceRoom();
+      })
       // A reset is how many clients say goodbye, and `close` follows it.
       .on('error', () => {})
       .on('close', () => {
+        for (const budget of Object.values(options.budgets ?? {})) budget.set(this, 0);
         this.#announceRoom();
         options.onClose(this, this.#error);
       });
@@ -87,7 +100,7 @@ export class Peer implements Link {
   }
 
   promptRebalance(consumerGroup: string): void {
-    if (this.#socket.writableLength > UNSENT_BYTES_MAX) return;
+    if (this.#socket.writableLength > PEER_LIMITS.unsentBytes) return;
     const header = {
       code: RequestCode.membersChanged,
       opaque: 0,
@@ -95,6 +108,31 @@ export class Peer implements Link {
       fields: { consumerGroup },
     };
     this.#write({ encoding: this.#encoding, ...header }, EMPTY_BODY);
+  }
+
+  /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */
+  async during<T>(answer: Promise<T>, request: Frame, isLongPoll: boolean): Promise<T> {
+    const bytes = memoryOf(request);
+    if (!isLongPoll) this.#runningCount++;
+    this.#charge('held', (this.#heldBytes += bytes));
+    try {
+      return await answer;
+    } finally {
+      this.#charge('held', (this.#heldBytes -= bytes));
+      if (!isLongPoll && this.#runningCount-- >= PEER_LIMITS.runningRequests) this.#announceRoom();
+    }
+  }
+
+  /** Counts the bytes of a reply while it waits for the log. A negative number ends that. */
+  owe(bytes: number): void {
+    this.#owedBytes += bytes;
+    if (bytes < 0 && this.#isPaused) this.#announceRoom();
+  }
+
+  /** One message can wake thousands of held pulls, and they must not all search the index at once. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const turns = (this.#turns ??= pLimit(PEER_LIMITS.runningRequests));
+    return turns(turns.activeCount < turns.concurrency ? work : () => breathe().then(work));
   }
 
   /** Reads messages for this client once it has room for them, so that one that never reads costs little. */
@@ -125,8 +163,11 @@ export class Peer implements Link {
   #readRequests(): void {
     try {
       while (!this.#isPaused && this.isOpen) {
-        if (this.#socket.writableLength > 2 * UNSENT_BYTES_MAX) return this.#pauseUntil(this.#room());
+        if (this.#isOverloaded()) return this.#pauseUntil(this.#room());
+        if (performance.now() > this.#turnEndsAtMs)
+          return this.#pauseUntil(breathe().then(() => this.#startTurn()));
         const frame = this.#reader.next();
+        this.#charge('halfFrames', frame ? 0 : this.#reader.bufferedBytes);
         if (!frame) return;
         if (frame.flag & FrameFlag.response) continue;
         this.#encoding = frame.encoding;
@@ -136,6 +177,19 @@ export class Peer implements Link {
     } catch (error) {
       this.destroy(error);
     }
+  }
+
+  #startTurn(): void {
+    this.#turnEndsAtMs = performance.now() + PEER_LIMITS.turnMs;
+  }
+
+  #charge(budget: keyof NonNullable<PeerOptions['budgets']>, bytes: number): void {
+    if (!this.#socket.destroyed) this.#options.budgets?.[budget].set(this, bytes);
+  }
+
+  #isOverloaded(): boolean {
+    const unsentBytes = this.#socket.writableLength + this.#owedBytes;
+    return unsentBytes > 2 * PEER_LIMITS.unsentBytes || this.#runningCount >= PEER_LIMITS.runningRequests;
   }
 
   #pauseUntil(condition: Promise<void>): void {
@@ -151,7 +205,7 @@ export class Peer implements Link {
 
   #isBackedUp(): boolean {
     const unsentBytes = this.isOpen ? this.#socket.writableLength : 0;
-    return this.#readingBytes + unsentBytes > UNSENT_BYTES_MAX;
+    return this.#readingBytes + unsentBytes > PEER_LIMITS.unsentBytes;
   }
 
   #room(): Promise<void> {
@@ -165,16 +219,31 @@ export class Peer implements Link {
   #write(header: Omit<Frame, 'body' | 'language' | 'version'>, body: Buffer | readonly Buffer[]): void {
     if (!this.isOpen) return;
     const parts: readonly Buffer[] = Buffer.isBuffer(body) ? [body] : body;
-    const bodyBytes = parts.reduce((sum, { length }) => sum + length, 0);
+    const bodyBytes = bytesIn(body);
     const head = encodeFrameHead({ ...OUR_DIALECT, ...header, body: EMPTY_BODY }, bodyBytes);
     // The replies that one batch releases share a system call.
     if (this.#socket.writableCorked === 0) {
       this.#socket.cork();
-      process.nextTick(() => this.#socket.uncork());
+      process.nextTick(() => {
+        this.#socket.uncork();
+        // Less than needs a drain is too little to count, and no event would say that it has gone.
+        if (this.#socket.writableNeedDrain) this.#charge('unsent', this.#socket.writableLength);
+      });
     }
     this.#socket.write(head);
     for (const part of parts) if (part.length > 0) this.#socket.write(part);
   }
+}
+
+export function bytesIn(body: Reply['body'] = EMPTY_BODY): number {
+  return Buffer.isBuffer(body) ? body.length : body.reduce((sum, { length }) => sum + length, 0);
+}
+
+/** An estimate of what a waiting request keeps alive. A body is a view of all the bytes that came with it. */
+function memoryOf({ remark = '', fields, body }: Frame): number {
+  let bytes = 2 * KIB + remark.length + (body.length > 0 ? body.buffer.byteLength : 0);
+  for (const name in fields) bytes += 32 + name.length + (fields[name]?.length ?? 0);
+  return bytes;
 }
 
 function addressOf(host = '0.0.0.0', port = 0): Address {

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import { CALL_CODES, type CallName, type CallRequest, type CallResponse } from '../../protocol/calls.ts';
 import type { LaneFetch } from '../../protocol/delivery.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
+import { checkJsonBounds } from '../../protocol/json-bounds.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import type { Exchange, Handler, Handlers } from '../network/exchange.ts';
 
@@ -12,6 +13,7 @@ const queues = positive.max(LIMITS.queuesPerTopic);
 const startPoint = z.union([z.enum(['first', 'last']), z.number()]);
 const lane = z.union([z.string().max(LIMITS.keyBytes), natural]);
 const limit = positive.max(1000);
+const errorText = z.string().max(LIMITS.errorChars);
 const keyProperty = z.string().min(1).max(255);
 const autoSplit = z.object({ maxQueues: queues, lag: positive, forMs: natural });
 
@@ -46,7 +48,7 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
         next: natural,
         remaining: natural,
         keep: z.boolean().optional(),
-        error: z.string().optional(),
+        error: errorText.optional(),
       }),
     ),
   }),
@@ -54,7 +56,7 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
   commitQueues: member.extend({
     commits: z.array(queueReport.extend({ release: z.boolean().optional() })).max(LIMITS.queuesPerTopic),
   }),
-  failQueue: member.extend({ ...queueReport.shape, attempt: positive, error: z.string() }),
+  failQueue: member.extend({ ...queueReport.shape, attempt: positive, error: errorText }),
   createTopic: topic.extend({
     queues: queues.optional(),
     global: z.boolean().optional(),
@@ -104,6 +106,7 @@ export function checked<T>(schema: z.ZodType<T>, value: unknown): T {
 }
 
 export function jsonBodyOf({ request }: Exchange): unknown {
+  checkJsonBounds(request.body);
   try {
     return JSON.parse(request.body.toString());
   } catch (cause) {

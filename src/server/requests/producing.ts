@@ -2,7 +2,6 @@ import type { Incoming } from '../../core/intake.ts';
 import type { Topic } from '../../core/topic.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
 import { SystemFlag } from '../../protocol/message-record.ts';
 import {
   decodeSequencedEntries,
@@ -41,9 +40,6 @@ function sendSequenced(exchange: Exchange): Reply {
   }
 
   const entries = decodeSequencedEntries(request.body);
-  if (entries.length > LIMITS.batchMessages) {
-    throw new OrderMqError('LIMIT_EXCEEDED', `A batch may have at most ${LIMITS.batchMessages} messages`);
-  }
   const { bornHost } = peer;
   const messages = entries.map(({ queueId, routedByKey, bornAtMs, body, properties }): Incoming => {
     if (queueId >= topic.queueCount)

@@ -2,6 +2,7 @@ import { z } from 'zod';
 import type { StockMember } from '../../core/group.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { checkJsonBounds } from '../../protocol/json-bounds.ts';
 import { decodeDialect, encodeDialect } from '../../protocol/json-dialect.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { checkTopicName } from '../../protocol/names.ts';
@@ -14,6 +15,8 @@ import { filterUnsupported, popUnsupported } from './unsupported.ts';
 const STOCK_LEASE_MS = 32_000;
 /** Java unlocks before its last commit, which should arrive before the next holder reads the offset. */
 const LAST_COMMIT_MS = 100;
+/** Of one client's groups, and of each group's topics. Every member is compared with every other. */
+const HEARTBEAT_ENTRIES_MAX = 2048;
 
 const clientId = z.string().min(1).max(LIMITS.memberIdBytes);
 const shortText = z.string().max(64);
@@ -27,9 +30,13 @@ const CONSUMER = z.object({
     .array(
       z.object({ topic: z.string(), subString: z.string().nullish(), expressionType: shortText.nullish() }),
     )
+    .max(HEARTBEAT_ENTRIES_MAX)
     .nullish(),
 });
-const HEARTBEAT = z.object({ clientID: clientId, consumerDataSet: z.array(CONSUMER).nullish() });
+const HEARTBEAT = z.object({
+  clientID: clientId,
+  consumerDataSet: z.array(CONSUMER).max(HEARTBEAT_ENTRIES_MAX).nullish(),
+});
 const LOCK_REQUEST = z.object({
   consumerGroup: z.string(),
   clientId,
@@ -37,10 +44,12 @@ const LOCK_REQUEST = z.object({
 });
 
 export function heartbeatOf({ request }: Exchange): z.infer<typeof HEARTBEAT> {
+  checkJsonBounds(request.body);
   return checked(HEARTBEAT, decodeDialect(request.body));
 }
 
 export function lockRequestOf({ request }: Exchange): z.infer<typeof LOCK_REQUEST> {
+  checkJsonBounds(request.body);
   return checked(LOCK_REQUEST, decodeDialect(request.body));
 }
 

@@ -93,7 +93,8 @@ class Pull {
       const mark = this.#closedMark();
       const end = Math.min(mark, endOffset(shard, this.#topic, this.#queueId));
       if (this.#offset < end) {
-        const reply = await this.#read(this.#filter, end);
+        const [filter, minOffset] = [this.#filter, this.#topic.minOffset(this.#queueId)];
+        const reply = await peer.inTurn(() => this.#read(filter, minOffset, end));
         if (reply) return reply;
         continue;
       }
@@ -163,9 +164,9 @@ class Pull {
   }
 
   /** Nothing if retention got in the way, and the pull must start over. */
-  async #read(filter: TagFilter, end: number): Promise<Reply | undefined> {
+  async #read(filter: TagFilter, minOffset: number, end: number): Promise<Reply | undefined> {
     const { shard, peer } = this.#exchange;
-    const minOffset = this.#topic.minOffset(this.#queueId);
+    if (!peer.isOpen || shard.isStopped) return this.#reply(ResponseCode.noNewMessage, this.#offset);
     const { entries, sizeBytes, nextOffset } = await this.#select(filter, end);
     if (this.#topic.minOffset(this.#queueId) !== minOffset) return undefined;
     if (entries.length === 0) return this.#reply(ResponseCode.nothingMatched, nextOffset);

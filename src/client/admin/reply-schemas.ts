@@ -1,0 +1,50 @@
+// As much of each reply's shape as `Admin` relies on to merge and convert it. A newer broker may add to it.
+import { z } from 'zod';
+import type { CallName } from '../../protocol/calls.ts';
+import { OrderMqError } from '../../protocol/errors.ts';
+
+const [number, text] = [z.number(), z.string()];
+const list = (shape: z.ZodRawShape): z.ZodType => z.array(z.object(shape));
+const numbers = (...names: string[]): z.ZodRawShape =>
+  Object.fromEntries(names.map((name) => [name, number]));
+
+const message = { position: z.int(), storedAt: number };
+const lane = { state: text, head: z.object(message).optional(), nextTryAt: number.optional() };
+const queues = list(numbers('lag', 'sampled'));
+const deadLetterStep = { ...numbers('count', 'before'), done: z.boolean() };
+
+const SHAPES: { readonly [Name in CallName]?: z.ZodRawShape } = {
+  listTopics: { topics: list({ name: text, ...numbers('queues', 'messages') }) },
+  describeTopic: {
+    queues,
+    removedQueues: queues,
+    groups: z.array(text),
+    delayed: number,
+    load: z.object({ sampled: number, hotKeys: list({ key: text, count: number }) }),
+  },
+  listGroups: { groups: list({ name: text, topics: z.array(text), ...numbers('members', 'lag') }) },
+  describeGroup: {
+    members: list({ id: text, topics: z.array(text) }),
+    refused: list({ id: text, reason: text }),
+    topics: list({
+      topic: text,
+      ...numbers('lag', 'filtered', 'skipped', 'deadLettered', 'expired'),
+      filteredTags: list({ tag: text.optional(), count: number }),
+      lanes: z.object(numbers('unfinished', 'failing', 'parked')),
+      queues: list({}),
+    }),
+    deadLetters: number,
+  },
+  explainKey: lane,
+  listKeys: { lanes: list(lane) },
+  listDeadLetters: { total: number, deadLetters: list(message) },
+  redriveDeadLetters: deadLetterStep,
+  purgeDeadLetters: deadLetterStep,
+};
+
+export function checkReply(name: CallName, reply: unknown): void {
+  const issue = z.object(SHAPES[name] ?? {}).safeParse(reply).error?.issues[0];
+  if (!issue) return;
+  const problem = `${issue.path.join('.') || 'The body'}: ${issue.message}`;
+  throw new OrderMqError('PROTOCOL_ERROR', `The broker's answer to ${name} is malformed. ${problem}`);
+}
