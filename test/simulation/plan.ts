@@ -43,16 +43,15 @@ export function makePlan(random: Random) {
   const some = <Item>(items: readonly Item[], share: number) => items.filter(() => random.chance(share));
   const isGlobal = random.chance(0.08);
   const flush = random.chance(0.1) ? 'async' : 'sync';
-  const faults = some(FAULTS, random.pick([0, 0.15, 0.15, 0.3, 0.3, 0.6])).filter(
-    // `flush: 'async'` makes no promise about these two.
-    (fault) => flush === 'sync' || (fault !== 'power loss' && fault !== 'disk error'),
-  );
+  const faults = some(FAULTS, random.pick([0, 0.15, 0.15, 0.3, 0.3, 0.6]));
   const operations = some(OPERATIONS, random.pick([0.2, 0.5])).filter(
     (name) => name !== 'resize' || !isGlobal,
   );
   return {
     durationMs: random.pick([600, 1200, 2500]),
     faults,
+    /** `flush: 'async'` may then lose what was acknowledged. The broker must still start, and groups go on. */
+    mayLoseTail: flush === 'async' && (faults.includes('power loss') || faults.includes('disk error')),
     operations,
     disturbances: random.integer(3, 14),
     hasStandby: random.chance(0.2),

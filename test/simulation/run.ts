@@ -132,6 +132,7 @@ async function close(cast: Cast): Promise<void> {
 
 function judge({ plan, history, tape }: Cast): void {
   tape.play(plan);
+  if (plan.mayLoseTail) return;
   const groups = plan.groups.map(({ name, tag, ordering }) => ({
     name,
     tag,
