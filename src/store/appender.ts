@@ -63,6 +63,12 @@ export class Appender {
     await disk.syncDirectory(logDirectory);
   }
 
+  /** Resolves once all that was appended is on disk. This one may be called at any time. */
+  async flush(): Promise<void> {
+    if (this.#options.flush === 'async' && this.synced < this.#start + this.#writtenBytes)
+      await this.#syncInTurn();
+  }
+
   /** Lets a write that waits for disk space fail. */
   giveUpWaiting(): void {
     this.#isGivingUp = true;
@@ -79,12 +85,15 @@ export class Appender {
   }
 
   async #finishFile(): Promise<void> {
-    clearTimeout(this.#syncTimer);
-    this.#syncTimer = undefined;
+    await this.#file.resize(this.#writtenBytes);
+    await this.#syncInTurn();
+  }
+
+  /** Syncs never overlap, since only one of them would hear of a failure. */
+  async #syncInTurn(): Promise<void> {
+    this.#syncInBackground();
     await this.#backgroundSync;
     if (this.#syncFailure) throw this.#syncFailure.error;
-    await this.#file.resize(this.#writtenBytes);
-    await this.#sync();
   }
 
   async #sync(): Promise<void> {
@@ -94,6 +103,7 @@ export class Appender {
   }
 
   #syncInBackground(): void {
+    clearTimeout(this.#syncTimer);
     this.#syncTimer = undefined;
     this.#backgroundSync = this.#backgroundSync
       .then(() => (this.#syncFailure ? undefined : this.#sync()))

@@ -130,6 +130,8 @@ export class Store implements Journal {
   /** Replaces a segment by one that has only the `kept` messages, in log order, or deletes it. */
   async retire(segment: SealedSegment, kept: readonly MessageRef[]): Promise<void> {
     const { disk, logDirectory } = this.folder;
+    // The checkpoint and the record that explain the gap must outlast a power loss, whatever `flush` is.
+    await this.#appender.flush();
     const replacement = kept.length > 0 ? await this.#writeRemnant(segment, kept) : undefined;
     this.#replace(this.#segments.sealed.indexOf(segment), 1, replacement);
     await this.#indexes.remove(segment.name);

@@ -107,7 +107,11 @@ export class Sender extends Client {
     };
     const outcome = await history.send(sent, result);
     world.note(`send ${outcome}`, id);
-    const mayFail = plan.mayLoseTail || plan.sendTimeoutMs < 30_000 || plan.refusedShare > 0 || plan.faults.includes('disk full');
+    const mayFail =
+      plan.mayLoseTail ||
+      plan.sendTimeoutMs < 30_000 ||
+      plan.refusedShare > 0 ||
+      plan.faults.includes('disk full');
     if (outcome !== 'acknowledged' && (isCalm || !mayFail)) {
       world.complain('progress', `${id} had the time to be stored, and met ${outcome}`);
     }

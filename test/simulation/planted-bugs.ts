@@ -30,6 +30,13 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     breaks: ['loss', 'broker error'],
     needs: ({ faults, hasStandby }) => faults.includes('disk error') && !hasStandby,
   },
+  'retention-before-fsync': {
+    file: 'store/store.ts',
+    find: 'await this.#appender.flush();',
+    replace: '',
+    breaks: ['broker error'],
+    needs: ({ mayLoseTail, broker }) => mayLoseTail && broker.retentionMs === 1,
+  },
   'no-sequence-check': {
     file: 'core/producers.ts',
     find: ' && sequence === lastSequenceOf(producer) + 1',
