@@ -78,6 +78,11 @@ async function recover(cast: Cast): Promise<string | undefined> {
   const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
   if (!(await until(() => isSettled() && isServing(), PATIENCE_MS))) return 'The broker does not serve';
 
+  if (plan.mayLoseTail) {
+    // A consumer that has seen more of the log than there is must be restarted.
+    for (const receiver of cast.liveReceivers) receiver.kill();
+    cast.replenish();
+  }
   const latecomer = new Sender(cast, 30_000);
   cast.senders.push(latecomer);
   latecomer.sendBurst(3);
