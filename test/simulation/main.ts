@@ -28,14 +28,17 @@ const simulate = await loadSimulator(options.plant === undefined ? undefined : P
 const first = options.seed ?? options.from ?? randomInt(900_000_000);
 const count = options.seed === undefined ? options.seeds : 1;
 const totals = new Map<string, number>();
+let done = 0;
 let failures = 0;
+let isInterrupted = false;
+process.once('SIGINT', () => (isInterrupted = true));
 
 console.log(`Seeds ${first} to ${first + count - 1}`);
-for (let seed = first; seed < first + count; seed++) {
+for (let seed = first; done < count && !isInterrupted; seed++) {
   const { problems, counts, digest } = await simulate(seed, options.trace && console.log);
   for (const [kind, times] of Object.entries(counts)) totals.set(kind, (totals.get(kind) ?? 0) + times);
   if (count === 1) console.log(`Digest ${digest}`);
-  if ((seed - first + 1) % 1000 === 0) console.log(`${seed - first + 1} done`);
+  if (++done % 500 === 0) console.log(`${done} done`);
   if (problems.length === 0) continue;
   failures++;
   const plant = options.plant === undefined ? '' : ` --plant ${options.plant}`;
@@ -51,6 +54,6 @@ console.log(
     .join(', '),
 );
 console.log(
-  `${count - failures} of ${count} passed, at ${((user + system) / 1000 / count).toFixed(0)} ms of CPU each`,
+  `${done - failures} of ${done} passed, at ${((user + system) / 1000 / done).toFixed(0)} ms of CPU each`,
 );
-process.exitCode = failures > 0 ? 1 : 0;
+process.exitCode = failures > 0 || done < count ? 1 : 0;
