@@ -103,6 +103,7 @@ export class ShardState implements Replayer {
         return this.#applyTopic(record);
       case 'topicDeleted':
         this.groups.applyDeleted(this.groups.ofTopic(record.name));
+        this.timers.applyTopicDeleted(this.topics.get(record.name).id);
         return this.topics.applyDeleted(record.name);
       case 'topicOffsets':
         this.topics.get(record.name).offsets = record;

@@ -65,6 +65,11 @@ export class Timers {
     while (this.#upcoming.length > 0 && !this.has(this.#upcoming.peek()!.position)) this.#upcoming.pop();
   }
 
+  applyTopicDeleted(topicId: number): void {
+    for (const timer of this.#byPosition.values())
+      if (timer.topicId === topicId) this.applyDone(timer.position);
+  }
+
   snapshot(): Iterable<TimerRecord> {
     return this.#byPosition.values();
   }

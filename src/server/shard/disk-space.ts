@@ -29,6 +29,11 @@ export class DiskSpace {
     return this.#shortage(1) !== undefined;
   }
 
+  /** Delayed messages may be what fills the disk, and only delivering them frees it. Acks keep some room. */
+  get hasRoomForDelayed(): boolean {
+    return this.#shortage(1.25) === undefined;
+  }
+
   checkRoomForSend(): void {
     this.#check(1);
   }

@@ -7,7 +7,7 @@ import type { Shard } from './shard.ts';
 export function timerJob(shard: Shard): Job {
   const { state, store, log, space, logger } = shard;
   const job: Job = new Job(async () => {
-    const due = space.isFull ? [] : state.timers.due(MIB);
+    const due = space.hasRoomForDelayed ? state.timers.due(MIB) : [];
     if (due.length === 0) return;
     await log.durable();
     const { bytes, unreadable } = await store.reader.read(due);
