@@ -8,7 +8,7 @@ import { Lanes } from './lanes/lanes.ts';
 import { Member } from './member.ts';
 import { QueueFailures } from './queue-failures.ts';
 import { QueueLocks } from './queue-locks.ts';
-import type { SubscriptionRecord, SubscriptionTerms } from './records.ts';
+import type { SubscriptionRecord, SubscriptionTerms, TopicRecord } from './records.ts';
 import { Tally } from './tally.ts';
 import type { Topic } from './topic.ts';
 
@@ -36,6 +36,8 @@ export class Subscription {
   readonly tally = new Tally((record) => this.saveLater(record));
   readonly #context: Context;
   #offsets: (number | undefined)[] = [];
+  /** Every pull asks for the closed gates, and finding them takes a pass over all queues. */
+  #closed: { record: TopicRecord; minOffsetChanges: number; gates: (Gate | undefined)[] } | undefined;
 
   constructor(group: string, topicName: string, topic: Topic | undefined, context: Context) {
     this.group = group;
@@ -77,13 +79,18 @@ export class Subscription {
   }
 
   /** For each queue, the gate at which a consumer that commits offsets must wait. */
-  closedGates(): (Gate | undefined)[] {
-    const { record, readQueueCount } = this.topic!;
-    return closedGates(
-      record.gates,
-      readQueueCount,
-      (gate, queueId) => this.floorOf(queueId) >= markOf(gate, queueId),
-    );
+  closedGates(): readonly (Gate | undefined)[] {
+    const { record, readQueueCount, minOffsetChanges } = this.topic!;
+    if (this.#closed?.record !== record || this.#closed.minOffsetChanges !== minOffsetChanges) {
+      const hasFinishedUpTo = (gate: Gate, queueId: number): boolean =>
+        this.floorOf(queueId) >= markOf(gate, queueId);
+      this.#closed = {
+        record,
+        minOffsetChanges,
+        gates: closedGates(record.gates, readQueueCount, hasFinishedUpTo),
+      };
+    }
+    return this.#closed.gates;
   }
 
   change(changes: Partial<SubscriptionTerms>): void {
@@ -117,8 +124,9 @@ export class Subscription {
         this.queueFailures.set(queueId, undefined);
     }
     this.change({ holdsLog: true });
+    const movesGates = this.#crossesMark(changed);
     this.commit({ type: 'offsets', offsets: changed });
-    if (this.topic?.record.gates.length) this.#context.events.subscriptionChanged(this);
+    if (movesGates) this.#context.events.subscriptionChanged(this);
   }
 
   /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */
@@ -218,11 +226,13 @@ export class Subscription {
         return;
       }
       case 'offsets':
+        if (this.#crossesMark(record.offsets)) this.#closed = undefined;
         for (const [queueId, offset] of record.offsets) this.#offsets[queueId] = offset;
         return;
       case 'reset':
         this.generation = record.generation;
         this.#offsets = [...record.offsets];
+        this.#closed = undefined;
         this.tally.applyReset();
         return this.queueFailures.applyReset();
       case 'resetPending':
@@ -254,6 +264,13 @@ export class Subscription {
 
   *snapshot(): Generator<SubscriptionRecord & { group: string; topic: string }> {
     for (const record of this.#records()) yield this.#addressed(record);
+  }
+
+  /** Whether these offsets could open or close a gate. */
+  #crossesMark(offsets: readonly [queueId: number, offset: number][]): boolean {
+    return !!this.topic?.record.gates.some((gate) =>
+      offsets.some(([id, offset]) => this.floorOf(id) >= markOf(gate, id) !== offset >= markOf(gate, id)),
+    );
   }
 
   /** How far back it can go. Below the queue's minimum, retention has kept only what was unfinished. */

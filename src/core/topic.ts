@@ -20,6 +20,8 @@ export class Topic {
   lastStockContactMs = -Infinity;
   /** When a stock producer was last given cause to hold an old route. Steady time; not stored. */
   funnelSinceMs = -Infinity;
+  /** Tells what was worked out from the minimum offsets that it is out of date. Not stored. */
+  minOffsetChanges = 0;
   readonly #context: Context;
   #minOffsets: number[] = [];
   #nextOffsets: number[] = [];
@@ -97,6 +99,7 @@ export class Topic {
 
   applyMinOffset(queueId: number, offset: number): void {
     this.#minOffsets[queueId] = Math.max(offset, this.minOffset(queueId));
+    this.minOffsetChanges++;
   }
 
   get offsets(): { min: number[]; next: number[] } {
