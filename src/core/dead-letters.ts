@@ -41,7 +41,9 @@ export class DeadLetters {
 
   add(group: string, record: Original, attempts: number, error = ''): Receipt[] {
     const topic = this.#topics.ofGroup(deadLetterTopicOf(group));
-    this.#groups.ensureSubscription(group, topic.name).change({ holdsLog: true });
+    const subscription = this.#groups.ensureSubscription(group, topic.name);
+    // What the topic has already is from a deleted group of this name, and may have been redriven.
+    if (!subscription.terms.holdsLog) subscription.setOffsets([[0, topic.nextOffset(0)]]);
     const origin = { ...originOf(record), [Property.deadLetterAttempts]: String(attempts) };
     const reason = error.replaceAll(NAME_END, ' ').replaceAll(VALUE_END, ' ') || undefined;
     // Java takes a longer length for a negative one, and drops the whole pull.

@@ -55,15 +55,19 @@ export class Membership {
     this.#context.events.subscriptionChanged(subscription);
   }
 
-  /** Finds one of our members that is making a request, and renews its lease. */
-  hearFrom(
-    { group, topic, member: id }: MemberRef,
-    link: Link,
-  ): { subscription: Subscription; member: Member } {
+  /** Finds one of our members, or tells it to join again. */
+  get({ group, topic, member: id }: MemberRef): { subscription: Subscription; member: Member } {
     const subscription = this.#groups.findSubscription(group, topic);
-    const member = subscription?.hearFrom(id, link);
+    const member = subscription?.members.get(id);
     if (subscription && member) return { subscription, member };
     throw new OrderMqError('LEASE_LOST', `${quote(id)} is no longer a member of the group ${quote(group)}`);
+  }
+
+  /** Finds one of our members that is making a request, and renews its lease. */
+  hearFrom(ref: MemberRef, link: Link): { subscription: Subscription; member: Member } {
+    const found = this.get(ref);
+    found.subscription.hearFrom(ref.member, link);
+    return found;
   }
 
   leave({ group, topic, member: id }: MemberRef): void {

@@ -25,6 +25,7 @@ export class ShardMember {
   readonly done: Promise<void>;
   readonly #parts: ConsumerParts;
   readonly #plan: ShardPlan;
+  readonly #startedAtMs = Date.now();
   #joins = 0;
   #current: { session: Session; lease: Lease };
   #isAbandoned = false;
@@ -54,7 +55,9 @@ export class ShardMember {
 
   #open(): { session: Session; lease: Lease } {
     const { dispatcher, reporter } = this.#parts;
-    const { shard, memberPrefix, from, leaseMs, open } = this.#plan;
+    const { shard, memberPrefix, leaseMs, open } = this.#plan;
+    // If the shard has forgotten the group, as it does with a deleted topic, what came meanwhile is still due.
+    const from = this.#plan.from === 'last' && this.#joins > 0 ? this.#startedAtMs : this.#plan.from;
     const interrupt = (problem: string): OrderMqError => {
       const reason = new OrderMqError('LEASE_LOST', `The lease at the shard ${quote(shard)} ${problem}`);
       dispatcher.interrupt((work) => work.lease === lease, reason);

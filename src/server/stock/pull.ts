@@ -42,7 +42,17 @@ class Pull {
     const { request, peer, shard } = exchange;
     const unsupported = filterUnsupported(request.fields.expressionType);
     if (unsupported) throw unsupported;
-    checkNotRefused(exchange, exchange.text('consumerGroup'));
+    const groupName = exchange.text('consumerGroup');
+    checkNotRefused(exchange, groupName);
+    // A former member's offset may be from a topic that has since been deleted and made again.
+    if (exchange.has(ExtraField.member)) {
+      const ref = {
+        group: groupName,
+        topic: exchange.text('topic'),
+        member: exchange.text(ExtraField.member),
+      };
+      shard.state.membership.get(ref);
+    }
     this.#exchange = exchange;
     this.#offset = exchange.integer('queueOffset');
     this.#flags = exchange.integer('sysFlag', 0);
@@ -74,7 +84,7 @@ class Pull {
     const { shard, peer } = exchange;
     if (!this.#filter)
       return { code: ResponseCode.subscriptionUnknown, remark: 'The subscription is not known yet' };
-    if (this.#flags & PullFlag.commit && this.#kind !== 'broadcast')
+    if (this.#flags & PullFlag.commit && this.#kind !== 'broadcast' && !this.#isPastEnd)
       commit(exchange, this.#subscription, this.#queueId);
 
     const waitMs =
@@ -111,6 +121,11 @@ class Pull {
     }
   }
 
+  /** The offset is from another log, or from a deleted topic, so it says nothing of these messages. */
+  get #isPastEnd(): boolean {
+    return this.#offset > this.#topic.nextOffset(this.#queueId);
+  }
+
   /** Where the consumer must go instead, if it cannot go on from its offset. */
   #movedTo(): number | undefined {
     const subscription = this.#subscription;
@@ -121,8 +136,8 @@ class Pull {
       if (this.#offset !== committed || commits !== committed) return committed;
       subscription.noteResetPickedUp(this.#queueId);
     }
-    if (this.#offset > this.#topic.nextOffset(this.#queueId))
-      return endOffset(this.#exchange.shard, this.#topic, this.#queueId);
+    if (this.#isPastEnd)
+      return this.#kind === 'push' ? committed : endOffset(this.#exchange.shard, this.#topic, this.#queueId);
     // Below the queue's minimum, retention has kept this group's unfinished messages.
     const lowest = Math.min(
       this.#topic.minOffset(this.#queueId),

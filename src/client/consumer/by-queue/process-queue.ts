@@ -1,6 +1,6 @@
 import { isExhausted, type LaneScope, type QueueGrant } from '../../../protocol/consuming.ts';
 import type { MessageQueue } from '../../../protocol/descriptions.ts';
-import { quote } from '../../../protocol/errors.ts';
+import { hasCode, quote } from '../../../protocol/errors.ts';
 import { LIMITS } from '../../../protocol/limits.ts';
 import type { MessageRecord } from '../../../protocol/message-record.ts';
 import { type ReceivedMessage, toMessage } from '../../message.ts';
@@ -198,6 +198,7 @@ export class ProcessQueue implements Work {
         maxMessages = Math.min(PULL_MESSAGES_MAX, 2 * maxMessages);
       } catch (error) {
         if (!signal.aborted) this.#context.reporter.error(error);
+        if (hasCode(error, 'LEASE_LOST')) this.lease.end();
         maxMessages = Math.max(1, maxMessages >> 1);
         await pause(reconnectDelayMs(++failures), signal);
       }
