@@ -253,7 +253,9 @@ function play(
 
 test('every key stays in order, and every group finishes, through any resizes', () => {
   fc.assert(
-    fc.property(story, (value) => expect(play(value)).toEqual([])),
+    fc.property(story, (value) => {
+      expect(play(value)).toEqual([]);
+    }),
     { seed: 20_261, numRuns: 400 },
   );
 });
