@@ -39,6 +39,7 @@ export const RequestCode = {
   litePull: 361,
   resetOffsets: 222,
   assignQueues: 400,
+  setConsumeMode: 401,
   pop: 200_050,
 
   /** See `sequenced-send.ts`. */

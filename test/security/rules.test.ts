@@ -52,7 +52,7 @@ const NEEDS = {
 /** Any account may make these. */
 const OPEN =
   `assignQueues checkFilter clusterInfo endTransaction fetchByPosition getSetting listGroups listTopics
-  pop topicList unregister`.split(/\s+/);
+  pop setConsumeMode topicList unregister`.split(/\s+/);
 
 test('every handler has a rule, and every rule a handler', () => {
   expect([...RULES.keys()].map(nameOf).sort()).toEqual(HANDLED.map(nameOf).sort());

@@ -128,6 +128,7 @@ const REQUEST_RULES: Readonly<Record<RequestName, Rule>> = {
   // Refused by name, whoever asks.
   endTransaction: anyAccount,
   assignQueues: anyAccount,
+  setConsumeMode: anyAccount,
   pop: anyAccount,
   checkFilter: anyAccount,
 };

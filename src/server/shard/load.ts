@@ -45,7 +45,8 @@ export async function measureLoad(
   };
 }
 
-async function rateOf(shard: Shard, topic: Topic, queueId: number): Promise<number> {
+/** Messages stored a second, lately. */
+export async function rateOf(shard: Shard, topic: Topic, queueId: number): Promise<number> {
   const storedAtMs = shard.clock.wallMs() - RATE_WINDOW_MS;
   const first = await shard.store.catalog.firstInQueue(topic.id, queueId, { storedAtMs });
   return first ? ((endOffset(shard, topic, queueId) - first.offset) * 1000) / RATE_WINDOW_MS : 0;

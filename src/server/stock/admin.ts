@@ -9,6 +9,8 @@ import { deadLetterTopicOf } from '../../protocol/names.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { resetGroup } from '../requests/groups.ts';
 import { describeQueues } from '../requests/topics.ts';
+import { breathe } from '../shard/job.ts';
+import { rateOf } from '../shard/load.ts';
 import { endOffset, raiseOffsets } from '../shard/progress.ts';
 import type { Shard } from '../shard/shard.ts';
 import { READ_WRITE } from './name-server.ts';
@@ -184,13 +186,28 @@ async function resetOffsets(exchange: Exchange): Promise<Reply> {
   return { body: encodeDialect({ offsetTable }) };
 }
 
-/** `clusterList` prints zeros for what is left out. */
-async function statistics({ shard: { store } }: Exchange): Promise<Reply> {
-  const { freeBytes, totalBytes } = await store.folder.disk.space(store.folder.path);
+/** What `clusterList` prints. Its 4.x release fails without both rates, and the outgoing one is not measured. */
+async function statistics({ shard }: Exchange): Promise<Reply> {
+  const { folder } = shard.store;
+  const { freeBytes, totalBytes } = await folder.disk.space(folder.path);
+  let rate = 0;
+  for (const topic of shard.state.topics) {
+    for (const queueId of topic.queueIds) rate += await rateOf(shard, topic, queueId);
+    await breathe();
+  }
   const table = {
     brokerVersionDesc: 'ordermq',
     brokerActive: 'true',
     commitLogDiskRatio: String(1 - freeBytes / totalBytes),
+    putTps: String(rate),
+    getTransferedTps: 'NaN',
+    getTransferredTps: 'NaN',
+    // There are no thread pools, and no lock around the log.
+    sendThreadPoolQueueSize: '0',
+    sendThreadPoolQueueHeadWaitTimeMills: '0',
+    pullThreadPoolQueueSize: '0',
+    pullThreadPoolQueueHeadWaitTimeMills: '0',
+    pageCacheLockTimeMills: '0',
   };
   return { body: encodeDialect({ table }) };
 }

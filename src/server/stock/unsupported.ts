@@ -23,6 +23,7 @@ const refuse = (error: () => OrderMqError) => (): never => {
 export const UNSUPPORTED_HANDLERS: Handlers = {
   [RequestCode.endTransaction]: refuse(transactionsUnsupported),
   [RequestCode.assignQueues]: refuse(popUnsupported),
+  [RequestCode.setConsumeMode]: refuse(popUnsupported),
   [RequestCode.pop]: refuse(popUnsupported),
   // Clients ask this only about filters other than tags.
   [RequestCode.checkFilter]: refuse(() => filterUnsupported('SQL92')!),
