@@ -1,4 +1,5 @@
-import { CLIENT_OF_SERVER, SERVER_VERSIONS, type ClientVersion } from './maven.ts';
+import { startBroker } from '../../../src/broker.ts';
+import { CLIENT_OF_SERVER, CLIENT_VERSIONS, SERVER_VERSIONS, type ClientVersion } from './maven.ts';
 import { startRocketMq } from './rocketmq.ts';
 
 export interface BrokerKind {
@@ -9,8 +10,7 @@ export interface BrokerKind {
   start: () => Promise<{ nameServer: string; address: string; close(): Promise<void> }>;
 }
 
-/** The brokers for a test that must pass on each. */
-export const BROKERS: BrokerKind[] = SERVER_VERSIONS.map((version) => ({
+const ROCKETMQ: BrokerKind[] = SERVER_VERSIONS.map((version) => ({
   name: `RocketMQ ${version}`,
   isOurs: false,
   javaVersions: [CLIENT_OF_SERVER[version]],
@@ -19,3 +19,16 @@ export const BROKERS: BrokerKind[] = SERVER_VERSIONS.map((version) => ({
     return { nameServer, address: brokers[0].address, close };
   },
 }));
+
+const ORDERMQ: BrokerKind = {
+  name: 'ordermq',
+  isOurs: true,
+  javaVersions: CLIENT_VERSIONS,
+  start: async () => {
+    const broker = await startBroker({ port: 0 });
+    return { nameServer: broker.address, address: broker.address, close: () => broker.close() };
+  },
+};
+
+/** The brokers for a test that must pass on each. */
+export const BROKERS = [...ROCKETMQ, ORDERMQ];

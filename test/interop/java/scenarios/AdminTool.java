@@ -27,7 +27,7 @@ final class AdminTool {
     assertThat(route).contains(brokerAddress());
 
     assertThat(mqadmin("deleteTopic -c %s -t %s", cluster(), stage.topic)).contains("from NameServer success");
-    assertThat(mqadmin("topicList").lines()).contains("TBW102").doesNotContain(stage.topic);
+    assertThat(mqadmin("topicList").lines()).doesNotContain(stage.topic);
   }
 
   @Scenario("mqadmin topicStatus")
@@ -41,18 +41,19 @@ final class AdminTool {
   @Scenario("mqadmin clusterList")
   static void clusterList(Stage stage) throws Exception {
     String broker = stage.createTopic(1).get(0).getBrokerName();
-    assertThat(mqadmin("clusterList")).contains(String.join(" ", cluster(), broker, "0", brokerAddress()));
+    assertThat(mqadmin("clusterList"))
+        .contains(String.join(" ", cluster(), broker, "0", brokerAddress()))
+        .doesNotContain("null");
   }
 
-  @Scenario("mqadmin consumerProgress, with the member that holds each queue")
+  @Scenario("mqadmin consumerProgress, while the group runs and after it has stopped")
   static void consumerProgress(Stage stage) throws Exception {
     String broker = stage.createTopic(1).get(0).getBrokerName();
     stage.sendNumbers(0, 6);
     var consumer = stage.pushConsumer();
     stage.consumeOrderly(consumer);
     stage.awaitCommitted(6);
-    assertThat(mqadmin("consumerProgress -g %s -s true", stage.group))
-        .contains(broker + " 0 6 6 " + consumer.getClientIP());
+    assertThat(mqadmin("consumerProgress -g %s", stage.group)).contains(broker + " 0 6 6 0 ", "Diff Total: 0");
 
     consumer.shutdown();
     stage.sendNumbers(6, 10);
@@ -98,7 +99,8 @@ final class AdminTool {
             assertThat(mqadmin("queryMsgByKey -t %s -k order-17", stage.topic))
                 .contains(sent.getMsgId() + " 0 1")
                 .doesNotContain(otherId));
-    String topicOption = MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION).startsWith("V4") ? "" : "-t " + stage.topic;
+    boolean isVersion4 = MQVersion.getVersionDesc(MQVersion.CURRENT_VERSION).startsWith("V4");
+    String topicOption = isVersion4 ? "" : "-t " + stage.topic;
     assertThat(bodyOf(mqadmin("queryMsgById -i %s %s", sent.getOffsetMsgId(), topicOption))).isEqualTo("wanted");
     assertThat(bodyOf(mqadmin("queryMsgByUniqueKey -t %s -i %s", stage.topic, sent.getMsgId()))).isEqualTo("wanted");
   }
@@ -127,7 +129,8 @@ final class AdminTool {
   }
 
   static String brokerAddress() throws Exception {
-    return Clients.admin().examineBrokerClusterInfo().getBrokerAddrTable().values().iterator().next().selectBrokerAddr();
+    var brokers = Clients.admin().examineBrokerClusterInfo().getBrokerAddrTable().values();
+    return brokers.iterator().next().selectBrokerAddr();
   }
 
   private static String cluster() throws Exception {

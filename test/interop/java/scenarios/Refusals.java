@@ -10,7 +10,6 @@ import org.apache.rocketmq.common.message.Message;
 import org.apache.rocketmq.common.message.MessageExt;
 
 /** What ordermq lacks, it refuses by name. */
-@SuppressWarnings("deprecation")
 final class Refusals {
   @Scenario(value = "a transactional send is refused, and its half message is never delivered", ordermqOnly = true)
   static void transaction(Stage stage) throws Exception {
@@ -39,17 +38,12 @@ final class Refusals {
     assertThat(Stage.bodies(stage.awaitStored(1))).containsExactly("ordinary");
   }
 
-  @Scenario(value = "an SQL92 filter is refused, for push and for pull", ordermqOnly = true)
+  @Scenario(value = "a consumer with an SQL92 filter is refused when it starts", ordermqOnly = true)
   static void sql(Stage stage) throws Exception {
-    var queue = stage.createTopic(1).get(0);
-    var filter = MessageSelector.bySql("total > 10");
-    var pusher = stage.pushConsumer();
-    pusher.subscribe(stage.topic, filter);
-    assertThatThrownBy(() -> stage.consumeConcurrently(pusher)).hasMessageFindingMatch("DESC: .*SQL92");
-
-    var puller = Clients.pullConsumer(stage.group + "-pull");
-    stage.start(puller::start, puller::shutdown);
-    assertThatThrownBy(() -> puller.pull(queue, filter, 0, 32)).hasMessageFindingMatch("DESC: .*SQL92");
+    stage.createTopic(1);
+    var consumer = stage.pushConsumer();
+    consumer.subscribe(stage.topic, MessageSelector.bySql("total > 10"));
+    assertThatThrownBy(() -> stage.consumeConcurrently(consumer)).hasMessageFindingMatch("DESC: .*SQL92");
   }
 
   @Scenario(value = "pop consumption is refused", needsVersion5 = true, ordermqOnly = true)

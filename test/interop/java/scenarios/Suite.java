@@ -25,6 +25,7 @@ public final class Suite {
 
   public static void main(String[] args) throws Exception {
     Awaitility.setDefaultTimeout(Duration.ofSeconds(120));
+    Awaitility.setDefaultPollInterval(Duration.ofMillis(250));
     Awaitility.pollInSameThread();
     Awaitility.doNotCatchUncaughtExceptionsByDefault();
     Commands.serve(
