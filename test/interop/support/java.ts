@@ -48,6 +48,8 @@ export async function startJava(options: JavaOptions): Promise<Child> {
     'jdk.net.hosts.file': hostsFile,
     'java.net.preferIPv4Stack': true,
     'file.encoding': 'UTF-8',
+    // The first connection includes loading Netty, which can take a busy machine more than the default 3 s.
+    'com.rocketmq.remoting.client.connect.timeout': 20_000,
     ...options.properties,
   };
   const child = new Child('java', [
