@@ -11,6 +11,7 @@ import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.PullStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.client.consumer.listener.MessageListenerOrderly;
+import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.client.producer.MessageQueueSelector;
 import org.apache.rocketmq.client.producer.SendResult;
@@ -58,6 +59,12 @@ public final class Driver {
     var producer = Clients.producer(options.getString("codec"));
     producer.setPollNameServerInterval(options.getIntValue("routePollMs"));
     Clients.start(producer::start);
+    // A producer's route queries wait at most 3 s for each other, and on a busy machine its first takes longer.
+    try {
+      producer.fetchPublishMessageQueues(producer.getCreateTopicKey());
+    } catch (MQClientException noTemplate) {
+      // The broker creates no topics, or is away. The query has loaded its classes all the same.
+    }
     return producer;
   }
 
