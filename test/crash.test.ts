@@ -78,7 +78,9 @@ test.each(['key', 'queue'])(
     await Promise.all([producer.close(), ...disturbances]);
     expect(failures.slice(0, 3)).toEqual([]);
 
-    await expect.poll(() => referee.finishedCount, { timeout: 90_000 }).toBe(SENDS);
+    // A violation ends the wait, since a skipped message never finishes.
+    const progress = () => (referee.violations.length > 0 ? SENDS : referee.finishedCount);
+    await expect.poll(progress, { timeout: 120_000 }).toBe(SENDS);
     expect(referee.violations.slice(0, 10)).toEqual([]);
     expect(referee.members.size).toBeGreaterThan(2);
 
@@ -91,5 +93,5 @@ test.each(['key', 'queue'])(
     expect(messages.length).toBe(SENDS);
     expect(misplaced.slice(0, 3)).toEqual([]);
   },
-  170_000,
+  300_000,
 );

@@ -30,12 +30,8 @@ export async function stored(nameServer: string, topic: string) {
         );
         if (answer.code !== ResponseCode.success) break;
         for (const record of decodeRecords(answer.body)) {
-          messages.push({
-            ...record,
-            brokerName,
-            key: keyOf(record.properties),
-            text: record.body.toString(),
-          });
+          const key = keyOf(record.properties);
+          messages.push(Object.assign(record, { brokerName, key, text: record.body.toString() }));
         }
         queueOffset = Number(answer.fields.nextBeginOffset);
       }
