@@ -3,6 +3,7 @@ import type { MessageQueue } from '../protocol/descriptions.ts';
 import { messageOf, OrderMqError, quote } from '../protocol/errors.ts';
 import { type MessageRecord, positionId, SystemFlag } from '../protocol/message-record.ts';
 import { keyOf, type Properties, Property } from '../protocol/properties.ts';
+import { Slab } from '../protocol/slab.ts';
 import { decompress } from './decompress.ts';
 
 /** A message as a consumer gets it. It is the receiver's own copy. */
@@ -38,6 +39,8 @@ export interface Reception {
   readonly byQueue?: boolean;
 }
 
+const BODIES = new Slab();
+
 /** Shown as fields, or of use to brokers alone. */
 const HIDDEN_PROPERTIES: ReadonlySet<string> = new Set([
   Property.key,
@@ -69,7 +72,7 @@ export function toMessage(
   const key = keyOf(properties);
   return {
     topic,
-    body: record.systemFlags & SystemFlag.compressed ? decompressBody(record) : Buffer.from(record.body),
+    body: record.systemFlags & SystemFlag.compressed ? decompressBody(record) : BODIES.copyOf(record.body),
     key,
     tag: properties[Property.tag],
     properties: visible(properties),

@@ -7,7 +7,7 @@
 //
 // A real RocketMQ may widen either host to 16+4 bytes. We read that form and never write it.
 import { crc32 } from 'node:zlib';
-import { ByteReader, writeUint64 } from './byte-reader.ts';
+import { ByteReader, setUint64 } from './byte-reader.ts';
 import { OrderMqError } from './errors.ts';
 import { decodeProperties, type Properties } from './properties.ts';
 
@@ -88,37 +88,40 @@ function topicLengthBytes(topicName: Buffer): number {
   return topicName.length > SHORT_TOPIC_BYTES_MAX ? 2 : 1;
 }
 
-/** Writes `recordBytes` bytes, with a store host of zeros. */
+/** Writes `recordBytes` bytes, with a store host of zeros. `view` is of `target`. */
 export function writeRecord(
   target: Buffer,
+  view: DataView,
   start: number,
   content: MessageContent,
   place: MessagePlace,
 ): void {
   const { body, properties } = content;
   const { topicName } = place;
-  const lengthBytes = topicLengthBytes(topicName);
-  target.writeUInt32BE(recordBytes(content, topicName), start + RecordField.size);
-  target.writeUInt32BE(lengthBytes === 1 ? MAGIC : LONG_TOPIC_MAGIC, start + RecordField.magic);
-  target.writeUInt32BE(crc32(body) & 0x7fffffff, start + RecordField.bodyCrc);
-  target.writeUInt32BE(place.queueId, start + RecordField.queueId);
-  target.writeInt32BE(content.userFlag, start + RecordField.userFlag);
-  writeUint64(target, place.offset, start + RecordField.offset);
-  writeUint64(target, place.position, start + RecordField.position);
-  target.writeUInt32BE(content.systemFlags, start + RecordField.systemFlags);
-  writeUint64(target, content.bornAtMs, start + RecordField.bornAtMs);
+  const isShort = topicLengthBytes(topicName) === 1;
+  view.setUint32(start + RecordField.size, recordBytes(content, topicName));
+  view.setUint32(start + RecordField.magic, isShort ? MAGIC : LONG_TOPIC_MAGIC);
+  view.setUint32(start + RecordField.bodyCrc, crc32(body) & 0x7fffffff);
+  view.setUint32(start + RecordField.queueId, place.queueId);
+  view.setInt32(start + RecordField.userFlag, content.userFlag);
+  setUint64(view, start + RecordField.offset, place.offset);
+  setUint64(view, start + RecordField.position, place.position);
+  view.setUint32(start + RecordField.systemFlags, content.systemFlags);
+  setUint64(view, start + RecordField.bornAtMs, content.bornAtMs);
   target.set(content.bornHost, start + RecordField.bornHost);
-  writeUint64(target, place.storedAtMs, start + RecordField.storedAtMs);
-  writeUint64(target, 0, start + RecordField.storeHost);
-  target.writeUInt32BE(content.reconsumeCount, start + RecordField.reconsumeCount);
-  writeUint64(target, 0, start + RecordField.transactionOffset);
+  setUint64(view, start + RecordField.storedAtMs, place.storedAtMs);
+  setUint64(view, start + RecordField.storeHost, 0);
+  view.setUint32(start + RecordField.reconsumeCount, content.reconsumeCount);
+  setUint64(view, start + RecordField.transactionOffset, 0);
+  view.setUint32(start + RecordField.bodyLength, body.length);
+  target.set(body, start + RecordField.body);
 
-  let at = target.writeUInt32BE(body.length, start + RecordField.bodyLength);
-  target.set(body, at);
-  at = target.writeUIntBE(topicName.length, at + body.length, lengthBytes);
+  let at = start + RecordField.body + body.length;
+  if (!isShort) view.setUint8(at++, topicName.length >> 8);
+  view.setUint8(at++, topicName.length);
   target.set(topicName, at);
-  at = target.writeUInt16BE(properties.length, at + topicName.length);
-  target.set(properties, at);
+  view.setUint16((at += topicName.length), properties.length);
+  target.set(properties, at + 2);
 }
 
 /** Where the encoded properties begin in a record that we wrote. They run to its end. */
@@ -132,11 +135,20 @@ export function propertiesStart(bytes: Buffer, start: number): number {
 export function decodeRecords(bytes: Buffer): MessageRecord[] {
   const reader = new ByteReader(bytes, 'message record');
   const records: MessageRecord[] = [];
-  while (reader.remainingBytes > 0) records.push(decodeRecord(reader));
+  const last: Repeated = { topic: '' };
+  while (reader.remainingBytes > 0) records.push(decodeRecord(reader, last));
   return records;
 }
 
-function decodeRecord(reader: ByteReader): MessageRecord {
+/** Fields that are usually those of the record before, and need not be made again. */
+interface Repeated {
+  bornHost?: Buffer;
+  storeHost?: Buffer;
+  topicName?: Buffer;
+  topic: string;
+}
+
+function decodeRecord(reader: ByteReader, last: Repeated): MessageRecord {
   const remainingAfter = reader.remainingBytes - reader.uint(4);
   const magic = reader.uint(4);
   if (!isMessageMagic(magic)) throw new OrderMqError('PROTOCOL_ERROR', 'Malformed message record: bad magic');
@@ -147,19 +159,26 @@ function decodeRecord(reader: ByteReader): MessageRecord {
   const position = reader.uint64();
   const systemFlags = reader.uint(4);
   const bornAtMs = reader.uint64();
-  const bornHost = reader.bytes(systemFlags & SystemFlag.bornHostIpv6 ? 20 : 8);
+  const bornHost = (last.bornHost = reader.bytes(
+    systemFlags & SystemFlag.bornHostIpv6 ? 20 : 8,
+    last.bornHost,
+  ));
   const storedAtMs = reader.uint64();
-  const storeHost = reader.bytes(systemFlags & SystemFlag.storeHostIpv6 ? 20 : 8);
+  const storeHost = (last.storeHost = reader.bytes(
+    systemFlags & SystemFlag.storeHostIpv6 ? 20 : 8,
+    last.storeHost,
+  ));
   const reconsumeCount = reader.uint(4);
   reader.skip(8);
   const body = reader.bytes(reader.uint(4));
-  const topic = reader.text(reader.uint(magic === MAGIC ? 1 : 2));
+  const topicName = reader.bytes(reader.uint(magic === MAGIC ? 1 : 2), last.topicName);
+  if (topicName !== last.topicName) Object.assign(last, { topicName, topic: topicName.toString() });
   const properties = decodeProperties(reader.text(reader.uint(2)));
   if (reader.remainingBytes !== remainingAfter) {
     throw new OrderMqError('PROTOCOL_ERROR', 'Malformed message record: its fields do not match its size');
   }
   return {
-    topic,
+    topic: last.topic,
     queueId,
     offset,
     position,

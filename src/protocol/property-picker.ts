@@ -15,7 +15,7 @@ export class PropertyPicker {
       const nameEnd = at;
       while (at < end && bytes[at] !== 2) at++;
       const index = at > nameEnd ? this.#indexOf(bytes, nameStart, nameEnd - nameStart) : -1;
-      if (index >= 0) values[index] = bytes.toString('utf8', nameEnd + 1, at) || undefined;
+      if (index >= 0) values[index] = bytes.toString(undefined, nameEnd + 1, at) || undefined;
     }
     return values;
   }

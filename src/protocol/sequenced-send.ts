@@ -9,9 +9,10 @@
 // Request body, per message: queue id u16 | routed by key u8 | born at u64 | body (u32 length)
 //                            | properties (u16 length)
 // Response body, per message: queue id u16 | offset u64 | position u64
-import { ByteReader, writeUint64 } from './byte-reader.ts';
+import { ByteReader, setUint64, viewOf, writeUint64 } from './byte-reader.ts';
 import { OrderMqError } from './errors.ts';
 import { LIMITS } from './limits.ts';
+import type { Slab } from './slab.ts';
 
 /** The request's fields. Numbers travel as decimal text. */
 export interface SequencedSendFields {
@@ -43,27 +44,62 @@ export interface Receipt {
 
 export const RECEIPT_BYTES = 18;
 
-export function sequencedEntryBytes({
-  body,
-  properties,
-}: Pick<SequencedEntry, 'body' | 'properties'>): number {
-  return 17 + body.length + properties.length;
-}
+const Entry = { queueId: 0, routedByKey: 2, bornAtMs: 3, bodyLength: 11, body: 15 } as const;
 
-export function encodeSequencedEntries(entries: readonly SequencedEntry[]): Buffer {
-  const bytes = Buffer.allocUnsafe(entries.reduce((sum, entry) => sum + sequencedEntryBytes(entry), 0));
-  let at = 0;
-  for (const { queueId, routedByKey, bornAtMs, body, properties } of entries) {
-    at = bytes.writeUInt16BE(queueId, at);
-    at = bytes.writeUInt8(routedByKey ? 1 : 0, at);
-    at = writeUint64(bytes, bornAtMs, at);
-    at = bytes.writeUInt32BE(body.length, at);
-    bytes.set(body, at);
-    at = bytes.writeUInt16BE(properties.length, at + body.length);
-    bytes.set(properties, at);
-    at += properties.length;
+/** A message in the form that a batch has it, so that it is copied once, and sent from where it lies. */
+export class EncodedEntry {
+  readonly #bytes: Buffer;
+  readonly #start: number;
+  readonly #bodyEnd: number;
+  readonly #end: number;
+
+  constructor(
+    slab: Slab,
+    body: string | Uint8Array,
+    properties: string,
+    routedByKey: boolean,
+    bornAtMs: number,
+  ) {
+    const bodyBytes = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
+    const propertiesBytes = Buffer.byteLength(properties);
+    const start = (this.#start = slab.take(Entry.body + bodyBytes + 2 + propertiesBytes));
+    const bytes = (this.#bytes = slab.bytes);
+    this.#bodyEnd = start + Entry.body + bodyBytes;
+    this.#end = this.#bodyEnd + 2 + propertiesBytes;
+    bytes[start + Entry.routedByKey] = Number(routedByKey);
+    writeUint64(bytes, bornAtMs, start + Entry.bornAtMs);
+    bytes.writeUInt32BE(bodyBytes, start + Entry.bodyLength);
+    if (typeof body === 'string') bytes.write(body, start + Entry.body);
+    else bytes.set(body, start + Entry.body);
+    bytes.write(properties, bytes.writeUInt16BE(propertiesBytes, this.#bodyEnd));
   }
-  return bytes;
+
+  get sizeBytes(): number {
+    return this.#end - this.#start;
+  }
+
+  get body(): Buffer {
+    return this.#bytes.subarray(this.#start + Entry.body, this.#bodyEnd);
+  }
+
+  get properties(): Buffer {
+    return this.#bytes.subarray(this.#bodyEnd + 2, this.#end);
+  }
+
+  /** A batch's body, in as few pieces as the entries lie in. */
+  static join(messages: readonly { entry: EncodedEntry; queueId: number }[]): Buffer[] {
+    const pieces: Buffer[] = [];
+    let pieceStart: number | undefined;
+    for (const [index, { entry, queueId }] of messages.entries()) {
+      entry.#bytes.writeUInt16BE(queueId, entry.#start + Entry.queueId);
+      pieceStart ??= entry.#start;
+      const next = messages[index + 1]?.entry;
+      if (next && next.#bytes === entry.#bytes && next.#start === entry.#end) continue;
+      pieces.push(entry.#bytes.subarray(pieceStart, entry.#end));
+      pieceStart = undefined;
+    }
+    return pieces;
+  }
 }
 
 export function decodeSequencedEntries(bytes: Buffer): SequencedEntry[] {
@@ -86,12 +122,12 @@ export function decodeSequencedEntries(bytes: Buffer): SequencedEntry[] {
 
 export function encodeReceipts(receipts: readonly Receipt[]): Buffer {
   const bytes = Buffer.allocUnsafe(receipts.length * RECEIPT_BYTES);
-  let at = 0;
-  for (const { queueId, offset, position } of receipts) {
-    at = bytes.writeUInt16BE(queueId, at);
-    at = writeUint64(bytes, offset, at);
-    at = writeUint64(bytes, position, at);
-  }
+  const view = viewOf(bytes);
+  receipts.forEach(({ queueId, offset, position }, index) => {
+    view.setUint16(index * RECEIPT_BYTES, queueId);
+    setUint64(view, index * RECEIPT_BYTES + 2, offset);
+    setUint64(view, index * RECEIPT_BYTES + 10, position);
+  });
   return bytes;
 }
 

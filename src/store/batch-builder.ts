@@ -1,3 +1,4 @@
+import { viewOf } from '../protocol/byte-reader.ts';
 import { KIB, MIB } from '../protocol/limits.ts';
 import type { LogPlace } from '../protocol/log.ts';
 import { type MessageContent, recordBytes, writeRecord } from '../protocol/message-record.ts';
@@ -12,6 +13,7 @@ export class BatchBuilder {
   readonly flags: number;
   messageCount = 0;
   #buffer: Buffer;
+  #view: DataView;
   #sizeBytes = BATCH_HEADER_BYTES;
 
   /** `written` is a builder whose batch is no longer needed, and whose memory is taken over. */
@@ -22,6 +24,7 @@ export class BatchBuilder {
       written && written.#buffer.length <= REUSED_BYTES_MAX
         ? written.#buffer
         : Buffer.allocUnsafeSlow(INITIAL_BYTES);
+    this.#view = viewOf(this.#buffer);
   }
 
   get sizeBytes(): number {
@@ -36,7 +39,13 @@ export class BatchBuilder {
     const { topicName, queueId, offset, storedAtMs } = place;
     const position = this.end;
     const start = this.#extend(recordBytes(content, topicName));
-    writeRecord(this.#buffer, start, content, { topicName, queueId, offset, storedAtMs, position });
+    writeRecord(this.#buffer, this.#view, start, content, {
+      topicName,
+      queueId,
+      offset,
+      storedAtMs,
+      position,
+    });
     stampMessage(this.#buffer.subarray(start, this.#sizeBytes), topicId);
     this.messageCount++;
     return position;
@@ -64,6 +73,7 @@ export class BatchBuilder {
       const larger = Buffer.allocUnsafeSlow(Math.max(this.#sizeBytes, 2 * this.#buffer.length));
       this.#buffer.copy(larger, 0, 0, start);
       this.#buffer = larger;
+      this.#view = viewOf(larger);
     }
     return start;
   }

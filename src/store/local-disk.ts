@@ -1,4 +1,4 @@
-import { constants } from 'node:fs';
+import { constants, writeSync } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { type Disk, type DiskFile, hasErrno } from './disk.ts';
@@ -6,6 +6,7 @@ import { type Disk, type DiskFile, hasErrno } from './disk.ts';
 const READ_WRITE = constants.O_RDWR | constants.O_CREAT;
 /** Messages are nobody else's business. */
 const OWNER_ONLY = 0o600;
+const SMALL_WRITE_BYTES = 65_536;
 
 export const localDisk: Disk = {
   async makeDirectory(path) {
@@ -61,7 +62,10 @@ function localFile(handle: FileHandle): DiskFile {
     },
 
     async write(bytes, fileOffset) {
-      for (let done = 0; done < bytes.length;) {
+      // A small write only reaches the page cache, and takes less time than handing it to another thread.
+      const doneAtOnce =
+        bytes.length <= SMALL_WRITE_BYTES ? writeSync(handle.fd, bytes, 0, bytes.length, fileOffset) : 0;
+      for (let done = doneAtOnce; done < bytes.length;) {
         done += (await handle.write(bytes, done, bytes.length - done, fileOffset + done)).bytesWritten;
       }
     },

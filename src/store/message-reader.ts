@@ -1,9 +1,10 @@
+import { viewOf } from '../protocol/byte-reader.ts';
 import { OrderMqError } from '../protocol/errors.ts';
-import { KIB, MIB } from '../protocol/limits.ts';
 import type { MessageRef } from '../protocol/log.ts';
 import { RecordField } from '../protocol/message-record.ts';
 import { isMessageIntact } from './batch.ts';
-import { type Disk, type DiskFile, withFile } from './disk.ts';
+import { BLOCK_BYTES, BlockCache } from './block-cache.ts';
+import { type Disk, type DiskFile, readRange } from './disk.ts';
 import type { RecentBytes } from './recent-bytes.ts';
 import { damageIn } from './segment-file.ts';
 import type { Segment, Segments } from './segments.ts';
@@ -23,17 +24,17 @@ interface Located extends Wanted {
   readonly fileOffset: number;
 }
 
-/** Reading over a gap this small is cheaper than another call. */
-const GAP_BYTES_MAX = 64 * KIB;
-const SPAN_BYTES_MAX = MIB;
-const SCRATCH_BUFFERS_MAX = 4;
+/** For fewer messages than this in one block, reading each by itself is cheaper. */
+const BLOCK_MESSAGES_MIN = 4;
+/** A block is read with the start of the next, so that its last message is usually whole. */
+const BLOCK_OVERLAP_BYTES = 16_384;
 
 /** Reads messages, and checks each that comes from the disk. */
 export class MessageReader {
   readonly #disk: Disk;
   readonly #segments: Segments;
   readonly #recent: RecentBytes;
-  readonly #scratchBuffers: Buffer[] = [];
+  readonly #blocks = new BlockCache();
 
   constructor(disk: Disk, segments: Segments, recent: RecentBytes) {
     this.#disk = disk;
@@ -62,10 +63,11 @@ export class MessageReader {
     }
 
     if (storeHost) {
-      const [address, port] = [storeHost.readUInt32BE(0), storeHost.readUInt32BE(4)];
+      const [view, address, port] = [viewOf(bytes), storeHost.readUInt32BE(0), storeHost.readUInt32BE(4)];
       let at: number = RecordField.storeHost;
       for (const { sizeBytes } of refs) {
-        bytes.writeUInt32BE(port, bytes.writeUInt32BE(address, at));
+        view.setUint32(at, address);
+        view.setUint32(at + 4, port);
         at += sizeBytes;
       }
     }
@@ -85,43 +87,63 @@ export class MessageReader {
       else result.unreadable.set(position, deleted(position));
     }
 
+    let file: Promise<DiskFile> | undefined;
+    const readFile: ReadFile = async (fileOffset, lengthBytes) =>
+      readRange(await (file ??= this.#disk.open(name.path, 'read')), fileOffset, lengthBytes);
     try {
-      await withFile(this.#disk, name.path, 'read', (file) => this.#copy(file, located, result.bytes));
+      for (const messages of byBlock(located)) await this.#readBlock(segment, messages, readFile, result);
+      return true;
     } catch (error) {
       if (this.#segments.isCurrent(segment)) throw error;
       return false;
+    } finally {
+      await file?.then(
+        (opened) => opened.close(),
+        () => {},
+      );
     }
-    for (const { position, sizeBytes, targetStart, fileOffset } of located) {
-      if (isMessageIntact(result.bytes.subarray(targetStart, targetStart + sizeBytes), position)) continue;
-      result.unreadable.set(position, damageIn(name, fileOffset, position));
-    }
-    return true;
   }
 
-  async #copy(file: DiskFile, located: Located[], target: Buffer): Promise<void> {
-    const scratch = this.#scratchBuffers.pop() ?? Buffer.allocUnsafeSlow(SPAN_BYTES_MAX);
-    for (let first = 0; first < located.length;) {
-      const { fileOffset: spanStart, sizeBytes, targetStart } = located[first]!;
-      let spanEnd = spanStart + sizeBytes;
-      let beyond = first + 1;
-      for (let next = located[beyond]; next; next = located[++beyond]) {
-        const nextEnd = next.fileOffset + next.sizeBytes;
-        if (next.fileOffset - spanEnd > GAP_BYTES_MAX || nextEnd - spanStart > SPAN_BYTES_MAX) break;
-        spanEnd = nextEnd;
-      }
-
-      const isAlone = beyond === first + 1;
-      const span = isAlone
-        ? target.subarray(targetStart, targetStart + sizeBytes)
-        : scratch.subarray(0, spanEnd - spanStart);
-      span.fill(0, await file.read(span, spanStart));
-      for (const message of isAlone ? [] : located.slice(first, beyond)) {
-        const at = message.fileOffset - spanStart;
-        span.copy(target, message.targetStart, at, at + message.sizeBytes);
-      }
-      first = beyond;
+  /** Reads messages that start in one block. */
+  async #readBlock(
+    { name, fileBytes }: Segment,
+    messages: Located[],
+    readFile: ReadFile,
+    result: MutableResult,
+  ): Promise<void> {
+    const block = blockOf(messages[0]!);
+    const blockStart = block * BLOCK_BYTES;
+    const lengthBytes = Math.min(BLOCK_BYTES + BLOCK_OVERLAP_BYTES, fileBytes - blockStart);
+    const readBlock = (): Promise<Buffer> => readFile(blockStart, lengthBytes);
+    let bytes: Buffer | undefined;
+    if (messages.length >= BLOCK_MESSAGES_MIN || this.#blocks.has(name.path, block)) {
+      // The last block may still grow.
+      bytes = await (lengthBytes > BLOCK_BYTES ? this.#blocks.get(name.path, block, readBlock) : readBlock());
     }
-    if (this.#scratchBuffers.length < SCRATCH_BUFFERS_MAX) this.#scratchBuffers.push(scratch);
+
+    for (const { position, sizeBytes, targetStart, fileOffset } of messages) {
+      const at = fileOffset - blockStart;
+      const isInBlock = bytes && at + sizeBytes <= bytes.length;
+      const record = isInBlock ? bytes!.subarray(at, at + sizeBytes) : await readFile(fileOffset, sizeBytes);
+      if (record.length === sizeBytes && isMessageIntact(record, position)) {
+        result.bytes.set(record, targetStart);
+      } else {
+        result.unreadable.set(position, damageIn(name, fileOffset, position));
+        this.#blocks.forget(name.path, block);
+      }
+    }
+  }
+}
+
+type ReadFile = (fileOffset: number, lengthBytes: number) => Promise<Buffer>;
+
+const blockOf = ({ fileOffset }: Located): number => Math.floor(fileOffset / BLOCK_BYTES);
+
+function* byBlock(messages: Located[]): Generator<Located[]> {
+  for (let first = 0, end = 1; first < messages.length; end++) {
+    if (end < messages.length && blockOf(messages[end]!) === blockOf(messages[first]!)) continue;
+    yield messages.slice(first, end);
+    first = end;
   }
 }
 

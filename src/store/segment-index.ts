@@ -1,4 +1,4 @@
-import { readUint64 } from '../protocol/byte-reader.ts';
+import { getUint64, viewOf } from '../protocol/byte-reader.ts';
 import { javaHash } from '../protocol/java-hash.ts';
 import type { IndexEntry } from '../protocol/log.ts';
 import { propertiesStart, RecordField } from '../protocol/message-record.ts';
@@ -80,9 +80,10 @@ export class SegmentIndex {
 
   /** `onMessage` hears each message's queue and offset. */
   addBatch(batch: Buffer, fileOffset: number, onMessage?: (queueKey: number, offset: number) => void): void {
-    for (let start = BATCH_HEADER_BYTES; start < batch.length; start += batch.readUInt32BE(start)) {
+    const view = viewOf(batch);
+    for (let start = BATCH_HEADER_BYTES; start < batch.length; start += view.getUint32(start)) {
       if (!isMessageAt(batch, start)) continue;
-      const row = this.#addRow(batch, start, fileOffset + start);
+      const row = this.#addRow(batch, view, start, fileOffset + start);
       const queueKey = this.#listRow(row);
       onMessage?.(queueKey, this.offset(row));
     }
@@ -153,22 +154,22 @@ export class SegmentIndex {
     );
   }
 
-  #addRow(batch: Buffer, start: number, fileOffset: number): number {
+  #addRow(batch: Buffer, view: DataView, start: number, fileOffset: number): number {
     const row = this.rowCount++;
     if (row * WIDE_COLUMNS === this.#wide.length) this.#grow();
-    const sizeBytes = batch.readUInt32BE(start);
+    const sizeBytes = view.getUint32(start);
     const picked = INDEXED.pick(batch, propertiesStart(batch, start), start + sizeBytes);
     const [key, goKey, tag, onlyGroup, lookupKeys, id = ''] = picked;
 
     const wideAt = row * WIDE_COLUMNS;
-    this.#wide[wideAt + Wide.position] = readUint64(batch, start + RecordField.position);
-    this.#wide[wideAt + Wide.offset] = readUint64(batch, start + RecordField.offset);
-    this.#wide[wideAt + Wide.storedAtMs] = readUint64(batch, start + RecordField.storedAtMs);
+    this.#wide[wideAt + Wide.position] = getUint64(view, start + RecordField.position);
+    this.#wide[wideAt + Wide.offset] = getUint64(view, start + RecordField.offset);
+    this.#wide[wideAt + Wide.storedAtMs] = getUint64(view, start + RecordField.storedAtMs);
     const at = row * NARROW_COLUMNS;
     this.#narrow[at + Narrow.fileOffset] = fileOffset;
     this.#narrow[at + Narrow.sizeBytes] = sizeBytes;
     this.#narrow[at + Narrow.topicId] = topicIdAt(batch, start);
-    this.#narrow[at + Narrow.queueId] = batch.readUInt32BE(start + RecordField.queueId);
+    this.#narrow[at + Narrow.queueId] = view.getUint32(start + RecordField.queueId);
     this.#narrow[at + Narrow.idHash] = javaHash(id);
     this.#narrow[at + Narrow.key] = this.#placeOf(key ?? goKey);
     this.#narrow[at + Narrow.tag] = this.#placeOf(tag);

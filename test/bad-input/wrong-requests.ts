@@ -3,9 +3,9 @@ import fc from 'fast-check';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { RequestCode } from '../../src/protocol/codes.ts';
 import { encodeProperties, Property } from '../../src/protocol/properties.ts';
-import { encodeSequencedEntries } from '../../src/protocol/sequenced-send.ts';
 import { encodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { HANDLERS } from '../../src/server/handlers.ts';
+import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
 
 const oneOf = (...values: unknown[]) => fc.constantFrom<any>(...values);
 

@@ -195,3 +195,16 @@ describe('a data folder', () => {
     expect(await storedNames()).toEqual(['C1']);
   });
 });
+
+test('messages of any size are read back across the blocks of a segment file', async () => {
+  const broker = await testBroker();
+  const sizes = Array.from({ length: 120 }, (_, index) => 1 + ((index * index * 7919) % 60_000));
+  const bodies = sizes.map((size, index) => String(index % 10).repeat(size));
+  const { producer } = clientsOf(broker.address);
+  await Promise.all(bodies.map((body) => producer.send({ topic: 'orders', key: 'A', body })));
+  await broker.restart();
+  for (const _ of ['from the disk', 'from the cache']) {
+    const texts = (await stored(broker.address, 'orders')).map(({ text }) => text);
+    expect(texts.length === bodies.length && texts.every((text, index) => text === bodies[index])).toBe(true);
+  }
+});

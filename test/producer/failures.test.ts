@@ -3,10 +3,11 @@ import { describe, expect, test } from 'vitest';
 import { Producer } from '../../src/index.ts';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { LIMITS } from '../../src/protocol/limits.ts';
-import { decodeSequencedEntries, encodeSequencedEntries } from '../../src/protocol/sequenced-send.ts';
+import { decodeSequencedEntries } from '../../src/protocol/sequenced-send.ts';
 import { replyTo, testProxy } from '../support/proxy.ts';
 import { isBatch, isReceipt, nextTurn, refusal, rig, TOPIC } from './rig.ts';
 import { numbered, outcome, testProducer } from './stored.ts';
+import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
 
 const TOO_LARGE = Buffer.alloc(LIMITS.bodyBytes + 1);
 const BEHIND = 'EARLIER_SEND_FAILED';

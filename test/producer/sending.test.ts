@@ -56,6 +56,13 @@ describe('a send', () => {
     expect(new Set(ids).size).toBe(70_000);
   });
 
+  test('arrives intact among others of every size', async () => {
+    const { send, bodies } = await rig();
+    const texts = numbered('€', 1500).map((text, at) => text.repeat(1 + ((at * 7919) % 1000)));
+    await Promise.all(texts.map((text, at) => send('A', at % 2 ? text : Buffer.from(text))));
+    expect((await bodies()).A).toEqual(texts);
+  });
+
   test('may have the largest body', async () => {
     const { send, bodies } = await rig();
     const outcomes = [send('A', 'x'), send('A', 'y'.repeat(LIMITS.bodyBytes)), send('A', 'z')];

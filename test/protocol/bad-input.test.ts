@@ -16,11 +16,11 @@ import {
   decodeReceipts,
   decodeSequencedEntries,
   encodeReceipts,
-  encodeSequencedEntries,
 } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { TagFilter } from '../../src/protocol/tags.ts';
 import { allCaptured, captured, readFrames } from './captured.ts';
+import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
 
 fc.configureGlobal({ seed: 20_232, numRuns: 2000 });
 

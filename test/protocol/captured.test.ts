@@ -1,5 +1,6 @@
 import { describe, expect, test } from 'vitest';
 import { decodeRoute, decodeShards } from '../../src/client/transport/route.ts';
+import { viewOf } from '../../src/protocol/byte-reader.ts';
 import { encodeFrameHead, FrameFlag } from '../../src/protocol/frame.ts';
 import { decodeDialect, encodeDialect } from '../../src/protocol/json-dialect.ts';
 import { decodeRecords, positionId, RecordField, writeRecord } from '../../src/protocol/message-record.ts';
@@ -72,7 +73,7 @@ describe.each(ENCODINGS)("RocketMQ's own frames, with %s headers", (encoding) =>
     const [record] = decodeRecords(body);
     const written = Buffer.alloc(body.readUInt32BE(0));
     const content = { ...record, properties: Buffer.from(encodeProperties(record.properties)) };
-    writeRecord(written, 0, content, { ...record, topicName: Buffer.from(record.topic) });
+    writeRecord(written, viewOf(written), 0, content, { ...record, topicName: Buffer.from(record.topic) });
     written.set(record.storeHost, RecordField.storeHost);
     expect(written).toEqual(body.subarray(0, written.length));
   });

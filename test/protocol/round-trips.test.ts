@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { viewOf } from '../../src/protocol/byte-reader.ts';
 import { formatAddress, parseAddress } from '../../src/protocol/address.ts';
 import { OrderMqError } from '../../src/protocol/errors.ts';
 import { encodeFrameHead } from '../../src/protocol/frame.ts';
@@ -17,10 +18,10 @@ import {
   decodeReceipts,
   decodeSequencedEntries,
   encodeReceipts,
-  encodeSequencedEntries,
 } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { ENCODINGS, readFrames } from './captured.ts';
+import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
 
 fc.configureGlobal({ seed: 20_231, numRuns: 200 });
 
@@ -94,7 +95,7 @@ test('message records, with short and long topic names', () => {
       const encoded = { ...content, properties: Buffer.from(encodeProperties(properties)) };
       const topicName = Buffer.from(topic);
       const target = Buffer.alloc(3 + recordBytes(encoded, topicName));
-      writeRecord(target, 3, encoded, { ...place, topicName });
+      writeRecord(target, viewOf(target), 3, encoded, { ...place, topicName });
       const storeHost = Buffer.alloc(8);
       expect(decodeRecords(target.subarray(3))).toEqual([
         { ...content, ...place, topic, properties, storeHost },
@@ -107,7 +108,13 @@ test('message records, with short and long topic names', () => {
 test.each([
   [
     'sequenced batches',
-    { queueId, routedByKey: fc.boolean(), bornAtMs: uint64, body: bytes, properties: bytes },
+    {
+      queueId,
+      routedByKey: fc.boolean(),
+      bornAtMs: uint64,
+      body: bytes,
+      properties: fc.string({ unit: 'grapheme' }).map((text) => Buffer.from(text)),
+    },
     encodeSequencedEntries,
     decodeSequencedEntries,
   ],

@@ -1,4 +1,4 @@
-// Checks a user's message, and copies it into the bytes that go on the wire.
+// Checks a user's message, and gives it its id and its properties as the wire has them.
 import { randomBytes } from 'node:crypto';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
@@ -9,8 +9,9 @@ import type { OutgoingMessage } from './types.ts';
 
 export interface Content {
   readonly id: string;
-  readonly body: Buffer;
-  readonly properties: Buffer;
+  /** Still the caller's. */
+  readonly body: string | Uint8Array;
+  readonly properties: string;
   readonly isDelayed: boolean;
 }
 
@@ -65,18 +66,21 @@ export function toContent(message: OutgoingMessage, traceProperties?: Properties
     if (Buffer.byteLength(traced) <= LIMITS.propertiesBytes) text = traced;
   }
 
-  const encoded = Buffer.from(text);
-  if (encoded.length > LIMITS.propertiesBytes) {
-    throw tooLarge('Its properties, with the key, tag and id, are', encoded.length, LIMITS.propertiesBytes);
+  if (text.length * 3 > LIMITS.propertiesBytes && Buffer.byteLength(text) > LIMITS.propertiesBytes) {
+    throw tooLarge(
+      'Its properties, with the key, tag and id, are',
+      Buffer.byteLength(text),
+      LIMITS.propertiesBytes,
+    );
   }
-  return { id, body: copyBody(message.body), properties: encoded, isDelayed: delay !== '' };
+  return { id, body: checkBody(message.body), properties: text, isDelayed: delay !== '' };
 }
 
 function entry(name: string, value: string | number): string {
   return `${VALUE_END}${name}${NAME_END}${value}`;
 }
 
-function copyBody(body: unknown): Buffer {
+function checkBody(body: unknown): string | Uint8Array {
   if (typeof body !== 'string' && !(body instanceof Uint8Array)) {
     throw invalid('A body must be a string, a Buffer or a Uint8Array');
   }
@@ -85,7 +89,7 @@ function copyBody(body: unknown): Buffer {
   if (body.length * 3 > LIMITS.bodyBytes && Buffer.byteLength(body) > LIMITS.bodyBytes) {
     throw tooLarge('Its body is', Buffer.byteLength(body), LIMITS.bodyBytes);
   }
-  return Buffer.from(body);
+  return body;
 }
 
 function checkLabel(what: 'key' | 'tag', text: unknown, bytesMax: number): string {

@@ -1,6 +1,5 @@
 import { hasCode, type OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
-import { stockEntryBytes } from '../../protocol/stock-batch.ts';
 import type { Ledger } from './ledger.ts';
 import type { Send } from './send.ts';
 
@@ -39,7 +38,7 @@ export class Outbox {
     for (let bytes = 0; !this.isEmpty; this.#head++) {
       const send = this.#sends[this.#head]!;
       if (!this.source.ledger.admit(send)) continue;
-      bytes += stockEntryBytes(send);
+      bytes += send.entry.sizeBytes;
       const first = batch[0];
       if (first && (bytes > LIMITS.batchBytes || batch.length >= first.batchMessagesMax)) break;
       if (first && fitsWith && !fitsWith(first, send)) break;

@@ -63,7 +63,7 @@ export class Producer implements AsyncDisposable {
       const send = new Send(this.#context.backlog.open(), key, resolve, reject);
       if (!sender.ledger.admit(send)) return;
       try {
-        this.#fill(send, message, options, traceProperties);
+        this.#fill(send, sender, message, options, traceProperties);
         sender.add(send);
       } catch (error) {
         sender.ledger.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
@@ -103,6 +103,7 @@ export class Producer implements AsyncDisposable {
 
   #fill<Arg>(
     send: Send,
+    sender: TopicSender,
     message: OutgoingMessage,
     options?: SendOptions<Arg>,
     traceProperties?: Properties,
@@ -114,12 +115,12 @@ export class Producer implements AsyncDisposable {
     }
     if (signal?.aborted) throw abortError(signal);
     const content = toContent(message, traceProperties);
-    if (options?.selector !== undefined) send.select = bindSelector(message, content.body, options);
     if (backlog.isFull) {
       const problem = `Unfinished sends fill the buffer of ${backlog.bytesMax} bytes: await ready() first`;
       throw new OrderMqError('BUFFER_FULL', problem);
     }
-    send.fill(content);
+    send.fill(content, sender.slab);
+    if (options?.selector !== undefined) send.select = bindSelector(message, send.entry.body, options);
     send.signal = signal;
   }
 

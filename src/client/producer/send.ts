@@ -1,7 +1,8 @@
 import type { MessageQueue } from '../../protocol/descriptions.ts';
 import type { OrderMqError } from '../../protocol/errors.ts';
-import { EMPTY_BODY } from '../../protocol/frame.ts';
 import { LIMITS } from '../../protocol/limits.ts';
+import { EncodedEntry } from '../../protocol/sequenced-send.ts';
+import type { Slab } from '../../protocol/slab.ts';
 import type { Content } from './content.ts';
 import type { SendResult } from './types.ts';
 
@@ -11,7 +12,7 @@ export type Select = (queues: readonly MessageQueue[]) => unknown;
 /** Counted for each message besides its bytes, so that tiny messages fill the buffer too. */
 const OVERHEAD_BYTES = 128;
 
-/** One call of `Producer.send`, until its promise settles. It is its own entry in a batch. */
+/** One call of `Producer.send`, until its promise settles. */
 export class Send {
   /** Grows in call order, across a producer's topics. */
   readonly serial: number;
@@ -23,8 +24,7 @@ export class Send {
 
   // A send that was refused at once has no content.
   id = '';
-  body = EMPTY_BODY;
-  properties = EMPTY_BODY;
+  entry!: EncodedEntry;
   isDelayed = false;
   bufferedBytes = 0;
   select: Select | undefined;
@@ -56,15 +56,11 @@ export class Send {
     return this.key !== undefined;
   }
 
-  get userFlag(): number {
-    return 0;
-  }
-
-  fill({ id, body, properties, isDelayed }: Content): void {
+  /** Copies the body, since the caller may reuse its buffer. */
+  fill({ id, body, properties, isDelayed }: Content, slab: Slab): void {
     this.id = id;
-    this.body = body;
-    this.properties = properties;
+    this.entry = new EncodedEntry(slab, body, properties, this.routedByKey, this.bornAtMs);
     this.isDelayed = isDelayed;
-    this.bufferedBytes = body.length + properties.length + OVERHEAD_BYTES;
+    this.bufferedBytes = this.entry.sizeBytes + OVERHEAD_BYTES;
   }
 }

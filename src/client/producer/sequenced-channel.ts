@@ -7,7 +7,7 @@ import { LIMITS } from '../../protocol/limits.ts';
 import { fromRefusal } from '../../protocol/refusal.ts';
 import {
   decodeReceipts,
-  encodeSequencedEntries,
+  EncodedEntry,
   RECEIPT_BYTES,
   type SequencedSendFields,
 } from '../../protocol/sequenced-send.ts';
@@ -110,7 +110,7 @@ export class SequencedChannel extends Channel {
       batch.answer = answer;
       this.#readAnswers();
     };
-    const request = { code: RequestCode.sendSequenced, fields, body: encodeSequencedEntries(batch.sends) };
+    const request = { code: RequestCode.sendSequenced, fields, body: EncodedEntry.join(batch.sends) };
     connection
       .exchange(request, { timeoutMs: this.#timeoutMs })
       .then(onAnswer, (error: unknown) => onAnswer(asOrderMqError(error)));

@@ -132,12 +132,14 @@ function toRequest(sends: readonly Send[]): Request {
       e: queueId,
       f: first.routedByKey ? SystemFlag.routedByKey : 0,
       g: first.bornAtMs,
-      h: first.userFlag,
-      i: isBatch ? undefined : first.properties.toString(),
+      h: 0,
+      i: isBatch ? undefined : first.entry.properties.toString(),
       j: 0,
       m: isBatch,
     },
-    body: isBatch ? encodeStockBatch(sends) : first.body,
+    body: isBatch
+      ? encodeStockBatch(sends.map(({ entry: { body, properties } }) => ({ body, properties, userFlag: 0 })))
+      : first.entry.body,
   };
 }
 

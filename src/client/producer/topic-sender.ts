@@ -1,6 +1,7 @@
 import type { MessageQueue } from '../../protocol/descriptions.ts';
 import { asOrderMqError, messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
 import { queueIndexOf } from '../../protocol/java-hash.ts';
+import { Slab } from '../../protocol/slab.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { pause, reconnectDelayMs } from '../transport/waiting.ts';
@@ -38,6 +39,8 @@ interface Target {
 export class TopicSender implements Source {
   readonly topic: string;
   readonly ledger: Ledger;
+  /** One for each topic, so that the messages of a batch lie side by side. */
+  readonly slab = new Slab();
   isRouting = false;
   readonly #context: SenderContext;
   #route: Route | undefined;

@@ -19,7 +19,7 @@ import { abortError } from './waiting.ts';
 export interface Request {
   readonly code: number;
   readonly fields?: Readonly<Record<string, string | number | boolean | undefined>>;
-  readonly body?: Buffer;
+  readonly body?: Buffer | readonly Buffer[];
 }
 
 export interface RequestOptions {
@@ -121,20 +121,33 @@ export class Connection {
   }
 
   #write({ code, fields: values = {}, body = EMPTY_BODY }: Request, opaque: number): void {
+    const pieces: readonly Buffer[] = Buffer.isBuffer(body) ? [body] : body;
     const fields: Record<string, string> = {};
     for (const [name, value] of Object.entries(values)) if (value !== undefined) fields[name] = String(value);
     if (this.#credentials) {
       fields.AccessKey = this.#credentials.accessKey;
-      fields.Signature = signatureOf(fields, body, this.#credentials.secretKey);
+      fields.Signature = signatureOf(fields, Buffer.concat(pieces), this.#credentials.secretKey);
     }
-    const head = encodeFrameHead({ ...OUR_DIALECT, encoding: 'binary', code, opaque, flag: 0, fields, body });
+    const frame: Frame = {
+      ...OUR_DIALECT,
+      encoding: 'binary',
+      code,
+      opaque,
+      flag: 0,
+      fields,
+      body: EMPTY_BODY,
+    };
+    const head = encodeFrameHead(
+      frame,
+      pieces.reduce((sum, { length }) => sum + length, 0),
+    );
     // Requests made in one turn of the event loop share a system call.
     if (this.#socket.writableCorked === 0) {
       this.#socket.cork();
       process.nextTick(() => this.#socket.uncork());
     }
     this.#socket.write(head);
-    if (body.length > 0) this.#socket.write(body);
+    for (const piece of pieces) if (piece.length > 0) this.#socket.write(piece);
   }
 
   #receive(chunk: Buffer): void {
