@@ -1,11 +1,15 @@
 import java.util.concurrent.atomic.AtomicInteger;
+import org.apache.rocketmq.acl.common.AclClientRPCHook;
+import org.apache.rocketmq.acl.common.SessionCredentials;
 import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
+import org.apache.rocketmq.client.consumer.rebalance.AllocateMessageQueueAveragely;
 import org.apache.rocketmq.client.exception.MQClientException;
 import org.apache.rocketmq.client.producer.DefaultMQProducer;
 import org.apache.rocketmq.common.TopicConfig;
 import org.apache.rocketmq.common.consumer.ConsumeFromWhere;
+import org.apache.rocketmq.remoting.RPCHook;
 import org.apache.rocketmq.tools.admin.DefaultMQAdminExt;
 
 /**
@@ -25,13 +29,13 @@ final class Clients {
   /** The codec is ZLIB, LZ4 or ZSTD. Only this property sets it in both 4.x and 5.x. */
   static synchronized DefaultMQProducer producer(String codec) {
     System.setProperty("rocketmq.message.compressType", codec);
-    var producer = separate(new DefaultMQProducer("producers"));
+    var producer = separate(new DefaultMQProducer("producers", signer()));
     producer.setSendMsgTimeout(TIMEOUT_MS);
     return producer;
   }
 
   static DefaultMQPushConsumer pushConsumer(String group) {
-    var consumer = separate(new DefaultMQPushConsumer(group));
+    var consumer = separate(new DefaultMQPushConsumer(group, signer(), new AllocateMessageQueueAveragely()));
     consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
     // Otherwise a shutdown unlocks its queues while listeners still run.
     consumer.setAwaitTerminationMillisWhenShutdown(TIMEOUT_MS);
@@ -39,7 +43,14 @@ final class Clients {
   }
 
   static DefaultMQPullConsumer pullConsumer(String group) {
-    return separate(new DefaultMQPullConsumer(group));
+    return separate(new DefaultMQPullConsumer(group, signer()));
+  }
+
+  /** Null, as in the shorter constructors, unless the JVM was given an account. */
+  private static RPCHook signer() {
+    String accessKey = System.getProperty("driver.accessKey");
+    if (accessKey == null) return null;
+    return new AclClientRPCHook(new SessionCredentials(accessKey, System.getProperty("driver.secretKey")));
   }
 
   static <T extends ClientConfig> T separate(T client) {
