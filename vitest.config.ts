@@ -7,7 +7,7 @@ export default defineConfig({
         test: {
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/interop/**', 'test/browser/**', 'test/package/**'],
+          exclude: ['test/{browser,cluster,interop,package}/**'],
           testTimeout: 60_000,
           hookTimeout: 60_000,
           expect: { poll: { timeout: 20_000, interval: 20 } },
@@ -39,6 +39,15 @@ export default defineConfig({
           // Stock clients spend most of a scenario waiting for their own timers.
           maxConcurrency: 128,
           expect: { poll: { timeout: 60_000, interval: 100 } },
+        },
+      },
+      {
+        test: {
+          name: 'cluster',
+          include: ['test/cluster/**/*.test.ts'],
+          testTimeout: 240_000,
+          hookTimeout: 600_000,
+          expect: { poll: { timeout: 90_000, interval: 100 } },
         },
       },
     ],

@@ -102,11 +102,37 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     help: 'how long a resize waits for stock producers to learn the new route (default: 65s)',
     parse: parseDuration,
   },
+  nats: { flag: '--nats <urls>', help: 'join a cluster, through these NATS servers (URL[,URL])' },
+  shard: { flag: '--shard <name>', help: 'brokers with one shard name are replicas (default: broker-a)' },
+  natsReplicas: {
+    flag: '--nats-replicas <count>',
+    help: 'how many NATS servers keep each stream (default: 3)',
+    parse: parseWholeNumber,
+  },
+  natsUser: { flag: '--nats-user <name>', help: 'the user to log in to NATS as' },
+  natsPassword: { flag: '--nats-password <secret>', help: 'its password; better given in the environment' },
+  natsToken: { flag: '--nats-token <secret>', help: 'a token for NATS; better given in the environment' },
+  natsCredentialsFile: { flag: '--nats-credentials <file>', help: 'a NATS .creds file' },
+  natsCaFile: {
+    flag: '--nats-ca <file>',
+    help: 'demand TLS from NATS, with a certificate from this authority',
+  },
+  natsCertFile: { flag: '--nats-cert <file>', help: 'the certificate to show to NATS' },
+  natsKeyFile: { flag: '--nats-key <file>', help: 'its private key' },
   logLevel: { flag: '--log-level <level>', help: 'debug, info, warn, error or silent (default: info)' },
 };
 
 const DEFAULTS: BrokerOptions = { dataDir: './data', logLevel: 'info' };
-const PATH_SETTINGS = ['dataDir', 'accounts', 'tlsCert', 'tlsKey'];
+const PATH_SETTINGS = [
+  'dataDir',
+  'accounts',
+  'tlsCert',
+  'tlsKey',
+  'natsCredentialsFile',
+  'natsCaFile',
+  'natsCertFile',
+  'natsKeyFile',
+];
 const DEFAULT_HTTP_PORT = 9877;
 const CONFIG_VARIABLE = 'ORDERMQ_CONFIG';
 

@@ -3,6 +3,7 @@ import { Command, CommanderError } from 'commander';
 import { OrderMqError } from '../index.ts';
 import { addSecurityFlags } from './client-security.ts';
 import { addBenchCommand } from './commands/bench.ts';
+import { addClusterCommands } from './commands/cluster.ts';
 import { addConsumeCommand } from './commands/consume.ts';
 import { addDataFolderCommands } from './commands/data-folder.ts';
 import { addDeadLetterCommands } from './commands/dlq.ts';
@@ -46,6 +47,7 @@ export async function run(args: string[]): Promise<number> {
   addMessageCommands(program, session);
   addDataFolderCommands(program, session);
   addBenchCommand(program, session);
+  addClusterCommands(program, session);
 
   try {
     await program.parseAsync(args, { from: 'user' });

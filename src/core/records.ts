@@ -56,6 +56,8 @@ export interface TimerRecord extends MessageRef {
 export interface RetiredRecord extends PositionRange {
   type: 'retired';
   isWhole: boolean;
+  /** For replicas: the messages that stay, each as its distance from the one before, or from `start`. */
+  kept?: number[] | undefined;
   minOffsets: [topic: string, queueId: number, offset: number][];
 }
 

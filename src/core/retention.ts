@@ -89,6 +89,7 @@ export class Retention {
       start,
       end,
       isWhole: kept.length === 0,
+      kept: kept.map(({ position }, at) => position - (kept[at - 1]?.position ?? start)),
       minOffsets: [...minOffsets].flatMap(([{ name }, offsets]) =>
         [...offsets].map(([queueId, offset]): [string, number, number] => [name, queueId, offset]),
       ),
@@ -130,6 +131,11 @@ export class Retention {
     const kept = gates.filter((gate) => floors.some((floor, queueId) => floor < markOf(gate, queueId)));
     if (kept.length < gates.length) topic.change({ gates: kept });
   }
+}
+
+export function keptPositionsOf({ start, kept = [] }: RetiredRecord): Set<number> {
+  let position = start;
+  return new Set(kept.map((distance) => (position += distance)));
 }
 
 /** Whatever its tags are today, since a group that corrects them should find its messages. */

@@ -7,6 +7,8 @@ import type { ShardRecord, TopicRecord } from './records.ts';
 import { Topic } from './topic.ts';
 
 export class Topics {
+  /** Grows whenever a topic is created, changed or deleted. */
+  changeCount = 0;
   readonly #context: Context;
   readonly #byName = new Map<string, Topic>();
   readonly #byId = new Map<number, Topic>();
@@ -83,6 +85,7 @@ export class Topics {
 
   applyTopic(record: TopicRecord): Topic {
     const existing = this.find(record.name);
+    this.changeCount++;
     this.#queueCount += record.queueCount - (existing?.queueCount ?? 0);
     const topic = existing ?? new Topic(record, this.#context);
     topic.record = record;
@@ -94,6 +97,7 @@ export class Topics {
 
   applyDeleted(name: string): void {
     const topic = this.get(name);
+    this.changeCount++;
     this.#queueCount -= topic.queueCount;
     this.#byName.delete(name);
     this.#byId.delete(topic.id);

@@ -8,6 +8,7 @@ import type {
   GroupSummary,
   KeyExplanation,
   LaneSummary,
+  ShardStatus,
   TopicDescription,
   TopicOptions,
   TopicSummary,
@@ -103,6 +104,9 @@ export interface Calls {
   /** Both take a bounded step through the dead letters below `before`; repeat with it until `done`. */
   redriveDeadLetters: Call<{ group: string; before?: number | undefined }, DeadLetterStep>;
   purgeDeadLetters: Call<{ group: string; before?: number | undefined }, DeadLetterStep>;
+
+  /** Asked of a name server. */
+  describeCluster: Call<Nothing, { shards: ShardStatus[] }>;
 }
 
 interface DeadLetterStep {
@@ -148,6 +152,7 @@ export const CALL_CODES: Readonly<Record<CallName, number>> = {
   listDeadLetters: 24_130,
   redriveDeadLetters: 24_131,
   purgeDeadLetters: 24_132,
+  describeCluster: 24_140,
 };
 
 /** Fields that ordermq adds to RocketMQ's own requests. A real RocketMQ ignores them. */

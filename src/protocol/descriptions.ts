@@ -190,3 +190,22 @@ export interface DeadLetter extends MessageSummary {
   attempts: number;
   lastError?: string | undefined;
 }
+
+/** A shard's brokers, as the one that was asked hears them. */
+export interface ShardStatus {
+  name: string;
+  /** The leader's address. Absent while there is none. */
+  leader?: string | undefined;
+  /** Grows by one with each change of leader. 0 for a broker that is in no cluster. */
+  epoch: number;
+  /** Where the shard's log ends. */
+  position: number;
+  standbys: StandbyStatus[];
+}
+
+export interface StandbyStatus {
+  address: string;
+  /** False while it is still fetching or replaying the log. */
+  isReady: boolean;
+  lagBytes: number;
+}

@@ -37,6 +37,8 @@ export interface TopicShare {
   readonly queueCount: number;
   readonly readQueueCount: number;
   readonly global: boolean;
+  /** Whether the topic may get no further shard: it is global, splits by itself, or has had a message. */
+  readonly isFixed: boolean;
 }
 
 export const EXTENSION_VERSION = 1;

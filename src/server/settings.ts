@@ -40,6 +40,22 @@ export interface BrokerOptions extends SecurityOptions {
   maxLanes?: number | undefined;
   /** How long a resize waits for stock producers to learn the new route. Default: 65 s, two of their polls. */
   resizeSettleMs?: number | undefined;
+  /** Makes this broker part of a cluster: the NATS servers, as `URL[,URL]`. */
+  nats?: string | undefined;
+  /** Brokers of a cluster with the same shard name are replicas of each other. Default: `'broker-a'`. */
+  shard?: string | undefined;
+  /** How many NATS servers keep each stream. Default: 3. */
+  natsReplicas?: number | undefined;
+  natsUser?: string | undefined;
+  natsPassword?: string | undefined;
+  natsToken?: string | undefined;
+  /** A `.creds` file, with a user's JWT and seed. */
+  natsCredentialsFile?: string | undefined;
+  /** The authority that NATS's certificates must come from. It demands TLS, as does a `tls://` URL. */
+  natsCaFile?: string | undefined;
+  /** With `natsKeyFile`: the certificate that this broker shows to NATS. */
+  natsCertFile?: string | undefined;
+  natsKeyFile?: string | undefined;
   /** Logs are JSON lines on standard error. Default: `'warn'`. */
   logLevel?: 'debug' | 'info' | 'warn' | 'error' | 'silent' | undefined;
 }
@@ -50,6 +66,12 @@ function isAddress(text: string): boolean {
   } catch {
     return false;
   }
+}
+
+function isNatsList(text: string): boolean {
+  return text
+    .split(',')
+    .every((url) => !url.includes('@') && isAddress(url.trim().replace(/^(nats|tls):\/\//, '')));
 }
 
 const schema = z.strictObject({
@@ -84,6 +106,25 @@ const schema = z.strictObject({
     .optional(),
   maxLanes: z.int().min(1).max(16_000_000).default(2_000_000),
   resizeSettleMs: z.int().min(1).default(65_000),
+  nats: z
+    .string()
+    .refine(
+      isNatsList,
+      'expected nats://host:port or tls://host:port, with commas between and no credentials',
+    )
+    .optional(),
+  shard: z
+    .string()
+    .regex(/^[\w-]{1,64}$/, 'expected up to 64 ASCII letters, digits, _ and -')
+    .default('broker-a'),
+  natsReplicas: z.int().min(1).max(5).default(3),
+  natsUser: z.string().min(1).optional(),
+  natsPassword: z.string().min(1).optional(),
+  natsToken: z.string().min(1).optional(),
+  natsCredentialsFile: z.string().min(1).optional(),
+  natsCaFile: z.string().min(1).optional(),
+  natsCertFile: z.string().min(1).optional(),
+  natsKeyFile: z.string().min(1).optional(),
   logLevel: z.enum(['debug', 'info', 'warn', 'error', 'silent']).default('warn'),
 }) satisfies z.ZodType<BrokerOptions, BrokerOptions>;
 
@@ -96,7 +137,18 @@ export function toSettings(options: BrokerOptions): Settings {
     throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
   }
   checkSecurity(parsed.data);
+  checkClusterSettings(parsed.data);
   const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed.data;
   const fitting = Math.floor(Math.min(64 * MIB, retentionBytes / 8, diskLimitBytes / 8));
   return { ...parsed.data, segmentBytes: segmentBytes ?? fitting };
+}
+
+function checkClusterSettings({ nats, host, advertise, flush }: z.output<typeof schema>): void {
+  if (nats === undefined) return;
+  const bad = (problem: string): Error =>
+    new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problem}`);
+  if (flush === 'async') throw bad('flush: a cluster always waits for a quorum');
+  if (advertise === undefined && ['0.0.0.0', '::'].includes(host)) {
+    throw bad(`advertise: a cluster must know where clients reach a broker that listens on ${host}`);
+  }
 }

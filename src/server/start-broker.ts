@@ -60,7 +60,11 @@ async function start(
   const http = await httpSide?.HttpServer.open(settings, tls, logger);
   undoSteps.push(async () => http?.close());
   const disk = http?.timed(localDisk) ?? localDisk;
-  const node = await openSoleNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
+  const openNode =
+    settings.nats === undefined
+      ? openSoleNode
+      : (await import('./cluster/open-cluster-node.ts')).openClusterNode;
+  const node = await openNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
   const listener = new Listener(
     {
       clock,

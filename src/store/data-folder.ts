@@ -24,11 +24,7 @@ export class DataFolder {
   }
 
   /** Creates the folder if it is new, as the log `newLogId`. */
-  static async open(
-    disk: Disk,
-    path: string,
-    newLogId = randomBytes(12).toString('base64url'),
-  ): Promise<DataFolder> {
+  static async open(disk: Disk, path: string, newLogId = randomLogId()): Promise<DataFolder> {
     // Before the lock, so that a folder we cannot read is left untouched.
     await readLogId(disk, path);
     await disk.makeDirectory(join(path, 'log'));
@@ -68,6 +64,10 @@ export class DataFolder {
   releaseReserve(): Promise<void> {
     return this.disk.remove(join(this.path, 'reserve'));
   }
+}
+
+export function randomLogId(): string {
+  return randomBytes(12).toString('base64url');
 }
 
 /** Nothing for a folder that has no log yet. */

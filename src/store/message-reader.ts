@@ -128,8 +128,10 @@ export class MessageReader {
       if (record.length === sizeBytes && isMessageIntact(record, position)) {
         result.bytes.set(record, targetStart);
       } else {
-        result.unreadable.set(position, damageIn(name, fileOffset, position));
+        const damage = damageIn(name, fileOffset, position);
+        result.unreadable.set(position, damage);
         this.#blocks.forget(name.path, block);
+        this.#segments.onDamage(damage);
       }
     }
   }

@@ -1,3 +1,4 @@
+import { hasCode, type OrderMqError } from '../protocol/errors.ts';
 import type { PositionRange } from '../protocol/log.ts';
 import type { RecoveredLog } from './recovery.ts';
 import type { SealedIndexes, SealedSegment } from './sealed-segment.ts';
@@ -15,6 +16,7 @@ export class Segments {
   active: SegmentContents;
   /** The keys of the queues that have got messages since this was last cleared. */
   readonly grownQueues = new Set<number>();
+  onDamage: (error: OrderMqError) => void = () => {};
   readonly #indexes: SealedIndexes;
   /** The offset after each queue's last durable message. */
   readonly #endOffsets = new Map<number, number>();
@@ -65,8 +67,9 @@ export class Segments {
     try {
       return await this.#indexes.get(segment);
     } catch (error) {
-      if (this.isCurrent(segment)) throw error;
-      return undefined;
+      if (!this.isCurrent(segment)) return undefined;
+      if (hasCode(error, 'DATA_DAMAGED')) this.onDamage(error);
+      throw error;
     }
   }
 

@@ -61,6 +61,11 @@ export class Store implements Journal {
     return store;
   }
 
+  /** Hears of damage that a read meets, before the reader does. */
+  set onDamage(listener: (error: OrderMqError) => void) {
+    this.#segments.onDamage = listener;
+  }
+
   get synced(): number {
     return this.#appender.synced;
   }

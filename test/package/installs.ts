@@ -9,7 +9,9 @@ export const toolPath = (name: string) => join(CHECKOUT, 'node_modules', '.bin',
 
 /** `npm run` tells its children where the checkout is, and they would install there. */
 export const ENVIRONMENT = Object.fromEntries(
-  Object.entries(process.env).filter(([name]) => !/^(npm_(config_local_prefix|package_|lifecycle_)|ORDERMQ_|GIT_)/.test(name)),
+  Object.entries(process.env).filter(
+    ([name]) => !/^(npm_(config_local_prefix|package_|lifecycle_)|ORDERMQ_|GIT_)/.test(name),
+  ),
 );
 
 export function run(cwd: string, command: string, ...args: string[]): Promise<string> {
@@ -17,17 +19,32 @@ export function run(cwd: string, command: string, ...args: string[]): Promise<st
 }
 
 export async function pack(dir: string): Promise<string> {
-  const output = await run(CHECKOUT, 'npm', 'pack', '--silent', '--ignore-scripts', '--pack-destination', dir);
+  const output = await run(
+    CHECKOUT,
+    'npm',
+    'pack',
+    '--silent',
+    '--ignore-scripts',
+    '--pack-destination',
+    dir,
+  );
   return join(dir, output.trim().split('\n').at(-1)!);
 }
 
 /** The checkout as it is now, committed or not, as a repository with nothing built. Gives its URL. */
 export async function repositoryIn(dir: string): Promise<string> {
-  const filter = (path: string) => !['node_modules', '.git', '.cache', 'dist', 'data'].includes(basename(path));
+  const filter = (path: string) =>
+    !['node_modules', '.git', '.cache', 'dist', 'data'].includes(basename(path));
   await cp(CHECKOUT, dir, { recursive: true, filter });
   const settings = ['user.name=test', 'user.email=test@localhost', 'commit.gpgsign=false'];
   for (const args of [['init'], ['add', '.'], ['commit', '--no-verify', '-m', 'Snapshot']])
-    await run(dir, 'git', ...settings.flatMap((setting) => ['-c', setting]), ...args, ...(args[0] === 'add' ? [] : ['-q']));
+    await run(
+      dir,
+      'git',
+      ...settings.flatMap((setting) => ['-c', setting]),
+      ...args,
+      ...(args[0] === 'add' ? [] : ['-q']),
+    );
   return `git+${pathToFileURL(dir).href}`;
 }
 
@@ -43,7 +60,17 @@ export async function nodeOf(major: number): Promise<string> {
   if (process.version.startsWith(`v${major}.`)) return process.execPath;
   const dir = await cached('node', [String(major)], async (dir) => {
     try {
-      await run(dir, 'micromamba', 'create', '-qy', '-p', join(dir, 'node'), '-c', 'conda-forge', `nodejs=${major}`);
+      await run(
+        dir,
+        'micromamba',
+        'create',
+        '-qy',
+        '-p',
+        join(dir, 'node'),
+        '-c',
+        'conda-forge',
+        `nodejs=${major}`,
+      );
     } catch (condaError) {
       try {
         await install(join(dir, 'npm'), `node@${major}`);

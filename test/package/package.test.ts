@@ -35,20 +35,27 @@ async function setUpUser(source, ...args) {
 test.concurrent('publint and attw find no fault', async () => {
   await Promise.all([
     expect(run(root, toolPath('publint'), 'run', '--strict', tarball)).resolves.toContain('All good'),
-    expect(run(root, toolPath('attw'), '--profile', 'esm-only', tarball)).resolves.toContain('ordermq/broker'),
+    expect(run(root, toolPath('attw'), '--profile', 'esm-only', tarball)).resolves.toContain(
+      'ordermq/broker',
+    ),
   ]);
 });
 
 describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
   test('it has the built code and the licence, and no more', async () => {
     const names = await readdir(join(root, source, 'node_modules', 'ordermq'));
-    expect(names.filter((name) => !/^README|^node_modules$/.test(name)).sort()).toEqual(['LICENSE', 'dist', 'package.json']);
+    expect(names.filter((name) => !/^README|^node_modules$/.test(name)).sort()).toEqual([
+      'LICENSE',
+      'dist',
+      'package.json',
+    ]);
   });
 
   test('the client loads no broker code', async () => {
     const loaded = await run(join(root, source), process.execPath, 'loaded-files.mjs');
     expect(loaded).toContain('ordermq/dist/client/producer/producer.js');
-    const brokerCode = /ordermq\/dist\/(server|store|core|cluster|cli)\/|node_modules\/(pino|zod|hono|@nats-io|fs-native-extensions|lz4-napi)\//;
+    const brokerCode =
+      /ordermq\/dist\/(server|store|core|cluster|cli)\/|node_modules\/(pino|zod|hono|@nats-io|fs-native-extensions|lz4-napi)\//;
     expect(loaded.split('\n').filter((url) => brokerCode.test(url))).toEqual([]);
   });
 
@@ -61,7 +68,9 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
 
     test('the quick start runs, with import and with require', async () => {
       expect(await output('node', '--version')).toMatch(`v${major}.`);
-      expect(await output('node', 'quick-start.mjs')).toBe('order-17 created\norder-17 paid\norder-17 completed');
+      expect(await output('node', 'quick-start.mjs')).toBe(
+        'order-17 created\norder-17 paid\norder-17 completed',
+      );
       expect(await output('node', 'required.cjs')).toBe('0 true');
     });
 
@@ -70,7 +79,18 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
       await using serve = start(ordermq, 'serve', '--json', '--port', '0', '--data', `data-${major}`);
       const { address, httpAddress } = JSON.parse(await serve.waitForLine(/"address"/));
       await output(ordermq, 'send', 'orders', 'paid', '--key', 'order-17', '-n', address);
-      const consumed = await output(ordermq, 'consume', 'orders', '--group', 'g', '--count', '1', '--json', '-n', address);
+      const consumed = await output(
+        ordermq,
+        'consume',
+        'orders',
+        '--group',
+        'g',
+        '--count',
+        '1',
+        '--json',
+        '-n',
+        address,
+      );
       expect(JSON.parse(consumed)).toMatchObject({ key: 'order-17', body: 'paid' });
       const textAt = async (path) => (await fetch(`http://${httpAddress}${path}`)).text();
       expect(await textAt('/')).toContain('console.js');

@@ -12,11 +12,7 @@ import { decodeRecords, positionInId } from '../../src/protocol/message-record.t
 import { checkGroupName, checkTopicName } from '../../src/protocol/names.ts';
 import { decodeProperties } from '../../src/protocol/properties.ts';
 import { fromRefusal } from '../../src/protocol/refusal.ts';
-import {
-  decodeReceipts,
-  decodeSequencedEntries,
-  encodeReceipts,
-} from '../../src/protocol/sequenced-send.ts';
+import { decodeReceipts, decodeSequencedEntries, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { TagFilter } from '../../src/protocol/tags.ts';
 import { allCaptured, captured, readFrames } from './captured.ts';

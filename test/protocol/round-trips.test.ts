@@ -14,11 +14,7 @@ import {
 } from '../../src/protocol/message-record.ts';
 import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/properties.ts';
 import { fromRefusal, toRefusal } from '../../src/protocol/refusal.ts';
-import {
-  decodeReceipts,
-  decodeSequencedEntries,
-  encodeReceipts,
-} from '../../src/protocol/sequenced-send.ts';
+import { decodeReceipts, decodeSequencedEntries, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { ENCODINGS, readFrames } from './captured.ts';
 import { encodeSequencedEntries } from '../support/sequenced-entries.ts';

@@ -13,7 +13,6 @@ export function addServeCommand(program: Command, session: Session): void {
 
 async function serve(session: Session, flags: Record<string, unknown>): Promise<void> {
   const { output } = session;
-  const interruption = session.interruption();
   const settings = await gatherSettings(flags, (text) => output.warn(text));
   const { startBroker } = await import('../../broker.ts');
   const broker = await startBroker(settings).catch((error: unknown) => {
@@ -21,6 +20,8 @@ async function serve(session: Session, flags: Record<string, unknown>): Promise<
     throw isBadSetting ? new UsageError(withFlags(error.message)) : error;
   });
 
+  // Not before: a broker may wait long for its cluster, and until it is ready a signal can simply end it.
+  const interruption = session.interruption();
   const { address, httpAddress } = broker;
   const scheme = settings.tlsCert === undefined ? 'http' : 'https';
   const consoleHint = httpAddress ? `. The console is at ${scheme}://${httpAddress}/` : '';

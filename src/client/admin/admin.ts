@@ -1,3 +1,4 @@
+import { CALL_CODES, type CallResponse } from '../../protocol/calls.ts';
 import type { StartPoint } from '../../protocol/consuming.ts';
 import type {
   DeadLetter,
@@ -5,6 +6,7 @@ import type {
   GroupSummary,
   KeyExplanation,
   LaneSummary,
+  ShardStatus,
   TopicDescription,
   TopicSummary,
 } from '../../protocol/descriptions.ts';
@@ -58,6 +60,18 @@ export class Admin implements AsyncDisposable {
   /** The shards, by name, each with its leader's address if it has one. */
   async listShards(options: WaitOptions = {}): Promise<{ name: string; address: string | undefined }[]> {
     return (await this.#errand(options).shards()).map(({ name, address }) => ({ name, address }));
+  }
+
+  /** Each shard's leader, epoch and standbys, by name. It also answers while shards are down. */
+  async clusterStatus(options: WaitOptions = {}): Promise<ShardStatus[]> {
+    const errand = this.#errand(options);
+    requireOrderMq(await errand.shards(), 'clusterStatus');
+    const { body } = await errand.askNameServer({
+      code: CALL_CODES.describeCluster,
+      body: Buffer.from('{}'),
+    });
+    const { shards } = JSON.parse(body.toString()) as CallResponse<'describeCluster'>;
+    return shards.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 
   /** Does nothing if the topic exists with these options, and fails with `CONFLICT` if it has others. */

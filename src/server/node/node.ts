@@ -1,9 +1,10 @@
 import type { Logger } from 'pino';
-import type { Clock } from '../../core/context.ts';
+import type { ShardStatus } from '../../protocol/descriptions.ts';
 import type { OrderMqError } from '../../protocol/errors.ts';
 import type { TopicShare } from '../../protocol/route.ts';
 import type { Disk } from '../../store/disk.ts';
 import type { Settings } from '../settings.ts';
+import type { RunningClock } from '../shard/running-clock.ts';
 import type { Shard } from '../shard/shard.ts';
 
 /** A broker as its requests see it. It always speaks for the whole cluster, and may or may not lead its shard. */
@@ -26,12 +27,20 @@ export interface Directory {
   topicNames(): Promise<string[]>;
   /** Empty if there is no such topic. A stock client that asks may hold the answer through a resize. */
   sharesOf(topic: string, asker: 'ours' | 'stock'): Promise<TopicShare[]>;
+  /** What the other shards hold of a topic, as of a moment ago or the last `refresh`. */
+  sharesElsewhere(topic: string): TopicShare[];
+  refresh(): Promise<void>;
+  /** Whether this node's shard is the first. */
+  readonly isHome: boolean;
+  /** `ownAddress` is where the client found this broker. */
+  status(ownAddress: string): ShardStatus[];
 }
 
 export interface ShardPlace {
   readonly name: string;
   /** Of its leader, or its last one. Absent for the only broker, which is wherever the client found it. */
   readonly address?: string;
+  readonly isDown?: boolean;
 }
 
 /** A node with its storage open. */
@@ -53,7 +62,7 @@ export interface NodeParts {
   readonly dataDir: string;
   readonly settings: Settings;
   readonly logger: Logger;
-  readonly clock: Clock;
+  readonly clock: RunningClock;
   /** The node cannot go on. */
   readonly onFailure: (error: OrderMqError) => void;
 }

@@ -1,3 +1,5 @@
+import { markPathOf, readShardMark } from '../../cluster/shard-mark.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { DataFolder } from '../../store/data-folder.ts';
 import { Store } from '../../store/store.ts';
 import type { Peer } from '../network/peer.ts';
@@ -6,17 +8,21 @@ import { replayState, Shard } from '../shard/shard.ts';
 import type { NodeParts, RunningNode, UndoSteps } from './node.ts';
 import { SoleNode } from './sole-node.ts';
 
-const SHARD_NAME = 'broker-a';
-
 export async function openSoleNode(parts: NodeParts, undoSteps: UndoSteps): Promise<RunningNode> {
   const { dataDir, settings, logger, clock, onFailure } = parts;
   const folder = await DataFolder.open(parts.disk, dataDir);
   undoSteps.push(folder.close);
+  const mark = await readShardMark(folder);
+  if (mark !== undefined) {
+    const problem = `The data folder ${dataDir} is a copy of the shard ${quote(mark)} of a cluster`;
+    const remedy = `Give the setting nats, or delete ${markPathOf(folder)} to take it out of the cluster for good`;
+    throw new OrderMqError('CONFLICT', `${problem}. ${remedy}`);
+  }
   const store = await Store.open(folder, { ...settings, reporter: logger });
   undoSteps.push(() => store.close());
 
   const shard = new Shard({
-    name: SHARD_NAME,
+    name: settings.shard,
     state: await replayState(store, clock, settings),
     store,
     journal: store,

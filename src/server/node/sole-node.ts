@@ -1,5 +1,6 @@
 import type { Logger } from 'pino';
-import type { Topic } from '../../core/topic.ts';
+import { type Topic, Traffic } from '../../core/topic.ts';
+import type { ShardStatus } from '../../protocol/descriptions.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import type { TopicShare } from '../../protocol/route.ts';
 import type { Settings } from '../settings.ts';
@@ -12,6 +13,7 @@ export class SoleNode implements BrokerNode, Directory {
   readonly settings: Settings;
   readonly logger: Logger;
   readonly directory: Directory = this;
+  readonly isHome = true;
 
   constructor(shard: Shard) {
     this.shard = shard;
@@ -47,8 +49,21 @@ export class SoleNode implements BrokerNode, Directory {
     await log.durable();
     return shares;
   }
+
+  sharesElsewhere(): TopicShare[] {
+    return [];
+  }
+
+  async refresh(): Promise<void> {}
+
+  status(ownAddress: string): ShardStatus[] {
+    const { name, store } = this.servingShard();
+    return [{ name, leader: ownAddress, epoch: 0, position: store.catalog.end, standbys: [] }];
+  }
 }
 
 export function shareOf(shard: string, { queueCount, readQueueCount, record }: Topic): TopicShare {
-  return { shard, queueCount, readQueueCount, global: record.global };
+  const isUsed = (record.traffic & (Traffic.keyed | Traffic.keyless)) !== 0;
+  const { global, autoSplit } = record;
+  return { shard, queueCount, readQueueCount, global, isFixed: isUsed || global || !!autoSplit };
 }

@@ -84,6 +84,7 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
   listDeadLetters: group.extend({ limit }),
   redriveDeadLetters: deadLetterStep,
   purgeDeadLetters: deadLetterStep,
+  describeCluster: z.object({}),
 };
 
 export const LANE_FETCH_SCHEMA: z.ZodType<LaneFetch> = member.extend({

@@ -94,7 +94,8 @@ async function fetchLanes(exchange: Exchange): Promise<Reply> {
   const request = checked(LANE_FETCH_SCHEMA, jsonBodyOf(exchange));
   const { subscription, member } = memberOf(request, 'key', exchange);
   const granted = await shard.feederOf(subscription).fetch(member, request, peer);
-  if (!granted) return { isDurable: true };
+  // It has renewed the lease, so it waits like any other answer.
+  if (!granted) return {};
 
   const { epoch, runs, messages } = granted;
   const head = encodeDeliveryHead({ epoch, runs, scope: shard.scopeOf(subscription.topic!) });

@@ -10,6 +10,7 @@ import {
 } from '../../protocol/sequenced-send.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { calls } from './calls.ts';
+import { checkMayCreateBySend } from './placement.ts';
 
 export const PRODUCING_HANDLERS: Handlers = {
   [RequestCode.sendSequenced]: sendSequenced,
@@ -61,10 +62,12 @@ function sendSequenced(exchange: Exchange): Reply {
   return { body: receipts };
 }
 
-export function topicToSendTo({ shard, access }: Exchange, name: string, queuesIfNew: number): Topic {
+export function topicToSendTo(exchange: Exchange, name: string, queuesIfNew: number): Topic {
+  const { shard, access } = exchange;
   const { topics } = shard.state;
   const topic = topics.find(name);
   if (topic || !shard.settings.autoCreateTopics) return topic ?? topics.get(name);
+  checkMayCreateBySend(exchange, name);
   if (access.isAllowed('admin', 'topic', name)) return topics.create(name, {}, queuesIfNew);
   throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
 }

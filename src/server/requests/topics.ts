@@ -7,17 +7,23 @@ import { endOffset } from '../shard/progress.ts';
 import { describeResize } from '../shard/resize-status.ts';
 import type { Shard } from '../shard/shard.ts';
 import { calls } from './calls.ts';
+import { checkMayCreate, checkMayResize } from './placement.ts';
 
 /** Of a queue that a resize added while the load was being measured. */
 const NO_LOAD: QueueLoad = { rate: 0, lag: 0, sampled: 0 };
 
 export const TOPIC_HANDLERS: Handlers = calls({
-  createTopic({ topic, ...options }, { shard }) {
+  async createTopic({ topic, ...options }, exchange) {
+    await exchange.node.directory.refresh();
+    const { shard } = exchange;
+    checkMayCreate(exchange, topic, options);
     shard.state.topics.create(topic, options, shard.settings.defaultQueues);
   },
 
-  configureTopic({ topic: name, ...options }, { shard }) {
-    const topic = shard.state.topics.get(name);
+  async configureTopic({ topic: name, ...options }, exchange) {
+    await exchange.node.directory.refresh();
+    const topic = exchange.shard.state.topics.get(name);
+    if (options.autoSplit) checkMayResize(exchange, name);
     if (options.autoSplit && topic.record.global) {
       throw new OrderMqError('INVALID_ARGUMENT', 'A global topic has exactly one queue, and cannot be split');
     }
@@ -26,8 +32,12 @@ export const TOPIC_HANDLERS: Handlers = calls({
     );
   },
 
-  resizeTopic: ({ topic, queues }, { shard: { state } }) =>
-    state.resizer.resize(state.topics.get(topic), queues),
+  async resizeTopic({ topic: name, queues }, exchange) {
+    await exchange.node.directory.refresh();
+    const { topics, resizer } = exchange.shard.state;
+    checkMayResize(exchange, name);
+    resizer.resize(topics.get(name), queues);
+  },
 
   deleteTopic: ({ topic }, { shard }) => shard.state.topics.delete(topic),
 

@@ -134,6 +134,7 @@ const REQUEST_RULES: Readonly<Record<RequestName, Rule>> = {
 };
 
 const CALL_RULES: Readonly<Record<CallName, Rule>> = {
+  describeCluster: anyAccount,
   openProducer: anyWriter,
   closeProducer: anyWriter,
 

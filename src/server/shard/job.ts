@@ -16,6 +16,11 @@ export class Job {
     return this.#isStopped;
   }
 
+  /** Resolves once it has no run to make. */
+  get idle(): Promise<void> {
+    return this.#running ?? Promise.resolve();
+  }
+
   wake(): void {
     this.#isWanted = true;
     this.#running ??= this.#run();

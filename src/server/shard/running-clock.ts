@@ -8,6 +8,8 @@ const GAP_MS_MAX = 400;
  * would otherwise all lose their leases the moment it woke. It must be read several times a second.
  */
 export class RunningClock implements Clock {
+  /** Makes it stand still also while renewals cannot get through for another reason. */
+  isHeld: () => boolean = () => false;
   #lastReadMs = performance.now();
   #stalledMs = 0;
 
@@ -17,7 +19,7 @@ export class RunningClock implements Clock {
 
   steadyMs(): number {
     const nowMs = performance.now();
-    if (nowMs - this.#lastReadMs > GAP_MS_MAX) this.#stalledMs += nowMs - this.#lastReadMs;
+    if (nowMs - this.#lastReadMs > GAP_MS_MAX || this.isHeld()) this.#stalledMs += nowMs - this.#lastReadMs;
     this.#lastReadMs = nowMs;
     return nowMs - this.#stalledMs;
   }

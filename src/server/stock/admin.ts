@@ -8,6 +8,7 @@ import { LIMITS } from '../../protocol/limits.ts';
 import { deadLetterTopicOf } from '../../protocol/names.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { resetGroup } from '../requests/groups.ts';
+import { checkMayCreate, checkMayResize } from '../requests/placement.ts';
 import { describeQueues } from '../requests/topics.ts';
 import { breathe } from '../shard/job.ts';
 import { rateOf } from '../shard/load.ts';
@@ -81,7 +82,8 @@ async function storedBefore(
 }
 
 /** The read count is ignored: removed queues stay readable for as long as anyone needs them. */
-function updateTopic(exchange: Exchange): Reply {
+async function updateTopic(exchange: Exchange): Promise<Reply> {
+  await exchange.node.directory.refresh();
   const { topics, resizer } = exchange.shard.state;
   const name = exchange.text('topic');
   const queues = exchange.integer('writeQueueNums');
@@ -94,7 +96,10 @@ function updateTopic(exchange: Exchange): Reply {
   if ((exchange.integer('perm', READ_WRITE) & READ_WRITE) !== READ_WRITE) {
     throw new OrderMqError('UNSUPPORTED', 'ordermq does not support topics that are read-only or write-only');
   }
-  resizer.resize(topics.find(name) ?? topics.create(name, { queues }, queues), queues);
+  checkMayCreate(exchange, name);
+  const topic = topics.find(name) ?? topics.create(name, { queues }, queues);
+  if (queues !== topic.queueCount) checkMayResize(exchange, name);
+  resizer.resize(topic, queues);
   return {};
 }
 

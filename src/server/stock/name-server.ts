@@ -6,6 +6,7 @@ import { isRetryTopic, TEMPLATE_TOPIC } from '../../protocol/names.ts';
 import { EXTENSION_VERSION, type QueueData, type TopicShare } from '../../protocol/route.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import type { ShardPlace } from '../node/node.ts';
+import { calls } from '../requests/calls.ts';
 
 export const CLUSTER_NAME = 'DefaultCluster';
 export const READ_WRITE = Permission.read | Permission.write;
@@ -14,6 +15,10 @@ const STRICT_JSON_VERSION = 401;
 
 export const NAME_SERVER_HANDLERS: Handlers = {
   [RequestCode.route]: route,
+
+  ...calls({
+    describeCluster: (_, { node, peer }) => ({ shards: node.directory.status(peer.brokerAddress) }),
+  }),
 
   [RequestCode.clusterInfo](exchange) {
     const shards = exchange.node.directory.shards();
@@ -40,11 +45,17 @@ async function route(exchange: Exchange): Promise<Reply> {
   const { node, request } = exchange;
   const name = exchange.text('topic');
   const isOurClient = exchange.has(ExtraField.ourClient);
-  const shares = await node.directory.sharesOf(name, isOurClient ? 'ours' : 'stock');
+  const shares = await node.directory
+    .sharesOf(name, isOurClient ? 'ours' : 'stock')
+    .catch((error: unknown) => {
+      // A stock client tries another name server only when its connection ends.
+      if (!isOurClient) setImmediate(() => exchange.peer.end());
+      throw error;
+    });
   const shards = node.directory.shards();
   const { autoCreateTopics, defaultQueues } = node.settings;
   const assumed = (shard: ShardPlace, queueCount: number): TopicShare => {
-    return { shard: shard.name, queueCount, readQueueCount: queueCount, global: false };
+    return { shard: shard.name, queueCount, readQueueCount: queueCount, global: false, isFixed: false };
   };
 
   let queueDatas: QueueData[];
@@ -79,12 +90,15 @@ function queueData({ shard, queueCount, readQueueCount }: TopicShare, perm = REA
   };
 }
 
-function brokerData(exchange: Exchange, { name, address }: ShardPlace, isStrict: boolean): object {
+function brokerData(exchange: Exchange, { name, address, isDown }: ShardPlace, isStrict: boolean): object {
+  const isOurClient = exchange.has(ExtraField.ourClient);
+  // A stock client drops the queues of a broker that has no address, which would move its keys.
+  const addresses = isDown && isOurClient ? [] : [address ?? exchange.peer.brokerAddress];
   return {
-    brokerAddrs: new Map([[isStrict ? '0' : 0, address ?? exchange.peer.brokerAddress]]),
+    brokerAddrs: new Map(addresses.map((leader) => [isStrict ? '0' : 0, leader])),
     brokerName: name,
     cluster: CLUSTER_NAME,
-    ordermq: exchange.has(ExtraField.ourClient) ? EXTENSION_VERSION : undefined,
+    ordermq: isOurClient ? EXTENSION_VERSION : undefined,
   };
 }
 

@@ -101,7 +101,10 @@ public final class Driver {
     consumer.subscribe(options.getString("topic"), options.getString("tags"));
     consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(options.getString("from")));
     if (options.containsKey("instanceName")) consumer.setInstanceName(options.getString("instanceName"));
-    if (options.containsKey("routePollMs")) consumer.setPollNameServerInterval(options.getIntValue("routePollMs"));
+    if (options.containsKey("routePollMs")) {
+      consumer.setPollNameServerInterval(options.getIntValue("routePollMs"));
+      consumer.setHeartbeatBrokerInterval(options.getIntValue("routePollMs"));
+    }
     long handlerNanos = options.getLongValue("handlerMs") * 1_000_000;
     consumer.registerMessageListener(
         (MessageListenerOrderly)

@@ -1,0 +1,127 @@
+import { randomBytes } from 'node:crypto';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { OrderMqError } from '../protocol/errors.ts';
+import type { DataFolder } from '../store/data-folder.ts';
+import { TEMPORARY_SUFFIX, withFile } from '../store/disk.ts';
+import { damageIn, readBatches, segmentName } from '../store/segment-file.ts';
+import { type Base, nameOf, type SegmentPart } from './base.ts';
+import { asking, type Nats } from './nats.ts';
+import type { Entry, Registry } from './registry.ts';
+
+const EMPTY_PAGES_MAX = 20;
+const EMPTY_PAGE_PAUSE_MS = 50;
+
+/** Keeps a shard's base in NATS: its files in a stream, a subject each, and the list of them in the registry. */
+export class Archive {
+  readonly #nats: Nats;
+  readonly #registry: Registry;
+  readonly #stream: string;
+  readonly #subjectPrefix: string;
+  readonly #key: string;
+
+  constructor(nats: Nats, registry: Registry, shard: string) {
+    this.#nats = nats;
+    this.#registry = registry;
+    this.#stream = `ordermq-base-${shard}`;
+    this.#subjectPrefix = `ordermq.base.${shard}.`;
+    this.#key = `base.${shard}`;
+  }
+
+  ensure(): Promise<void> {
+    return this.#nats.ensureStream(this.#stream, `${this.#subjectPrefix}*`);
+  }
+
+  /** As of the registry's last refresh. Nothing if the shard has not been founded. */
+  get current(): Entry<Base> | undefined {
+    return this.#registry.get<Base>(this.#key);
+  }
+
+  /** Founds the shard with an empty log, unless another broker is first. */
+  foundEmpty(logId: string): Promise<void> {
+    return this.#registry.replace(this.#key, 0, { logId, position: 0, files: [] } satisfies Base);
+  }
+
+  /** Makes these parts of the folder's log the base, unless another broker has replaced `previous`. */
+  async save(
+    folder: DataFolder,
+    parts: readonly SegmentPart[],
+    previous: Entry<Base> | undefined,
+    signal: AbortSignal,
+  ): Promise<void> {
+    const revision = previous?.revision ?? 0;
+    const copied = new Map(previous?.value.files.map((file) => [nameOf(file), file]));
+    const files: Base['files'][number][] = [];
+    for (const part of parts) {
+      const file = copied.get(nameOf(part)) ?? {
+        ...part,
+        id: `${revision}-${randomBytes(6).toString('hex')}`,
+      };
+      if (!copied.has(nameOf(part))) await this.#upload(folder, part, file.id, signal);
+      files.push(file);
+    }
+    const position = (parts.at(-1)?.start ?? 0) + (parts.at(-1)?.sizeBytes ?? 0);
+    await this.#registry.replace(this.#key, revision, {
+      logId: folder.logId,
+      position,
+      files,
+    } satisfies Base);
+  }
+
+  /** A file's id begins with the revision that it was to replace, so an older one can never be listed now. */
+  async deleteUnlisted({ value, revision }: Entry<Base>): Promise<void> {
+    const { streams } = this.#nats.manager;
+    const listed = new Set(value.files.map(({ id }) => id));
+    await asking(`trim the stream ${this.#stream}`, async () => {
+      const { state } = await streams.info(this.#stream, { subjects_filter: `${this.#subjectPrefix}*` });
+      for (const filter of Object.keys(state.subjects ?? {})) {
+        const id = filter.slice(this.#subjectPrefix.length);
+        if (!listed.has(id) && parseInt(id) < revision) await streams.purge(this.#stream, { filter });
+      }
+    });
+  }
+
+  #upload(folder: DataFolder, part: SegmentPart, id: string, signal: AbortSignal): Promise<void> {
+    const name = segmentName(folder.logDirectory, part.start, part.generation);
+    const { client, chunkBytes } = this.#nats;
+    return withFile(folder.disk, name.path, 'read', async (file) => {
+      let unsent: Buffer[] = [];
+      let sentBytes = 0;
+      let readBytes = 0;
+      for await (const batch of readBatches(file, name.start)) {
+        unsent.push(batch);
+        readBytes += batch.length;
+        if (readBytes < part.sizeBytes && readBytes - sentBytes < chunkBytes) continue;
+        const bytes = Buffer.concat(unsent);
+        for (let start = 0; start < bytes.length; start += chunkBytes) {
+          signal.throwIfAborted();
+          const chunk = bytes.subarray(start, start + chunkBytes);
+          await asking('store a segment', () => client.publish(this.#subjectPrefix + id, chunk));
+        }
+        [unsent, sentBytes] = [[], readBytes];
+        if (sentBytes === part.sizeBytes) return;
+      }
+      throw damageIn(name, readBytes, name.start + readBytes);
+    });
+  }
+
+  async download(folder: DataFolder, part: Base['files'][number], signal: AbortSignal): Promise<void> {
+    const { path } = segmentName(folder.logDirectory, part.start, part.generation);
+    await withFile(folder.disk, path + TEMPORARY_SUFFIX, 'write', async (file) => {
+      for (let sequence = 1, fileOffset = 0, emptyPages = 0; fileOffset < part.sizeBytes;) {
+        signal.throwIfAborted();
+        const page = await this.#nats.readPage(this.#stream, this.#subjectPrefix + part.id, sequence);
+        for (const message of page) {
+          await file.write(message.payload, fileOffset);
+          fileOffset += message.payload.length;
+          sequence = message.sequence + 1;
+        }
+        if (page.length > 0) emptyPages = 0;
+        else if (++emptyPages < EMPTY_PAGES_MAX) await sleep(EMPTY_PAGE_PAUSE_MS);
+        else
+          throw new OrderMqError('UNAVAILABLE', `The NATS stream ${this.#stream} lacks the file ${part.id}`);
+      }
+      await file.sync();
+    });
+    await folder.disk.rename(path + TEMPORARY_SUFFIX, path);
+  }
+}

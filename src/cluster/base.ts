@@ -1,0 +1,43 @@
+// A stream can be trimmed only at its start, while retention keeps a message here and there. So a shard has
+// a base: a copy of the segment files up to some position. The stream has everything from there on.
+import type { Segment } from '../store/segments.ts';
+
+/** A segment's file, or the first `sizeBytes` of it. */
+export interface SegmentPart {
+  readonly start: number;
+  readonly generation: number;
+  readonly sizeBytes: number;
+}
+
+export interface Base {
+  readonly logId: string;
+  readonly position: number;
+  /** In log order. The last is of generation 0, and ends at `position`. */
+  readonly files: readonly (SegmentPart & { readonly id: string })[];
+}
+
+/** A byte is worth copying to the base if that frees this many in the stream. */
+const COPY_COST = 2;
+
+export function wholeOf({ name: { start, generation }, fileBytes }: Segment): SegmentPart {
+  return { start, generation, sizeBytes: fileBytes };
+}
+
+export function nameOf({ start, generation, sizeBytes }: SegmentPart): string {
+  return `${start}-${generation}-${sizeBytes}`;
+}
+
+/** The index of the segment in which the base should now end: the one that frees most for the least copying. */
+export function chooseLastSegment(base: Base, segments: readonly Segment[]): number | undefined {
+  const copied = new Set(base.files.map(nameOf));
+  let best: { index: number; gain: number } | undefined;
+  let bytesToCopy = 0;
+  for (const [index, segment] of segments.entries()) {
+    if (segment.name.generation === 0 && segment.end >= base.position && segment.fileBytes > 0) {
+      const gain = Math.max(0, segment.name.start - base.position) - COPY_COST * bytesToCopy;
+      if (!best || gain > best.gain) best = { index, gain };
+    }
+    if (!copied.has(nameOf(wholeOf(segment)))) bytesToCopy += segment.fileBytes;
+  }
+  return best?.index;
+}

@@ -1,0 +1,20 @@
+import { join } from 'node:path';
+import type { DataFolder } from '../store/data-folder.ts';
+import { readFile, writeFileAtomically } from '../store/disk.ts';
+
+/** Names the shard whose copy a folder holds. Such a log is only a cache, and may be replaced from NATS. */
+const MARK_FILE = 'shard';
+
+export function markPathOf({ path }: DataFolder): string {
+  return join(path, MARK_FILE);
+}
+
+export async function readShardMark(folder: DataFolder): Promise<string | undefined> {
+  if (!(await folder.disk.list(folder.path)).includes(MARK_FILE)) return undefined;
+  return (await readFile(folder.disk, markPathOf(folder))).toString().trim();
+}
+
+export async function writeShardMark(folder: DataFolder, shard: string): Promise<void> {
+  await writeFileAtomically(folder.disk, markPathOf(folder), Buffer.from(`${shard}\n`));
+  await folder.disk.syncDirectory(folder.path);
+}

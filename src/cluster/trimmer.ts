@@ -1,0 +1,56 @@
+import { BATCH_HEADER_BYTES, claimedBatchBytes } from '../store/batch.ts';
+import { readRange, withFile } from '../store/disk.ts';
+import { damageIn } from '../store/segment-file.ts';
+import type { Segment } from '../store/segments.ts';
+import type { Store } from '../store/store.ts';
+import type { Archive } from './archive.ts';
+import { type Base, chooseLastSegment, nameOf, type SegmentPart, wholeOf } from './base.ts';
+import type { LogStream } from './log-stream.ts';
+
+/** Lets NATS forget what retention has deleted from the leader's store. */
+export class Trimmer {
+  readonly #store: Store;
+  readonly #stream: LogStream;
+  readonly #archive: Archive;
+  #trimmedRevision = 0;
+
+  constructor(store: Store, stream: LogStream, archive: Archive) {
+    this.#store = store;
+    this.#stream = stream;
+    this.#archive = archive;
+  }
+
+  /** The base moves first, so that base and stream together always hold the whole log. */
+  async run(signal: AbortSignal): Promise<void> {
+    const previous = this.#archive.current!;
+    const parts = await this.#plan(previous.value);
+    if (parts && parts.map(nameOf).join() !== previous.value.files.map(nameOf).join()) {
+      await this.#archive.save(this.#store.folder, parts, previous, signal);
+    }
+    const current = this.#archive.current!;
+    if (current.revision === this.#trimmedRevision) return;
+    await this.#stream.trimTo(current.value.position);
+    await this.#archive.deleteUnlisted(current);
+    this.#trimmedRevision = current.revision;
+  }
+
+  async #plan(base: Base): Promise<SegmentPart[] | undefined> {
+    const segments = [...this.#store.sealedSegments, this.#store.activeSegment];
+    const index = chooseLastSegment(base, segments);
+    if (index === undefined) return undefined;
+    const { start } = segments[index]!.name;
+    if (start === 0 && base.position === 0) return undefined;
+    // A store cannot be opened on remnants alone: it needs a segment to go on with.
+    const sizeBytes =
+      start < base.position ? base.position - start : await this.#firstBatchBytes(segments[index]!);
+    return [...segments.slice(0, index).map(wholeOf), { start, generation: 0, sizeBytes }];
+  }
+
+  async #firstBatchBytes({ name }: Segment): Promise<number> {
+    const { disk } = this.#store.folder;
+    const header = await withFile(disk, name.path, 'read', (file) => readRange(file, 0, BATCH_HEADER_BYTES));
+    const sizeBytes = claimedBatchBytes(header, name.start);
+    if (sizeBytes === undefined) throw damageIn(name, 0, name.start);
+    return sizeBytes;
+  }
+}

@@ -1,0 +1,43 @@
+import { setTimeout as sleep } from 'node:timers/promises';
+import { joinShard } from '../../cluster/join.ts';
+import { Nats } from '../../cluster/nats.ts';
+import { Registry } from '../../cluster/registry.ts';
+import { hasCode } from '../../protocol/errors.ts';
+import type { NodeParts, RunningNode, UndoSteps } from '../node/node.ts';
+import { ClusterNode } from './cluster-node.ts';
+
+/** NATS servers that started with this broker need a few seconds to elect their leaders. */
+const ELECTIONS_MS = 30_000;
+const RETRY_MS = 250;
+const GOODBYE_MS = 500;
+
+/** The only way into the code that loads NATS. */
+export async function openClusterNode(parts: NodeParts, undoSteps: UndoSteps): Promise<RunningNode> {
+  const { disk, dataDir, settings, logger } = parts;
+  const nats = await Nats.connect({ ...settings, nats: settings.nats! });
+  undoSteps.push(async () => {
+    await Promise.race([nats.connection.flush().catch(() => {}), sleep(GOODBYE_MS, 0, { ref: false })]);
+    await nats.connection.close();
+  });
+
+  const registry = await patiently(() => Registry.open(nats));
+  const options = { ...settings, disk, dataDir, reporter: logger };
+  const joined = await patiently(() => joinShard(nats, registry, options));
+  undoSteps.push(joined.folder.close);
+
+  const node = new ClusterNode({ ...parts, ...joined, nats, registry });
+  undoSteps.push(() => node.close());
+  return node;
+}
+
+async function patiently<T>(attempt: () => Promise<T>): Promise<T> {
+  const deadlineMs = performance.now() + ELECTIONS_MS;
+  for (;;) {
+    try {
+      return await attempt();
+    } catch (error) {
+      if (!hasCode(error, 'UNAVAILABLE') || performance.now() > deadlineMs) throw error;
+      await sleep(RETRY_MS);
+    }
+  }
+}
