@@ -189,8 +189,8 @@ export const english = {
   },
 
   cluster: {
-    leader: 'Leader',
-    serving: 'Serving',
-    noLeader: 'No leader',
-  },
+sole: 'This broker is in no cluster, so its disk holds the only copy of the log.',
+led: 'Has a leader', noLeader: 'No leader', noStandby: 'No standby is ready', epoch: 'Epoch', role: 'Role',
+roles: { leader: 'Leader', standby: 'Standby', catchingUp: 'Catching up' }, lagBytes: 'Bytes behind',
+},
 };

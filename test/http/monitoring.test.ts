@@ -29,7 +29,7 @@ test('metrics tell what was stored, what waits and what was passed over', async 
   await expect
     .poll(() => scrape(http))
     .toMatchObject({
-      leader: 1,
+      'leader{shard="broker-a"}': 1,
       disk_full: 0,
       'topic_messages_total{topic="orders"}': 6,
       'group_members{group="billing"}': 1,

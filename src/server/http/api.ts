@@ -23,7 +23,7 @@ export const QUERIES = {
   search: call({ text: z.string().min(1) }, (admin, input) => search(admin, input.text)),
   key: call(lane, (admin, input) => viewKey(admin, laneOf(input))),
   'dead-letters': call({ group }, (admin, input) => admin.listDeadLetters(input)),
-  cluster: call({}, (admin) => admin.listShards()),
+  cluster: call({}, (admin) => admin.clusterStatus()),
 };
 
 export const ACTIONS = {

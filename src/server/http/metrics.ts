@@ -2,6 +2,7 @@
 import { Counter, Gauge, Histogram, Registry } from 'prom-client';
 import type { Subscription } from '../../core/subscription.ts';
 import type { Disk } from '../../store/disk.ts';
+import type { BrokerNode } from '../node/node.ts';
 import { describeSubscription, shownSubscriptions } from '../requests/groups.ts';
 import { describeQueues } from '../requests/topics.ts';
 import type { Access } from '../security/access.ts';
@@ -10,7 +11,7 @@ import type { Shard } from '../shard/shard.ts';
 
 /** A name that ends in `_total` is a counter, and any other a gauge. */
 const HELP = {
-  leader: 'Whether this node leads its shard.',
+  leader: 'Whether this node leads its shard, and takes requests for it.',
   log_bytes: 'The size of the log and its indexes.',
   disk_free_bytes: 'Free space on the disk of the data folder.',
   disk_size_bytes: 'The size of the disk of the data folder.',
@@ -34,7 +35,7 @@ const HELP = {
   group_expired_messages_total: 'Messages that retention deleted before they were finished.',
 };
 
-type Labels = { topic?: string; group?: string };
+type Labels = { shard?: string; topic?: string; group?: string };
 type Values = Partial<Record<keyof typeof HELP, number>>;
 type Reading = [Labels, Values];
 
@@ -49,6 +50,11 @@ export class Metrics {
     buckets: SYNC_BUCKETS_SECONDS,
     registers: [],
   });
+  readonly #shardName: string;
+
+  constructor(shardName: string) {
+    this.#shardName = shardName;
+  }
 
   /** The same disk, with its syncs timed. */
   timed(disk: Disk): Disk {
@@ -59,15 +65,24 @@ export class Metrics {
     return { ...disk, open };
   }
 
-  /** `shard` is absent while this node does not lead. Topics and groups that `access` cannot see are left out. */
-  async render(shard: Shard | undefined, access: Access): Promise<string> {
+  /** `node` is absent while the broker starts or stops. Topics and groups that `access` cannot see are left out. */
+  async render(node: BrokerNode | undefined, access: Access): Promise<string> {
     // A registry for each scrape, so that deleted topics and groups leave no series behind.
     const registry = new Registry();
     registry.registerMetric(this.#syncSeconds);
-    const node = { leader: shard ? 1 : 0, process_resident_memory_bytes: process.memoryUsage.rss() };
-    record(registry, [{}, node]);
-    if (shard) for await (const reading of readShard(shard, access)) record(registry, reading);
+    record(registry, [{}, { process_resident_memory_bytes: process.memoryUsage.rss() }]);
+    record(registry, [{ shard: this.#shardName }, { leader: Number(isLeading(node)) }]);
+    if (node?.shard) for await (const reading of readShard(node.shard, access)) record(registry, reading);
     return registry.metrics();
+  }
+}
+
+/** A leader that has lost its quorum still has its shard, and refuses to serve it. */
+function isLeading(node: BrokerNode | undefined): boolean {
+  try {
+    return node?.servingShard() !== undefined;
+  } catch {
+    return false;
   }
 }
 

@@ -43,7 +43,7 @@ export const ROUTES: readonly Route[] = [
     path: '/metrics',
     allow: 'account',
     async answer(context, services, { access }) {
-      const text = await services.metrics.render(services.serving?.node.shard, access);
+      const text = await services.metrics.render(services.serving?.node, access);
       return context.body(text, 200, { 'content-type': METRICS_TYPE });
     },
   },
