@@ -185,8 +185,13 @@ export const chinese: typeof english = {
   },
 
   cluster: {
-sole: '该 Broker 未加入集群，日志只保存在它自己的磁盘上。',
-led: '有主节点', noLeader: '没有主节点', noStandby: '没有就绪的备节点', epoch: '任期', role: '角色',
-roles: { leader: '主节点', standby: '备节点', catchingUp: '同步中' }, lagBytes: '落后字节数',
-},
+    sole: '该 Broker 未加入集群，日志只保存在它自己的磁盘上。',
+    led: '有主节点',
+    noLeader: '没有主节点',
+    noStandby: '没有就绪的备节点',
+    epoch: '任期',
+    role: '角色',
+    roles: { leader: '主节点', standby: '备节点', catchingUp: '同步中' },
+    lagBytes: '落后字节数',
+  },
 };

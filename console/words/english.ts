@@ -189,8 +189,13 @@ export const english = {
   },
 
   cluster: {
-sole: 'This broker is in no cluster, so its disk holds the only copy of the log.',
-led: 'Has a leader', noLeader: 'No leader', noStandby: 'No standby is ready', epoch: 'Epoch', role: 'Role',
-roles: { leader: 'Leader', standby: 'Standby', catchingUp: 'Catching up' }, lagBytes: 'Bytes behind',
-},
+    sole: 'This broker is in no cluster, so its disk holds the only copy of the log.',
+    led: 'Has a leader',
+    noLeader: 'No leader',
+    noStandby: 'No standby is ready',
+    epoch: 'Epoch',
+    role: 'Role',
+    roles: { leader: 'Leader', standby: 'Standby', catchingUp: 'Catching up' },
+    lagBytes: 'Bytes behind',
+  },
 };

@@ -32,7 +32,11 @@ export class HttpServer {
   }
 
   private constructor(settings: Settings, tls: Tls | undefined, logger: Logger) {
-    this.#services = { callers: new Callers(settings, tls), metrics: new Metrics(settings.shard), serving: undefined };
+    this.#services = {
+      callers: new Callers(settings, tls),
+      metrics: new Metrics(settings.shard),
+      serving: undefined,
+    };
     const { fetch } = createApp(settings, this.#services, logger);
     // The program that embeds a broker keeps its own `Request` and `Response`.
     const answer = getRequestListener(fetch, { hostname: 'localhost', overrideGlobalObjects: false });
