@@ -2,7 +2,6 @@ import { once } from 'node:events';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { Producer } from '../../src/index.ts';
-import { formatAddress } from '../../src/protocol/address.ts';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { RequestCode } from '../../src/protocol/codes.ts';
 import { decodeDelivery } from '../../src/protocol/delivery.ts';
@@ -35,7 +34,7 @@ async function listening(limits = {}, handlers = {}, log?: Promise<void>) {
     },
     ({ message }) => reasons.push(message),
   );
-  const address = formatAddress(await listener.listen({ host: '127.0.0.1', port: 0 }));
+  const address = await listener.listen({ host: '127.0.0.1', port: 0 });
   onTestFinished(() => listener.close(Promise.resolve()));
   const bystander = rawClient(address);
   /** Several round trips of another client: time enough for the broker to do all that it is going to. */

@@ -51,8 +51,8 @@ const NEEDS = {
 };
 /** Any account may make these. */
 const OPEN =
-  `assignQueues checkFilter clusterInfo endTransaction fetchByPosition getSetting listGroups listTopics
-  pop setConsumeMode topicList unregister`.split(/\s+/);
+  `assignQueues checkFilter clusterInfo describeCluster endTransaction fetchByPosition getSetting listGroups
+  listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
 
 test('every handler has a rule, and every rule a handler', () => {
   expect([...RULES.keys()].map(nameOf).sort()).toEqual(HANDLED.map(nameOf).sort());
