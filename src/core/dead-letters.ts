@@ -63,15 +63,19 @@ export class DeadLetters {
     this.#intake.store(topic, [{ ...copyOf(next, originOf(record)), dueAtMs }]);
   }
 
-  /** Appends a dead letter to the topic that it came from, for this group alone. */
-  redrive(subscription: Subscription, record: MessageRecord): void {
+  /**
+   * Appends a dead letter to the topic that it came from, for this group alone. Dead letters outlive gates, so
+   * any topic that is only on this shard may have been resized since.
+   */
+  redrive(subscription: Subscription, record: MessageRecord, isOnlyHere: (topic: string) => boolean): void {
     const origin = record.properties[Property.originTopic];
     const topic = origin === undefined ? undefined : this.#topics.find(origin);
     if (!topic) {
       const problem = `The dead letter at offset ${record.offset} came from ${quote(origin ?? '')}, which is no topic`;
       throw new OrderMqError('TOPIC_NOT_FOUND', `${problem}. Create it, or purge the dead letters`);
     }
-    const queueId = Number(record.properties[Property.deadLetterQueueId]) >>> 0;
+    const formerQueueId = Number(record.properties[Property.deadLetterQueueId]) >>> 0;
+    const queueId = queueIn(topic, record, formerQueueId, isOnlyHere(topic.name));
     const changes = {
       [Property.onlyGroup]: subscription.group,
       [Property.originTopic]: undefined,
@@ -79,9 +83,7 @@ export class DeadLetters {
       [Property.deadLetterAttempts]: undefined,
       [Property.deadLetterError]: undefined,
     };
-    this.#intake.store(topic, [
-      copyOf({ ...record, reconsumeCount: 0 }, changes, queueIn(topic, record, { queueId })),
-    ]);
+    this.#intake.store(topic, [copyOf({ ...record, reconsumeCount: 0 }, changes, queueId)]);
     subscription.setOffsets([[0, record.offset + 1]]);
   }
 }

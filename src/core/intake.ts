@@ -95,7 +95,10 @@ export class Intake {
   /** A delayed message takes its place in the order now, in the queue that today's size gives it. */
   release(timer: TimerRecord, record: MessageRecord): void {
     const topic = this.#topics.withId(timer.topicId);
-    if (topic) this.store(topic, [copyOf(record, {}, queueIn(topic, record, timer))]);
+    if (topic) {
+      const wasResized = timer.queueCount !== topic.queueCount;
+      this.store(topic, [copyOf(record, {}, queueIn(topic, record, timer.queueId, wasResized))]);
+    }
     this.#timers.finish(timer);
   }
 
@@ -127,19 +130,19 @@ export class Intake {
   }
 }
 
-/** Where a message that once chose a queue belongs now. */
+/**
+ * Where a message that once chose a queue belongs now. A topic on several shards is never resized, and must
+ * not be taken for one that was: its keys hash over more queues than this shard has.
+ */
 export function queueIn(
-  topic: Topic,
+  { queueCount }: Topic,
   record: MessageRecord,
-  chosen: { queueId: number; queueCount?: number },
+  chosenQueueId: number,
+  mayBeResized: boolean,
 ): number {
   const key = keyOf(record.properties);
-  const wasResized =
-    topic.record.gates.length > 0 || (chosen.queueCount ?? topic.queueCount) !== topic.queueCount;
   const isRoutedByKey = key !== undefined && record.systemFlags & SystemFlag.routedByKey;
-  return wasResized && isRoutedByKey
-    ? queueIndexOf(key, topic.queueCount)
-    : chosen.queueId % topic.queueCount;
+  return mayBeResized && isRoutedByKey ? queueIndexOf(key, queueCount) : chosenQueueId % queueCount;
 }
 
 /** A stored message as a new one, with some properties changed. `undefined` removes one. */

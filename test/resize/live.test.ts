@@ -184,6 +184,29 @@ describe.concurrent('a resize', () => {
     await expect.poll(() => bodies.length).toBe(KEYS.length + 1);
   });
 
+  test('gives a redriven dead letter the queue that its key has now, long after the gates have gone', async ({
+    expect,
+    onTestFinished,
+  }) => {
+    const { admin, producer, consume } = await stage(onTestFinished, { retentionMs: 1 });
+    const group = 'billing';
+    await admin.resizeTopic(topic, 6);
+    const queueIds: number[] = [];
+    await consume({ group, topic, retry: { maxAttempts: 1, onExhausted: 'dead-letter' } }, ({ queue }) => {
+      if (queueIds.push(queue.queueId) === 1) throw new Error('declined');
+    });
+    await producer.send({ topic, key: 'c', body: 'redriven' });
+    await expect.poll(async () => (await admin.listDeadLetters({ group })).total).toBe(1);
+    await admin.resizeTopic(topic, 5);
+    // Gates go when a segment does.
+    await producer.send({ topic: 'other', body: 'x'.repeat(10_000) });
+    await expect.poll(async () => (await admin.describeTopic(topic)).removedQueues).toEqual([]);
+
+    await admin.redriveDeadLetters({ group });
+    await producer.send({ topic, key: 'c', body: 'later' });
+    await expect.poll(() => queueIds).toEqual([3, 4, 4]);
+  });
+
   test('of a global topic is refused', async ({ expect, onTestFinished }) => {
     const { admin } = await stage(onTestFinished);
     await admin.createTopic('ledger', { global: true });

@@ -34,7 +34,8 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     return { total: exchange.shard.state.deadLetters.countOf(group), deadLetters };
   },
 
-  async redriveDeadLetters(request, { shard, access }) {
+  async redriveDeadLetters(request, { shard, access, node: { directory } }) {
+    await directory.refresh();
     const subscription = subscriptionOf(shard, request.group);
     if (!subscription) return NONE;
     // A message that fails again comes back at the end, and must not be redriven for ever.
@@ -52,7 +53,8 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     const fresh = records.filter(
       ({ offset }) => !subscription.isDeleted && offset >= subscription.floorOf(0),
     );
-    for (const record of fresh) shard.state.deadLetters.redrive(subscription, record);
+    const isOnlyHere = (topic: string): boolean => directory.sharesElsewhere(topic).length === 0;
+    for (const record of fresh) shard.state.deadLetters.redrive(subscription, record, isOnlyHere);
     return { count: fresh.length, before, done: records.length === 0 || subscription.floorOf(0) >= before };
   },
 
