@@ -1,6 +1,8 @@
 import { expect, test } from 'vitest';
 import { ShardState } from '../../src/core/shard-state.ts';
 import type { IndexEntry } from '../../src/protocol/log.ts';
+import { LaneFeeder } from '../../src/server/shard/lane-feeder.ts';
+import type { Shard } from '../../src/server/shard/shard.ts';
 
 const LINK = { id: 1, address: 'client', isOpen: true, lastHeardMs: 0 };
 const RETRY = { delayMs: 0, maxDelayMs: 0, onExhausted: 'park' } as const;
@@ -43,4 +45,30 @@ test('an ack that moves one lane on during a sweep does not make it pass over an
 
   expect(lanes.table.get('b')?.head).toBe(200);
   expect(lanes.table.get('a')?.head).toBe(400);
+});
+
+test('an index page that was chosen before a reset does not take the cursor past what the reset brings back', async () => {
+  const state = leadingState();
+  state.topics.create('orders', { queues: 1 }, 1).applyMessage(0, 0);
+  const terms = { ordering: 'key', tags: '*', from: 'last', leaseMs: 1000, retry: RETRY } as const;
+  state.membership.join({ group: 'billing', topic: 'orders', member: 'm', ...terms }, [1], LINK);
+  const subscription = state.groups.getSubscription('billing', 'orders');
+  const entry = { key: 'a', offset: 0, position: 100, sizeBytes: 1, queueId: 0 };
+
+  // The catalog passes over segments that the group has finished, and may then wait for the disk.
+  const scanTopic = async (_topicId: number, from: number, floorOf: (queueId: number) => number) => {
+    const entries = floorOf(0) > 0 ? [] : [entry];
+    if (subscription.generation === 0) subscription.reset([]);
+    return { from, next: 500, entries };
+  };
+  const shard = {
+    store: { catalog: { end: 500, scanTopic } },
+    settings: {},
+    reportFailureOf: () => () => {},
+  };
+  const { job } = new LaneFeeder(shard as unknown as Shard, subscription);
+  job.wake();
+  await job.idle;
+
+  expect(subscription.lanes.table.get('a')?.head).toBe(100);
 });

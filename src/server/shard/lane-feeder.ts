@@ -77,13 +77,14 @@ export class LaneFeeder {
   /** One page each for the cursor and the sweep, so that neither holds up the other. */
   async #scan(topicId: number): Promise<number> {
     const { store, logger, deadLetters } = this.#shard;
-    const { lanes, members, floorOf, group, topicName } = this.#subscription;
+    const { lanes, members, floorOf, group, topicName, generation } = this.#subscription;
     const { scanner } = lanes;
     let scannedCount = 0;
     const cursor = members.size > 0 ? scanner.cursorWants : undefined;
     if (cursor !== undefined && cursor < store.catalog.end) {
       const page = await store.catalog.scanTopic(topicId, cursor, floorOf);
-      scanner.advance(page);
+      // The page leaves out what was finished, which a reset may have brought back since.
+      if (this.#subscription.generation === generation) scanner.advance(page);
       scannedCount += page.entries.length;
       this.job.wake();
     }
