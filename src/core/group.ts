@@ -71,7 +71,7 @@ export class Group {
   /** Those that share out a topic's queues, or, as a stock client asks, those of any topic. */
   queueSharers(topic?: string): string[] {
     const stock = [...this.stockMembers.values()].filter(
-      ({ filters }) => topic === undefined || filters.has(topic),
+      ({ kind, filters }) => kind !== 'broadcast' && (topic === undefined || filters.has(topic)),
     );
     const ours = [...this.subscriptions.values()]
       .filter(({ topicName, ordering }) => ordering === 'queue' && (topic ?? topicName) === topicName)

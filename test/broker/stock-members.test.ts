@@ -3,12 +3,15 @@ import { expect, onTestFinished, test } from 'vitest';
 import { Connection } from '../../src/client/transport/connection.ts';
 import { Admin } from '../../src/index.ts';
 import { RequestCode } from '../../src/protocol/codes.ts';
+import { stage } from '../consumer/stage.ts';
 import { testBrokerProcess } from '../support/broker-process.ts';
 
-function stockConsumer(address: string, clientID: string, subString: string) {
+function stockConsumer(address: string, clientID: string, subString: string, messageModel?: string) {
   const connection = new Connection(address, {}, () => {});
   onTestFinished(() => connection.close());
-  const consumerDataSet = [{ groupName: 'billing', subscriptionDataSet: [{ topic: 'orders', subString }] }];
+  const consumerDataSet = [
+    { groupName: 'billing', messageModel, subscriptionDataSet: [{ topic: 'orders', subString }] },
+  ];
   const body = Buffer.from(JSON.stringify({ clientID, consumerDataSet }));
   return {
     heartbeat: () => connection.request({ code: RequestCode.heartbeat, body }, { timeoutMs: 20_000 }),
@@ -43,3 +46,12 @@ test.for([
       .toMatchObject({ members: [{ id: second.id }], refused: [] });
   },
 );
+
+test('a broadcasting consumer is given no share of the queues, which nobody would then lock', async () => {
+  const { nameServer, send, consume, expectDone } = await stage();
+  await stockConsumer(nameServer, 'broadcaster', '*', 'BROADCASTING').heartbeat();
+  await consume('only', { ordering: 'queue' });
+  const names = ['A1', 'B1', 'C1', 'D1'];
+  await send(names);
+  await expectDone(names);
+});
