@@ -1,6 +1,6 @@
 import type { QueueGrant } from '../protocol/consuming.ts';
 import type { Context } from './context.ts';
-import { crashed, dueAtMs, failed, type Failure, retried } from './failure.ts';
+import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from './failure.ts';
 import type { Member } from './member.ts';
 import type { Lock } from './queue-locks.ts';
 import type { SubscriptionRecord } from './records.ts';
@@ -50,6 +50,12 @@ export class QueueFailures {
     const previous = this.on(queueId);
     if (previous && (previous.state !== 'failing' || attempt <= previous.attempts)) return;
     this.set(queueId, failed(previous, error, member.retry, this.#context.clock));
+  }
+
+  /** For a message that no attempt can help. */
+  park(queueId: number, error: string): void {
+    const previous = this.on(queueId);
+    if (previous?.state !== 'parked') this.set(queueId, parkedFor(previous, error));
   }
 
   /** The first time a holder vanishes nobody knows which message it was at. After that, its commits say. */

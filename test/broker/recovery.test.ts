@@ -119,6 +119,31 @@ describe('damage', () => {
     await expect(consumer.pull(queue!, nextOffset)).rejects.toMatchObject({ code: 'DATA_DAMAGED', message });
   });
 
+  test.for(['*', 'paid'])(
+    'further back parks a locked queue with the tags %s, until an operator skips the message',
+    async (tags) => {
+      const broker = await testBroker({ segmentBytes: 16_384, logLevel: 'silent' });
+      const { admin, producer, consume } = clientsOf(broker.address);
+      await admin.createTopic('orders', { queues: 1 });
+      for (const name of ['B1', 'A1', 'A2']) {
+        const [key, tag] = name === 'B1' ? ['B', 'created'] : ['A', 'paid'];
+        await producer.send({ topic: 'orders', key, tag, body: name.padEnd(1024) });
+      }
+      await sendPadded(producer, named('C', 1, 50), 'other');
+      await broker.close();
+      const path = damage(broker.dataDir, 'A1');
+      await broker.restart();
+
+      const lane = { group: 'billing', topic: 'orders', key: 'A' };
+      const { bodies } = await consume({ ...lane, ordering: 'queue', tags });
+      await expect
+        .poll(() => admin.explainKey(lane))
+        .toMatchObject({ state: 'parked', lastError: expect.stringContaining(path) });
+      await admin.skipKey({ ...lane, position: (await admin.explainKey(lane)).head!.position });
+      await expect.poll(() => byKey(bodies).A).toEqual(['A2']);
+    },
+  );
+
   test('further back parks that key alone, until an operator skips the message', async () => {
     const { broker, dataDir, admin, consume } = await stoppedBroker();
     const path = damage(dataDir, 'A5');

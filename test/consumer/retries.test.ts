@@ -173,6 +173,49 @@ test('by key, thousands of keys fail together and then recover in order', async 
   await expectDone(names);
 });
 
+test('by key, a handler that outlasts its timeout keeps its lane, and the broker says why', async () => {
+  const { ledger, send, consume, explain, gate, restartBroker, expectDone } = await stage({ queues: 1 });
+  const deaf = gate();
+  await send(['A1', 'A2']);
+  await consume('deaf', { handlerTimeoutMs: 50, leaseMs: 30_000 }, () => deaf.opened);
+  const overdue = { state: 'running', reason: expect.stringContaining('timed out after 50 ms') };
+  await expect.poll(() => explain('A')).toMatchObject(overdue);
+  await consume('other');
+  await restartBroker();
+  await expect.poll(() => explain('A')).toMatchObject(overdue);
+  expect(ledger.started()).toEqual(['A1']);
+
+  deaf.open();
+  await expectDone(['A1', 'A1', 'A2']);
+  expect(ledger.attemptsAt('A1')).toEqual([1, 2]);
+});
+
+test('by key, a group at its limit of lanes says so, and goes on when one finishes', async () => {
+  const { admin, ledger, send, consume, explain, progress } = await stage({ queues: 1 }, { maxLanes: 2 });
+  const [first] = await send(['A1', 'B1', 'C1']);
+  await consume('only', { retry: { maxAttempts: 1 } }, failOn('A1', 'B1'));
+  await expect.poll(async () => (await progress()).lanes).toMatchObject({ parked: 2, limitReached: true });
+  expect(await explain('C')).toMatchObject({ state: 'blocked', reason: expect.stringContaining('maxLanes') });
+
+  await admin.skipKey({ group, topic, key: 'A', position: first.position });
+  await expect.poll(() => ledger.done).toEqual(['C1']);
+});
+
+test('by queue, a skip gets past filtered messages, but not past another key or a gate', async () => {
+  const { admin, send, consume, explain } = await stage({ queues: 1 });
+  await (await consume('gone', { ordering: 'queue', tags: 'paid' })).close();
+  await send(['A1'], { tag: 'created' });
+  const sent = await send(['B1', 'C1'], { tag: 'paid' });
+  await admin.resizeTopic(topic, 2);
+  sent.push(...(await send(['E1'], { tag: 'paid' })));
+  const skip = (key, { position }) => admin.skipKey({ group, topic, key, position });
+
+  await expect(skip('C', sent[1])).rejects.toMatchObject({ code: 'CONFLICT' });
+  await expect(skip('E', sent[2])).rejects.toMatchObject({ message: expect.stringContaining('resized') });
+  expect(await skip('B', sent[0])).toEqual({ skipped: true });
+  expect([(await explain('B')).state, (await explain('C')).state]).toEqual(['idle', 'waiting']);
+});
+
 test('by queue, a parked message holds its own queue and no other, and says so', async () => {
   const { ledger, notices, send, consume } = await stage({ queues: 2 });
   // A and C share a queue.

@@ -61,6 +61,11 @@ class Attempt implements HandlerContext {
   static abortReason(attempt: Attempt): OrderMqError | undefined {
     return attempt.#controller?.signal.reason as OrderMqError | undefined;
   }
+
+  static timeout(attempt: Attempt): OrderMqError | undefined {
+    const reason = Attempt.abortReason(attempt);
+    return reason?.code === 'HANDLER_TIMEOUT' ? reason : undefined;
+  }
 }
 
 interface Slot {
@@ -112,6 +117,12 @@ export class Dispatcher {
   reconsiderHeld(): void {
     for (const work of this.#held) this.submit(work);
     this.#held.clear();
+  }
+
+  /** Why the handler that runs for this work should have ended by now, if it should. */
+  overrunOf(work: Work): string | undefined {
+    const slot = this.#slots.get(work.name);
+    return slot?.work === work && slot.attempt ? Attempt.timeout(slot.attempt)?.message : undefined;
   }
 
   /** Aborts the signals of running handlers. */
@@ -217,10 +228,10 @@ export class Dispatcher {
   }
 
   #judge(work: Work, attempt: Attempt, failure: { cause: unknown } | undefined): Outcome {
-    const abortReason = Attempt.abortReason(attempt);
-    if (abortReason?.code === 'HANDLER_TIMEOUT') return this.#failed(work, abortReason);
+    const timeout = Attempt.timeout(attempt);
+    if (timeout) return this.#failed(work, timeout);
     if (!failure) return 'succeeded';
-    return abortReason ? 'interrupted' : this.#failed(work, failure.cause);
+    return Attempt.abortReason(attempt) ? 'interrupted' : this.#failed(work, failure.cause);
   }
 
   #failed(work: Work, cause: unknown): Outcome {

@@ -10,6 +10,8 @@ export interface LaneGrant {
   remaining: number;
   /** The position of the run's last message. */
   readonly through: number;
+  /** Why its holder says that the running handler is late. Not stored. */
+  overrun?: string | undefined;
 }
 
 /**

@@ -126,12 +126,14 @@ export class Lanes {
         this.#finish(lane, Math.min(next, grant.through + 1), grant.remaining - remaining);
         grant.remaining = remaining;
       }
-      if (!isVoid && error !== undefined && remaining > 0 && next >= lane.from) {
+      // The lane must not move while a handler has it, so a timeout counts only once that has ended.
+      if (keep) grant.overrun = error;
+      else if (!isVoid && error !== undefined && remaining > 0 && next >= lane.from) {
         // Stores where exactly the head is, which decides what a parked lane holds up at a gate.
         this.scheduler.knownCount -= lane.finishBefore(Math.min(next, grant.through));
         this.#setFailure(lane, failed(lane.failure, error, member.retry, this.#context.clock));
       }
-      if (!keep || error !== undefined) this.#revoke(lane);
+      if (!keep) this.#revoke(lane);
       this.#changed(lane);
     }
   }

@@ -45,7 +45,9 @@ export const KEY_HANDLERS: Handlers = calls({
     if (subscription.ordering === 'key') return { retried: subscription.lanes.retry(id) };
     const head = await firstOf(waitingIn(shard, target));
     const isFailing = head && (await standingOf(shard, target, head)).failure;
-    return { retried: !!isFailing && subscription.queueFailures.retry(head.queueId) };
+    return {
+      retried: !!isFailing && !subscription.isDeleted && subscription.queueFailures.retry(head.queueId),
+    };
   },
 
   async skipKey(request, { shard }) {
@@ -54,15 +56,11 @@ export const KEY_HANDLERS: Handlers = calls({
     const { generation, ordering } = subscription;
     const head = await firstOf(waitingIn(shard, target));
     if (head?.position !== request.position) return { skipped: false };
-    const { state, failure, reason } = await standingOf(shard, target, head);
+    const { state, failure, reason, isBehindAnother } = await standingOf(shard, target, head);
 
     const hasChanged =
       subscription.isDeleted || subscription.generation !== generation || subscription.ordering !== ordering;
     if (hasChanged || subscription.isFinished(head)) return { skipped: false };
-    const isBehindAnother =
-      ordering === 'queue' &&
-      !failure &&
-      (state === 'blocked' || subscription.floorOf(head.queueId) < head.offset);
     if (isBehindAnother || (state === 'running' && !failure)) {
       throw new OrderMqError('CONFLICT', `The message cannot be skipped now. ${reason}`, {
         retryable: !isBehindAnother,

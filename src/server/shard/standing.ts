@@ -12,6 +12,8 @@ export interface Standing {
   readonly reason: string;
   readonly holder?: string | undefined;
   readonly failure?: Failure | undefined;
+  /** Under `ordering: 'queue'`: another message, or a gate, comes first. */
+  readonly isBehindAnother?: true;
 }
 
 export const IDLE: Standing = { state: 'idle', reason: 'It has no unfinished message.' };
@@ -32,7 +34,7 @@ export function standingOfLane(subscription: Subscription, id: LaneId, head: Ind
       state: 'running',
       holder,
       failure,
-      reason: `${quote(holder)} holds it, and its handler has not returned yet.${silence}`,
+      reason: `${quote(holder)} holds it, and its handler has not returned yet.${overrunNote(grant.overrun)}${silence}`,
     };
   }
   if (failure) return standingOfFailure(failure, members.size > 0);
@@ -67,11 +69,13 @@ export function standingInQueue(
     return {
       state: failure ? 'blocked' : 'waiting',
       holder,
+      isBehindAnother: true,
       reason: `${reason}${failure ? ', which has failed' : ''}.`,
     };
   }
   if (failure) return { ...standingOfFailure(failure, holder !== undefined), holder };
-  if (gate && head.offset >= markOf(gate, queueId)) return { state: 'blocked', holder, reason: GATED };
+  if (gate && head.offset >= markOf(gate, queueId))
+    return { state: 'blocked', holder, isBehindAnother: true, reason: GATED };
   if (holder === undefined) return { state: 'waiting', reason: `No consumer has locked queue ${queueId}.` };
   return {
     state: 'running',
@@ -80,8 +84,13 @@ export function standingInQueue(
   };
 }
 
+function overrunNote(overrun: string | undefined): string {
+  return overrun ? ` ${overrun} and ignores its signal: if it never returns, restart that consumer.` : '';
+}
+
 function standingOfFailure(failure: Failure, hasConsumer: boolean): Standing {
-  const failed = `Its first message has failed ${failure.attempts === 1 ? 'once' : `${failure.attempts} times`}`;
+  const times = failure.attempts === 1 ? 'once' : `${failure.attempts} times`;
+  const failed = `Its first message ${failure.attempts === 0 ? 'cannot be delivered' : `has failed ${times}`}`;
   switch (failure.state) {
     case 'parked':
       return {

@@ -3,6 +3,7 @@ import type { Subscription } from '../../core/subscription.ts';
 import type { Topic } from '../../core/topic.ts';
 import { ExtraField } from '../../protocol/calls.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import type { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS, MIB } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
 import { TagFilter } from '../../protocol/tags.ts';
@@ -194,9 +195,22 @@ class Pull {
     const bad = entries[soundCount]!;
     const error = unreadable.get(bad.position)!;
     if (error.code === 'MESSAGE_NOT_FOUND') return undefined;
-    if (soundCount === 0) throw error;
+    if (bad.offset === this.#offset) {
+      this.#noteUnreadable(error);
+      throw error;
+    }
+    if (soundCount === 0) return this.#reply(ResponseCode.nothingMatched, bad.offset);
     const soundBytes = entries.slice(0, soundCount).reduce((sum, entry) => sum + entry.sizeBytes, 0);
     return { ...this.#reply(ResponseCode.success, bad.offset), body: bytes.subarray(0, soundBytes) };
+  }
+
+  /** Our member pulls again and again, and its queue parks once it has committed up to the damage. */
+  #noteUnreadable(error: OrderMqError): void {
+    const { isDeleted, locks, floorOf, queueFailures } = this.#subscription;
+    const member = this.#exchange.request.fields[ExtraField.member];
+    const isHolder = member !== undefined && !isDeleted && locks.heldBy(member, this.#queueId);
+    if (isHolder && error.code === 'DATA_DAMAGED' && floorOf(this.#queueId) === this.#offset)
+      queueFailures.park(this.#queueId, error.message);
   }
 
   async #select(

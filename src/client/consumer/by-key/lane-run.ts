@@ -97,7 +97,8 @@ export class LaneRun implements Work {
     return ++this.#age;
   }
 
-  toAck(): LaneAck {
+  /** `overrun`: why its running handler is late. With `keep`, the broker only shows an error. */
+  toAck(overrun: string | undefined): LaneAck {
     this.#acked = this.#finished;
     return {
       lane: this.lane,
@@ -105,7 +106,7 @@ export class LaneRun implements Work {
       next: this.head?.position ?? this.#records.at(-1)!.position + 1,
       remaining: this.#records.length - this.#finished,
       keep: !this.#isStopped || this.#isHandling || undefined,
-      error: this.#error,
+      error: this.#error ?? overrun,
     };
   }
 }

@@ -13,6 +13,8 @@ import { type Grant, LaneRun } from './lane-run.ts';
 const SWEEP_INTERVAL_MS = 100;
 /** A run should take a tenth of a second. One that has waited, or run, for five times that is given back. */
 const RUN_SWEEPS_MAX = 5;
+/** How often a handler that is past its timeout is reported. The broker does not store that. */
+const OVERRUN_SWEEPS = 5;
 const FETCH_WAIT_MS_MAX = 15_000;
 /** Keeps a request within a frame even if JSON escapes every character. */
 const SETTLE_CHARS_MAX = MIB;
@@ -129,8 +131,10 @@ export class LaneSession implements Session {
 
   #sweep(): void {
     for (const run of this.#runs) {
-      if (run.grow() > RUN_SWEEPS_MAX) run.stop();
-      if (run.hasProgressed) this.#report(run);
+      const sweeps = run.grow();
+      if (sweeps > RUN_SWEEPS_MAX) run.stop();
+      const isOverrunDue = sweeps % OVERRUN_SWEEPS === 0 && this.#context.dispatcher.overrunOf(run);
+      if (run.hasProgressed || isOverrunDue) this.#report(run);
     }
   }
 
@@ -168,7 +172,7 @@ export class LaneSession implements Session {
     const acks: LaneAck[] = [];
     let chars = 0;
     for (const run of this.#unsettled) {
-      const ack = run.toAck();
+      const ack = run.toAck(this.#context.dispatcher.overrunOf(run));
       runs.push(run);
       acks.push(ack);
       this.#unsettled.delete(run);
