@@ -1,4 +1,5 @@
 import { readFile } from 'node:fs/promises';
+import { checkServerIdentity } from 'node:tls';
 import {
   DiscardPolicy,
   JetStreamApiError,
@@ -17,6 +18,7 @@ import {
   type NatsConnection,
   PermissionViolationError,
 } from '@nats-io/transport-node';
+import { parseAddress } from '../protocol/address.ts';
 import { messageOf, OrderMqError } from '../protocol/errors.ts';
 import { KIB, MIB } from '../protocol/limits.ts';
 
@@ -142,7 +144,9 @@ export class Nats {
 async function openConnection(settings: NatsSettings): Promise<NatsConnection> {
   const { natsCaFile: caFile, natsCertFile: certFile, natsKeyFile: keyFile, natsCredentialsFile } = settings;
   const servers = settings.nats.split(',').map((url) => url.trim());
-  const wantsTls = servers.some((url) => url.startsWith('tls://')) || (caFile ?? certFile) !== undefined;
+  const wantsTls =
+    servers.some((url) => url.startsWith('tls://')) || (caFile ?? certFile ?? keyFile) !== undefined;
+  const tls = { caFile, certFile, keyFile, checkServerIdentity: identityCheckFor(servers) };
   try {
     return await connect({
       servers,
@@ -153,7 +157,7 @@ async function openConnection(settings: NatsSettings): Promise<NatsConnection> {
       authenticator: natsCredentialsFile
         ? credsAuthenticator(await readFile(natsCredentialsFile))
         : undefined,
-      tls: wantsTls ? { caFile, certFile, keyFile } : undefined,
+      tls: wantsTls ? tls : undefined,
       ignoreClusterUpdates: true,
       ignoreAuthErrorAbort: true,
       maxReconnectAttempts: -1,
@@ -169,6 +173,18 @@ async function openConnection(settings: NatsSettings): Promise<NatsConnection> {
     const problem = `Cannot connect to NATS at ${settings.nats}: ${messageOf(cause)}`;
     throw new OrderMqError(code, problem, { cause });
   }
+}
+
+/**
+ * The library checks a server that is named by its IP address against "localhost", and does not say which one it
+ * has dialled. They are all trusted alike, so a certificate for any of them will do.
+ */
+function identityCheckFor(servers: string[]): typeof checkServerIdentity {
+  const hosts = servers.map((url) => parseAddress(url.replace(/^\w+:\/\//, '')).host);
+  return (_, certificate) => {
+    const mismatches = hosts.map((host) => checkServerIdentity(host, certificate));
+    return mismatches.includes(undefined) ? undefined : mismatches[0];
+  };
 }
 
 /** Makes a failure of NATS ours: `UNAVAILABLE`, unless trying again cannot help. */

@@ -8,6 +8,7 @@ import { nkeys } from '@nats-io/transport-node';
 import { expect, onTestFinished, test } from 'vitest';
 import { type BrokerOptions, startBroker } from '../../src/broker.ts';
 import { temporaryFolder, testBroker } from '../support/broker.ts';
+import { writeCertificates } from '../support/certificates.ts';
 import { startNats } from './support/nats.ts';
 import { clientsOf, testCluster } from './support/rig.ts';
 
@@ -113,7 +114,7 @@ test('TLS is checked in both directions, and never silently left out', async () 
   const dir = await temporaryFolder();
   const [cert, key] = [join(dir, 'cert.pem'), join(dir, 'key.pem')];
   const request = 'req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=nats';
-  const names = ['-addext', 'subjectAltName=IP:127.0.0.1,DNS:localhost'];
+  const names = ['-addext', 'subjectAltName=IP:127.0.0.1'];
   await run('openssl', [...request.split(' '), ...names, '-out', cert, '-keyout', key]);
   await using nats = await startNats(1, {
     tls: { cert_file: cert, key_file: key, ca_file: cert, verify: true, timeout: 30 },
@@ -126,6 +127,16 @@ test('TLS is checked in both directions, and never silently left out', async () 
   await using plain = await startNats(1);
   await expect(sendThrough({ nats: plain.urls.replace('nats:', 'tls:') })).rejects.toThrow(
     /Cannot connect.*tls/,
+  );
+});
+
+test("a certificate for another host than NATS's is refused", async () => {
+  const { caFile, settings } = await writeCertificates(await temporaryFolder(), '127.0.0.2');
+  await using nats = await startNats(1, {
+    tls: { cert_file: settings.tlsCert, key_file: settings.tlsKey, timeout: 30 },
+  });
+  await expect(sendThrough({ nats: nats.urls, natsCaFile: caFile })).rejects.toThrow(
+    /127\.0\.0\.1 is not in the cert's list/,
   );
 });
 
