@@ -4,7 +4,7 @@ import { OrderMqError } from '../protocol/errors.ts';
 import type { DataFolder } from '../store/data-folder.ts';
 import { TEMPORARY_SUFFIX, withFile } from '../store/disk.ts';
 import { damageIn, readBatches, segmentName } from '../store/segment-file.ts';
-import { type Base, nameOf, type SegmentPart } from './base.ts';
+import { type Base, type BaseFile, nameOf, type SegmentPart } from './base.ts';
 import { asking, type Nats } from './nats.ts';
 import type { Entry, Registry } from './registry.ts';
 
@@ -18,6 +18,8 @@ export class Archive {
   readonly #stream: string;
   readonly #subjectPrefix: string;
   readonly #key: string;
+  /** Files for a base that is yet to replace `revision`. Without them, each failed try would add a copy of all. */
+  #uploaded = { revision: 0, byName: new Map<string, BaseFile>() };
 
   constructor(nats: Nats, registry: Registry, shard: string) {
     this.#nats = nats;
@@ -49,16 +51,19 @@ export class Archive {
     signal: AbortSignal,
   ): Promise<void> {
     const revision = previous?.revision ?? 0;
-    const copied = new Map(previous?.value.files.map((file) => [nameOf(file), file]));
-    const files: Base['files'][number][] = [];
-    for (const part of parts) {
-      const file = copied.get(nameOf(part)) ?? {
-        ...part,
-        id: `${revision}-${randomBytes(6).toString('hex')}`,
-      };
-      if (!copied.has(nameOf(part))) await this.#upload(folder, part, file.id, signal);
-      files.push(file);
+    if (this.#uploaded.revision !== revision) this.#uploaded = { revision, byName: new Map() };
+    const { byName } = this.#uploaded;
+    for (const file of previous?.value.files ?? []) byName.set(nameOf(file), file);
+    for (const part of parts.filter((wanted) => !byName.has(nameOf(wanted)))) {
+      const file = { ...part, id: `${revision}-${randomBytes(6).toString('hex')}` };
+      await this.#upload(folder, file, signal).catch(async (error: unknown) => {
+        // If this fails too, the piece goes with the next base.
+        await this.#delete(file.id).catch(() => {});
+        throw error;
+      });
+      byName.set(nameOf(file), file);
     }
+    const files = parts.map((part) => byName.get(nameOf(part))!);
     const position = (parts.at(-1)?.start ?? 0) + (parts.at(-1)?.sizeBytes ?? 0);
     await this.#registry.replace(this.#key, revision, {
       logId: folder.logId,
@@ -75,12 +80,16 @@ export class Archive {
       const { state } = await streams.info(this.#stream, { subjects_filter: `${this.#subjectPrefix}*` });
       for (const filter of Object.keys(state.subjects ?? {})) {
         const id = filter.slice(this.#subjectPrefix.length);
-        if (!listed.has(id) && parseInt(id) < revision) await streams.purge(this.#stream, { filter });
+        if (!listed.has(id) && parseInt(id) < revision) await this.#delete(id);
       }
     });
   }
 
-  #upload(folder: DataFolder, part: SegmentPart, id: string, signal: AbortSignal): Promise<void> {
+  async #delete(id: string): Promise<void> {
+    await this.#nats.manager.streams.purge(this.#stream, { filter: this.#subjectPrefix + id });
+  }
+
+  #upload(folder: DataFolder, part: BaseFile, signal: AbortSignal): Promise<void> {
     const name = segmentName(folder.logDirectory, part.start, part.generation);
     const { client, chunkBytes } = this.#nats;
     return withFile(folder.disk, name.path, 'read', async (file) => {
@@ -95,7 +104,7 @@ export class Archive {
         for (let start = 0; start < bytes.length; start += chunkBytes) {
           signal.throwIfAborted();
           const chunk = bytes.subarray(start, start + chunkBytes);
-          await asking('store a segment', () => client.publish(this.#subjectPrefix + id, chunk));
+          await asking('store a segment', () => client.publish(this.#subjectPrefix + part.id, chunk));
         }
         [unsent, sentBytes] = [[], readBytes];
         if (sentBytes === part.sizeBytes) return;
@@ -104,7 +113,7 @@ export class Archive {
     });
   }
 
-  async download(folder: DataFolder, part: Base['files'][number], signal: AbortSignal): Promise<void> {
+  async download(folder: DataFolder, part: BaseFile, signal: AbortSignal): Promise<void> {
     const { path } = segmentName(folder.logDirectory, part.start, part.generation);
     await withFile(folder.disk, path + TEMPORARY_SUFFIX, 'write', async (file) => {
       for (let sequence = 1, fileOffset = 0, emptyPages = 0; fileOffset < part.sizeBytes;) {

@@ -9,11 +9,16 @@ export interface SegmentPart {
   readonly sizeBytes: number;
 }
 
+/** A part as NATS keeps it. */
+export interface BaseFile extends SegmentPart {
+  readonly id: string;
+}
+
 export interface Base {
   readonly logId: string;
   readonly position: number;
   /** In log order. The last is of generation 0, and ends at `position`. */
-  readonly files: readonly (SegmentPart & { readonly id: string })[];
+  readonly files: readonly BaseFile[];
 }
 
 /** A byte is worth copying to the base if that frees this many in the stream. */

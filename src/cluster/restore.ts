@@ -3,12 +3,12 @@ import type { DataFolder } from '../store/data-folder.ts';
 import { withFile, writeFileAtomically } from '../store/disk.ts';
 import { segmentName } from '../store/segment-file.ts';
 import type { Archive } from './archive.ts';
-import type { Base } from './base.ts';
+import type { Base, BaseFile } from './base.ts';
 
 /** While it is there, the folder's segments are not a log, and must not be opened as one. */
 const UNFINISHED_FILE = 'restoring';
 
-export async function isBeingRestored({ disk, path }: DataFolder): Promise<boolean> {
+export async function isBeingRestored({ disk, path }: Pick<DataFolder, 'disk' | 'path'>): Promise<boolean> {
   return (await disk.list(path)).includes(UNFINISHED_FILE);
 }
 
@@ -30,7 +30,7 @@ export async function restoreLog(
   const { disk, logDirectory } = folder;
   const present = new Set((await disk.list(logDirectory)).map((fileName) => join(logDirectory, fileName)));
   const kept = new Set<string>();
-  const missing: Base['files'][number][] = [];
+  const missing: BaseFile[] = [];
   for (const part of base.files) {
     const { path, indexPath } = segmentName(logDirectory, part.start, part.generation);
     const sizeBytes = present.has(path) ? await withFile(disk, path, 'read', (file) => file.size()) : 0;
