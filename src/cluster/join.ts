@@ -7,7 +7,7 @@ import { wholeOf } from './base.ts';
 import { LogStream } from './log-stream.ts';
 import type { Nats } from './nats.ts';
 import type { Registry } from './registry.ts';
-import { markPathOf, readShardMark, writeShardMark } from './shard-mark.ts';
+import { howToLeave, readShardMark, writeShardMark } from './shard-mark.ts';
 
 /** A shard's log in NATS, and the folder that holds this broker's copy. */
 export interface JoinedShard {
@@ -20,6 +20,8 @@ export interface JoinOptions extends StoreOptions {
   readonly disk: Disk;
   readonly dataDir: string;
   readonly shard: string;
+  /** Rejects if no broker could start from this log. */
+  readonly checkLog: (store: Store) => Promise<unknown>;
 }
 
 /** Founds the shard if it is new, with whatever log the folder has. Refuses a folder of any other log. */
@@ -56,7 +58,7 @@ async function admit(folder: DataFolder, archive: Archive, options: JoinOptions)
     throw refusal(`belongs to the shard ${quote(mark)}, not to ${quote(shard)}`);
   }
   if (mark !== undefined && !archive.current) {
-    const remedy = `To found it again from this copy, delete ${markPathOf(folder)}`;
+    const remedy = `To found it again from this copy, ${howToLeave(folder)}`;
     throw refusal(`is a copy of the shard ${quote(shard)}, which this NATS does not have. ${remedy}`);
   }
   const end = mark === undefined ? await offerLog(folder, archive, options) : undefined;
@@ -70,9 +72,9 @@ async function admit(folder: DataFolder, archive: Archive, options: JoinOptions)
 }
 
 /** Makes the folder's log the base of a shard that has none. Resolves to where that log ends. */
-async function offerLog(folder: DataFolder, archive: Archive, options: StoreOptions): Promise<number> {
+async function offerLog(folder: DataFolder, archive: Archive, options: JoinOptions): Promise<number> {
   const store = await Store.open(folder, options);
-  await store.close();
+  await options.checkLog(store).finally(() => store.close());
   const parts = [...store.sealedSegments, store.activeSegment]
     .map(wholeOf)
     .filter(({ sizeBytes }) => sizeBytes > 0);

@@ -12,8 +12,11 @@ export interface AppendOptions {
   readonly onTrouble: (error: OrderMqError) => void;
 }
 
-/** The stream no longer reaches back to what was wanted. The shard's base stands in for that part. */
-export class Trimmed extends OrderMqError {
+/**
+ * The stream lacks a record that it once had. The copy must be opened again: if the record was trimmed, the
+ * shard's base stands in for it, and if NATS has lost it, that comes to light.
+ */
+export class RecordGone extends OrderMqError {
   constructor(stream: string, sequence: number) {
     super('UNAVAILABLE', `The NATS stream ${stream} no longer has sequence ${sequence}`);
   }
@@ -63,13 +66,11 @@ export class LogStream {
         if (!hasApiCode(error, WRONG_LAST_SEQUENCE)) onTrouble(toNatsError('store a record', error));
       }
       signal.throwIfAborted();
-      try {
-        const stored = await this.#headersAt(link.sequence);
-        if (stored) return stored.get(STAMP_HEADER) === encodeStamp(link);
-        if ((await this.state()).first_seq > link.sequence) return false;
-      } catch {
+      const isStored = await this.#isStored(link).catch((error: unknown) => {
+        if (error instanceof RecordGone) throw error;
         // Still unknown. The publish has said why.
-      }
+      });
+      if (isStored !== undefined) return isStored;
       await sleep(RETRY_MS);
     }
   }
@@ -78,7 +79,7 @@ export class LogStream {
   async read(sequence: number): Promise<{ link: Link; payload: Buffer }[]> {
     const messages = await this.#nats.readPage(this.name, this.#subject, sequence);
     return messages.map((message, at) => {
-      if (message.sequence !== sequence + at) throw new Trimmed(this.name, sequence + at);
+      if (message.sequence !== sequence + at) throw new RecordGone(this.name, sequence + at);
       return { link: this.#toLink(message.sequence, message.headers), payload: message.payload };
     });
   }
@@ -102,12 +103,12 @@ export class LogStream {
     for (let low = Math.max(first, 1), high = last; low <= high;) {
       const middle = Math.floor((low + high) / 2);
       const stored = await this.#headersAt(middle);
-      if (!stored) throw new Trimmed(this.name, middle);
+      if (!stored) throw new RecordGone(this.name, middle);
       const link = this.#toLink(middle, stored);
       if (link.position >= position) high = middle - 1;
       else [before, low] = [link, middle + 1];
     }
-    if (!before) throw new Trimmed(this.name, first - 1);
+    if (!before) throw new RecordGone(this.name, first - 1);
     return before;
   }
 
@@ -118,6 +119,16 @@ export class LogStream {
     if (sequence <= 1) return;
     const { streams } = this.#nats.manager;
     await asking(`trim the stream ${this.name}`, () => streams.purge(this.name, { seq: sequence }));
+  }
+
+  /** Nothing while its sequence is still free. */
+  async #isStored(link: Link): Promise<boolean | undefined> {
+    const stored = await this.#headersAt(link.sequence);
+    if (stored) return stored.get(STAMP_HEADER) === encodeStamp(link);
+    const { first_seq: first, last_seq: last } = await this.state();
+    // Were the publish repeated, it would meet its expectation once others had filled the gap.
+    if (last < link.sequence - 1) throw new RecordGone(this.name, link.sequence - 1);
+    return first > link.sequence ? false : undefined;
   }
 
   /** From the stream's leader, since a replica may not have it yet. */

@@ -5,7 +5,12 @@ import { readFile, writeFileAtomically } from '../store/disk.ts';
 /** Names the shard whose copy a folder holds. Such a log is only a cache, and may be replaced from NATS. */
 const MARK_FILE = 'shard';
 
-export function markPathOf({ path }: DataFolder): string {
+/** Not by deleting the mark: a copy may lack the log's end, whose positions must not be given out again. */
+export function howToLeave({ path }: DataFolder): string {
+  return `run "ordermq restore ${path} NEW_FOLDER", and use that folder`;
+}
+
+function markPathOf({ path }: DataFolder): string {
   return join(path, MARK_FILE);
 }
 

@@ -39,7 +39,7 @@ beforeEach(() => load.progress());
 afterEach(async () => {
   await load.progress();
   await load.verify();
-  await expectSameLogs(load.admin, brokers);
+  await expectSameLogs(brokers);
 }, 240_000);
 
 /** Once there is a leader, and so many standbys that are ready. */

@@ -1,11 +1,23 @@
 import { randomBytes } from 'node:crypto';
-import { open, rm } from 'node:fs/promises';
+import { open, readdir, rm } from 'node:fs/promises';
 import { join } from 'node:path';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { restoreDataFolder, startBroker, verifyDataFolder } from '../../src/broker.ts';
+import { discardLog } from '../../src/cluster/restore.ts';
 import { PushConsumer } from '../../src/index.ts';
-import { testBroker } from '../support/broker.ts';
+import { DataFolder } from '../../src/store/data-folder.ts';
+import { localDisk } from '../../src/store/local-disk.ts';
+import { temporaryFolder, testBroker } from '../support/broker.ts';
+import { interceptWrites } from './support/disk.ts';
 import { segmentsIn } from './support/logs.ts';
-import { bodiesOf, clientsOf, expectSameLogs, storedIn, testCluster } from './support/rig.ts';
+import {
+  askAsStockClient,
+  bodiesOf,
+  clientsOf,
+  expectSameLogs,
+  storedIn,
+  testCluster,
+} from './support/rig.ts';
 
 const SMALL_LOG = { segmentBytes: 16_384, retentionBytes: 65_536 };
 
@@ -50,6 +62,7 @@ test('a successor has the messages, parked lanes, timers and resize of the leade
   const lane = { group: 'billing', topic: 'orders', key: 'stuck' };
   const stuck = await producer.send({ topic: 'orders', key: 'stuck', body: 'first' });
   await expect.poll(async () => (await admin.explainKey(lane)).state).toBe('parked');
+  await askAsStockClient(first, 'orders');
   await admin.resizeTopic('orders', 4);
   await producer.send({ topic: 'orders', key: 'stuck', body: 'second' });
   await producer.send({ topic: 'large', body: randomBytes(4 * 2 ** 20) });
@@ -61,11 +74,9 @@ test('a successor has the messages, parked lanes, timers and resize of the leade
 
   await first.close();
   const { queues, delayed, resize } = await admin.describeTopic('orders');
-  expect({ queues, delayed, resize }).toEqual({
-    queues: before.topic.queues,
-    delayed: 1,
-    resize: before.topic.resize,
-  });
+  expect(queues).toEqual(before.topic.queues);
+  expect({ delayed, resize }).toMatchObject({ delayed: 1, resize: { fromQueues: 2, toQueues: 4 } });
+  await expect(admin.resizeTopic('orders', 8)).rejects.toThrow(/still being resized/);
   expect(await admin.clusterStatus()).toMatchObject([{ leader: second.address, epoch: 2, standbys: [] }]);
   expect((await storedIn(nameServer, 'large'))[0].body.equals(before.large[0].body)).toBe(true);
   expect(await admin.explainKey(lane)).toMatchObject({ state: 'parked', head: { position: stuck.position } });
@@ -89,7 +100,7 @@ test('after retention has trimmed the stream, an empty broker and one that was a
 
   await away.restart();
   const empty = await cluster.broker();
-  await expectSameLogs(admin, [leader, standby, away, empty]);
+  await expectSameLogs([leader, standby, away, empty]);
   expect((await segmentsIn(empty.dataDir))[0]).toMatchObject({ start: 0, generation: 1 });
 
   for (const broker of [standby, away, leader]) await broker.close();
@@ -109,9 +120,9 @@ test("a single broker's data becomes the first shard", async () => {
   const cluster = await testCluster();
   await single.restart({ nats: cluster.nats.urls, natsReplicas: 1 });
   const joined = await cluster.broker();
-  const { admin, producer } = clientsOf(joined);
+  const { producer } = clientsOf(joined);
   await producer.send({ topic: 'orders', key: 'busy', body: 'after' });
-  await expectSameLogs(admin, [single, joined]);
+  await expectSameLogs([single, joined]);
 
   await single.close();
   const placeOf = ({ position, offset, lane, body }) => ({ position, offset, lane, body: String(body) });
@@ -125,17 +136,17 @@ test('a damaged copy is fetched again, whether a start or a read meets the damag
   const { nameServer, admin, producer } = clientsOf(leader, standby);
   await sendEach(producer, 20);
   const sent = bodiesOf(await storedIn(nameServer, 'orders'));
-  await expectSameLogs(admin, [leader, standby]);
+  await expectSameLogs([leader, standby]);
 
   await standby.close();
   await rm((await segmentsIn(standby.dataDir))[1].path);
   await standby.restart();
-  await expectSameLogs(admin, [leader, standby]);
+  await expectSameLogs([leader, standby]);
 
   await overwrite((await segmentsIn(leader.dataDir))[0].path, 2000);
   expect(bodiesOf(await storedIn(nameServer, 'orders'))).toEqual(sent);
-  await expectSameLogs(admin, [leader, standby]);
-  expect((await admin.clusterStatus())[0].epoch).toBeGreaterThan(1);
+  await expectSameLogs([leader, standby]);
+  await expect.poll(async () => (await admin.clusterStatus())[0].epoch).toBeGreaterThan(1);
 });
 
 test('a folder is refused where its log does not belong', async () => {
@@ -153,6 +164,83 @@ test('a folder is refused where its log does not belong', async () => {
 
   await rm(join(member.dataDir, 'shard'));
   await expect(member.restart()).rejects.toThrow(/holds another log/);
-  await member.restart({ nats: fresh.nats.urls });
-  expect(await storedIn(member.address, 'orders')).toHaveLength(1);
+});
+
+test('a damaged folder founds no shard, and is left as it is', async () => {
+  const single = await testBroker({ segmentBytes: 16_384, logLevel: 'silent' });
+  await sendEach(clientsOf(single).producer, 20);
+  await single.close();
+  await rm((await segmentsIn(single.dataDir))[1].path);
+  const cluster = await testCluster();
+  await expect(cluster.broker({ dataDir: single.dataDir })).rejects.toMatchObject({ code: 'DATA_DAMAGED' });
+  expect(await readdir(single.dataDir)).not.toContain('shard');
+  await clientsOf(await cluster.broker()).producer.send({ topic: 'orders', body: 'x' });
+});
+
+test("after the loss of NATS's data, a copy founds the shard again, and no position is used twice", async () => {
+  const lost = await testCluster();
+  const [leader, behind] = [await lost.broker(), await lost.broker()];
+  const { producer } = clientsOf(leader);
+  await producer.send({ topic: 'orders', key: 'a', body: 'copied' });
+  await expectSameLogs([leader, behind]);
+  await behind.close();
+  const last = await producer.send({ topic: 'orders', key: 'a', body: 'not copied' });
+  await producer.close();
+  await leader.close();
+
+  const fresh = await testCluster();
+  await expect(behind.restart({ nats: fresh.nats.urls })).rejects.toThrow(/ordermq restore/);
+  const dataDir = join(await temporaryFolder(), 'restored');
+  await restoreDataFolder(behind.dataDir, dataDir);
+  const founder = await fresh.broker({ dataDir });
+  await leader.restart({ nats: fresh.nats.urls });
+  const next = await clientsOf(founder).producer.send({ topic: 'orders', key: 'a', body: 'new' });
+  expect(next.position).toBeGreaterThan(last.position);
+  await expectSameLogs([founder, leader]);
+  expect(bodiesOf(await storedIn(leader.address, 'orders'))).toEqual(['copied', 'new']);
+});
+
+test('a copy that was being fetched does not pass for a log', async () => {
+  const member = await (await testCluster()).broker();
+  await member.close();
+  const folder = await DataFolder.open(localDisk, member.dataDir);
+  await discardLog(folder).finally(folder.close);
+  await expect(verifyDataFolder(member.dataDir)).rejects.toThrow(/still fetching/);
+  await member.restart();
+  await member.close();
+  expect((await verifyDataFolder(member.dataDir)).damage).toEqual([]);
+});
+
+test('a leader whose stream has lost its end stops, and says so', async () => {
+  const { nats, streams } = await testCluster();
+  await using broker = await startBroker({ port: 0, nats: nats.urls, natsReplicas: 1, logLevel: 'silent' });
+  const { producer } = clientsOf(broker);
+  await producer.send({ topic: 'orders', body: 'lost' });
+  const { config } = await streams.info('ordermq-log-broker-a');
+  await streams.delete(config.name);
+  await streams.add(config);
+
+  let failure: Error | undefined;
+  void broker.closed.then((error) => (failure = error));
+  producer.send({ topic: 'orders', body: 'next' }).catch(() => {});
+  await expect.poll(() => failure?.message, { timeout: 30_000 }).toMatch(/ordermq-log-broker-a is broken/);
+});
+
+test('a standby says that its disk is full, and catches up once it is not', async () => {
+  const cluster = await testCluster();
+  const [leader, standby] = [await cluster.broker(), await cluster.broker()];
+  const stderr = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  onTestFinished(() => stderr.mockRestore());
+  let isFull = false;
+  interceptWrites((path) => {
+    if (isFull && path.startsWith(standby.dataDir)) throw Object.assign(new Error(), { code: 'ENOSPC' });
+  });
+  await standby.restart({ logLevel: 'warn' });
+
+  isFull = true;
+  const { producer } = clientsOf(leader);
+  await sendEach(producer, 3);
+  await expect.poll(() => stderr.mock.calls.join(), { timeout: 20_000 }).toMatch(/cannot follow.*is full/);
+  isFull = false;
+  await expectSameLogs([leader, standby]);
 });

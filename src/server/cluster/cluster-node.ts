@@ -8,7 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { BrokenStream, epochAfter, type Link, ORIGIN } from '../../cluster/chain.ts';
 import type { JoinedShard } from '../../cluster/join.ts';
-import { Trimmed } from '../../cluster/log-stream.ts';
+import { RecordGone } from '../../cluster/log-stream.ts';
 import type { Nats } from '../../cluster/nats.ts';
 import { type Beacon, Presence } from '../../cluster/presence.ts';
 import type { Registry } from '../../cluster/registry.ts';
@@ -154,6 +154,8 @@ export class ClusterNode implements RunningNode {
   async #goRound(): Promise<never> {
     await this.#parts.registry.refresh();
     const replica = (this.#replica = await Replica.open(this.#parts));
+    const isFull = `This broker cannot follow its shard: the disk of ${this.#parts.dataDir} is full`;
+    replica.store.onOutOfSpace = () => this.#report(new OrderMqError('DISK_FULL', isFull));
     try {
       await this.#insisting(() => replica.catchUp());
       this.#isRepairing = false;
@@ -179,7 +181,7 @@ export class ClusterNode implements RunningNode {
       try {
         return await attempt();
       } catch (error) {
-        if (!hasCode(error, 'UNAVAILABLE') || error instanceof Trimmed) throw error;
+        if (!hasCode(error, 'UNAVAILABLE') || error instanceof RecordGone) throw error;
         await this.#pauseAfter(error);
       }
     }
@@ -269,12 +271,12 @@ export class ClusterNode implements RunningNode {
   #watchNats(): void {
     this.#parts.registry.refresh().catch(() => {});
     const { isStale } = this.directory;
+    if (isStale || this.#wasStale) this.#term?.assumeOldRoutes();
     if (isStale === this.#wasStale) return;
     this.#wasStale = isStale;
     this.logger.warn(isStale ? 'This broker cannot reach a quorum of NATS servers' : 'NATS is back');
     // Whoever waits for an answer here should look for it elsewhere.
     if (isStale) this.#port?.cutConnections();
-    else this.#term?.assumeStockClients();
   }
 
   async #pauseAfter(error: OrderMqError): Promise<void> {

@@ -3,7 +3,9 @@ import { joinShard } from '../../cluster/join.ts';
 import { Nats } from '../../cluster/nats.ts';
 import { Registry } from '../../cluster/registry.ts';
 import { hasCode } from '../../protocol/errors.ts';
+import type { Store } from '../../store/store.ts';
 import type { NodeParts, RunningNode, UndoSteps } from '../node/node.ts';
+import { replayState } from '../shard/shard.ts';
 import { ClusterNode } from './cluster-node.ts';
 
 /** NATS servers that started with this broker need a few seconds to elect their leaders. */
@@ -13,7 +15,7 @@ const GOODBYE_MS = 500;
 
 /** The only way into the code that loads NATS. */
 export async function openClusterNode(parts: NodeParts, undoSteps: UndoSteps): Promise<RunningNode> {
-  const { disk, dataDir, settings, logger } = parts;
+  const { disk, dataDir, settings, logger, clock } = parts;
   const nats = await Nats.connect({ ...settings, nats: settings.nats! });
   undoSteps.push(async () => {
     await Promise.race([nats.connection.flush().catch(() => {}), sleep(GOODBYE_MS, 0, { ref: false })]);
@@ -21,7 +23,8 @@ export async function openClusterNode(parts: NodeParts, undoSteps: UndoSteps): P
   });
 
   const registry = await patiently(() => Registry.open(nats));
-  const options = { ...settings, disk, dataDir, reporter: logger };
+  const checkLog = (store: Store): Promise<unknown> => replayState(store, clock, settings);
+  const options = { ...settings, disk, dataDir, reporter: logger, checkLog };
   const joined = await patiently(() => joinShard(nats, registry, options));
   undoSteps.push(joined.folder.close);
 

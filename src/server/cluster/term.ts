@@ -83,7 +83,7 @@ export class Term {
 
   async start(): Promise<void> {
     await this.shard.start();
-    this.assumeStockClients();
+    this.assumeOldRoutes();
     this.#announcer.job.wake();
     this.#upkeep = setInterval(() => {
       this.#announcer.job.wake();
@@ -91,8 +91,9 @@ export class Term {
     }, UPKEEP_MS);
   }
 
-  /** For when other brokers may have given out routes without this one hearing of it. */
-  assumeStockClients(): void {
+  /** For when stock clients may have got routes without this broker hearing of it, or failed to get new ones. */
+  assumeOldRoutes(): void {
+    this.shard.state.resizer.restartWaits();
     for (const topic of this.shard.state.topics) topic.lastStockContactMs = this.shard.clock.steadyMs();
   }
 

@@ -1,4 +1,4 @@
-import { markPathOf, readShardMark } from '../../cluster/shard-mark.ts';
+import { howToLeave, readShardMark } from '../../cluster/shard-mark.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { DataFolder } from '../../store/data-folder.ts';
 import { Store } from '../../store/store.ts';
@@ -15,7 +15,7 @@ export async function openSoleNode(parts: NodeParts, undoSteps: UndoSteps): Prom
   const mark = await readShardMark(folder);
   if (mark !== undefined) {
     const problem = `The data folder ${dataDir} is a copy of the shard ${quote(mark)} of a cluster`;
-    const remedy = `Give the setting nats, or delete ${markPathOf(folder)} to take it out of the cluster for good`;
+    const remedy = `Give the setting nats. To go on without the cluster, ${howToLeave(folder)}`;
     throw new OrderMqError('CONFLICT', `${problem}. ${remedy}`);
   }
   const store = await Store.open(folder, { ...settings, reporter: logger });

@@ -1,4 +1,5 @@
 import { join } from 'node:path';
+import { isBeingRestored } from '../../cluster/restore.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import type { PositionRange } from '../../protocol/log.ts';
 import { readLogId } from '../../store/data-folder.ts';
@@ -45,6 +46,10 @@ export class Survey {
     this.logId = logId;
     const unlock = await this.#lock();
     try {
+      if (await isBeingRestored({ disk: this.#disk, path: this.#path })) {
+        const problem = `${this.#path} is not a whole log: its broker was still fetching it from NATS`;
+        throw new OrderMqError('DATA_DAMAGED', problem);
+      }
       const directory = join(this.#path, 'log');
       const names = currentSegments(directory, await this.#disk.list(directory));
       for (const [index, name] of names.entries()) await this.#visit(name, names[index + 1], sink);

@@ -10,6 +10,16 @@ export async function segmentsIn(dataDir: string) {
   return (await readdir(directory)).sort().flatMap((name) => parseSegmentName(directory, name) ?? []);
 }
 
+/** The broker may be running. */
+export async function endOfLog(dataDir: string): Promise<number> {
+  const { path, start } = (await segmentsIn(dataDir)).at(-1)!;
+  return withFile(localDisk, path, 'read', async (file) => {
+    let end = start;
+    for await (const batch of readBatches(file, start)) end += batch.length;
+    return end;
+  });
+}
+
 /** Each segment's name, size and digest, up to `position`. The broker may be running. */
 export async function fingerprint(dataDir: string, position: number): Promise<string[]> {
   const lines: string[] = [];

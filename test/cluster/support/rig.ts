@@ -2,9 +2,11 @@ import { jetstreamManager } from '@nats-io/jetstream';
 import { connect } from '@nats-io/transport-node';
 import { expect, onTestFinished } from 'vitest';
 import type { BrokerOptions } from '../../../src/broker.ts';
+import { Cluster } from '../../../src/client/transport/cluster.ts';
 import { Admin, Producer, PullConsumer, type ReceivedMessage } from '../../../src/index.ts';
+import { RequestCode } from '../../../src/protocol/codes.ts';
 import { testBroker } from '../../support/broker.ts';
-import { fingerprint } from './logs.ts';
+import { endOfLog, fingerprint } from './logs.ts';
 import { startNats } from './nats.ts';
 
 /** One nats-server, and brokers in this process: enough for all that does not need NATS itself to fail over. */
@@ -32,6 +34,12 @@ export function clientsOf(...brokers: { address: string }[]) {
   return { nameServer, admin, producer };
 }
 
+/** Asks for the topic's route, after which a resize has to wait for stock producers. */
+export async function askAsStockClient({ address }: { address: string }, topic: string) {
+  const raw = new Cluster({ nameServer: address });
+  await raw.askNameServer({ code: RequestCode.route, fields: { topic } }).finally(() => raw.close());
+}
+
 /** Every queue's messages, queue after queue. */
 export async function storedIn(nameServer: string, topic: string): Promise<ReceivedMessage[]> {
   await using consumer = new PullConsumer({ nameServer, group: 'auditor' });
@@ -49,10 +57,12 @@ export async function storedIn(nameServer: string, topic: string): Promise<Recei
 
 export const bodiesOf = (messages: ReceivedMessage[]) => messages.map(({ body }) => body.toString());
 
-/** Waits until the brokers of the first shard all have its log as it is now, byte for byte. */
-export async function expectSameLogs(admin: Admin, brokers: { dataDir: string }[]) {
-  await expect.poll(async () => (await admin.clusterStatus())[0].leader).toBeDefined();
-  const [{ position }] = await admin.clusterStatus();
+/** Waits until these brokers of one shard all have its log as it is now, byte for byte. */
+export async function expectSameLogs(brokers: { dataDir: string }[]) {
+  // One that is fetching its copy again may delete a file under the reader.
+  const position = Math.max(
+    ...(await Promise.all(brokers.map(({ dataDir }) => endOfLog(dataDir).catch(() => 0)))),
+  );
   expect(position).toBeGreaterThan(0);
   const distinctLogs = async () => {
     const logs = await Promise.all(brokers.map(({ dataDir }) => fingerprint(dataDir, position)));
