@@ -4,6 +4,7 @@ import { expect } from 'vitest';
 import { Admin, Producer, PushConsumer } from '../../../src/index.ts';
 import { startJavaClients } from '../../interop/support/java-clients.ts';
 import { type Handling, orderViolations } from '../../interop/support/order.ts';
+import { type Group, History } from '../../support/history.ts';
 import { bodiesOf, storedIn } from './rig.ts';
 
 const KEYS = Array.from({ length: 8 }, (_, index) => `order-${index}`);
@@ -13,17 +14,22 @@ const ROUNDS_MAX = 20_000;
 const PACE_MS = 50;
 /** Stock clients look every 30 s. The tests would take that long for each fault. */
 const ROUTE_POLL_MS = 1000;
+/** Shorter than a failover, so that sends are given up in the middle of one. */
+const HASTE_MS = 1000;
 
 export type Load = Awaited<ReturnType<typeof startLoad>>;
 
 /**
  * Our producer and a stock Java producer each fill a topic with bodies of the form "<key> <number>". Three
- * groups read: ours by key and by queue, with two members each, and a stock orderly consumer.
+ * groups read: ours by key and by queue, with two members each, and a stock orderly consumer. A hasty producer
+ * of ours has a topic to itself, since its failed sends leave gaps in the numbers.
  */
 export async function startLoad(nameServer: string) {
   const admin = new Admin({ nameServer, timeoutMs: 90_000 });
-  for (const topic of ['ours', 'stock']) await admin.createTopic(topic, { queues: 4 });
+  for (const topic of ['ours', 'stock', 'hasty']) await admin.createTopic(topic, { queues: 4 });
   const producer = new Producer({ nameServer, sendTimeoutMs: 180_000 });
+  const hasty = new Producer({ nameServer, sendTimeoutMs: HASTE_MS });
+  const histories = { ours: new History(), hasty: new History() };
   const java = await startJavaClients({ version: '4.9.8', nameServer });
   const javaProducer = await java.producer({ routePollMs: ROUTE_POLL_MS });
   const acknowledged = { ours: new Map<string, string>(), stock: new Map<string, string>() };
@@ -41,7 +47,9 @@ export async function startLoad(nameServer: string) {
     const window: Promise<unknown>[] = [];
     for (let number = 0; number < ROUNDS_MAX && !isEnding; number++) {
       const body = `${key} ${number}`;
-      const sending = producer.send({ topic: 'ours', key, body }).then(
+      const result = producer.send({ topic: 'ours', key, body });
+      void histories.ours.send({ id: body, producer: 'patient', orderedBy: key }, result);
+      const sending = result.then(
         ({ queue, offset }) => acknowledged.ours.set(body, `${queue.queueId}/${offset}`),
         (error) => sendErrors.push(error),
       );
@@ -49,6 +57,13 @@ export async function startLoad(nameServer: string) {
       await pace(PACE_MS * 2);
     }
     await Promise.all(window);
+  };
+  const sendHastily = async () => {
+    for (let turn = 0; turn < ROUNDS_MAX && !isEnding; turn++, await pace(PACE_MS)) {
+      const [key, id] = [KEYS[turn % KEYS.length], String(turn)];
+      const result = hasty.send({ topic: 'hasty', key, body: id });
+      void histories.hasty.send({ id, producer: 'hasty', orderedBy: key }, result);
+    }
   };
   // As an application must, it repeats a failed send before it goes on. That may store a message twice.
   const sendStock = async () => {
@@ -79,9 +94,12 @@ export async function startLoad(nameServer: string) {
         onError: ({ message }) => void troubles.set(message, (troubles.get(message) ?? 0) + 1),
       });
       consumers.push(consumer);
-      await consumer.start(async ({ body, queue: { queueId } }) => {
+      await consumer.start(async ({ body, position, queue: { queueId } }) => {
         const startedAtMs = performance.now();
+        const delivery = { consumer: `member-${member}`, id: String(body), position: Number(position) };
+        const attempt = topic === 'ours' ? histories.ours.start({ group: 'by-key', ...delivery }) : undefined;
         await sleep(2);
+        attempt?.end(true);
         handled.push({ body: body.toString(), queueId, startedAtMs, endedAtMs: performance.now() });
       });
     }
@@ -92,7 +110,24 @@ export async function startLoad(nameServer: string) {
     routePollMs: ROUTE_POLL_MS,
   });
   groups.push({ name: 'java', topic: 'ours', handled });
-  const sending = Promise.all([...KEYS.map(sendOurs), sendStock()]).catch((error) => sendErrors.push(error));
+  const sending = Promise.all([...KEYS.map(sendOurs), sendHastily(), sendStock()]).catch((error) =>
+    sendErrors.push(error),
+  );
+
+  const expectSound = async (history: History, topic: string, readers: Group[]) => {
+    const isSettled = () => [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
+    await expect.poll(isSettled).toBe(true);
+    // Only a lack of progress can pass with time.
+    const violations = async () => {
+      history.log.clear();
+      for (const { body, key, offset, queue, ...message } of await storedIn(nameServer, topic)) {
+        const position = Number(message.position);
+        history.log.set(position, { id: String(body), position, key, offset, queueId: queue.queueId });
+      }
+      return history.check(readers);
+    };
+    await expect.poll(violations, { interval: 1000, timeout: 30_000 }).toEqual([]);
+  };
 
   const counts = () => ({ ours: acknowledged.ours.size, stock: acknowledged.stock.size });
   return {
@@ -141,12 +176,14 @@ export async function startLoad(nameServer: string) {
         }
         expect(orderViolations(handled), `in the group ${name}`).toEqual([]);
       }
+      await expectSound(histories.ours, 'ours', [{ name: 'by-key' }]);
+      await expectSound(histories.hasty, 'hasty', []);
     },
 
     async close() {
       isEnding = true;
       const signal = AbortSignal.timeout(2000);
-      await Promise.allSettled([producer, ...consumers].map((client) => client.close({ signal })));
+      await Promise.allSettled([producer, hasty, ...consumers].map((client) => client.close({ signal })));
       await Promise.all([java.kill(), admin.close(), sending]);
     },
   };
