@@ -40,8 +40,10 @@ export function Table<Row>({
         <tbody>
           {shown.map((row) => (
             <tr key={JSON.stringify(idOf(row))}>
-              {columns.map(([, cell, kind]) => (
-                <td class={kind}>{cell(row)}</td>
+              {columns.map(([title, cell, kind]) => (
+                <td class={kind} data-title={title}>
+                  {cell(row)}
+                </td>
               ))}
             </tr>
           ))}

@@ -151,6 +151,33 @@ test('hostile names, keys, bodies and errors stay text, and stay inside the page
   await expectText('Hot keys');
 });
 
+test('on a phone, no column is out of sight', async () => {
+  const { broker, sendOrder, consume, reaches } = await stage();
+  await sendOrder('order-17');
+  await consume('billing', declinePayments);
+  await consume('shipping', declinePayments, DEAD_LETTERING);
+  await reaches('billing', { lanes: { parked: 1 } });
+  await reaches('shipping', { deadLettered: 1 });
+  const page = await openConsole(broker, '', { viewport: { width: 375, height: 700 } });
+  for (const place of [
+    '',
+    'topics',
+    'topic?topic=orders',
+    'group?group=billing',
+    'dead-letters',
+    'cluster',
+  ]) {
+    await page.evaluate((hash) => (location.hash = hash), `#/${place}`);
+    // So that the table that is waited for is not the last page's.
+    await page.reload();
+    await page.locator('td:visible').first().waitFor();
+    const hiddenPixels = await page
+      .locator('html, .table')
+      .evaluateAll((boxes) => Math.max(...boxes.map((box) => box.scrollWidth - box.clientWidth)));
+    expect(hiddenPixels, place).toBe(0);
+  }
+});
+
 test("it follows the browser's language, and remembers another choice", async () => {
   const { broker, sendOrder, consume } = await stage();
   await sendOrder('订单-17');
