@@ -16,6 +16,8 @@ interface Setting {
   readonly help: string;
   /** Absent for text. */
   readonly parse?: (text: string) => unknown;
+  /** Its flag is refused, because other users can see a command line. */
+  readonly isSecret?: true;
 }
 
 const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
@@ -110,8 +112,8 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     parse: parseWholeNumber,
   },
   natsUser: { flag: '--nats-user <name>', help: 'the user to log in to NATS as' },
-  natsPassword: { flag: '--nats-password <secret>', help: 'its password; better given in the environment' },
-  natsToken: { flag: '--nats-token <secret>', help: 'a token for NATS; better given in the environment' },
+  natsPassword: { flag: '--nats-password <secret>', help: 'its password', isSecret: true },
+  natsToken: { flag: '--nats-token <secret>', help: 'a token for NATS', isSecret: true },
   natsCredentialsFile: { flag: '--nats-credentials <file>', help: 'a NATS .creds file' },
   natsCaFile: {
     flag: '--nats-ca <file>',
@@ -136,10 +138,11 @@ const PATH_SETTINGS = [
 const DEFAULT_HTTP_PORT = 9877;
 const CONFIG_VARIABLE = 'ORDERMQ_CONFIG';
 
-const ROWS = Object.entries(SETTINGS).map(([name, { flag, help, parse = String }]) => {
+const ROWS = Object.entries(SETTINGS).map(([name, { flag, help, parse = String, isSecret = false }]) => {
   const option = new Option(flag, help);
   const variable = `ORDERMQ_${option.name().toUpperCase().replaceAll('-', '_')}`;
-  return { name, option, variable, parse };
+  if (isSecret) option.description += `; only as ${variable}, or in --config`;
+  return { name, option, variable, parse, isSecret };
 });
 
 export function addSettingFlags(command: Command): void {
@@ -164,7 +167,9 @@ export async function gatherSettings(
     ...DEFAULTS,
     ...(path !== undefined && (await readConfig(path))),
   };
-  for (const { name, option, variable, parse } of ROWS) {
+  for (const { name, option, variable, parse, isSecret } of ROWS) {
+    if (isSecret && option.attributeName() in flags)
+      throw new UsageError(`Other users can see a command line. In place of ${option.long}, set ${variable}`);
     const text = variables.get(variable);
     const value = flags[option.attributeName()] ?? (text && parseAs(variable, text, parse));
     if (value !== undefined) settings[name] = value;
@@ -197,7 +202,9 @@ function ourVariables(warn: (text: string) => void): Map<string, string> {
 
 /** Kubernetes sets these in every pod beside a service called ordermq. */
 function isServiceLink(name: string, text: string): boolean {
-  return /^ORDERMQ_(.+_)?(SERVICE_|PORT_\d)/.test(name) || text.startsWith('tcp://');
+  return (
+    /^ORDERMQ_(.+_)?(SERVICE_|PORT_\d)/.test(name) || (name.endsWith('_PORT') && text.startsWith('tcp://'))
+  );
 }
 
 async function readConfig(path: string): Promise<Record<string, unknown>> {

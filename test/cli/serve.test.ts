@@ -71,6 +71,9 @@ test.for([
   [['--retention', '72'], {}, 'Expected a duration with its unit'],
   [['--segment-size', '1'], {}, 'segmentBytes (--segment-size)'],
   [[], { ORDERMQ_DISK_LIMIT: 'lots' }, 'ORDERMQ_DISK_LIMIT cannot be "lots"'],
+  [[], { ORDERMQ_NATS: 'tcp://127.0.0.1:1' }, 'nats (--nats): expected nats://'],
+  [['--nats-password', 'hunter22'], {}, 'set ORDERMQ_NATS_PASSWORD'],
+  [['--nats-token=hunter22'], {}, 'set ORDERMQ_NATS_TOKEN'],
   [['--config', 'typo.json'], {}, '"retentonMs" in "typo.json" is not a setting'],
   [['--accounts', 'bare.json'], {}, 'Cannot read the settings in "bare.json": It is not valid JSON\n'],
   [['--accounts', 'short.json'], {}, 'accounts (--accounts): 0: secretKey'],
@@ -82,4 +85,5 @@ test.for([
   });
   const outcome = await run(['serve', '--port', '0'].concat(args), { env, cwd });
   expect(outcome).toMatchObject({ status: 2, stdout: '', stderr: expect.stringContaining(problem) });
+  expect(outcome.stderr).not.toContain('hunter22');
 });
