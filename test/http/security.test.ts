@@ -1,3 +1,4 @@
+import { Agent } from 'node:http';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { ACTIONS } from '../../src/server/http/api.ts';
 import { ROUTES } from '../../src/server/http/routes.ts';
@@ -147,6 +148,22 @@ test('metrics leave out what an account may not see', async () => {
   expect(await seenBy(VIEWER)).toMatch(/orders[^]*billing/);
   expect(await seenBy(VIEWER)).not.toMatch(/salaries|payroll/);
   expect((await http('/metrics')).headers['www-authenticate']).toMatch(/^Basic /);
+});
+
+test('a wrong log-in is logged once for each connection, and a missing one is not', async () => {
+  const lines: string[] = [];
+  const spy = vi.spyOn(process.stderr, 'write').mockImplementation((line) => lines.push(String(line)) > 0);
+  onTestFinished(() => spy.mockRestore());
+  const { http } = await stage({ accounts: ACCOUNTS, logLevel: 'warn' });
+  const agent = new Agent({ keepAlive: true, maxSockets: 1 });
+  onTestFinished(() => agent.destroy());
+  await http('/api/overview');
+  await http('/metrics', { headers: basic(ROOT) });
+  const headers = basic({ ...ROOT, secretKey: 'a guess' });
+  for (const path of ['/metrics', '/api/overview']) await http(path, { headers, agent });
+  expect(lines.map((line) => JSON.parse(line))).toMatchObject([
+    { client: expect.stringMatching(/^127\.0\.0\.1:\d+$/), msg: expect.stringMatching(/^Denied an HTTP/) },
+  ]);
 });
 
 test('no secret reaches the log or an answer', async () => {

@@ -41,7 +41,7 @@ export function createApp(settings: Settings, services: Services, logger: Logger
 
 function admit(route: Route, context: Context, services: Services): Response | Promise<Response> {
   if (route.allow === 'anyone') return route.answer(context, services);
-  const caller = services.callers.identify(context.req);
+  const caller = services.callers.identify(context);
   if (caller) return route.answer(context, services, caller);
   // The console has a form of its own, and a challenge would put the browser's dialog over it.
   if (!route.path.startsWith('/api/'))

@@ -1,7 +1,10 @@
 import { X509Certificate } from 'node:crypto';
+import type { Socket } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions, createSecureContext, rootCertificates } from 'node:tls';
-import type { HonoRequest } from 'hono';
+import type { HttpBindings } from '@hono/node-server';
+import type { Context } from 'hono';
 import { auth } from 'hono/utils/basic-auth';
+import type { Logger } from 'pino';
 import { Admin } from '../../client/admin/admin.ts';
 import type { AdminOptions } from '../../client/admin/options.ts';
 import { formatAddress, parseAddress } from '../../protocol/address.ts';
@@ -24,19 +27,25 @@ export class Callers {
   readonly #advertised: string | undefined;
   readonly #tls: ConnectionOptions | undefined;
   readonly #admins = new Map<Access, Admin>();
+  readonly #logger: Logger;
+  /** A scraper may retry for ever, so a connection gets one line in the log. */
+  readonly #reported = new WeakSet<Socket>();
   #isClosed = false;
 
-  constructor({ accounts, advertise }: Settings, tls: Tls | undefined) {
+  constructor({ accounts, advertise }: Settings, tls: Tls | undefined, logger: Logger) {
+    this.#logger = logger;
     this.#advertised = advertise && formatAddress(parseAddress(advertise));
     this.#tls = tls && trusting(tls);
     this.#accounts = accounts && new Accounts(accounts);
   }
 
   /** By HTTP Basic: the access key and the secret key. Without accounts, everyone may do everything. */
-  identify(request: HonoRequest): Caller | undefined {
+  identify({ req, env }: Context): Caller | undefined {
     if (!this.#accounts) return { access: FULL_ACCESS };
-    const { username: accessKey = '', password: secretKey = '' } = auth(request.raw) ?? {};
+    const { username: accessKey = '', password: secretKey = '' } = auth(req.raw) ?? {};
     const access = this.#accounts.authenticate(accessKey, secretKey);
+    // Asking with none is how the console learns that it needs a log-in.
+    if (!access && req.header('authorization')) this.#reportDenial((env as HttpBindings).incoming.socket);
     return access && { access, credentials: { accessKey, secretKey } };
   }
 
@@ -54,6 +63,13 @@ export class Callers {
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all([...this.#admins.values()].map((admin) => admin.close()));
+  }
+
+  #reportDenial(socket: Socket): void {
+    if (this.#reported.has(socket)) return;
+    this.#reported.add(socket);
+    const client = formatAddress({ host: socket.remoteAddress ?? '', port: socket.remotePort ?? 0 });
+    this.#logger.warn({ client }, 'Denied an HTTP request. The access key or the secret key is wrong');
   }
 }
 

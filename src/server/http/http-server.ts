@@ -33,7 +33,7 @@ export class HttpServer {
 
   private constructor(settings: Settings, tls: Tls | undefined, logger: Logger) {
     this.#services = {
-      callers: new Callers(settings, tls),
+      callers: new Callers(settings, tls, logger),
       metrics: new Metrics(settings.shard),
       serving: undefined,
     };
