@@ -6,6 +6,8 @@ import { quote } from './text.ts';
 /** A broker that has not answered by now is taken for a wrong address. Once it has, calls wait far longer. */
 const FIRST_CONTACT_MS = 2000;
 const CALL_TIMEOUT_MS = 30_000;
+/** Under npx one Ctrl-C may come twice: from the terminal, and passed on by npm. */
+const SIGNAL_ECHO_MS = 1000;
 
 type Flags = SecurityFlags & { readonly nameServer?: string };
 
@@ -48,11 +50,11 @@ export class Session {
     this.output.warn(`Stock RocketMQ clients refuse the ${kind} name ${quote(name)}. ${allowed}`);
   }
 
-  /** Aborts at the first SIGINT or SIGTERM. A second one ends the process at once. */
+  /** Aborts at the first SIGINT or SIGTERM. A later one ends the process at once. */
   interruption(): AbortSignal {
     const controller = new AbortController();
     const interrupt = (): void => {
-      process.off('SIGINT', interrupt).off('SIGTERM', interrupt);
+      setTimeout(() => process.off('SIGINT', interrupt).off('SIGTERM', interrupt), SIGNAL_ECHO_MS).unref();
       controller.abort();
     };
     process.on('SIGINT', interrupt).on('SIGTERM', interrupt);
