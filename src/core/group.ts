@@ -75,8 +75,8 @@ export class Group {
     );
     const ours = [...this.subscriptions.values()]
       .filter(({ topicName, ordering }) => ordering === 'queue' && (topic ?? topicName) === topicName)
-      .flatMap(({ members }) => [...members.keys()]);
-    return [...stock.map(({ id }) => id), ...ours].sort();
+      .flatMap(({ members }) => [...members.values()].filter(({ isClosing }) => !isClosing));
+    return [...stock, ...ours].map(({ id }) => id).sort();
   }
 
   /** Why a newcomer cannot be a member beside the present ones. */

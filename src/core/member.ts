@@ -12,6 +12,9 @@ export class Member {
   link: Link | undefined;
   /** No grant that it holds is newer than this. */
   lastEpoch = 0;
+  /** By queue, from its last renewal, and not stored: it takes no share, and which handlers are late. */
+  isClosing = false;
+  overruns: ReadonlyMap<number, string> = new Map();
 
   constructor(id: string, leaseMs: number, retry: RetryPolicy) {
     this.id = id;

@@ -163,6 +163,13 @@ export class Subscription {
     return member;
   }
 
+  /** Its idle queues must not wait for its slowest handler. */
+  noteClosing(member: Member): void {
+    if (member.isClosing) return;
+    member.isClosing = true;
+    this.#context.events.rebalanceNeeded(this.group);
+  }
+
   removeMember(member: Member): void {
     this.lanes.recall(member);
     for (const { queueId } of this.locks) this.locks.release(member.id, queueId);

@@ -56,8 +56,16 @@ export interface Calls {
   /**
    * Takes or renews these locks, and renews the membership, for `leaseMs`. Locks that another holds are
    * left out of the answer. `members` are all that share the topic's queues, stock clients included.
+   * A member that `isClosing` is no longer among them. `overruns`: why a queue's running handler is late.
    */
-  lockQueues: Call<MemberRef & { queueIds: number[] }, { grants: QueueGrant[]; members: string[] }>;
+  lockQueues: Call<
+    MemberRef & {
+      queueIds: number[];
+      isClosing?: boolean | undefined;
+      overruns?: [queueId: number, reason: string][] | undefined;
+    },
+    { grants: QueueGrant[]; members: string[] }
+  >;
   /** `release` frees the lock even if the epoch is old. The answer has the named locks that are still held. */
   commitQueues: Call<
     MemberRef & {

@@ -50,7 +50,7 @@ export interface LaneAck {
   /** How many of the run's messages are unfinished. */
   readonly remaining: number;
   readonly keep?: boolean | undefined;
-  /** The message at `next` failed, for this reason. */
+  /** The message at `next` failed, for this reason. With `keep` its handler still runs, and it is only shown. */
   readonly error?: string | undefined;
 }
 

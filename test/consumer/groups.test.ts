@@ -201,3 +201,20 @@ test('by queue, one slot takes turns among the queues', async () => {
   await expect.poll(() => ledger.done).toEqual(expect.arrayContaining(['A1', 'B1']));
   expect(Math.abs(ledger.done.indexOf('A1') - ledger.done.indexOf('B1'))).toBeLessThan(1000);
 });
+
+test('by queue, a closing member hands over its idle queues without waiting for its slowest handler', async () => {
+  const { ledger, send, consume, gate, expectDone } = await stage({ queues: 4 });
+  const held = gate();
+  const options = { ordering: 'queue', leaseMs: LONG_LEASE_MS };
+  await send(['A1']);
+  const closing = await consume('closing', options, () => held.opened);
+  await expect.poll(() => ledger.started()).toEqual(['A1']);
+  await consume('staying', options);
+  const closed = closing.close();
+  await send(['A2', 'B1', 'C1', 'D1']);
+  await expect.poll(() => ledger.done.toSorted()).toEqual(['B1', 'C1', 'D1']);
+
+  held.open();
+  await closed;
+  await expectDone(['A1', 'A2', 'B1', 'C1', 'D1']);
+});

@@ -173,22 +173,25 @@ test('by key, thousands of keys fail together and then recover in order', async 
   await expectDone(names);
 });
 
-test('by key, a handler that outlasts its timeout keeps its lane, and the broker says why', async () => {
-  const { ledger, send, consume, explain, gate, restartBroker, expectDone } = await stage({ queues: 1 });
-  const deaf = gate();
-  await send(['A1', 'A2']);
-  await consume('deaf', { handlerTimeoutMs: 50, leaseMs: 30_000 }, () => deaf.opened);
-  const overdue = { state: 'running', reason: expect.stringContaining('timed out after 50 ms') };
-  await expect.poll(() => explain('A')).toMatchObject(overdue);
-  await consume('other');
-  await restartBroker();
-  await expect.poll(() => explain('A')).toMatchObject(overdue);
-  expect(ledger.started()).toEqual(['A1']);
+test.each(ORDERINGS)(
+  'by %s, a handler past its timeout keeps its lane, and the broker says why',
+  async (ordering) => {
+    const { ledger, send, consume, explain, gate, restartBroker, expectDone } = await stage({ queues: 1 });
+    const deaf = gate();
+    await send(['A1', 'A2']);
+    await consume('deaf', { ordering, handlerTimeoutMs: 50, leaseMs: 30_000 }, () => deaf.opened);
+    const overdue = { state: 'running', reason: expect.stringContaining('timed out after 50 ms') };
+    await expect.poll(() => explain('A')).toMatchObject(overdue);
+    await consume('other', { ordering });
+    await restartBroker();
+    await expect.poll(() => explain('A')).toMatchObject(overdue);
+    expect(ledger.started()).toEqual(['A1']);
 
-  deaf.open();
-  await expectDone(['A1', 'A1', 'A2']);
-  expect(ledger.attemptsAt('A1')).toEqual([1, 2]);
-});
+    deaf.open();
+    await expectDone(['A1', 'A1', 'A2']);
+    expect(ledger.attemptsAt('A1')).toEqual([1, 2]);
+  },
+);
 
 test('by key, a group at its limit of lanes says so, and goes on when one finishes', async () => {
   const { admin, ledger, send, consume, explain, progress } = await stage({ queues: 1 }, { maxLanes: 2 });

@@ -52,7 +52,14 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
       }),
     ),
   }),
-  lockQueues: member.extend({ queueIds: z.array(natural).max(LIMITS.queuesPerTopic) }),
+  lockQueues: member.extend({
+    queueIds: z.array(natural).max(LIMITS.queuesPerTopic),
+    isClosing: z.boolean().optional(),
+    overruns: z
+      .array(z.tuple([natural, errorText]))
+      .max(LIMITS.queuesPerTopic)
+      .optional(),
+  }),
   commitQueues: member.extend({
     commits: z.array(queueReport.extend({ release: z.boolean().optional() })).max(LIMITS.queuesPerTopic),
   }),

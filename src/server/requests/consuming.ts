@@ -35,6 +35,8 @@ export const CONSUMING_HANDLERS: Handlers = {
 
     lockQueues(request, exchange) {
       const { subscription, member } = memberOf(request, 'queue', exchange);
+      if (request.isClosing) subscription.noteClosing(member);
+      member.overruns = new Map(request.overruns);
       const locks = request.queueIds
         .filter((queueId) => subscription.topic?.hasQueue(queueId))
         .flatMap((queueId) => subscription.locks.acquire(member.id, queueId, member.leaseMs) ?? []);

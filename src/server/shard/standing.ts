@@ -73,6 +73,11 @@ export function standingInQueue(
       reason: `${reason}${failure ? ', which has failed' : ''}.`,
     };
   }
+  const overrun = subscription.members.get(holder ?? '')?.overruns.get(queueId);
+  if (overrun) {
+    const reason = `${quote(holder!)} has locked queue ${queueId}.${overrunNote(overrun)}`;
+    return { state: 'running', holder, failure, reason };
+  }
   if (failure) return { ...standingOfFailure(failure, holder !== undefined), holder };
   if (gate && head.offset >= markOf(gate, queueId))
     return { state: 'blocked', holder, isBehindAnother: true, reason: GATED };

@@ -6,6 +6,8 @@ import type { Membership } from '../session.ts';
 
 export type QueueCommit = CallRequest<'commitQueues'>['commits'][number];
 
+export type LockNotes = Pick<CallRequest<'lockQueues'>, 'isClosing' | 'overruns'>;
+
 export interface QueueFailure {
   readonly record: MessageRecord;
   readonly epoch: number;
@@ -20,7 +22,8 @@ export interface QueueFailure {
 export interface QueueBroker extends Membership {
   /** How long progress may gather before it is committed. */
   readonly commitDelayMs: number;
-  lock(queueIds: number[]): Promise<{ grants: QueueGrant[]; members: string[] }>;
+  /** A real RocketMQ has no use for `notes`. */
+  lock(queueIds: number[], notes: LockNotes): Promise<{ grants: QueueGrant[]; members: string[] }>;
   commit(commits: QueueCommit[]): Promise<QueueGrant[]>;
   fail(failure: QueueFailure): Promise<QueueGrant | undefined>;
   /** The broker has said that a queue goes on from another offset. The next `lock` shows the outcome. */
@@ -31,8 +34,8 @@ export interface QueueBroker extends Membership {
 export class OrderMqQueues extends OrderMqMembership implements QueueBroker {
   readonly commitDelayMs = 10;
 
-  lock(queueIds: number[]): Promise<{ grants: QueueGrant[]; members: string[] }> {
-    return this.call('lockQueues', { queueIds });
+  lock(queueIds: number[], notes: LockNotes): Promise<{ grants: QueueGrant[]; members: string[] }> {
+    return this.call('lockQueues', { queueIds, ...notes });
   }
 
   async commit(commits: QueueCommit[]): Promise<QueueGrant[]> {

@@ -83,6 +83,13 @@ export class QueueSession implements Session, QueueOwner {
     return lease.ended.aborted || (closing.aborted && [...this.#held.values()].every((q) => q.isSettled));
   }
 
+  get #overruns(): [queueId: number, reason: string][] {
+    return [...this.#held].flatMap(([queueId, queue]): [number, string][] => {
+      const overrun = this.#context.dispatcher.overrunOf(queue);
+      return overrun ? [[queueId, overrun]] : [];
+    });
+  }
+
   /** Resolves to whether every step worked. One queue's trouble does not hold up the others' commits. */
   async #round(): Promise<boolean> {
     if (performance.now() >= this.#lockAtMs && !(await this.#try(this.#lock()))) return false;
@@ -111,7 +118,10 @@ export class QueueSession implements Session, QueueOwner {
     this.#unanswered = [...asked];
     const sentAtMs = performance.now();
     this.#lockAtMs = sentAtMs + lease.renewalIntervalMs;
-    const { grants, members } = await this.membership.lock(this.#unanswered);
+    const { grants, members } = await this.membership.lock(this.#unanswered, {
+      isClosing: closing.aborted,
+      overruns: this.#overruns,
+    });
     this.#unanswered = [];
 
     const share = closing.aborted ? [] : allocate(this.#readQueues(), members, member);
