@@ -152,6 +152,19 @@ describe('on several shards', () => {
     expect(await queueCounts(shards, topic)).toEqual([0, 0, 0]);
   });
 
+  test('advises no split that it would refuse', async () => {
+    const { nameServer } = await testShards(['a', 'b']);
+    const { admin, producer } = clientsOf(nameServer);
+    await admin.createTopic(topic, { queues: 8 });
+    const toFirstQueue = { selector: (queues) => queues[0], arg: 0 };
+    await Promise.all(Array.from({ length: 200 }, () => producer.send({ topic, body: '1' }, toFirstQueue)));
+
+    expect((await admin.describeTopic(topic)).load).toMatchObject({
+      remedy: 'neither',
+      advice: expect.stringContaining('cannot be resized'),
+    });
+  });
+
   test('finishes a creation that was cut short, and never spreads a topic that is in use', async () => {
     const { nameServer, shards } = await testShards(['a', 'b']);
     const { admin, producer } = clientsOf(nameServer);

@@ -32,13 +32,22 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
   };
 }
 
-/** The advice is that of the shard with the most lag. */
+const CANNOT_SPLIT: Pick<TopicLoad, 'remedy' | 'advice'> = {
+  remedy: 'neither',
+  advice:
+    'More queues would help, but a topic on several shards cannot be resized. Move to a new topic that has more.',
+};
+
+/** The advice is that of the shard with the most lag, or else the busiest. */
 function mergeLoad(parts: TopicDescription[]): TopicLoad {
-  const loads = parts.toSorted((a, b) => sum(b.queues, 'lag') - sum(a.queues, 'lag')).map(({ load }) => load);
+  const loads = parts
+    .toSorted((a, b) => sum(b.queues, 'lag') - sum(a.queues, 'lag') || b.load.sampled - a.load.sampled)
+    .map(({ load }) => load);
   const sampled = sum(loads, 'sampled');
   const hotKeys = loads.flatMap((load) => load.hotKeys).sort((a, b) => b.count - a.count);
   return {
     ...loads[0]!,
+    ...(parts.length > 1 && loads[0]!.remedy === 'split' ? CANNOT_SPLIT : {}),
     sampled,
     skew: skewOf(parts.flatMap(({ queues }) => queues)),
     hotKeys: hotKeys.slice(0, 10).map(({ key, count }) => ({ key, count, share: count / sampled })),
