@@ -30,7 +30,7 @@ export async function joinShard(nats: Nats, registry: Registry, options: JoinOpt
   const stream = new LogStream(nats, shard);
   const archive = new Archive(nats, registry, shard);
   await Promise.all([stream.ensure(), archive.ensure()]);
-  const isStreamUsed = (await stream.state()).last_seq > 0;
+  const isStreamUsed = (await stream.bounds()).last > 0;
   await registry.refresh();
   if (!archive.current && isStreamUsed) {
     const problem = `NATS has the stream ${stream.name}, but has lost the shard's entry in the bucket`;

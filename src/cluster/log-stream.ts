@@ -1,5 +1,4 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import type { StreamState } from '@nats-io/jetstream';
 import { headers, type MsgHdrs } from '@nats-io/transport-node';
 import { OrderMqError } from '../protocol/errors.ts';
 import { BrokenStream, decodeStamp, encodeStamp, type Link, ORIGIN } from './chain.ts';
@@ -84,21 +83,23 @@ export class LogStream {
     });
   }
 
-  /** As the stream's leader knows it. */
-  async state(): Promise<StreamState> {
+  /** Its first and last sequences. The first may have been trimmed since. */
+  bounds(): Promise<{ first: number; last: number }> {
     const { streams } = this.#nats.manager;
-    const { state, cluster } = await asking(`describe the stream ${this.name}`, () =>
-      streams.info(this.name),
-    );
-    if (cluster && !cluster.leader) {
-      throw new OrderMqError('UNAVAILABLE', `The NATS stream ${this.name} has no leader`);
-    }
-    return state;
+    return asking(`describe the stream ${this.name}`, async () => {
+      const { state, cluster } = await streams.info(this.name);
+      if (cluster && !cluster.leader) {
+        throw new OrderMqError('UNAVAILABLE', `The NATS stream ${this.name} has no leader`);
+      }
+      // A replica that has just restarted may describe its own, shorter copy. Only the leader gives out messages.
+      const newest = await streams.getMessage(this.name, { last_by_subj: this.#subject });
+      return { first: state.first_seq, last: Math.max(state.last_seq, newest?.seq ?? 0) };
+    });
   }
 
   /** The last record before all those of the batch at `position`. */
   async linkBefore(position: number): Promise<Link> {
-    const { first_seq: first, last_seq: last } = await this.state();
+    const { first, last } = await this.bounds();
     let before = first <= 1 ? ORIGIN : undefined;
     for (let low = Math.max(first, 1), high = last; low <= high;) {
       const middle = Math.floor((low + high) / 2);
@@ -125,7 +126,7 @@ export class LogStream {
   async #isStored(link: Link): Promise<boolean | undefined> {
     const stored = await this.#headersAt(link.sequence);
     if (stored) return stored.get(STAMP_HEADER) === encodeStamp(link);
-    const { first_seq: first, last_seq: last } = await this.state();
+    const { first, last } = await this.bounds();
     // Were the publish repeated, it would meet its expectation once others had filled the gap.
     if (last < link.sequence - 1) throw new RecordGone(this.name, link.sequence - 1);
     return first > link.sequence ? false : undefined;

@@ -1,6 +1,6 @@
 // The journal and its reader, against a real stream.
 import { randomBytes } from 'node:crypto';
-import { expect, onTestFinished, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { chunkAfter, epochAfter, type Link, ORIGIN } from '../../src/cluster/chain.ts';
 import { LogStream } from '../../src/cluster/log-stream.ts';
 import { Nats } from '../../src/cluster/nats.ts';
@@ -24,14 +24,16 @@ async function testStream() {
   const open = async (urls: string) => {
     const nats = await Nats.connect({ nats: urls, natsReplicas: 1 });
     onTestFinished(() => nats.connection.close());
-    return new LogStream(nats, 'a');
+    return nats;
   };
-  const [stream, behindWire] = [await open(servers.urls), await open(wire.urls)];
+  const direct = await open(servers.urls);
+  const [stream, behindWire] = [new LogStream(direct, 'a'), new LogStream(await open(wire.urls), 'a')];
   await stream.ensure();
   const append = (link: Link, payload: Buffer = NOTHING) =>
     stream.append(link, payload, { signal: ending.signal, onTrouble() {} });
   return {
     stream,
+    streams: direct.manager.streams,
     wire,
     append,
     /** Takes the stream over. Its batches go through the wire. */
@@ -44,7 +46,7 @@ async function testStream() {
     },
     async batchesFrom(position: number, into: Buffer[] = []) {
       const reader = await StreamReader.from(stream, position);
-      const { last_seq: last } = await stream.state();
+      const { last } = await stream.bounds();
       while (reader.link.sequence < last) for await (const batch of reader.nextBatches()) into.push(batch);
       return into;
     },
@@ -66,6 +68,15 @@ test('a batch larger than max_payload comes back whole, and can be found by its 
   await stream.trimTo(100);
   expect(await batchesFrom(100)).toEqual(batches.slice(1));
   await expect(batchesFrom(0)).rejects.toThrow(/no longer has/);
+});
+
+test("a replica that describes its own, shorter copy does not hide the stream's end", async () => {
+  const { stream, streams, writer, batchesFrom } = await testStream();
+  const { journal, local } = await writer('one', ORIGIN, 0);
+  const outdated = await streams.info(stream.name);
+  for (const position of [0, 100, 200]) await journal.append(batchAt(position));
+  vi.spyOn(streams, 'info').mockResolvedValue(outdated);
+  expect(await batchesFrom(100)).toEqual(local.slice(1));
 });
 
 test('of the claims that follow one record, exactly one wins', async () => {

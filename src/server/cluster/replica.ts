@@ -89,7 +89,7 @@ export class Replica {
   /** Reads all that the stream had when this was called. */
   async catchUp(): Promise<void> {
     const { stream, clock, settings } = this.#parts;
-    const { last_seq: last } = await stream.state();
+    const { last } = await stream.bounds();
     while (this.link.sequence < last) await this.followTo(last);
     if (this.#reader.position !== this.store.end.position) {
       const problem = `its log ends at position ${this.#reader.position}, and this broker's at ${this.store.end.position}`;
