@@ -188,8 +188,9 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
     ]);
     // RocketMQ 5 tells a member of the reset in its answer to the next pull.
     await send(['A4']);
+    // The reset may come before A4, or after it.
+    await expect.poll(() => ledger.attemptsAt('A1')).toEqual([1, 1]);
     await expect.poll(() => ledger.done.slice(-4)).toEqual(named('A', 1, 4));
-    expect(ledger.attemptsAt('A1')).toEqual([1, 1]);
   });
 
   test.concurrent('a pull consumer reads, commits, and decompresses what Java sent', async (context) => {

@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { Admin } from '../../src/index.ts';
 import { temporaryFolder, testBroker } from '../support/broker.ts';
 import { writeCertificates } from '../support/certificates.ts';
@@ -15,7 +15,7 @@ const SHOP = {
 
 test.concurrent.for(CLIENT_VERSIONS)(
   'Java %s signs its requests, over verified TLS',
-  async (version, { onTestFinished }) => {
+  async (version, { expect, onTestFinished }) => {
     const { ca, caFile, settings } = await writeCertificates(await temporaryFolder(onTestFinished));
     const broker = await testBroker(
       { ...settings, accounts: [{ ...ROOT, admin: true }, SHOP] },

@@ -207,7 +207,8 @@ describe.for(CLIENT_VERSIONS)('Java %s', { concurrent: true }, (version) => {
   });
 });
 
-test.concurrent("Go's sharding key is our consumers' key", async (context) => {
+// The first run builds the Go client.
+test.concurrent("Go's sharding key is our consumers' key", { timeout: 600_000 }, async (context) => {
   await using broker = await startBroker({ port: 0 });
   const topic = 'TestOrderlyConsumerGetsEachShardingKeyInOrder';
   await runGoScenario(topic, broker.address, broker.address);
