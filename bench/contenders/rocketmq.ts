@@ -20,7 +20,8 @@ export async function measureRocketMq(runs: number) {
     version: ROCKETMQ_VERSION,
     brokerConfig: BROKER_CONFIG,
     heapMb: 2048,
-    jvmOptions: ['-XX:+UseG1GC'],
+    // Its start script fixes the heap's size too, though at 8 GiB, and touches all of it at once.
+    jvmOptions: ['-Xms2048m', '-XX:+UseG1GC'],
   };
   const { nameServer, brokers, close } = await startRocketMq(options);
   try {
