@@ -46,16 +46,10 @@ const DELAY_TOPIC_NAME = Buffer.from(DELAY_TOPIC);
 /** What the record's length field can hold. */
 const STORED_PROPERTIES_BYTES_MAX = 65_535;
 
-/** Any of the rest takes a message off the fast path. */
-const EXAMINED = new PropertyPicker([
-  Property.key,
-  Property.goKey,
-  Property.tag,
-  Property.onlyGroup,
-  Property.transactional,
-  ...DELAY_PROPERTIES,
-]);
-const FIRST_SPECIAL = 3;
+/** Any of these takes a message off the fast path. */
+const SPECIAL = [Property.onlyGroup, Property.transactional, ...DELAY_PROPERTIES];
+const EXAMINED = new PropertyPicker([Property.key, Property.goKey, Property.tag, ...SPECIAL]);
+const Examined = { key: 0, goKey: 1, tag: 2, firstSpecial: 3 } as const;
 
 /** The way of every message into the log. */
 export class Intake {
@@ -158,15 +152,23 @@ function accept(topic: Topic, message: Incoming, nowMs: number): Accepted {
   if (message.body.length === 0) throw new OrderMqError('INVALID_ARGUMENT', 'A message needs a body');
   if (message.systemFlags & SystemFlag.transactionMask) throw transactionsUnsupported();
 
-  const picked = EXAMINED.pick(message.properties);
-  const key = picked[0] ?? picked[1];
-  checkText('key', key, LIMITS.keyBytes);
-  checkText('tag', picked[2], LIMITS.tagBytes);
-  const needsKey = key === undefined && topic.record.keyProperty !== undefined;
-  if (needsKey || picked.some((value, at) => at >= FIRST_SPECIAL && value !== undefined)) {
-    return acceptRewritten(topic, message, nowMs);
-  }
-  return { content: message, queueId: message.queueId, isKeyed: key !== undefined };
+  EXAMINED.scan(message.properties);
+  const keyPlace = EXAMINED.sizeBytes(Examined.key) > 0 ? Examined.key : Examined.goKey;
+  checkExamined('key', keyPlace, LIMITS.keyBytes);
+  checkExamined('tag', Examined.tag, LIMITS.tagBytes);
+  const isKeyed = EXAMINED.sizeBytes(keyPlace) > 0;
+  let isPlain = isKeyed || topic.record.keyProperty === undefined;
+  for (let at = 0; at < SPECIAL.length; at++)
+    isPlain &&= EXAMINED.sizeBytes(Examined.firstSpecial + at) === 0;
+  return isPlain
+    ? { content: message, queueId: message.queueId, isKeyed }
+    : acceptRewritten(topic, message, nowMs);
+}
+
+/** A byte that is not UTF-8 takes three once it is decoded. */
+function checkExamined(what: string, place: number, bytesMax: number): void {
+  if (3 * EXAMINED.sizeBytes(place) > bytesMax)
+    checkSize(what, Buffer.byteLength(EXAMINED.text(place)!), bytesMax);
 }
 
 function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, nowMs: number): Accepted {
@@ -175,7 +177,7 @@ function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, 
   const dueAtMs = dueAtMsOf(sent, nowMs);
   const fromProperty = keyProperty !== undefined && Object.hasOwn(sent, keyProperty) ? sent[keyProperty] : '';
   const key = keyOf(sent) ?? (fromProperty || undefined);
-  checkText('key', key, LIMITS.keyBytes);
+  checkSize('key', Buffer.byteLength(key ?? ''), LIMITS.keyBytes);
 
   // The key is written into the message, so that it stays what it was whatever becomes of the topic.
   const rewritten = { ...sent, [Property.key]: key, [Property.onlyGroup]: undefined };
@@ -187,11 +189,6 @@ function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, 
     isKeyed: key !== undefined,
     dueAtMs,
   };
-}
-
-function checkText(what: string, text: string | undefined, bytesMax: number): void {
-  // Measuring is needless for the many that cannot be too long.
-  if (text !== undefined && 3 * text.length > bytesMax) checkSize(what, Buffer.byteLength(text), bytesMax);
 }
 
 function checkSize(what: string, sizeBytes: number, bytesMax: number): void {

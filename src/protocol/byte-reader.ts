@@ -1,4 +1,5 @@
 import { OrderMqError } from './errors.ts';
+import { recurringText } from './recurring-text.ts';
 
 /** Reads big-endian fields from bytes that a peer sent. Running past the end is a `PROTOCOL_ERROR`. */
 export class ByteReader {
@@ -50,6 +51,10 @@ export class ByteReader {
 
   text(lengthBytes: number): string {
     return this.#bytes.toString(undefined, this.skip(lengthBytes), this.#at);
+  }
+
+  recurringText(lengthBytes: number): string {
+    return recurringText(this.#bytes, this.skip(lengthBytes), this.#at);
   }
 
   #truncated(): OrderMqError {

@@ -23,6 +23,8 @@ export interface Frame {
   readonly body: Buffer;
 }
 
+export type FrameHeader = Omit<Frame, 'body'>;
+
 export const FrameFlag = { response: 1, oneway: 2 } as const;
 export const EMPTY_BODY: Buffer = Buffer.alloc(0);
 
@@ -31,9 +33,13 @@ export const OUR_DIALECT = { language: 'OTHER', version: 409 } as const;
 
 const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP OMS RUST NODE_JS'.split(' ');
 const PREFIX_BYTES = 8;
+const PREFIX_ROOM = ' '.repeat(PREFIX_BYTES);
 
 /** All of a frame but its body, which the caller writes next, so that a large body is never copied. */
-export function encodeFrameHead(frame: Frame, bodyBytes = frame.body.length): Buffer {
+export function encodeFrameHead(
+  frame: FrameHeader & { body?: Buffer },
+  bodyBytes = frame.body?.length ?? 0,
+): Buffer {
   const head = frame.encoding === 'json' ? encodeJsonHead(frame) : encodeBinaryHead(frame);
   const frameBytes = head.length + bodyBytes;
   if (frameBytes > LIMITS.frameBytes) {
@@ -45,14 +51,20 @@ export function encodeFrameHead(frame: Frame, bodyBytes = frame.body.length): Bu
   return head;
 }
 
-function encodeJsonHead({ code, language, version, opaque, flag, remark, fields }: Frame): Buffer {
+function encodeJsonHead({ code, language, version, opaque, flag, remark, fields }: FrameHeader): Buffer {
   const json = JSON.stringify({ code, language, version, opaque, flag, remark, extFields: fields });
-  const head = Buffer.allocUnsafe(PREFIX_BYTES + Buffer.byteLength(json));
-  head.write(json, PREFIX_BYTES);
-  return head;
+  return Buffer.from(PREFIX_ROOM + json);
 }
 
-function encodeBinaryHead({ code, language, version, opaque, flag, remark = '', fields }: Frame): Buffer {
+function encodeBinaryHead({
+  code,
+  language,
+  version,
+  opaque,
+  flag,
+  remark = '',
+  fields,
+}: FrameHeader): Buffer {
   const entries = Object.entries(fields).filter((entry): entry is [string, string] => entry[1] !== undefined);
   let fieldsBytes = 0;
   for (const [name, value] of entries) fieldsBytes += 6 + Buffer.byteLength(name) + Buffer.byteLength(value);
@@ -140,7 +152,7 @@ function decodeFrame(bytes: Buffer, frameBytes: number): Frame {
 function decodeJsonHeader(json: string, body: Buffer): Frame {
   let header: Record<string, unknown>;
   try {
-    header = { ...JSON.parse(json) };
+    header = Object(JSON.parse(json));
   } catch (error) {
     throw malformed('the header is not JSON', error);
   }
@@ -149,7 +161,7 @@ function decodeJsonHeader(json: string, body: Buffer): Frame {
     if (typeof value !== 'number' || value !== (value | 0)) throw malformed(`${name} is not an integer`);
     return value;
   };
-  const fields: Record<string, unknown> = typeof header.extFields === 'object' ? { ...header.extFields } : {};
+  const fields: Record<string, unknown> = isObject(header.extFields) ? header.extFields : {};
   for (const name in fields) {
     const value = fields[name];
     // Some C++ and .NET clients write numbers and booleans bare.
@@ -169,6 +181,10 @@ function decodeJsonHeader(json: string, body: Buffer): Frame {
   };
 }
 
+function isObject(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !Array.isArray(value);
+}
+
 function decodeBinaryHeader(header: ByteReader, body: Buffer): Frame {
   const code = header.uint(2);
   const language = LANGUAGES[header.uint(1)] ?? 'OTHER';
@@ -178,6 +194,7 @@ function decodeBinaryHeader(header: ByteReader, body: Buffer): Frame {
   const remark = header.text(header.uint(4)) || undefined;
   if (header.uint(4) !== header.remainingBytes) throw malformed('the fields do not fill the header');
   const fields: Record<string, string> = {};
-  while (header.remainingBytes > 0) fields[header.text(header.uint(2))] = header.text(header.uint(4));
+  while (header.remainingBytes > 0)
+    fields[header.recurringText(header.uint(2))] = header.recurringText(header.uint(4));
   return { encoding: 'binary', code, language, version, opaque, flag, remark, fields, body };
 }

@@ -6,7 +6,6 @@
 //  84 body (u32 length) | topic (u8 length, or u16 after the long-topic magic) | properties (u16 length)
 //
 // A real RocketMQ may widen either host to 16+4 bytes. We read that form and never write it.
-import { crc32 } from 'node:zlib';
 import { ByteReader, setUint64 } from './byte-reader.ts';
 import { OrderMqError } from './errors.ts';
 import { decodeProperties, type Properties } from './properties.ts';
@@ -95,13 +94,14 @@ export function writeRecord(
   start: number,
   content: MessageContent,
   place: MessagePlace,
+  bodyCrc32: number,
 ): void {
   const { body, properties } = content;
   const { topicName } = place;
   const isShort = topicLengthBytes(topicName) === 1;
   view.setUint32(start + RecordField.size, recordBytes(content, topicName));
   view.setUint32(start + RecordField.magic, isShort ? MAGIC : LONG_TOPIC_MAGIC);
-  view.setUint32(start + RecordField.bodyCrc, crc32(body) & 0x7fffffff);
+  view.setUint32(start + RecordField.bodyCrc, bodyCrc32 & 0x7fffffff);
   view.setUint32(start + RecordField.queueId, place.queueId);
   view.setInt32(start + RecordField.userFlag, content.userFlag);
   setUint64(view, start + RecordField.offset, place.offset);

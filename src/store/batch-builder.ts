@@ -1,3 +1,4 @@
+import { crc32 } from '@node-rs/crc32';
 import { viewOf } from '../protocol/byte-reader.ts';
 import { KIB, MIB } from '../protocol/limits.ts';
 import type { LogPlace } from '../protocol/log.ts';
@@ -39,13 +40,8 @@ export class BatchBuilder {
     const { topicName, queueId, offset, storedAtMs } = place;
     const position = this.end;
     const start = this.#extend(recordBytes(content, topicName));
-    writeRecord(this.#buffer, this.#view, start, content, {
-      topicName,
-      queueId,
-      offset,
-      storedAtMs,
-      position,
-    });
+    const fullPlace = { topicName, queueId, offset, storedAtMs, position };
+    writeRecord(this.#buffer, this.#view, start, content, fullPlace, crc32(content.body));
     stampMessage(this.#buffer.subarray(start, this.#sizeBytes), topicId);
     this.messageCount++;
     return position;

@@ -6,7 +6,7 @@
 // A state record holds JSON. A message record is laid out as a pull returns it, except for the store
 // host. That depends on who serves the read, so on disk its eight bytes hold the topic's id and a CRC-32
 // of the whole record, which lets a read check one message without the rest of its batch.
-import { crc32 } from 'node:zlib';
+import { crc32 } from '@node-rs/crc32';
 import { readUint64, writeUint64 } from '../protocol/byte-reader.ts';
 import { OrderMqError } from '../protocol/errors.ts';
 import type { Replayer } from '../protocol/log.ts';

@@ -3,7 +3,7 @@
 // Five parts, each `length u32 | CRC-32 u32 | bytes`: the facts (JSON), the
 // queue table, the wide and the narrow columns, and the dictionary (JSON). Start-up reads only the first two.
 import { endianness } from 'node:os';
-import { crc32 } from 'node:zlib';
+import { crc32 } from '@node-rs/crc32';
 import { type Disk, type DiskFile, readRange, withFile, writeFileAtomically } from './disk.ts';
 import { QueueTable } from './queue-table.ts';
 import { SegmentIndex } from './segment-index.ts';

@@ -12,7 +12,7 @@ export interface SealedSegment extends SegmentSummary {
   readonly name: SegmentName;
 }
 
-const CACHE_BYTES = 48 * MIB;
+const CACHE_BYTES = 32 * MIB;
 
 /** The indexes of sealed segments: from memory, else from their files, else rebuilt from the segments. */
 export class SealedIndexes {

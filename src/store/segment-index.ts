@@ -42,6 +42,7 @@ const INDEXED = new PropertyPicker([
   Property.lookupKeys,
   Property.id,
 ]);
+const Indexed = { key: 0, goKey: 1, tag: 2, onlyGroup: 3, lookupKeys: 4, id: 5 } as const;
 const NO_ROWS: readonly number[] = [];
 
 /** One row per message of a segment, in log order. It holds the keys themselves, so nothing can collide. */
@@ -158,8 +159,7 @@ export class SegmentIndex {
     const row = this.rowCount++;
     if (row * WIDE_COLUMNS === this.#wide.length) this.#grow();
     const sizeBytes = view.getUint32(start);
-    const picked = INDEXED.pick(batch, propertiesStart(batch, start), start + sizeBytes);
-    const [key, goKey, tag, onlyGroup, lookupKeys, id = ''] = picked;
+    INDEXED.scan(batch, propertiesStart(batch, start), start + sizeBytes);
 
     const wideAt = row * WIDE_COLUMNS;
     this.#wide[wideAt + Wide.position] = getUint64(view, start + RecordField.position);
@@ -170,11 +170,11 @@ export class SegmentIndex {
     this.#narrow[at + Narrow.sizeBytes] = sizeBytes;
     this.#narrow[at + Narrow.topicId] = topicIdAt(batch, start);
     this.#narrow[at + Narrow.queueId] = view.getUint32(start + RecordField.queueId);
-    this.#narrow[at + Narrow.idHash] = javaHash(id);
-    this.#narrow[at + Narrow.key] = this.#placeOf(key ?? goKey);
-    this.#narrow[at + Narrow.tag] = this.#placeOf(tag);
-    this.#narrow[at + Narrow.onlyGroup] = this.#placeOf(onlyGroup);
-    this.#narrow[at + Narrow.lookupKeys] = this.#placeOf(lookupKeys);
+    this.#narrow[at + Narrow.idHash] = INDEXED.javaHash(Indexed.id);
+    this.#narrow[at + Narrow.key] = this.#placeOf(INDEXED.text(Indexed.key) ?? INDEXED.text(Indexed.goKey));
+    this.#narrow[at + Narrow.tag] = this.#placeOf(INDEXED.text(Indexed.tag));
+    this.#narrow[at + Narrow.onlyGroup] = this.#placeOf(INDEXED.text(Indexed.onlyGroup));
+    this.#narrow[at + Narrow.lookupKeys] = this.#placeOf(INDEXED.text(Indexed.lookupKeys));
     return row;
   }
 

@@ -21,7 +21,7 @@ export interface StoreOptions {
   readonly reporter: Reporter;
 }
 
-const RECENT_BYTES_MAX = 16 * MIB;
+const RECENT_BYTES_MAX = 8 * MIB;
 const PREALLOCATION_BYTES_MAX = 4 * MIB;
 
 /** A shard's log on one disk. What it holds is durable; it knows nothing of what the records mean. */

@@ -55,7 +55,7 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
     const loaded = await run(join(root, source), process.execPath, 'loaded-files.mjs');
     expect(loaded).toContain('ordermq/dist/client/producer/producer.js');
     const brokerCode =
-      /ordermq\/dist\/(server|store|core|cluster|cli)\/|node_modules\/(pino|zod|hono|@nats-io|fs-native-extensions|lz4-napi)\//;
+      /ordermq\/dist\/(server|store|core|cluster|cli)\/|node_modules\/(pino|zod|hono|@nats-io|@node-rs|fs-native-extensions|lz4-napi)\//;
     expect(loaded.split('\n').filter((url) => brokerCode.test(url))).toEqual([]);
   });
 

@@ -169,7 +169,8 @@ describe('batches', () => {
     const send = (topic) => producer.send({ topic, body: 'x' }).then(() => order.push(topic));
     await Promise.all([send('busy'), send('quiet')]);
     await Promise.all([...numbered('', 20_000).map(() => send('busy')), send('quiet')]);
-    expect(order.lastIndexOf('quiet')).toBeLessThan(3000);
+    // Only those in flight, and one more, go before it.
+    expect(order.lastIndexOf('quiet')).toBeLessThan((LIMITS.batchesInFlight + 2) * LIMITS.batchMessages);
   });
 });
 

@@ -1,3 +1,4 @@
+import { crc32 } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { decodeRoute, decodeShards } from '../../src/client/transport/route.ts';
 import { viewOf } from '../../src/protocol/byte-reader.ts';
@@ -73,7 +74,14 @@ describe.each(ENCODINGS)("RocketMQ's own frames, with %s headers", (encoding) =>
     const [record] = decodeRecords(body);
     const written = Buffer.alloc(body.readUInt32BE(0));
     const content = { ...record, properties: Buffer.from(encodeProperties(record.properties)) };
-    writeRecord(written, viewOf(written), 0, content, { ...record, topicName: Buffer.from(record.topic) });
+    writeRecord(
+      written,
+      viewOf(written),
+      0,
+      content,
+      { ...record, topicName: Buffer.from(record.topic) },
+      crc32(record.body),
+    );
     written.set(record.storeHost, RecordField.storeHost);
     expect(written).toEqual(body.subarray(0, written.length));
   });

@@ -13,6 +13,8 @@ import {
   writeRecord,
 } from '../../src/protocol/message-record.ts';
 import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/properties.ts';
+import { PropertyPicker } from '../../src/protocol/property-picker.ts';
+import { recurringText } from '../../src/protocol/recurring-text.ts';
 import { fromRefusal, toRefusal } from '../../src/protocol/refusal.ts';
 import { decodeReceipts, decodeSequencedEntries, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
@@ -91,7 +93,7 @@ test('message records, with short and long topic names', () => {
       const encoded = { ...content, properties: Buffer.from(encodeProperties(properties)) };
       const topicName = Buffer.from(topic);
       const target = Buffer.alloc(3 + recordBytes(encoded, topicName));
-      writeRecord(target, viewOf(target), 3, encoded, { ...place, topicName });
+      writeRecord(target, viewOf(target), 3, encoded, { ...place, topicName }, 0);
       const storeHost = Buffer.alloc(8);
       expect(decodeRecords(target.subarray(3))).toEqual([
         { ...content, ...place, topic, properties, storeHost },
@@ -175,4 +177,35 @@ test.each([
 ])('the key %s picks the queue that Java picks', (key, hash, indexes) => {
   expect(javaHash(key)).toBe(hash);
   expect([3, 4, 7, 8].map((count) => queueIndexOf(key, count))).toEqual(indexes);
+});
+
+test('recurring text is what the decoder gives, even where hashes collide or bytes are not UTF-8', () => {
+  const likeOthers = fc.constantFrom('Aa', 'BB', 'AaAa', 'BBAa', 'é', '').map((each) => Buffer.from(each));
+  fc.assert(
+    fc.property(fc.array(fc.oneof(bytes, likeOthers, fc.constant(Buffer.from('é', 'latin1')))), (texts) => {
+      for (const each of [...texts, ...texts]) {
+        const padded = Buffer.concat([Buffer.from('<'), each, Buffer.from('>')]);
+        expect(recurringText(padded, 1, 1 + each.length)).toBe(each.toString());
+      }
+    }),
+  );
+});
+
+test('picked properties are those that decoding gives', () => {
+  const names = ['KEYS', 'TAGS', 'DELAY'];
+  const picker = new PropertyPicker(names);
+  const piece = fc.oneof(
+    text,
+    fc.constantFrom('\u0001', '\u0002', ...names.map((name) => `\u0002${name}\u0001`)),
+  );
+  fc.assert(
+    fc.property(fc.array(piece, { size: 'medium' }), (pieces) => {
+      const decoded = decodeProperties(pieces.join(''));
+      picker.scan(Buffer.from(pieces.join('')));
+      for (const [place, name] of names.entries()) {
+        expect(picker.text(place)).toBe(decoded[name] || undefined);
+        expect(picker.javaHash(place)).toBe(javaHash(decoded[name] ?? ''));
+      }
+    }),
+  );
 });

@@ -23,7 +23,7 @@ export async function loadSimulator(edit?: Edit): Promise<typeof simulate> {
     inject: [join(HERE, 'world/globals.ts')],
     plugins: edit ? [simulatedModules, editing(edit)] : [simulatedModules],
     define: { 'import.meta.url': JSON.stringify(import.meta.url) },
-    external: ['zod', 'lru-cache'],
+    external: ['zod', 'lru-cache', '@node-rs/crc32'],
     bundle: true,
     format: 'cjs',
     platform: 'node',

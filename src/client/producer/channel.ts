@@ -1,4 +1,5 @@
 import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import { KIB, LIMITS } from '../../protocol/limits.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Connection } from '../transport/connection.ts';
 import type { Shard } from '../transport/route.ts';
@@ -8,6 +9,8 @@ import type { Send } from './send.ts';
 
 /** A leader that is silent for this long may have been replaced. */
 export const PATIENCE_MS = 3000;
+/** This much leaves without waiting for the turn to end, so that the broker works while the caller sends more. */
+const EARLY_BATCH_BYTES = 512 * KIB;
 
 /** The way to one shard for all of a producer's topics. It finds the leader, and finds it again. */
 export abstract class Channel {
@@ -20,6 +23,8 @@ export abstract class Channel {
   readonly #closed: AbortSignal;
   #address: string | undefined;
   #connection: Connection | undefined;
+  #gatheredCount = 0;
+  #gatheredBytes = 0;
   #isConnecting = false;
   #isScheduled = false;
   #isAddressFresh = true;
@@ -53,6 +58,10 @@ export abstract class Channel {
   enqueue(outbox: Outbox, send: Send): void {
     if (outbox.isEmpty) this.wake(outbox);
     outbox.push(send);
+    this.#gatheredBytes += send.entry.sizeBytes;
+    const isEnough =
+      ++this.#gatheredCount >= LIMITS.batchMessages || this.#gatheredBytes >= EARLY_BATCH_BYTES;
+    if (isEnough) this.#transmitGathered();
   }
 
   /** Says goodbye, if there is someone to say it to. Never rejects. */
@@ -69,9 +78,7 @@ export abstract class Channel {
     this.#isScheduled = true;
     process.nextTick(() => {
       this.#isScheduled = false;
-      const { connection } = this;
-      if (connection) this.transmit(connection);
-      else if (!this.#isConnecting) void this.#connect();
+      this.#transmitGathered();
     });
   }
 
@@ -90,6 +97,13 @@ export abstract class Channel {
   /** The shard has refused this producer. */
   protected failAll(error: OrderMqError): void {
     for (const outbox of this.waiting) outbox.failAll(error);
+  }
+
+  #transmitGathered(): void {
+    this.#gatheredCount = this.#gatheredBytes = 0;
+    const { connection } = this;
+    if (connection) this.transmit(connection);
+    else if (!this.#isConnecting) void this.#connect();
   }
 
   #noteTrouble(trouble: OrderMqError): void {

@@ -7,6 +7,7 @@ import { OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Receipt } from '../../protocol/sequenced-send.ts';
 import type { Backlog } from './backlog.ts';
 import type { Send } from './send.ts';
+import { UnfinishedSends } from './unfinished-sends.ts';
 
 interface Failure {
   readonly send: Send;
@@ -50,8 +51,7 @@ class Blocks {
 
 /** One topic's unfinished sends, and the only place where they succeed or fail. */
 export class Ledger {
-  /** In call order. */
-  readonly sends = new Set<Send>();
+  readonly sends = new UnfinishedSends();
   /** Unknown until the route is. */
   isGlobal: boolean | undefined;
   readonly #backlog: Backlog;

@@ -40,6 +40,9 @@ export class Send {
   /** An earlier send of its topic failed before the route was known. */
   doomedIfGlobalBy: OrderMqError | undefined;
   isEnded = false;
+  /** Its neighbours in `UnfinishedSends`. */
+  previous: Send | undefined;
+  next: Send | undefined;
 
   constructor(serial: number, key: string | undefined, resolve: Send['resolve'], reject: Send['reject']) {
     this.serial = serial;

@@ -36,6 +36,8 @@ interface Pending {
 }
 
 const CONNECT_TIMEOUT_MS = 3000;
+/** More than this is worth a system call of its own, and the server can start on it at once. */
+const SHARED_WRITE_BYTES_MAX = 65_536;
 
 /** One socket, for its whole life. Requests are written in the order they are made. */
 export class Connection {
@@ -128,17 +130,9 @@ export class Connection {
       fields.AccessKey = this.#credentials.accessKey;
       fields.Signature = signatureOf(fields, Buffer.concat(pieces), this.#credentials.secretKey);
     }
-    const frame: Frame = {
-      ...OUR_DIALECT,
-      encoding: 'binary',
-      code,
-      opaque,
-      flag: 0,
-      fields,
-      body: EMPTY_BODY,
-    };
+    const { language, version } = OUR_DIALECT;
     const head = encodeFrameHead(
-      frame,
+      { encoding: 'binary', code, language, version, opaque, flag: 0, fields },
       pieces.reduce((sum, { length }) => sum + length, 0),
     );
     // Requests made in one turn of the event loop share a system call.
@@ -148,6 +142,7 @@ export class Connection {
     }
     this.#socket.write(head);
     for (const piece of pieces) if (piece.length > 0) this.#socket.write(piece);
+    if (this.#socket.writableLength >= SHARED_WRITE_BYTES_MAX) this.#socket.uncork();
   }
 
   #receive(chunk: Buffer): void {

@@ -8,6 +8,7 @@ import {
   encodeFrameHead,
   type Frame,
   FrameFlag,
+  type FrameHeader,
   FrameReader,
   OUR_DIALECT,
 } from '../../protocol/frame.ts';
@@ -96,7 +97,11 @@ export class Peer implements Link {
     const fields: Record<string, string> = {};
     for (const name in values) if (values[name] !== undefined) fields[name] = String(values[name]);
     const { encoding, opaque } = request;
-    this.#write({ encoding, code, opaque, flag: FrameFlag.response, remark, fields }, body);
+    const { language, version } = OUR_DIALECT;
+    this.#write(
+      { encoding, code, language, version, opaque, flag: FrameFlag.response, remark, fields },
+      body,
+    );
   }
 
   promptRebalance(consumerGroup: string): void {
@@ -107,7 +112,7 @@ export class Peer implements Link {
       flag: FrameFlag.oneway,
       fields: { consumerGroup },
     };
-    this.#write({ encoding: this.#encoding, ...header }, EMPTY_BODY);
+    this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, EMPTY_BODY);
   }
 
   /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */
@@ -216,11 +221,10 @@ export class Peer implements Link {
     for (const resolve of this.#waitingForRoom.splice(0)) resolve();
   }
 
-  #write(header: Omit<Frame, 'body' | 'language' | 'version'>, body: Buffer | readonly Buffer[]): void {
+  #write(header: FrameHeader, body: Buffer | readonly Buffer[]): void {
     if (!this.isOpen) return;
     const parts: readonly Buffer[] = Buffer.isBuffer(body) ? [body] : body;
-    const bodyBytes = bytesIn(body);
-    const head = encodeFrameHead({ ...OUR_DIALECT, ...header, body: EMPTY_BODY }, bodyBytes);
+    const head = encodeFrameHead(header, bytesIn(body));
     // The replies that one batch releases share a system call.
     if (this.#socket.writableCorked === 0) {
       this.#socket.cork();

@@ -4,6 +4,8 @@ import { BUFFER_BYTES_MAX } from '../session.ts';
 /** How much work a slot should have in hand: enough to hide a round trip, and little for others to wait on. */
 const WORK_PER_SLOT_MS = 100;
 const RUN_MESSAGES_MAX = 1024;
+/** One delivery to work on, and one on its way. */
+const HELD_MESSAGES_MAX = 2 * LIMITS.readMessages;
 /** The weight of the latest message in the average time. */
 const SMOOTHING = 1 / 8;
 
@@ -31,7 +33,7 @@ export class Credit {
   get allowance(): Allowance | undefined {
     const slots = this.#concurrency - this.#stuckSlots;
     const perSlot = Math.max(1, Math.min(RUN_MESSAGES_MAX, Math.floor(WORK_PER_SLOT_MS / this.#averageMs)));
-    const messagesMax = Math.min(slots * perSlot, Math.max(slots, LIMITS.readMessages));
+    const messagesMax = Math.min(slots * perSlot, Math.max(slots, HELD_MESSAGES_MAX));
     const room = messagesMax - this.#messages;
     if (room < 1 || this.#bytes >= BUFFER_BYTES_MAX) return undefined;
     if (this.#runs >= slots && room < messagesMax / 4) return undefined;
