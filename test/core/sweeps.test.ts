@@ -10,7 +10,7 @@ const RETRY = { delayMs: 0, maxDelayMs: 0, onExhausted: 'park' } as const;
 /** A state that has replayed `records`, and leads. */
 function leadingState(records: Iterable<object> = []) {
   const clock = { wallMs: () => 0, steadyMs: () => 0 };
-  const state = new ShardState({ clock, maxLanes: 100, resizeSettleMs: 1 });
+  const state = new ShardState({ clock, maxLanes: 100_000, resizeSettleMs: 1 });
   for (const record of records) state.replayState(record);
   const log = { nextPosition: 0, appendMessage: () => 0, appendState() {}, defer() {} };
   state.lead(log, { subscriptionChanged() {}, rebalanceNeeded() {} });
@@ -45,6 +45,34 @@ test('an ack that moves one lane on during a sweep does not make it pass over an
 
   expect(lanes.table.get('b')?.head).toBe(200);
   expect(lanes.table.get('a')?.head).toBe(400);
+});
+
+test('retries that are due, however many, do not keep the cursor from the keys behind them', () => {
+  const state = leadingState();
+  state.topics.create('orders', { queues: 1 }, 1);
+  const terms = { ordering: 'key', tags: '*', from: 'first', leaseMs: 1000, retry: RETRY } as const;
+  state.membership.join({ group: 'billing', topic: 'orders', member: 'm', ...terms }, [], LINK);
+  const { lanes, members } = state.groups.getSubscription('billing', 'orders');
+  const count = 20_000;
+  const entries = Array.from(
+    { length: count },
+    (_, offset) => ({ key: `k${offset}`, offset, position: offset, sizeBytes: 1, queueId: 0 }) as IndexEntry,
+  );
+  lanes.scanner.advance({ from: 0, next: count, entries });
+  expect(lanes.scanner.cursorWants).toBeUndefined();
+
+  const member = members.get('m')!;
+  const { epoch } = lanes.grant(member, { maxMessages: count, maxBytes: count, maxRun: 1 }, 1)!;
+  const failures = entries.map(({ key, position }) => ({
+    lane: key!,
+    epoch,
+    next: position,
+    remaining: 1,
+    error: 'down',
+  }));
+  lanes.settle(member, failures);
+  expect(lanes.scheduler.ready.size).toBe(count);
+  expect(lanes.scanner.cursorWants).toBe(count);
 });
 
 test('an index page that was chosen before a reset does not take the cursor past what the reset brings back', async () => {

@@ -4,8 +4,8 @@ import type { Lane } from './lane.ts';
 import type { LaneScheduler } from './lane-scheduler.ts';
 import type { LaneTable } from './lane-table.ts';
 
-/** The cursor rests while this many lanes could run. Lanes that are held or failing never stop it. */
-const RUNNABLE_LANES_MAX = 16_384;
+/** The cursor rests while this many lanes await a first try. Retries never stop it, however many are due. */
+const UNTRIED_LANES_MAX = 16_384;
 
 /** One pass over the index, shared by all the lanes that were hungry when it began. */
 interface Sweep {
@@ -44,8 +44,7 @@ export class LaneScanner {
 
   /** Where the cursor wants its next page from. */
   get cursorWants(): number | undefined {
-    const { ready, starving } = this.#scheduler;
-    return this.isAtLimit || ready.size + starving.size >= RUNNABLE_LANES_MAX
+    return this.isAtLimit || this.#scheduler.untriedCount >= UNTRIED_LANES_MAX
       ? undefined
       : this.#table.cursor;
   }

@@ -21,6 +21,8 @@ export class LaneScheduler {
   readonly hungry = new Set<Lane>();
   /** Over all lanes. Whoever makes a lane learn or forget keeps it right. */
   knownCount = 0;
+  /** Those of `ready` and `starving` that have failed before. */
+  readonly #retrying = new Set<Lane>();
   readonly #backingOff = new Set<Lane>();
   /** May also have lanes that have stopped backing off. */
   readonly #backoffs = new Heap<{ lane: Lane; dueAtMs: number }>([], (a, b) => a.dueAtMs - b.dueAtMs);
@@ -34,6 +36,11 @@ export class LaneScheduler {
 
   get nextDueAtMs(): number | undefined {
     return this.#backoffs.peek()?.dueAtMs;
+  }
+
+  /** How many lanes wait for their turn at a message that has not failed. */
+  get untriedCount(): number {
+    return this.ready.size + this.starving.size - this.#retrying.size;
   }
 
   /** How many messages a lane may know. A failing one is tried alone, and needs only its head. */
@@ -57,6 +64,8 @@ export class LaneScheduler {
   }
 
   move(lane: Lane, shelf: Set<Lane> | undefined): void {
+    if (lane.failure && (shelf === this.ready || shelf === this.starving)) this.#retrying.add(lane);
+    else if (this.#retrying.size > 0) this.#retrying.delete(lane);
     if (lane.shelf === shelf) return;
     lane.shelf?.delete(lane);
     shelf?.add(lane);
