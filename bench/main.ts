@@ -1,11 +1,17 @@
-// npm run bench -- [compare] [lanes] [scale] [--runs N]
+// npm run bench -- [compare] [lanes] [scale] [old-data] [--runs N]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { compare } from './compare.ts';
 import { lanes } from './lanes.ts';
+import { oldData } from './old-data.ts';
 import { scale } from './scale.ts';
 
-const SUITES: Record<string, (runs: number) => Promise<void>> = { compare, lanes, scale };
+const SUITES: Record<string, (runs: number) => Promise<void>> = {
+  compare,
+  lanes,
+  scale,
+  'old-data': oldData,
+};
 
 const { values, positionals } = parseArgs({
   options: { runs: { type: 'string', default: '3' } },

@@ -31,8 +31,6 @@ export async function scale(): Promise<void> {
     rows.push({ Shape: label, ...(await measure(ordermq, shape)) });
   }
   printTable('Scale', rows);
-  await using ordermq = await startOrderMq();
-  printTable('Sending while a group reads old data', [await coldReader(ordermq)]);
 }
 
 async function measure({ broker, load }: OrderMq, shape: Shape) {
@@ -67,17 +65,4 @@ async function rateOf(count: number, work: Promise<unknown>[]): Promise<number> 
   const startedAtMs = performance.now();
   await Promise.all(work);
   return (1000 * count) / (performance.now() - startedAtMs);
-}
-
-/** One awaited send after another, since a stall would show in their rate. */
-async function coldReader({ load, backlog }: OrderMq) {
-  const old = await backlog(MILLION);
-  const alone = await measureSend(await load(2000), 1);
-  const reading = measureDrain(old, { group: 'archive', concurrency: 512, handlerMs: 5 });
-  const beside = await measureSend(await load(2000), 1);
-  return {
-    'Awaited sends alone (msg/s)': rounded(alone),
-    'Beside the reader': rounded(beside),
-    'The reader (msg/s)': rounded(await reading),
-  };
 }
