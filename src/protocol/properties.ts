@@ -51,7 +51,7 @@ export function decodeProperties(text: string): Properties {
     const nameEnd = text.indexOf(NAME_END, start);
     if (nameEnd < 0) break;
     if (nameEnd > start && nameEnd < end) {
-      const name = text.slice(start, nameEnd);
+      const name = nameIn(text, start, nameEnd);
       const value = text.slice(nameEnd + 1, end);
       if (name === '__proto__') Object.defineProperty(properties, name, { ...OWN_PROPERTY, value });
       else properties[name] = value;
@@ -59,6 +59,15 @@ export function decodeProperties(text: string): Properties {
     start = end + 1;
   }
   return properties;
+}
+
+const USUAL_NAMES = [Property.id, Property.key, Property.tag];
+
+/** A constant is a cheaper property name than a slice, which must first be looked up. */
+function nameIn(text: string, start: number, end: number): string {
+  for (const name of USUAL_NAMES)
+    if (name.length === end - start && text.startsWith(name, start)) return name;
+  return text.slice(start, end);
 }
 
 const OWN_PROPERTY = { enumerable: true, writable: true, configurable: true };

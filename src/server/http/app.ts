@@ -1,3 +1,4 @@
+import { getRequestListener } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
@@ -21,7 +22,9 @@ const STATUS: Partial<Record<ErrorCode, ContentfulStatusCode>> = {
   DISK_FULL: 507,
 };
 
-export function createApp(settings: Settings, services: Services, logger: Logger): Hono {
+export type App = ReturnType<typeof getRequestListener>;
+
+export function createApp(settings: Settings, services: Services, logger: Logger): App {
   const app = new Hono();
   app.use(strictHeaders, forbidCaching, refuseForeignHosts(settings), refuseCrossSite);
   for (const route of ROUTES) {
@@ -36,7 +39,8 @@ export function createApp(settings: Settings, services: Services, logger: Logger
     logger.error({ err: error, route: context.req.path }, 'An HTTP request failed');
     return refuse(context, 500, 'BROKER_ERROR', "The request failed. The broker's log says why");
   });
-  return app;
+  // The program that embeds a broker keeps its own `Request` and `Response`.
+  return getRequestListener(app.fetch, { hostname: 'localhost', overrideGlobalObjects: false });
 }
 
 function admit(route: Route, context: Context, services: Services): Response | Promise<Response> {

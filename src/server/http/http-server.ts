@@ -1,13 +1,12 @@
 import { createServer, type Server } from 'node:http';
 import { createServer as createSecureServer } from 'node:https';
 import type { Socket } from 'node:net';
-import { getRequestListener } from '@hono/node-server';
 import type { Logger } from 'pino';
 import type { Disk } from '../../store/disk.ts';
 import { listen } from '../network/listen.ts';
 import type { Tls } from '../security/tls.ts';
 import type { Settings } from '../settings.ts';
-import { createApp } from './app.ts';
+import type { App } from './app.ts';
 import { Callers } from './callers.ts';
 import { Metrics } from './metrics.ts';
 import type { Services, Serving } from './routes.ts';
@@ -37,15 +36,23 @@ export class HttpServer {
       metrics: new Metrics(settings.shard),
       serving: undefined,
     };
-    const { fetch } = createApp(settings, this.#services, logger);
-    // The program that embeds a broker keeps its own `Request` and `Response`.
-    const answer = getRequestListener(fetch, { hostname: 'localhost', overrideGlobalObjects: false });
+    // Loaded for the first request, so that a restart does not wait for it.
+    let app: Promise<App> | undefined;
+    const loadApp = async (): Promise<App> =>
+      (await import('./app.ts')).createApp(settings, this.#services, logger);
     this.#server = tls
       ? createSecureServer({ ...TIMEOUTS_MS, cert: tls.cert, key: tls.key })
       : createServer(TIMEOUTS_MS);
     this.#server.maxConnections = CONNECTIONS_MAX;
     this.#server
-      .on('request', (request, response) => void answer(request, response))
+      .on('request', (request, response) => {
+        (app ??= loadApp())
+          .then((answer) => answer(request, response))
+          .catch((error: unknown) => {
+            logger.error({ err: error }, 'An HTTP request failed');
+            response.destroy();
+          });
+      })
       .on('connection', (socket) => {
         this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
       });
