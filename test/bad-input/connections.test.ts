@@ -5,6 +5,7 @@ import { Producer } from '../../src/index.ts';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { RequestCode } from '../../src/protocol/codes.ts';
 import { decodeDelivery } from '../../src/protocol/delivery.ts';
+import { OrderMqError } from '../../src/protocol/errors.ts';
 import { FrameReader } from '../../src/protocol/frame.ts';
 import { LIMITS, MIB } from '../../src/protocol/limits.ts';
 import { dispatch } from '../../src/server/network/dispatch.ts';
@@ -19,7 +20,7 @@ const [PING, WORK] = [1, 2];
 /** The real listener, peers and dispatch, around a handler of the test's own, with a clock that it sets. */
 async function listening(limits = {}, handlers = {}, log?: Promise<void>) {
   const clock = { nowMs: 0, steadyMs: () => clock.nowMs, wallMs: () => clock.nowMs };
-  const node = { servingShard: () => ({}), clearToReply: () => log } as never;
+  const node = { logger: { debug() {} }, servingShard: () => ({}), clearToReply: () => log } as never;
   const reasons: string[] = [];
   const listener = new Listener(
     {
@@ -232,4 +233,10 @@ test('keys that swell in JSON cannot make a delivery too large to send', async (
   );
   expect(remark).toBeUndefined();
   expect(decodeDelivery(body).runs.length).toBeGreaterThan(900);
+});
+
+test('a broker whose storage has failed tells its clients to try again', async () => {
+  const failing = () => Promise.reject(new OrderMqError('STORAGE_FAILED', 'EIO'));
+  const { connect } = await listening({}, { [WORK]: failing });
+  expect((await connect().ask(WORK)).fields).toEqual({ errorCode: 'UNAVAILABLE', retryable: 'true' });
 });

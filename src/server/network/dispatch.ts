@@ -71,6 +71,8 @@ function refusalFor(error: unknown, { request, peer, node }: Exchange): Reply {
     { err: error, code: request.code, client: peer.address },
     'A request failed',
   );
+  // This broker is about to stop, and the next may well serve the request.
+  if (hasCode(error, 'STORAGE_FAILED')) return toRefusal(new OrderMqError('UNAVAILABLE', error.message));
   if (error instanceof OrderMqError) return toRefusal(error);
   return toRefusal(
     new OrderMqError('BROKER_ERROR', 'The broker failed to handle the request; its log says why'),
