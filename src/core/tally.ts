@@ -56,7 +56,10 @@ export class Tally {
 
   toRecord(queueIds: Iterable<number> = this.#countedUntil.keys()): TallyRecord {
     const { filtered, skipped, deadLettered, expired } = this;
-    const countedUntil = [...queueIds].map((id): [number, number] => [id, this.#countedUntil.get(id) ?? 0]);
+    const countedUntil = [...queueIds]
+      .filter((id) => this.#countedUntil.has(id))
+      .sort((a, b) => a - b)
+      .map((id): [number, number] => [id, this.#countedUntil.get(id)!]);
     return {
       type: 'tally',
       filtered,
