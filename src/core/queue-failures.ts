@@ -34,6 +34,7 @@ export class QueueFailures {
     return {
       queueId,
       epoch,
+      generation: this.#subscription.generation,
       offset: this.#subscription.floorOf(queueId),
       failures: failure?.attempts ?? 0,
       retryInMs: failure ? Math.max(0, Math.ceil(dueAtMs - this.#context.clock.steadyMs())) : 0,

@@ -50,6 +50,8 @@ export interface QueueGrant {
    * from `offset`. A commit or failure with an old epoch changes nothing.
    */
   readonly epoch: number;
+  /** Changes with each reset. While it stays, a new epoch need not repeat what the holder has finished. */
+  readonly generation?: number | undefined;
   /** The committed offset. */
   readonly offset: number;
   /** Failures so far of the first message at or after `offset`. */

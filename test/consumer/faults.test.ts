@@ -3,8 +3,8 @@ import { describe, expect, test } from 'vitest';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { RequestCode } from '../../src/protocol/codes.ts';
 import { replyTo, requestOf } from '../support/proxy.ts';
-import { interleaved, named, someKeys, whenAborted } from './ledger.ts';
-import { group, ORDERINGS, stage } from './stage.ts';
+import { gate, interleaved, named, someKeys, whenAborted } from './ledger.ts';
+import { group, ORDERINGS, stage, topic } from './stage.ts';
 
 const CALLS = {
   key: { renew: CALL_CODES.settleLanes, fail: CALL_CODES.settleLanes, read: RequestCode.fetchLanes },
@@ -128,4 +128,21 @@ describe('a delivery that is lost on its way', () => {
     await consume('other');
     await expectDone(['A1']);
   });
+});
+
+test('by queue, a skip repeats nothing that the holder finished before it heard', async () => {
+  const { proxy, admin, ledger, send, consume, expectDone } = await stage({ queues: 1 });
+  const [first] = await send(['A1', 'A2']);
+  const retrying = gate();
+  await consume('only', { ordering: 'queue', leaseMs: 30_000 }, async (name, { attempt }) => {
+    if (name === 'A1' && attempt === 1) throw new Error('declined');
+    await retrying.opened;
+  });
+  await expect.poll(() => ledger.attemptsAt('A1')).toEqual([1, 2]);
+
+  proxy.intercept(({ frame }) => (frame.code === RequestCode.membersChanged ? 'swallow' : 'pass'));
+  await admin.skipKey({ group, topic, key: 'A', position: first.position });
+  retrying.open();
+  await expectDone(['A1', 'A2']);
+  expect(ledger.started('A')).toEqual(['A1', 'A1', 'A2']);
 });

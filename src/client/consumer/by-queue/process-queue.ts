@@ -44,6 +44,8 @@ export class ProcessQueue implements Work {
   readonly #owner: QueueOwner;
   readonly #stopping = new AbortController();
   readonly #room = new Wakeup();
+  readonly #generation: number | undefined;
+  readonly #takingOver: Promise<void> | undefined;
 
   /** None is empty. The first unfinished message is at `#index` in the first. */
   readonly #batches: Batch[] = [];
@@ -63,7 +65,8 @@ export class ProcessQueue implements Work {
   #isStopped = false;
   #isReleasable = false;
 
-  constructor(context: SessionContext, owner: QueueOwner, grant: QueueGrant) {
+  /** `previous` is this member's hold on the queue under the epoch before. */
+  constructor(context: SessionContext, owner: QueueOwner, grant: QueueGrant, previous?: ProcessQueue) {
     this.name = `queue ${grant.queueId} at ${context.shard}`;
     this.lease = context.lease;
     this.queue = { topic: context.settings.topic, brokerName: context.shard, queueId: grant.queueId };
@@ -71,6 +74,10 @@ export class ProcessQueue implements Work {
     this.#context = context;
     this.#owner = owner;
     this.#pullOffset = this.#committed = grant.offset;
+    this.#generation = grant.generation;
+    if (previous && grant.generation !== undefined && previous.#generation === grant.generation) {
+      this.#takingOver = context.dispatcher.whenFree(this.name).then(() => this.#goOnFrom(previous));
+    }
     this.update(grant);
   }
 
@@ -186,6 +193,7 @@ export class ProcessQueue implements Work {
   /** Fills the buffer until the queue is stopped. Never rejects. */
   async keepPulling(): Promise<void> {
     const { signal } = this.#stopping;
+    if (this.#takingOver) await this.#takingOver;
     for (let failures = 0, maxMessages = PULL_MESSAGES_MIN; !signal.aborted;) {
       const maxBytes = Math.min(LIMITS.readBytes, Math.ceil(this.#owner.bytesPerQueue() / 2));
       if (!this.#hasRoom(maxBytes)) {
@@ -203,6 +211,13 @@ export class ProcessQueue implements Work {
         await pause(reconnectDelayMs(++failures), signal);
       }
     }
+  }
+
+  /** A retry may succeed, and more behind it, before the holder hears that its message was skipped. */
+  #goOnFrom(previous: ProcessQueue): void {
+    this.#lastSucceeded = previous.#lastSucceeded;
+    this.#pullOffset = Math.max(this.#pullOffset, this.#lastSucceeded + 1);
+    this.#offer();
   }
 
   /** The buffer holds at most two full pulls. */

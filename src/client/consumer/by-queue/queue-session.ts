@@ -170,13 +170,13 @@ export class QueueSession implements Session, QueueOwner {
         continue;
       }
       if (queue) this.#drop(queue);
-      if (grant) this.#take(grant);
+      if (grant) this.#take(grant, queue);
       else if (queue) this.#interrupt(queue);
     }
   }
 
-  #take(grant: QueueGrant): void {
-    const queue = new ProcessQueue(this.#context, this, grant);
+  #take(grant: QueueGrant, previous: ProcessQueue | undefined): void {
+    const queue = new ProcessQueue(this.#context, this, grant, previous);
     this.#held.set(grant.queueId, queue);
     if (this.#wanted.has(grant.queueId) && !grant.isRecalled) void queue.keepPulling();
     else queue.release();
