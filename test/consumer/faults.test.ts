@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
-import { RequestCode } from '../../src/protocol/codes.ts';
+import { RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
 import { replyTo, requestOf } from '../support/proxy.ts';
 import { gate, interleaved, named, someKeys, whenAborted } from './ledger.ts';
 import { group, ORDERINGS, stage, topic } from './stage.ts';
@@ -145,4 +145,28 @@ test('by queue, a skip repeats nothing that the holder finished before it heard'
   retrying.open();
   await expectDone(['A1', 'A2']);
   expect(ledger.started('A')).toEqual(['A1', 'A1', 'A2']);
+});
+
+test('by queue, a holder follows an offset that retention moves on just after its grant', async () => {
+  const { proxy, ledger, send, consume } = await stage({ queues: 1 });
+  await send(['A1']);
+  const earlier = await consume('earlier', { ordering: 'queue' });
+  await expect.poll(() => ledger.done).toEqual(['A1']);
+  await earlier.close();
+  await send(['A2']);
+
+  let isFirstGrant = true;
+  proxy.intercept((passage) => {
+    const { frame, request } = passage;
+    if (isFirstGrant && replyTo(CALL_CODES.lockQueues)(passage) && frame.body.includes('"offset":1')) {
+      isFirstGrant = false;
+      return { ...frame, body: Buffer.from(frame.body.toString().replace('"offset":1', '"offset":0')) };
+    }
+    if (!replyTo(RequestCode.pull)(passage) || request.fields.queueOffset !== '0') return 'pass';
+    const fields = { ...frame.fields, nextBeginOffset: '1', minOffset: '2' };
+    return { ...frame, code: ResponseCode.offsetMoved, fields, body: Buffer.alloc(0) };
+  });
+  await consume('later', { ordering: 'queue' });
+  await expect.poll(() => ledger.done).toEqual(['A1', 'A2']);
+  expect(isFirstGrant).toBe(false);
 });

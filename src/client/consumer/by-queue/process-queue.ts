@@ -155,6 +155,8 @@ export class ProcessQueue implements Work {
 
   /** Takes in a grant of this epoch. */
   update(grant: QueueGrant): void {
+    // Retention moves the offset over finished messages without a new epoch, and may then delete them.
+    this.#pullOffset = Math.max(this.#pullOffset, grant.offset);
     this.#carefulUntil = grant.carefulUntil;
     clearTimeout(this.#backoff);
     this.#backoff = undefined;
