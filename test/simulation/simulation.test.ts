@@ -8,7 +8,10 @@ beforeAll(async () => {
   simulate = await loadSimulator();
 });
 
-test.each(SEEDS)('seed %i keeps every promise', async (seed) => {
+/** Each of these has found a fault. A change to the product may give it another course. */
+const FINDERS = [1_000_169, 1_000_369, 1_000_911, 1_005_140, 1_006_566];
+
+test.each([...SEEDS, ...FINDERS])('seed %i keeps every promise', async (seed) => {
   expect((await simulate(seed)).problems, `npm run simulate -- --seed ${seed} --trace`).toEqual([]);
 });
 

@@ -126,7 +126,10 @@ function compare(replayed: StateRecord[], live: StateRecord[], position: number)
   world.complain('replay', `At ${position}, a replay has\n${only(a, b)}\nand the live state\n${only(b, a)}`);
 }
 
-/** Without what may differ: the order of records, and the cursor, which passes finished messages unlogged. */
+/**
+ * Without what may differ: the order of records; the cursor, which passes finished messages unlogged; and a
+ * lane's count, which is only shown, and which a sweep corrects unlogged.
+ */
 function factsOf(records: StateRecord[]): string[] {
   return records
     .flatMap((record): object[] => (record.type === 'lanes' ? factsOfLanes(record) : [record]))
@@ -143,5 +146,8 @@ function factsOfLanes({
 }: LanesRecord & { group: string }): object[] {
   // A row's one list is its grant, which names its holder by a place in this record.
   const named = (field: unknown) => (Array.isArray(field) ? [holders[field[0]], ...field.slice(1)] : field);
-  return [{ group, epoch, resetEpoch }, ...lanes.map((row) => [group, ...row.map(named)])];
+  return [
+    { group, epoch, resetEpoch },
+    ...lanes.map(([id, from, last, _count, ...rest]) => [group, id, from, last, ...rest.map(named)]),
+  ];
 }

@@ -266,6 +266,15 @@ class Pull {
       fields[ExtraField.generation] = this.#subscription.generation;
       fields[ExtraField.committed] = this.#subscription.committed(this.#queueId);
     }
-    return { code, fields, isDurable: code !== ResponseCode.offsetMoved };
+    const isDurable = code !== ResponseCode.offsetMoved && !this.#passesGate(nextBeginOffset);
+    return { code, fields, isDurable };
+  }
+
+  /** The commit that has opened a gate must be on disk before anything goes through. */
+  #passesGate(nextOffset: number): boolean {
+    return this.#topic.record.gates.some((gate) => {
+      const mark = markOf(gate, this.#queueId);
+      return this.#offset <= mark && mark < nextOffset;
+    });
   }
 }
