@@ -1,6 +1,6 @@
 import type { Socket as NetSocket } from 'node:net';
 import type { Logger } from 'pino';
-import { messageOf } from '../../src/protocol/errors.ts';
+import { hasCode, messageOf } from '../../src/protocol/errors.ts';
 import { HANDLERS } from '../../src/server/handlers.ts';
 import { dispatch } from '../../src/server/network/dispatch.ts';
 import { Exchange } from '../../src/server/network/exchange.ts';
@@ -94,8 +94,7 @@ export class Machine {
 
   async #serve(): Promise<void> {
     const { settings, tape, isReplicated } = this.#brokers;
-    const folder = await DataFolder.open(this.disk, '/data', 'log-id');
-    const store = await Store.open(folder, { ...settings, reporter: LOGGER });
+    const store = await this.#openStore();
     if (isReplicated) await this.#follow(store);
     else tape.cutAt(store.end.position);
     this.#brokers.leader = this;
@@ -142,6 +141,22 @@ export class Machine {
       if (!(await until(() => this.disk.openFiles === 0, 10_000)))
         world.complain('leak', 'A file is still open');
     };
+  }
+
+  /**
+   * A batch says how far its writer had synced, and a standby that syncs later may have less. So a power loss
+   * can leave its copy looking damaged, and as in a cluster it then fetches the log again.
+   */
+  async #openStore(): Promise<Store> {
+    const { settings, isReplicated } = this.#brokers;
+    const open = async () =>
+      Store.open(await DataFolder.open(this.disk, '/data', 'log-id'), { ...settings, reporter: LOGGER });
+    return open().catch((error: unknown) => {
+      if (!isReplicated || settings.flush === 'sync' || !hasCode(error, 'DATA_DAMAGED')) throw error;
+      world.note('copy fetched again');
+      this.disk.erase();
+      return open();
+    });
   }
 
   /** Returns once it has the whole log, and nobody else leads. */

@@ -80,6 +80,13 @@ export class SimulatedDisk implements Disk {
     }
   }
 
+  erase(): void {
+    for (const file of this.#files.values()) this.freeBytes += file.writtenBytes;
+    this.#files.clear();
+    this.#durableFiles.clear();
+    this.#unsyncedLinks = [];
+  }
+
   async makeDirectory(): Promise<void> {}
 
   list(directory: string): Promise<string[]> {
