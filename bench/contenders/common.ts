@@ -16,7 +16,9 @@ export async function stockSends(
   const many = await repeat(runs, async (run) =>
     java.run('send', await newTopic(), run ? 100_000 : 200_000, KEYS, 256),
   );
-  const one = await repeat(runs, async (run) => java.run('send', await newTopic(), run ? 5000 : 10_000, 1, 1));
+  const one = await repeat(runs, async (run) =>
+    java.run('send', await newTopic(), run ? 5000 : 10_000, 1, 1),
+  );
   return {
     stockManyThreads: figureOf(many.map(({ rate }) => rate)),
     stockManyThreadsP99Ms: figureOf(many.map(({ p99Ms }) => p99Ms)),
