@@ -19,6 +19,8 @@ async function resizeUnderLoad(nameServer: string, isSettled: () => Promise<bool
   const producers = await Promise.all(POLL_MS.map((routePollMs) => java.producer({ routePollMs })));
 
   const failedSends: string[] = [];
+  /** By key, the acknowledged messages in order. */
+  const unhandled = Array.from({ length: KEYS }, () => new Set<string>());
   let rounds = 0;
   /** Every key's next message. Each key changes producer every round, and both producers send in each. */
   const sendRound = async () => {
@@ -31,7 +33,10 @@ async function resizeUnderLoad(nameServer: string, isSettled: () => Promise<bool
         );
       }),
     );
-    for (const outcome of outcomes.flat()) if ('error' in outcome) failedSends.push(outcome.error);
+    for (const [orderId, outcome] of outcomes.flat().entries()) {
+      if ('error' in outcome) failedSends.push(outcome.error);
+      else unhandled[orderId]!.add(`${orderId} ${rounds}`);
+    }
     rounds++;
   };
 
@@ -53,12 +58,11 @@ async function resizeUnderLoad(nameServer: string, isSettled: () => Promise<bool
     quietMs = consumer.handled.length === count ? quietMs + 500 : 0;
     count = consumer.handled.length;
   }
-  const highest = new Map<string, number>();
+  // A message is out of order if one stored before it has not been handled, whether or not it ever is.
   const outOfOrder = [...new Set(consumer.handled.map(({ body }) => body))].filter((body) => {
-    const [key, number] = body.split(' ') as [string, string];
-    const before = highest.get(key) ?? -1;
-    highest.set(key, Math.max(before, Number(number)));
-    return Number(number) < before;
+    const waiting = unhandled[parseInt(body)]!;
+    const [due] = waiting;
+    return waiting.delete(body) && body !== due;
   });
   return {
     sent: rounds * KEYS,
