@@ -6,6 +6,7 @@ import { parseArgs } from 'node:util';
 import { Admin, Producer } from '../src/index.ts';
 import { startNats } from '../test/cluster/support/nats.ts';
 import { BrokerProcess } from '../test/support/broker-process.ts';
+import { figureOf } from './support/figures.ts';
 
 const { values } = parseArgs({
   options: { rounds: { type: 'string', default: '5' }, messages: { type: 'string', default: '100000' } },
@@ -21,7 +22,6 @@ const KEYS = 1000;
 const SINGLE_SENDS = 500;
 
 const nameServerOf = (brokers: BrokerProcess[]): string => brokers.map(({ address }) => address).join(';');
-const medianOf = (numbers: number[]): number => numbers.toSorted((a, b) => a - b)[numbers.length >> 1]!;
 
 async function reportThroughput(name: string, brokers: BrokerProcess[]): Promise<void> {
   await using producer = new Producer({ nameServer: nameServerOf(brokers), sendTimeoutMs: 120_000 });
@@ -42,7 +42,7 @@ async function reportThroughput(name: string, brokers: BrokerProcess[]): Promise
   await producer.flush();
   if (failure) throw failure;
   const perSecond = Math.round((1000 * messageCount) / (performance.now() - startedAtMs));
-  const latency = `${medianOf(latenciesMs).toFixed(1)} ms for one send at a time (median)`;
+  const latency = `${figureOf(latenciesMs).median.toFixed(1)} ms for one send at a time (median)`;
   console.log(`${name}: ${perSecond.toLocaleString('en')} messages of 1 KiB a second; ${latency}`);
 }
 
@@ -88,10 +88,10 @@ await withBrokers(3, ['--nats', nats.urls], async (brokers) => {
   for (const signal of ['SIGKILL', 'SIGTERM'] as const) {
     const pausesMs: number[] = [];
     while (pausesMs.length < rounds) pausesMs.push(Math.round(await pauseMs(brokers, signal)));
-    const longestMs = Math.max(...pausesMs);
+    const { median: medianMs, max: longestMs } = figureOf(pausesMs);
     const verdict = `target ${TARGETS_MS[signal]} ms: ${longestMs < TARGETS_MS[signal] ? 'met' : 'MISSED'}`;
     console.log(
-      `${signal}: a pause of ${medianOf(pausesMs)} ms (median of ${rounds}), at most ${longestMs}; ${verdict}`,
+      `${signal}: a pause of ${medianMs} ms (median of ${rounds}), at most ${longestMs}; ${verdict}`,
     );
   }
   await reportThroughput('Three brokers on three NATS servers', brokers);

@@ -35,6 +35,17 @@ const LANGUAGES = 'JAVA CPP DOTNET PYTHON DELPHI ERLANG RUBY OTHER HTTP GO PHP O
 const PREFIX_BYTES = 8;
 const PREFIX_ROOM = ' '.repeat(PREFIX_BYTES);
 
+/** A body that is about to be written, whole or in pieces. */
+export type OutgoingBody = Buffer | readonly Buffer[];
+
+export function piecesOf(body: OutgoingBody): readonly Buffer[] {
+  return Buffer.isBuffer(body) ? [body] : body;
+}
+
+export function bytesIn(body: OutgoingBody = EMPTY_BODY): number {
+  return Buffer.isBuffer(body) ? body.length : body.reduce((sum, { length }) => sum + length, 0);
+}
+
 /** All of a frame but its body, which the caller writes next, so that a large body is never copied. */
 export function encodeFrameHead(
   frame: FrameHeader & { body?: Buffer },

@@ -5,7 +5,7 @@ import type { MessageContent } from './message-record.ts';
 
 export type StockBatchEntry = Pick<MessageContent, 'body' | 'properties' | 'userFlag'>;
 
-export function stockEntryBytes({ body, properties }: Omit<StockBatchEntry, 'userFlag'>): number {
+function stockEntryBytes({ body, properties }: Omit<StockBatchEntry, 'userFlag'>): number {
   return 22 + body.length + properties.length;
 }
 

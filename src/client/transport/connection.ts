@@ -4,12 +4,15 @@ import { parseAddress } from '../../protocol/address.ts';
 import { ResponseCode } from '../../protocol/codes.ts';
 import { messageOf, OrderMqError } from '../../protocol/errors.ts';
 import {
+  bytesIn,
   EMPTY_BODY,
   encodeFrameHead,
   type Frame,
   FrameFlag,
   FrameReader,
   OUR_DIALECT,
+  type OutgoingBody,
+  piecesOf,
 } from '../../protocol/frame.ts';
 import { fromRefusal } from '../../protocol/refusal.ts';
 import { signatureOf } from '../../protocol/signature.ts';
@@ -19,7 +22,7 @@ import { abortError } from './waiting.ts';
 export interface Request {
   readonly code: number;
   readonly fields?: Readonly<Record<string, string | number | boolean | undefined>>;
-  readonly body?: Buffer | readonly Buffer[];
+  readonly body?: OutgoingBody;
 }
 
 export interface RequestOptions {
@@ -123,17 +126,17 @@ export class Connection {
   }
 
   #write({ code, fields: values = {}, body = EMPTY_BODY }: Request, opaque: number): void {
-    const pieces: readonly Buffer[] = Buffer.isBuffer(body) ? [body] : body;
+    const pieces = piecesOf(body);
     const fields: Record<string, string> = {};
     for (const [name, value] of Object.entries(values)) if (value !== undefined) fields[name] = String(value);
     if (this.#credentials) {
       fields.AccessKey = this.#credentials.accessKey;
-      fields.Signature = signatureOf(fields, Buffer.concat(pieces), this.#credentials.secretKey);
+      fields.Signature = signatureOf(fields, body, this.#credentials.secretKey);
     }
     const { language, version } = OUR_DIALECT;
     const head = encodeFrameHead(
       { encoding: 'binary', code, language, version, opaque, flag: 0, fields },
-      pieces.reduce((sum, { length }) => sum + length, 0),
+      bytesIn(body),
     );
     // Requests made in one turn of the event loop share a system call.
     if (this.#socket.writableCorked === 0) {

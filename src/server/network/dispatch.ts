@@ -1,9 +1,9 @@
 import { RequestCode } from '../../protocol/codes.ts';
 import { hasCode, OrderMqError } from '../../protocol/errors.ts';
+import { bytesIn } from '../../protocol/frame.ts';
 import { MIB } from '../../protocol/limits.ts';
 import { toRefusal } from '../../protocol/refusal.ts';
 import type { Exchange, Handlers, Reply } from './exchange.ts';
-import { bytesIn } from './peer.ts';
 
 /** Enough for a held pull on every queue of the largest topics. */
 const PENDING_REQUESTS_MAX = 40_000;

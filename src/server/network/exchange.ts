@@ -1,5 +1,5 @@
 import { OrderMqError, quote } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
+import type { Frame, OutgoingBody } from '../../protocol/frame.ts';
 import type { BrokerNode } from '../node/node.ts';
 import { type Access, FULL_ACCESS } from '../security/access.ts';
 import type { Shard } from '../shard/shard.ts';
@@ -59,7 +59,7 @@ export interface Reply {
   readonly code?: number;
   readonly remark?: string;
   readonly fields?: Readonly<Record<string, string | number | boolean | undefined>>;
-  readonly body?: Buffer | readonly Buffer[];
+  readonly body?: OutgoingBody;
   /** It shows only what is durable already. Any other reply waits for the log, since the state runs ahead. */
   readonly isDurable?: boolean;
 }

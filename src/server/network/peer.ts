@@ -4,6 +4,7 @@ import type { Clock, Link } from '../../core/context.ts';
 import { type Address, encodeHost, formatAddress } from '../../protocol/address.ts';
 import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
 import {
+  bytesIn,
   EMPTY_BODY,
   encodeFrameHead,
   type Frame,
@@ -11,6 +12,8 @@ import {
   type FrameHeader,
   FrameReader,
   OUR_DIALECT,
+  type OutgoingBody,
+  piecesOf,
 } from '../../protocol/frame.ts';
 import { KIB } from '../../protocol/limits.ts';
 import { breathe } from '../shard/job.ts';
@@ -221,9 +224,8 @@ export class Peer implements Link {
     for (const resolve of this.#waitingForRoom.splice(0)) resolve();
   }
 
-  #write(header: FrameHeader, body: Buffer | readonly Buffer[]): void {
+  #write(header: FrameHeader, body: OutgoingBody): void {
     if (!this.isOpen) return;
-    const parts: readonly Buffer[] = Buffer.isBuffer(body) ? [body] : body;
     const head = encodeFrameHead(header, bytesIn(body));
     // The replies that one batch releases share a system call.
     if (this.#socket.writableCorked === 0) {
@@ -235,12 +237,8 @@ export class Peer implements Link {
       });
     }
     this.#socket.write(head);
-    for (const part of parts) if (part.length > 0) this.#socket.write(part);
+    for (const piece of piecesOf(body)) if (piece.length > 0) this.#socket.write(piece);
   }
-}
-
-export function bytesIn(body: Reply['body'] = EMPTY_BODY): number {
-  return Buffer.isBuffer(body) ? body.length : body.reduce((sum, { length }) => sum + length, 0);
 }
 
 /** An estimate of what a waiting request keeps alive. A body is a view of all the bytes that came with it. */
