@@ -66,6 +66,11 @@ export class Topic {
     return this.#nextOffsets[queueId] ?? 0;
   }
 
+  /** Where a send to a queue is stored: elsewhere, while a resize funnels the topic. */
+  storingQueueOf(chosenQueueId: number): number {
+    return chosenQueueId % (this.record.funnel?.modulus ?? this.queueCount);
+  }
+
   hasQueue(queueId: number): boolean {
     return Number.isInteger(queueId) && queueId >= 0 && queueId < this.readQueueCount;
   }

@@ -21,6 +21,12 @@ export class ByteReader {
     return this.#end - this.#at;
   }
 
+  /** Only to where it has been. */
+  seek(at: number): this {
+    this.#at = at;
+    return this;
+  }
+
   /** Steps over a field, and returns where it starts. */
   skip(lengthBytes: number): number {
     if (lengthBytes > this.#end - this.#at) throw this.#truncated();

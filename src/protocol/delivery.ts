@@ -7,7 +7,7 @@
 import { ByteReader } from './byte-reader.ts';
 import type { LaneId, LaneScope, MemberRef } from './consuming.ts';
 import { OrderMqError } from './errors.ts';
-import { decodeRecords, type MessageRecord } from './message-record.ts';
+import { RecordList } from './record-list.ts';
 
 export interface LaneFetch extends MemberRef {
   /** Grows with each fetch. A member has one at a time: a new one ends the one before, unanswered. */
@@ -35,7 +35,7 @@ export interface DeliverySummary {
 }
 
 export interface Delivery extends DeliverySummary {
-  readonly records: readonly MessageRecord[];
+  readonly records: RecordList;
 }
 
 /**
@@ -63,7 +63,7 @@ export function encodeDeliveryHead(summary: DeliverySummary): Buffer {
 export function decodeDelivery(body: Buffer): Delivery {
   const reader = new ByteReader(body, 'delivery');
   const json = reader.text(reader.uint(4));
-  const records = decodeRecords(reader.bytes(reader.remainingBytes));
+  const records = new RecordList(reader.bytes(reader.remainingBytes));
   try {
     const summary = JSON.parse(json) as DeliverySummary;
     const isNatural = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
@@ -73,7 +73,7 @@ export function decodeDelivery(body: Buffer): Delivery {
       throw new Error('a value is of the wrong kind');
     const announced = summary.runs.reduce((sum, [, messageCount]) => sum + messageCount, 0);
     if (announced !== records.length) throw new Error(`${records.length} of ${announced} messages came`);
-    return { ...summary, records };
+    return { epoch: summary.epoch, scope: summary.scope, runs: summary.runs, records };
   } catch (cause) {
     throw new OrderMqError('PROTOCOL_ERROR', 'Malformed delivery: bad summary', { cause });
   }

@@ -7,6 +7,8 @@ export interface Log {
   readonly nextPosition: number;
   /** Returns the message's position. */
   appendMessage(topicId: number, content: MessageContent, place: LogPlace): number;
+  /** Takes finished records, laid end to end from `nextPosition` on. The bytes are only lent. */
+  appendRecords(topicId: number, records: Buffer): void;
   appendState(record: object): void;
   /** Calls `append` just before the current batch is sealed, so that many changes can share one record. */
   defer(append: () => void): void;

@@ -6,11 +6,10 @@
 //  84 body (u32 length) | topic (u8 length, or u16 after the long-topic magic) | properties (u16 length)
 //
 // A real RocketMQ may widen either host to 16+4 bytes. We read that form and never write it.
-import { ByteReader, setUint64 } from './byte-reader.ts';
-import { OrderMqError } from './errors.ts';
-import { decodeProperties, type Properties } from './properties.ts';
+import { setUint64 } from './byte-reader.ts';
+import type { Properties } from './properties.ts';
 
-const MAGIC = 0xdaa320a7;
+export const SHORT_TOPIC_MAGIC = 0xdaa320a7;
 const LONG_TOPIC_MAGIC = 0xdaa320ab;
 const SHORT_TOPIC_BYTES_MAX = 127;
 
@@ -74,7 +73,7 @@ export interface MessageRecord extends Omit<MessageContent, 'properties'>, Omit<
 }
 
 export function isMessageMagic(magic: number): boolean {
-  return magic === MAGIC || magic === LONG_TOPIC_MAGIC;
+  return magic === SHORT_TOPIC_MAGIC || magic === LONG_TOPIC_MAGIC;
 }
 
 export function recordBytes({ body, properties }: MessageContent, topicName: Buffer): number {
@@ -87,21 +86,35 @@ function topicLengthBytes(topicName: Buffer): number {
   return topicName.length > SHORT_TOPIC_BYTES_MAX ? 2 : 1;
 }
 
-/** Writes `recordBytes` bytes, with a store host of zeros. `view` is of `target`. */
+export function magicFor(topicName: Buffer): number {
+  return topicLengthBytes(topicName) === 1 ? SHORT_TOPIC_MAGIC : LONG_TOPIC_MAGIC;
+}
+
+/** The topic's name after its length, as a record has it. */
+export function topicFieldOf(topicName: Buffer): Buffer {
+  const length = Buffer.alloc(topicLengthBytes(topicName));
+  length.writeUIntBE(topicName.length, 0, length.length);
+  return Buffer.concat([length, topicName]);
+}
+
+/** A client's clock may say anything, but the record must hold it, and a `Date` too. */
+export function plausibleTime(timeMs: number): number {
+  return Math.max(0, Math.min(timeMs, 8.64e15));
+}
+
+/** Writes `recordBytes` bytes, with zeros for the body CRC and the store host. `view` is of `target`. */
 export function writeRecord(
   target: Buffer,
   view: DataView,
   start: number,
   content: MessageContent,
   place: MessagePlace,
-  bodyCrc32: number,
 ): void {
   const { body, properties } = content;
   const { topicName } = place;
-  const isShort = topicLengthBytes(topicName) === 1;
   view.setUint32(start + RecordField.size, recordBytes(content, topicName));
-  view.setUint32(start + RecordField.magic, isShort ? MAGIC : LONG_TOPIC_MAGIC);
-  view.setUint32(start + RecordField.bodyCrc, bodyCrc32 & 0x7fffffff);
+  view.setUint32(start + RecordField.magic, magicFor(topicName));
+  view.setUint32(start + RecordField.bodyCrc, 0);
   view.setUint32(start + RecordField.queueId, place.queueId);
   view.setInt32(start + RecordField.userFlag, content.userFlag);
   setUint64(view, start + RecordField.offset, place.offset);
@@ -117,7 +130,7 @@ export function writeRecord(
   target.set(body, start + RecordField.body);
 
   let at = start + RecordField.body + body.length;
-  if (!isShort) view.setUint8(at++, topicName.length >> 8);
+  if (topicLengthBytes(topicName) === 2) view.setUint8(at++, topicName.length >> 8);
   view.setUint8(at++, topicName.length);
   target.set(topicName, at);
   view.setUint16((at += topicName.length), properties.length);
@@ -125,73 +138,10 @@ export function writeRecord(
 }
 
 /** Where the encoded properties begin in a record that we wrote. They run to its end. */
-export function propertiesStart(bytes: Buffer, start: number): number {
-  const topicAt = start + RecordField.body + bytes.readUInt32BE(start + RecordField.bodyLength);
-  const lengthBytes = bytes.readUInt32BE(start + RecordField.magic) === MAGIC ? 1 : 2;
-  return topicAt + lengthBytes + bytes.readUIntBE(topicAt, lengthBytes) + 2;
-}
-
-/** Decodes records laid end to end. Bodies are views of `bytes`. One bad record fails them all. */
-export function decodeRecords(bytes: Buffer): MessageRecord[] {
-  const reader = new ByteReader(bytes, 'message record');
-  const records: MessageRecord[] = [];
-  const last: Repeated = { topic: '' };
-  while (reader.remainingBytes > 0) records.push(decodeRecord(reader, last));
-  return records;
-}
-
-/** Fields that are usually those of the record before, and need not be made again. */
-interface Repeated {
-  bornHost?: Buffer;
-  storeHost?: Buffer;
-  topicName?: Buffer;
-  topic: string;
-}
-
-function decodeRecord(reader: ByteReader, last: Repeated): MessageRecord {
-  const remainingAfter = reader.remainingBytes - reader.uint(4);
-  const magic = reader.uint(4);
-  if (!isMessageMagic(magic)) throw new OrderMqError('PROTOCOL_ERROR', 'Malformed message record: bad magic');
-  reader.skip(4);
-  const queueId = reader.uint(4);
-  const userFlag = reader.uint(4) | 0;
-  const offset = reader.uint64();
-  const position = reader.uint64();
-  const systemFlags = reader.uint(4);
-  const bornAtMs = reader.uint64();
-  const bornHost = (last.bornHost = reader.bytes(
-    systemFlags & SystemFlag.bornHostIpv6 ? 20 : 8,
-    last.bornHost,
-  ));
-  const storedAtMs = reader.uint64();
-  const storeHost = (last.storeHost = reader.bytes(
-    systemFlags & SystemFlag.storeHostIpv6 ? 20 : 8,
-    last.storeHost,
-  ));
-  const reconsumeCount = reader.uint(4);
-  reader.skip(8);
-  const body = reader.bytes(reader.uint(4));
-  const topicName = reader.bytes(reader.uint(magic === MAGIC ? 1 : 2), last.topicName);
-  if (topicName !== last.topicName) Object.assign(last, { topicName, topic: topicName.toString() });
-  const properties = decodeProperties(reader.text(reader.uint(2)));
-  if (reader.remainingBytes !== remainingAfter) {
-    throw new OrderMqError('PROTOCOL_ERROR', 'Malformed message record: its fields do not match its size');
-  }
-  return {
-    topic: last.topic,
-    queueId,
-    offset,
-    position,
-    body,
-    properties,
-    userFlag,
-    systemFlags,
-    bornAtMs,
-    bornHost,
-    storedAtMs,
-    storeHost,
-    reconsumeCount,
-  };
+export function propertiesStart(view: DataView, start: number): number {
+  const topicAt = start + RecordField.body + view.getUint32(start + RecordField.bodyLength);
+  const isShort = view.getUint32(start + RecordField.magic) === SHORT_TOPIC_MAGIC;
+  return topicAt + (isShort ? 1 + view.getUint8(topicAt) : 2 + view.getUint16(topicAt)) + 2;
 }
 
 /** RocketMQ's "offset message id": the store host and the position, in hex. */

@@ -1,10 +1,11 @@
-import { type DiskFile, isOutOfSpace } from './disk.ts';
+import { KIB } from '../protocol/limits.ts';
+import { type DiskFile, type FileMode, isOutOfSpace } from './disk.ts';
 import type { DataFolder } from './data-folder.ts';
 import type { SegmentContents, SegmentName } from './segment-file.ts';
 
 export interface AppenderOptions {
   readonly flush: 'sync' | 'async';
-  /** A sync is cheaper when it need not record a new file size. */
+  /** A small write is synced sooner when it need not record a new file size. */
   readonly preallocationBytes: number;
   /** The disk refused a write. It is tried again until it succeeds. */
   readonly onOutOfSpace: () => void;
@@ -12,6 +13,10 @@ export interface AppenderOptions {
 
 const ASYNC_FLUSH_MS = 200;
 const OUT_OF_SPACE_RETRY_MS = 100;
+/** A larger batch would use up a preallocation before the wait for it has paid off. */
+const PREALLOCATING_BATCH_BYTES_MAX = 256 * KIB;
+
+const modeOf = ({ flush }: AppenderOptions): FileMode => (flush === 'sync' ? 'write-through' : 'write');
 
 /** Writes the active segment's file. The caller makes one call at a time. */
 export class Appender {
@@ -29,7 +34,15 @@ export class Appender {
   #syncFailure: { error: unknown } | undefined;
   #isGivingUp = false;
 
-  constructor(folder: DataFolder, file: DiskFile, active: SegmentContents, options: AppenderOptions) {
+  static async open(
+    folder: DataFolder,
+    active: SegmentContents,
+    options: AppenderOptions,
+  ): Promise<Appender> {
+    return new Appender(folder, await folder.disk.open(active.name.path, modeOf(options)), active, options);
+  }
+
+  private constructor(folder: DataFolder, file: DiskFile, active: SegmentContents, options: AppenderOptions) {
     this.#folder = folder;
     this.#options = options;
     this.#file = file;
@@ -41,13 +54,14 @@ export class Appender {
   async append(batch: Buffer): Promise<void> {
     if (this.#syncFailure) throw this.#syncFailure.error;
     const neededBytes = this.#writtenBytes + batch.length;
-    if (neededBytes > this.#allocatedBytes) {
-      this.#allocatedBytes = neededBytes + this.#options.preallocationBytes;
+    const { flush, preallocationBytes } = this.#options;
+    if (neededBytes > this.#allocatedBytes && batch.length <= PREALLOCATING_BATCH_BYTES_MAX) {
+      this.#allocatedBytes = neededBytes + preallocationBytes;
       await this.#insisting(() => this.#file.resize(this.#allocatedBytes));
     }
     await this.#insisting(() => this.#file.write(batch, this.#writtenBytes));
     this.#writtenBytes = neededBytes;
-    if (this.#options.flush === 'sync') await this.#sync();
+    if (flush === 'sync') this.synced = this.#start + neededBytes;
     else this.#syncTimer ??= setTimeout(() => this.#syncInBackground(), ASYNC_FLUSH_MS);
   }
 
@@ -56,7 +70,7 @@ export class Appender {
     await this.#finishFile();
     const { disk, logDirectory } = this.#folder;
     const previous = this.#file;
-    this.#file = await this.#insisting(() => disk.open(next.path, 'write'));
+    this.#file = await this.#insisting(() => disk.open(next.path, modeOf(this.#options)));
     this.#start = next.start;
     this.#writtenBytes = this.#allocatedBytes = 0;
     await previous.close();

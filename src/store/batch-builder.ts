@@ -1,9 +1,8 @@
-import { crc32 } from '@node-rs/crc32';
-import { viewOf } from '../protocol/byte-reader.ts';
 import { KIB, MIB } from '../protocol/limits.ts';
 import type { LogPlace } from '../protocol/log.ts';
 import { type MessageContent, recordBytes, writeRecord } from '../protocol/message-record.ts';
-import { BATCH_HEADER_BYTES, sealBatch, stampMessage, STATE_HEADER_BYTES, STATE_MAGIC } from './batch.ts';
+import { BATCH_HEADER_BYTES, sealBatch, STATE_HEADER_BYTES, STATE_MAGIC } from './batch.ts';
+import { StoredRecords } from './stored-records.ts';
 
 const INITIAL_BYTES = 64 * KIB;
 const REUSED_BYTES_MAX = 16 * MIB;
@@ -14,7 +13,7 @@ export class BatchBuilder {
   readonly flags: number;
   messageCount = 0;
   #buffer: Buffer;
-  #view: DataView;
+  #records: StoredRecords;
   #sizeBytes = BATCH_HEADER_BYTES;
 
   /** `written` is a builder whose batch is no longer needed, and whose memory is taken over. */
@@ -25,7 +24,7 @@ export class BatchBuilder {
       written && written.#buffer.length <= REUSED_BYTES_MAX
         ? written.#buffer
         : Buffer.allocUnsafeSlow(INITIAL_BYTES);
-    this.#view = viewOf(this.#buffer);
+    this.#records = new StoredRecords(this.#buffer);
   }
 
   get sizeBytes(): number {
@@ -41,10 +40,15 @@ export class BatchBuilder {
     const position = this.end;
     const start = this.#extend(recordBytes(content, topicName));
     const fullPlace = { topicName, queueId, offset, storedAtMs, position };
-    writeRecord(this.#buffer, this.#view, start, content, fullPlace, crc32(content.body));
-    stampMessage(this.#buffer.subarray(start, this.#sizeBytes), topicId);
-    this.messageCount++;
+    writeRecord(this.#buffer, this.#records.view, start, content, fullPlace);
+    this.#stampFrom(start, topicId);
     return position;
+  }
+
+  addRecords(topicId: number, records: Buffer): void {
+    const start = this.#extend(records.length);
+    this.#buffer.set(records, start);
+    this.#stampFrom(start, topicId);
   }
 
   addState(record: object): void {
@@ -62,6 +66,13 @@ export class BatchBuilder {
     return batch;
   }
 
+  #stampFrom(start: number, topicId: number): void {
+    for (; start < this.#sizeBytes; start += this.#records.view.getUint32(start)) {
+      this.#records.stamp(start, topicId);
+      this.messageCount++;
+    }
+  }
+
   #extend(lengthBytes: number): number {
     const start = this.#sizeBytes;
     this.#sizeBytes += lengthBytes;
@@ -69,7 +80,7 @@ export class BatchBuilder {
       const larger = Buffer.allocUnsafeSlow(Math.max(this.#sizeBytes, 2 * this.#buffer.length));
       this.#buffer.copy(larger, 0, 0, start);
       this.#buffer = larger;
-      this.#view = viewOf(larger);
+      this.#records = new StoredRecords(larger);
     }
     return start;
   }

@@ -3,14 +3,13 @@
 // Batch:  magic u32 | CRC-32 of the rest u32 | size u32 | flags u32 | position u64 | synced u64 | records
 // Record: size u32 | magic u32 | ...
 //
-// A state record holds JSON. A message record is laid out as a pull returns it, except for the store
-// host. That depends on who serves the read, so on disk its eight bytes hold the topic's id and a CRC-32
-// of the whole record, which lets a read check one message without the rest of its batch.
+// A state record holds JSON. For a message record, see stored-records.ts.
 import { crc32 } from '@node-rs/crc32';
-import { readUint64, writeUint64 } from '../protocol/byte-reader.ts';
+import { readUint64, viewOf, writeUint64 } from '../protocol/byte-reader.ts';
 import { OrderMqError } from '../protocol/errors.ts';
 import type { Replayer } from '../protocol/log.ts';
 import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message-record.ts';
+import { TOPIC_ID_AT } from './stored-records.ts';
 
 export const BATCH_MAGIC = Buffer.from('OMQB');
 export const BATCH_HEADER_BYTES = 32;
@@ -62,10 +61,11 @@ export function isBatchIntact(batch: Buffer): boolean {
 
 /** A checksum proves only that the writer meant these bytes, and whoever walks the records trusts their sizes. */
 function hasWholeRecords(batch: Buffer): boolean {
+  const view = viewOf(batch);
   try {
     for (let start = BATCH_HEADER_BYTES, end; start < batch.length; start = end) {
       end = start + batch.readUInt32BE(start);
-      const headEnd = isMessageAt(batch, start) ? propertiesStart(batch, start) : start + STATE_HEADER_BYTES;
+      const headEnd = isMessageAt(batch, start) ? propertiesStart(view, start) : start + STATE_HEADER_BYTES;
       if (headEnd > end || end > batch.length) return false;
     }
     return true;
@@ -83,7 +83,11 @@ export function replayBatch(batch: Buffer, replayer: Replayer): void {
   for (let start = BATCH_HEADER_BYTES; start < batch.length; start += batch.readUInt32BE(start)) {
     if (isMessageAt(batch, start)) {
       const queueId = batch.readUInt32BE(start + RecordField.queueId);
-      replayer.replayMessage(topicIdAt(batch, start), queueId, readUint64(batch, start + RecordField.offset));
+      replayer.replayMessage(
+        batch.readUInt32BE(start + TOPIC_ID_AT),
+        queueId,
+        readUint64(batch, start + RecordField.offset),
+      );
     } else if (batch.readUInt32BE(start + RecordField.magic) !== PADDING_MAGIC) {
       const end = start + batch.readUInt32BE(start);
       replayer.replayState(parseState(batch, start, end));
@@ -98,25 +102,4 @@ function parseState(batch: Buffer, start: number, end: number): Parameters<Repla
     const position = readBatchHeader(batch).position + start;
     throw new OrderMqError('DATA_DAMAGED', `The record at position ${position} is not JSON`, { cause });
   }
-}
-
-const TOPIC_ID_AT = RecordField.storeHost;
-const CHECKSUM_AT = RecordField.storeHost + 4;
-
-export function topicIdAt(bytes: Buffer, start: number): number {
-  return bytes.readUInt32BE(start + TOPIC_ID_AT);
-}
-
-/** Takes a record whose store host is zeros. */
-export function stampMessage(record: Buffer, topicId: number): void {
-  record.writeUInt32BE(topicId, TOPIC_ID_AT);
-  record.writeUInt32BE(crc32(record), CHECKSUM_AT);
-}
-
-export function isMessageIntact(record: Buffer, position: number): boolean {
-  const checksum = record.readUInt32BE(CHECKSUM_AT);
-  record.writeUInt32BE(0, CHECKSUM_AT);
-  const isIntact = crc32(record) === checksum && readUint64(record, RecordField.position) === position;
-  record.writeUInt32BE(checksum, CHECKSUM_AT);
-  return isIntact;
 }

@@ -1,10 +1,15 @@
+/**
+ * Both kinds of writing create the file if need be, and keep what it holds. Under `'write-through'` each write
+ * is synced, with the file's size, before it resolves.
+ */
+export type FileMode = 'read' | 'write' | 'write-through';
+
 /** All that the store asks of a file system, so that a simulated one can stand in. */
 export interface Disk {
   makeDirectory(path: string): Promise<void>;
   /** Empty if there is no such directory. */
   list(directory: string): Promise<string[]>;
-  /** `'write'` creates the file if need be, and keeps what it holds. */
-  open(path: string, mode: 'read' | 'write'): Promise<DiskFile>;
+  open(path: string, mode: FileMode): Promise<DiskFile>;
   /** Does nothing if there is no such file. */
   remove(path: string): Promise<void>;
   rename(from: string, to: string): Promise<void>;
@@ -37,10 +42,15 @@ export function hasErrno(error: unknown, ...codes: string[]): boolean {
 
 export const isOutOfSpace = (error: unknown): boolean => hasErrno(error, 'ENOSPC', 'EDQUOT');
 
+/** A file in the mode `'write-through'`, made from one in the mode `'write'`. */
+export function syncingEachWrite(file: DiskFile): DiskFile {
+  return { ...file, write: (bytes, fileOffset) => file.write(bytes, fileOffset).then(() => file.sync()) };
+}
+
 export async function withFile<T>(
   disk: Disk,
   path: string,
-  mode: 'read' | 'write',
+  mode: FileMode,
   use: (file: DiskFile) => Promise<T>,
 ): Promise<T> {
   const file = await disk.open(path, mode);

@@ -8,11 +8,11 @@ import {
   claimedBatchBytes,
   isBatchIntact,
   isMessageAt,
-  isMessageIntact,
   sealBatch,
   PADDING_MAGIC,
 } from './batch.ts';
 import type { SegmentName } from './segment-file.ts';
+import { StoredRecords } from './stored-records.ts';
 
 /** A batch, or the bad bytes between two. */
 export interface Stretch {
@@ -53,6 +53,7 @@ export function mend(
   if (bytes.length < BATCH_HEADER_BYTES) return undefined;
   const position = name.start + fileOffset;
   const batch = Buffer.alloc(bytes.length);
+  const records = new StoredRecords(bytes);
   let filled = BATCH_HEADER_BYTES;
   const padTo = (end: number): void => {
     if (end > filled) batch.writeUInt32BE(PADDING_MAGIC, batch.writeUInt32BE(end - filled, filled));
@@ -73,7 +74,7 @@ export function mend(
     const claimed = readUint64(bytes, at + RecordField.position);
     const isInPlace =
       name.generation === 0 ? claimed === position + at : claimed >= position + at && claimed < segmentEnd;
-    if (!isInPlace || !isMessageIntact(bytes.subarray(at, end), claimed)) continue;
+    if (!isInPlace || !records.intactRecord(at, { position: claimed, sizeBytes: end - at })) continue;
     padTo(at);
     bytes.copy(batch, at, at, end);
     filled = end;

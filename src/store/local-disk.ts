@@ -1,12 +1,14 @@
 import { constants, writeSync } from 'node:fs';
 import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
 import { createRequire } from 'node:module';
-import { type Disk, type DiskFile, hasErrno } from './disk.ts';
+import { type Disk, type DiskFile, hasErrno, syncingEachWrite } from './disk.ts';
 
 const READ_WRITE = constants.O_RDWR | constants.O_CREAT;
 /** Messages are nobody else's business. */
 const OWNER_ONLY = 0o600;
 const SMALL_WRITE_BYTES = 65_536;
+/** Elsewhere the flag is missing or, as on macOS, does not flush the drive's cache. */
+const HAS_WRITE_THROUGH = process.platform === 'linux';
 
 export const localDisk: Disk = {
   async makeDirectory(path) {
@@ -22,7 +24,13 @@ export const localDisk: Disk = {
     }
   },
 
-  open: async (path, mode) => localFile(await open(path, mode === 'read' ? 'r' : READ_WRITE, OWNER_ONLY)),
+  async open(path, mode) {
+    if (mode === 'write-through' && HAS_WRITE_THROUGH)
+      return writeThroughFile(await open(path, READ_WRITE | constants.O_DSYNC, OWNER_ONLY));
+    const file = localFile(await open(path, mode === 'read' ? 'r' : READ_WRITE, OWNER_ONLY));
+    return mode === 'write-through' ? syncingEachWrite(file) : file;
+  },
+
   remove: (path) => rm(path, { force: true }),
   rename,
 
@@ -65,13 +73,22 @@ function localFile(handle: FileHandle): DiskFile {
       // A small write only reaches the page cache, and takes less time than handing it to another thread.
       const doneAtOnce =
         bytes.length <= SMALL_WRITE_BYTES ? writeSync(handle.fd, bytes, 0, bytes.length, fileOffset) : 0;
-      for (let done = doneAtOnce; done < bytes.length;) {
-        done += (await handle.write(bytes, done, bytes.length - done, fileOffset + done)).bytesWritten;
-      }
+      await writeAll(handle, bytes.subarray(doneAtOnce), fileOffset + doneAtOnce);
     },
 
     resize: (sizeBytes) => handle.truncate(sizeBytes),
     sync: () => handle.datasync(),
     close: () => handle.close(),
   };
+}
+
+/** One trip to another thread, where a write and a sync take two, and each waits for the event loop. */
+function writeThroughFile(handle: FileHandle): DiskFile {
+  return { ...localFile(handle), write: (bytes, fileOffset) => writeAll(handle, bytes, fileOffset) };
+}
+
+async function writeAll(handle: FileHandle, bytes: Buffer, fileOffset: number): Promise<void> {
+  for (let done = 0; done < bytes.length;) {
+    done += (await handle.write(bytes, done, bytes.length - done, fileOffset + done)).bytesWritten;
+  }
 }

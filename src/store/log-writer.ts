@@ -79,6 +79,11 @@ export class LogWriter implements Log {
     return this.#open.addMessage(topicId, content, place);
   }
 
+  appendRecords(topicId: number, records: Buffer): void {
+    this.#scheduleWrite();
+    this.#open.addRecords(topicId, records);
+  }
+
   appendState(record: object): void {
     this.#scheduleWrite();
     this.#open.addState(record);

@@ -1,13 +1,14 @@
+import pLimit from 'p-limit';
 import { viewOf } from '../protocol/byte-reader.ts';
 import { OrderMqError } from '../protocol/errors.ts';
 import type { MessageRef } from '../protocol/log.ts';
 import { RecordField } from '../protocol/message-record.ts';
-import { isMessageIntact } from './batch.ts';
-import { BLOCK_BYTES, BlockCache } from './block-cache.ts';
+import { BLOCK_BYTES, BLOCK_READ_BYTES, BlockCache } from './block-cache.ts';
 import { type Disk, type DiskFile, readRange } from './disk.ts';
 import type { RecentBytes } from './recent-bytes.ts';
 import { damageIn } from './segment-file.ts';
 import type { Segment, Segments } from './segments.ts';
+import { StoredRecords } from './stored-records.ts';
 
 export interface ReadResult {
   /** The records, in the order asked for. Where one is unreadable its bytes must not be used. */
@@ -18,16 +19,22 @@ export interface ReadResult {
 
 interface Wanted extends MessageRef {
   readonly targetStart: number;
+  /** Set once its segment is known. */
+  fileOffset: number;
 }
 
-interface Located extends Wanted {
-  readonly fileOffset: number;
+/** One read's work in one segment. */
+interface Visit {
+  readonly segment: Segment;
+  readonly bytes: Buffer;
+  readonly unreadable: Map<number, OrderMqError>;
+  readonly file: () => Promise<DiskFile>;
 }
 
 /** For fewer messages than this in one block, reading each by itself is cheaper. */
 const BLOCK_MESSAGES_MIN = 4;
-/** A block is read with the start of the next, so that its last message is usually whole. */
-const BLOCK_OVERLAP_BYTES = 16_384;
+/** Node has four threads for files, and the log's writes must not wait for one. */
+const DISK_READS_MAX = 3;
 
 /** Reads messages, and checks each that comes from the disk. */
 export class MessageReader {
@@ -35,6 +42,7 @@ export class MessageReader {
   readonly #segments: Segments;
   readonly #recent: RecentBytes;
   readonly #blocks = new BlockCache();
+  readonly #inTurn = pLimit(DISK_READS_MAX);
 
   constructor(disk: Disk, segments: Segments, recent: RecentBytes) {
     this.#disk = disk;
@@ -45,53 +53,56 @@ export class MessageReader {
   /** With a `storeHost` the records are ready for a client. Without, they are as stored. */
   async read(refs: readonly MessageRef[], storeHost?: Buffer): Promise<ReadResult> {
     const bytes = Buffer.allocUnsafe(refs.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0));
-    const result = { bytes, unreadable: new Map<number, OrderMqError>() };
-    let onDisk: Wanted[] = [];
+    const unreadable = new Map<number, OrderMqError>();
+    let onDisk = this.#copyRecent(refs, bytes);
+    while (onDisk.length > 0) {
+      const first = onDisk.reduce((least, { position }) => Math.min(least, position), Infinity);
+      const segment = this.#segments.from(first);
+      const end = Math.max(segment.end, first + 1);
+      const inSegment = onDisk.filter(({ position }) => position < end);
+      if (await this.#readSegment(segment, inSegment, bytes, unreadable))
+        onDisk = inSegment.length < onDisk.length ? onDisk.filter(({ position }) => position >= end) : [];
+    }
+    if (storeHost) setStoreHost(bytes, refs, storeHost);
+    return { bytes, unreadable };
+  }
+
+  /** Returns the messages that are no longer in memory. */
+  #copyRecent(refs: readonly MessageRef[], bytes: Buffer): Wanted[] {
+    const onDisk: Wanted[] = [];
     let targetStart = 0;
     for (const ref of refs) {
       const { position, sizeBytes } = ref;
-      if (!this.#recent.copy(ref, bytes, targetStart)) onDisk.push({ position, sizeBytes, targetStart });
+      if (!this.#recent.copy(ref, bytes, targetStart))
+        onDisk.push({ position, sizeBytes, targetStart, fileOffset: -1 });
       targetStart += sizeBytes;
     }
-
-    onDisk.sort((a, b) => a.position - b.position);
-    while (onDisk.length > 0) {
-      const segment = this.#segments.from(onDisk[0]!.position);
-      const beyond = onDisk.findIndex(({ position }, at) => at > 0 && position >= segment.end);
-      const inSegment = beyond < 0 ? onDisk : onDisk.slice(0, beyond);
-      if (await this.#readSegment(segment, inSegment, result)) onDisk = onDisk.slice(inSegment.length);
-    }
-
-    if (storeHost) {
-      const [view, address, port] = [viewOf(bytes), storeHost.readUInt32BE(0), storeHost.readUInt32BE(4)];
-      let at: number = RecordField.storeHost;
-      for (const { sizeBytes } of refs) {
-        view.setUint32(at, address);
-        view.setUint32(at + 4, port);
-        at += sizeBytes;
-      }
-    }
-    return result;
+    return onDisk;
   }
 
   /** False if retention replaced the segment meanwhile. */
-  async #readSegment(segment: Segment, wanted: Wanted[], result: MutableResult): Promise<boolean> {
+  async #readSegment(
+    segment: Segment,
+    wanted: Wanted[],
+    bytes: Buffer,
+    unreadable: Visit['unreadable'],
+  ): Promise<boolean> {
     const { name } = segment;
     const index = name.generation > 0 ? await this.#segments.indexOf(segment) : undefined;
     if (name.generation > 0 && !index) return false;
-    const located: Located[] = [];
-    for (const { position, sizeBytes, targetStart } of wanted) {
+    const byBlock: Wanted[][] = [];
+    for (const message of wanted) {
+      const { position } = message;
       const row = index?.rowAt(position);
-      const fileOffset = index ? (row === undefined ? -1 : index.fileOffset(row)) : position - name.start;
-      if (fileOffset >= 0) located.push({ position, sizeBytes, targetStart, fileOffset });
-      else result.unreadable.set(position, deleted(position));
+      message.fileOffset = index ? (row === undefined ? -1 : index.fileOffset(row)) : position - name.start;
+      if (message.fileOffset >= 0) (byBlock[blockOf(message)] ??= []).push(message);
+      else unreadable.set(position, deleted(position));
     }
 
     let file: Promise<DiskFile> | undefined;
-    const readFile: ReadFile = async (fileOffset, lengthBytes) =>
-      readRange(await (file ??= this.#disk.open(name.path, 'read')), fileOffset, lengthBytes);
+    const visit = { segment, bytes, unreadable, file: () => (file ??= this.#disk.open(name.path, 'read')) };
     try {
-      for (const messages of byBlock(located)) await this.#readBlock(segment, messages, readFile, result);
+      await this.#readBlocks(visit, byBlock.filter(Boolean));
       return true;
     } catch (error) {
       if (this.#segments.isCurrent(segment)) throw error;
@@ -104,53 +115,78 @@ export class MessageReader {
     }
   }
 
+  /** The blocks in memory go first, so that those from the disk cannot push them out. Ends only when all have. */
+  async #readBlocks(visit: Visit, blocks: Wanted[][]): Promise<void> {
+    const outcomes = await Promise.allSettled(
+      blocks.map((messages) => {
+        const read = (): Promise<void> => this.#readBlock(visit, messages);
+        return this.#blocks.has(placeOf(visit.segment, messages[0]!).key) ? read() : this.#inTurn(read);
+      }),
+    );
+    for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
+  }
+
   /** Reads messages that start in one block. */
-  async #readBlock(
-    { name, fileBytes }: Segment,
-    messages: Located[],
-    readFile: ReadFile,
-    result: MutableResult,
-  ): Promise<void> {
-    const block = blockOf(messages[0]!);
-    const blockStart = block * BLOCK_BYTES;
-    const lengthBytes = Math.min(BLOCK_BYTES + BLOCK_OVERLAP_BYTES, fileBytes - blockStart);
-    const readBlock = (): Promise<Buffer> => readFile(blockStart, lengthBytes);
-    let bytes: Buffer | undefined;
-    if (messages.length >= BLOCK_MESSAGES_MIN || this.#blocks.has(name.path, block)) {
-      // The last block may still grow.
-      bytes = await (lengthBytes > BLOCK_BYTES ? this.#blocks.get(name.path, block, readBlock) : readBlock());
+  async #readBlock(visit: Visit, messages: Wanted[]): Promise<void> {
+    const { key, start, lengthBytes } = placeOf(visit.segment, messages[0]!);
+    let rest = messages;
+    if (messages.length >= BLOCK_MESSAGES_MIN || this.#blocks.has(key)) {
+      const fill = async (target: Buffer): Promise<number> => (await visit.file()).read(target, start);
+      await this.#blocks.lend(key, lengthBytes, fill, (block) => {
+        let isSound = true;
+        rest = [];
+        for (const message of messages) {
+          const at = message.fileOffset - start;
+          if (at + message.sizeBytes > block.bytes.length) rest.push(message);
+          else if (!this.#copyChecked(visit, message, block, at)) isSound = false;
+        }
+        return isSound;
+      });
     }
+    for (const message of rest) {
+      const record = await readRange(await visit.file(), message.fileOffset, message.sizeBytes);
+      this.#copyChecked(visit, message, new StoredRecords(record), 0);
+    }
+  }
 
-    for (const { position, sizeBytes, targetStart, fileOffset } of messages) {
-      const at = fileOffset - blockStart;
-      const isInBlock = bytes && at + sizeBytes <= bytes.length;
-      const record = isInBlock ? bytes!.subarray(at, at + sizeBytes) : await readFile(fileOffset, sizeBytes);
-      if (record.length === sizeBytes && isMessageIntact(record, position)) {
-        result.bytes.set(record, targetStart);
-      } else {
-        const damage = damageIn(name, fileOffset, position);
-        result.unreadable.set(position, damage);
-        this.#blocks.forget(name.path, block);
-        this.#segments.onDamage(damage);
-      }
+  #copyChecked(
+    { segment, bytes, unreadable }: Visit,
+    message: Wanted,
+    from: StoredRecords,
+    at: number,
+  ): boolean {
+    const record = from.intactRecord(at, message);
+    if (record) {
+      bytes.set(record, message.targetStart);
+      return true;
     }
+    const damage = damageIn(segment.name, message.fileOffset, message.position);
+    unreadable.set(message.position, damage);
+    this.#segments.onDamage(damage);
+    return false;
   }
 }
 
-type ReadFile = (fileOffset: number, lengthBytes: number) => Promise<Buffer>;
+const blockOf = ({ fileOffset }: Wanted): number => Math.floor(fileOffset / BLOCK_BYTES);
 
-const blockOf = ({ fileOffset }: Located): number => Math.floor(fileOffset / BLOCK_BYTES);
-
-function* byBlock(messages: Located[]): Generator<Located[]> {
-  for (let first = 0, end = 1; first < messages.length; end++) {
-    if (end < messages.length && blockOf(messages[end]!) === blockOf(messages[first]!)) continue;
-    yield messages.slice(first, end);
-    first = end;
-  }
+/** The log's last block may still grow, and is then another block. */
+function placeOf(
+  { name, fileBytes }: Segment,
+  message: Wanted,
+): { key: string; start: number; lengthBytes: number } {
+  const start = blockOf(message) * BLOCK_BYTES;
+  const lengthBytes = Math.max(0, Math.min(BLOCK_READ_BYTES, fileBytes - start));
+  return { key: `${start} ${lengthBytes} ${name.path}`, start, lengthBytes };
 }
 
-interface MutableResult extends ReadResult {
-  readonly unreadable: Map<number, OrderMqError>;
+function setStoreHost(bytes: Buffer, refs: readonly MessageRef[], storeHost: Buffer): void {
+  const [view, address, port] = [viewOf(bytes), storeHost.readUInt32BE(0), storeHost.readUInt32BE(4)];
+  let at: number = RecordField.storeHost;
+  for (const { sizeBytes } of refs) {
+    view.setUint32(at, address);
+    view.setUint32(at + 4, port);
+    at += sizeBytes;
+  }
 }
 
 function deleted(position: number): OrderMqError {

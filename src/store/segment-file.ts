@@ -80,10 +80,20 @@ export class SegmentContents {
     return contents;
   }
 
-  add(batch: Buffer, onMessage?: (queueKey: number, offset: number) => void): void {
+  add(batch: Buffer): void {
+    this.prepare(batch);
+    this.publish(batch);
+  }
+
+  /** Does most of the work of adding a batch, and shows none of it. */
+  prepare(batch: Buffer): void {
+    this.index.prepareRows(batch, this.fileBytes);
+  }
+
+  publish(batch: Buffer): void {
     const { flags, synced } = readBatchHeader(batch);
     if (flags & BatchFlag.checkpoint) this.isCheckpoint = true;
-    this.index.addBatch(batch, this.fileBytes, onMessage);
+    this.index.publishRows();
     this.vouchedBytes = Math.max(0, synced - this.name.start);
     this.fileBytes += batch.length;
     this.end = this.name.generation === 0 ? this.name.start + this.fileBytes : synced;

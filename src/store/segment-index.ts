@@ -1,12 +1,13 @@
 import { getUint64, viewOf } from '../protocol/byte-reader.ts';
 import { javaHash } from '../protocol/java-hash.ts';
 import type { IndexEntry } from '../protocol/log.ts';
-import { propertiesStart, RecordField } from '../protocol/message-record.ts';
+import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message-record.ts';
 import { Property } from '../protocol/properties.ts';
 import { PropertyPicker } from '../protocol/property-picker.ts';
-import { BATCH_HEADER_BYTES, isMessageAt, topicIdAt } from './batch.ts';
+import { BATCH_HEADER_BYTES } from './batch.ts';
 import { queueKeyOf, QueueTable } from './queue-table.ts';
 import { firstIndex } from './search.ts';
+import { TOPIC_ID_AT } from './stored-records.ts';
 
 const Wide = { position: 0, offset: 1, storedAtMs: 2 } as const;
 const Narrow = {
@@ -49,6 +50,10 @@ const NO_ROWS: readonly number[] = [];
 export class SegmentIndex {
   rowCount = 0;
   lastStoredAtMs = 0;
+  /** The keys of the queues that the last batch had messages of. */
+  grownQueues: number[] = [];
+  /** Counts the published rows too. */
+  #preparedCount: number;
   #wide: Float64Array;
   #narrow: Uint32Array;
   readonly #dictionary: string[];
@@ -63,7 +68,8 @@ export class SegmentIndex {
     this.#narrow = columns?.narrow ?? new Uint32Array(256 * NARROW_COLUMNS);
     this.#dictionary = columns?.dictionary ?? [''];
     for (const text of this.#dictionary) this.#dictionaryBytes += textBytes(text);
-    while (columns && this.rowCount * WIDE_COLUMNS < columns.wide.length) this.#listRow(this.rowCount++);
+    this.#preparedCount = columns ? columns.wide.length / WIDE_COLUMNS : 0;
+    this.publishRows();
   }
 
   get columns(): IndexColumns {
@@ -79,15 +85,38 @@ export class SegmentIndex {
     return this.#wide.byteLength + this.#narrow.byteLength + 16 * this.rowCount + this.#dictionaryBytes;
   }
 
-  /** `onMessage` hears each message's queue and offset. */
-  addBatch(batch: Buffer, fileOffset: number, onMessage?: (queueKey: number, offset: number) => void): void {
+  /** Makes a batch's rows, which no lookup finds until they are published. */
+  prepareRows(batch: Buffer, fileOffset: number): void {
     const view = viewOf(batch);
     for (let start = BATCH_HEADER_BYTES; start < batch.length; start += view.getUint32(start)) {
-      if (!isMessageAt(batch, start)) continue;
-      const row = this.#addRow(batch, view, start, fileOffset + start);
-      const queueKey = this.#listRow(row);
-      onMessage?.(queueKey, this.offset(row));
+      if (isMessageMagic(view.getUint32(start + RecordField.magic)))
+        this.#addRow(batch, view, start, fileOffset + start);
     }
+  }
+
+  publishRows(): void {
+    const firstRow = this.rowCount;
+    const narrow = this.#narrow;
+    let { lastStoredAtMs } = this;
+    let topic = { id: -1, rows: [] as number[] };
+    this.grownQueues = [];
+    for (let row = firstRow; row < this.#preparedCount; row++) {
+      const id = narrow[row * NARROW_COLUMNS + Narrow.topicId]!;
+      if (id !== topic.id) topic = { id, rows: listIn(this.#topicRows, id) };
+      topic.rows.push(row);
+      const queueKey = queueKeyOf(id, narrow[row * NARROW_COLUMNS + Narrow.queueId]!);
+      const rows = listIn(this.#queueRows, queueKey);
+      if (rows.length === 0 || rows[rows.length - 1]! < firstRow) this.grownQueues.push(queueKey);
+      rows.push(row);
+      lastStoredAtMs = Math.max(lastStoredAtMs, this.storedAtMs(row));
+    }
+    this.rowCount = this.#preparedCount;
+    this.lastStoredAtMs = lastStoredAtMs;
+  }
+
+  /** The offset after the last message of a queue that has one here. */
+  endOffset(queueKey: number): number {
+    return this.offset(this.rowsOfQueue(queueKey).at(-1)!) + 1;
   }
 
   rowsOfTopic(topicId: number): readonly number[] {
@@ -150,16 +179,14 @@ export class SegmentIndex {
   }
 
   queueTable(): QueueTable {
-    return QueueTable.of(
-      [...this.#queueRows].map(([queueKey, rows]) => [queueKey, this.offset(rows.at(-1)!) + 1]),
-    );
+    return QueueTable.of([...this.#queueRows.keys()].map((queueKey) => [queueKey, this.endOffset(queueKey)]));
   }
 
-  #addRow(batch: Buffer, view: DataView, start: number, fileOffset: number): number {
-    const row = this.rowCount++;
+  #addRow(batch: Buffer, view: DataView, start: number, fileOffset: number): void {
+    const row = this.#preparedCount++;
     if (row * WIDE_COLUMNS === this.#wide.length) this.#grow();
     const sizeBytes = view.getUint32(start);
-    INDEXED.scan(batch, propertiesStart(batch, start), start + sizeBytes);
+    INDEXED.scan(batch, propertiesStart(view, start), start + sizeBytes);
 
     const wideAt = row * WIDE_COLUMNS;
     this.#wide[wideAt + Wide.position] = getUint64(view, start + RecordField.position);
@@ -168,24 +195,13 @@ export class SegmentIndex {
     const at = row * NARROW_COLUMNS;
     this.#narrow[at + Narrow.fileOffset] = fileOffset;
     this.#narrow[at + Narrow.sizeBytes] = sizeBytes;
-    this.#narrow[at + Narrow.topicId] = topicIdAt(batch, start);
+    this.#narrow[at + Narrow.topicId] = view.getUint32(start + TOPIC_ID_AT);
     this.#narrow[at + Narrow.queueId] = view.getUint32(start + RecordField.queueId);
     this.#narrow[at + Narrow.idHash] = INDEXED.javaHash(Indexed.id);
     this.#narrow[at + Narrow.key] = this.#placeOf(INDEXED.text(Indexed.key) ?? INDEXED.text(Indexed.goKey));
     this.#narrow[at + Narrow.tag] = this.#placeOf(INDEXED.text(Indexed.tag));
     this.#narrow[at + Narrow.onlyGroup] = this.#placeOf(INDEXED.text(Indexed.onlyGroup));
     this.#narrow[at + Narrow.lookupKeys] = this.#placeOf(INDEXED.text(Indexed.lookupKeys));
-    return row;
-  }
-
-  /** Returns the row's queue key. */
-  #listRow(row: number): number {
-    const topicId = this.#narrow[row * NARROW_COLUMNS + Narrow.topicId]!;
-    const queueKey = queueKeyOf(topicId, this.#narrow[row * NARROW_COLUMNS + Narrow.queueId]!);
-    appendTo(this.#topicRows, topicId, row);
-    appendTo(this.#queueRows, queueKey, row);
-    this.lastStoredAtMs = Math.max(this.lastStoredAtMs, this.storedAtMs(row));
-    return queueKey;
   }
 
   #grow(): void {
@@ -216,8 +232,8 @@ export class SegmentIndex {
 
 const textBytes = (text: string): number => 64 + text.length;
 
-function appendTo(lists: Map<number, number[]>, key: number, row: number): void {
-  const list = lists.get(key);
-  if (list) list.push(row);
-  else lists.set(key, [row]);
+function listIn(lists: Map<number, number[]>, key: number): number[] {
+  let list = lists.get(key);
+  if (!list) lists.set(key, (list = []));
+  return list;
 }

@@ -45,12 +45,14 @@ export class Segments {
     return this.#endOffsets.get(queueKey) ?? 0;
   }
 
-  /** Makes a batch readable. */
-  add(batch: Buffer): void {
-    this.active.add(batch, (queueKey, offset) => {
-      this.#endOffsets.set(queueKey, offset + 1);
+  /** Makes a batch readable that the active segment has prepared. */
+  publish(batch: Buffer): void {
+    this.active.publish(batch);
+    const { index } = this.active;
+    for (const queueKey of index.grownQueues) {
+      this.#endOffsets.set(queueKey, index.endOffset(queueKey));
       this.grownQueues.add(queueKey);
-    });
+    }
   }
 
   /** The segment that has `position`, or else the first after it. */

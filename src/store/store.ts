@@ -1,5 +1,5 @@
 import { OrderMqError } from '../protocol/errors.ts';
-import { MIB } from '../protocol/limits.ts';
+import { KIB, MIB } from '../protocol/limits.ts';
 import type { MessageRef, PositionRange, Replayer } from '../protocol/log.ts';
 import { Appender } from './appender.ts';
 import { BATCH_HEADER_BYTES, BatchFlag, readBatchHeader, replayBatch, sealBatch } from './batch.ts';
@@ -22,6 +22,7 @@ export interface StoreOptions {
 }
 
 const RECENT_BYTES_MAX = 8 * MIB;
+const LARGE_BATCH_BYTES = 64 * KIB;
 const PREALLOCATION_BYTES_MAX = 4 * MIB;
 
 /** A shard's log on one disk. What it holds is durable; it knows nothing of what the records mean. */
@@ -52,8 +53,7 @@ export class Store implements Journal {
     const indexes = new SealedIndexes(folder.disk, reporter);
     const recovered = await recoverLog(folder, indexes, reporter).finally(() => indexes.settled());
     const store = new Store(folder, new Segments(recovered, indexes), indexes, segmentBytes);
-    const file = await folder.disk.open(recovered.active.name.path, 'write');
-    store.#appender = new Appender(folder, file, recovered.active, {
+    store.#appender = await Appender.open(folder, recovered.active, {
       flush,
       preallocationBytes: Math.min(PREALLOCATION_BYTES_MAX, segmentBytes >> 2),
       onOutOfSpace: () => store.onOutOfSpace(),
@@ -110,9 +110,14 @@ export class Store implements Journal {
       this.#replace(this.#segments.sealed.length, 0, this.#indexes.seal(active));
       this.#segments.active = new SegmentContents(next);
     }
-    await this.#appender.append(batch);
+    const writing = this.#appender.append(batch);
+    // A large batch is indexed while the disk is busy, once the replies to the one before have left.
+    const isLarge = batch.length >= LARGE_BATCH_BYTES;
+    if (isLarge) await Promise.race([writing, new Promise((resolve) => setImmediate(resolve))]);
     this.#recent.append(batch);
-    this.#segments.add(batch);
+    this.#segments.active.prepare(batch);
+    await writing;
+    this.#segments.publish(batch);
     this.#isSound = true;
   }
 

@@ -12,6 +12,7 @@ import { dispatch } from '../../src/server/network/dispatch.ts';
 import { Exchange } from '../../src/server/network/exchange.ts';
 import { LISTENER_LIMITS, PEER_LIMITS } from '../../src/server/network/limits.ts';
 import { Listener } from '../../src/server/network/listener.ts';
+import { encodeDrafts } from '../support/drafts.ts';
 import { testBroker } from '../support/broker.ts';
 import { frameOf, rawClient } from './raw-client.ts';
 
@@ -207,9 +208,9 @@ test('a body that would become too many objects is refused before it does', asyn
     confirmed: 0,
     queueCount: mqSet.length,
   };
-  expect((await ask(RequestCode.sendSequenced, batch, Buffer.alloc(MIB))).remark).toMatch(
-    /at most 1024 messages/,
-  );
+  const message = { queueId: 0, routedByKey: false, bornAtMs: 0, body: 'x', properties: '' };
+  const drafts = encodeDrafts('t', Array(10_000).fill(message));
+  expect((await ask(RequestCode.sendSequenced, batch, drafts)).remark).toMatch(/at most 1024 messages/);
 });
 
 test('keys that swell in JSON cannot make a delivery too large to send', async () => {

@@ -6,7 +6,7 @@ import { Admin, Producer, PullConsumer } from '../../src/index.ts';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
 import { decodeDelivery } from '../../src/protocol/delivery.ts';
-import { decodeRecords } from '../../src/protocol/message-record.ts';
+import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { temporaryFolder, testBroker } from '../support/broker.ts';
 import { rawClient } from './raw-client.ts';
 import { seeded } from './seeded.ts';
@@ -75,7 +75,7 @@ function learn(known: Known, name, { body }) {
   if (name === 'describeTopic') known.queueCount = JSON.parse(body.toString()).queues.length;
   if (name !== 'fetchLanes' || body.length === 0) return;
   const { epoch, runs, records } = decodeDelivery(body);
-  Object.assign(known, { epoch, lane: runs[0][0], position: records[0].position });
+  Object.assign(known, { epoch, lane: runs[0][0], position: records.at(0).position });
 }
 
 /** Describes everything and reads every message, all of which must work. */

@@ -5,7 +5,7 @@ import { RequestCode } from '../../src/protocol/codes.ts';
 import { encodeProperties, Property } from '../../src/protocol/properties.ts';
 import { encodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { HANDLERS } from '../../src/server/handlers.ts';
-import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
+import { encodeDrafts } from '../support/drafts.ts';
 
 const oneOf = (...values: unknown[]) => fc.constantFrom<any>(...values);
 
@@ -81,7 +81,7 @@ export function requestOf({ name, choices }, known: Known): [code: number, field
   return isJson ? [CODES[name], {}, request] : [CODES[name], fields, bodyOf(name, choices)];
 }
 
-function bodyOf(name, { properties, small, isSet, junk, flags }) {
+function bodyOf(name, { topic, properties, small, isSet, junk, flags }) {
   const message = {
     body: Buffer.from('body'),
     properties: junk && flags === 0 ? Buffer.from(junk) : Buffer.from(encodeProperties(properties)),
@@ -91,7 +91,7 @@ function bodyOf(name, { properties, small, isSet, junk, flags }) {
     userFlag: -1,
   };
   if (junk && flags === 1) return Buffer.from(junk);
-  if (name === 'sendSequenced') return encodeSequencedEntries([message, message]);
+  if (name === 'sendSequenced') return encodeDrafts(topic, [message, message]);
   return name === 'sendBatch' ? encodeStockBatch([message, message]) : message.body;
 }
 

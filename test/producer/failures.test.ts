@@ -3,11 +3,10 @@ import { describe, expect, test } from 'vitest';
 import { Producer } from '../../src/index.ts';
 import { CALL_CODES } from '../../src/protocol/calls.ts';
 import { LIMITS } from '../../src/protocol/limits.ts';
-import { decodeSequencedEntries } from '../../src/protocol/sequenced-send.ts';
 import { replyTo, testProxy } from '../support/proxy.ts';
 import { isBatch, isReceipt, nextTurn, refusal, rig, TOPIC } from './rig.ts';
 import { numbered, outcome, testProducer } from './stored.ts';
-import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
+import { decodeDrafts, encodeDrafts } from '../support/drafts.ts';
 
 const TOO_LARGE = Buffer.alloc(LIMITS.bodyBytes + 1);
 const BEHIND = 'EARLIER_SEND_FAILED';
@@ -193,10 +192,10 @@ describe("the broker's refusal", () => {
     // The producer refuses an empty body itself, so the proxy has to make one.
     proxy.intercept((passage) => {
       if (!isBatch(passage)) return 'pass';
-      const entries = decodeSequencedEntries(passage.frame.body).map((entry) =>
+      const entries = decodeDrafts(TOPIC, passage.frame.body).map((entry) =>
         entry.body.toString() === 'A37' ? { ...entry, body: Buffer.alloc(0) } : entry,
       );
-      return { ...passage.frame, body: encodeSequencedEntries(entries) };
+      return { ...passage.frame, body: encodeDrafts(TOPIC, entries) };
     });
     const outcomes = await Promise.all(
       numbered('', 100).flatMap((n) => [send('A', `A${n}`), send('B', `B${n}`)]),

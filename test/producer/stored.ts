@@ -3,7 +3,7 @@ import { onTestFinished } from 'vitest';
 import { Cluster } from '../../src/client/transport/cluster.ts';
 import { Producer, type ProducerOptions } from '../../src/index.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
-import { decodeRecords } from '../../src/protocol/message-record.ts';
+import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { keyOf } from '../../src/protocol/properties.ts';
 
 /** A producer that is closed after the test, without waiting for its sends. */

@@ -8,15 +8,16 @@ import { OrderMqError } from '../../src/protocol/errors.ts';
 import { FrameReader } from '../../src/protocol/frame.ts';
 import { decodeDialect } from '../../src/protocol/json-dialect.ts';
 import { LIMITS } from '../../src/protocol/limits.ts';
-import { decodeRecords, positionInId } from '../../src/protocol/message-record.ts';
+import { positionInId } from '../../src/protocol/message-record.ts';
+import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { checkGroupName, checkTopicName } from '../../src/protocol/names.ts';
 import { decodeProperties } from '../../src/protocol/properties.ts';
 import { fromRefusal } from '../../src/protocol/refusal.ts';
-import { decodeReceipts, decodeSequencedEntries, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
+import { decodeReceipts, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { TagFilter } from '../../src/protocol/tags.ts';
 import { allCaptured, captured, readFrames } from './captured.ts';
-import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
+import { decodeDrafts, encodeDrafts } from '../support/drafts.ts';
 
 fc.configureGlobal({ seed: 20_232, numRuns: 2000 });
 
@@ -70,7 +71,7 @@ test.each([
   ['binary frames', readFrames, allCaptured('binary')],
   ['records', decodeRecords, [bodyOf('pull_found.response')]],
   ['stock batches', decodeStockBatch, [bodyOf('send_batch.request')]],
-  ['sequenced batches', decodeSequencedEntries, [encodeSequencedEntries([entry, entry])]],
+  ['sequenced batches', (bytes) => decodeDrafts('t', bytes), [encodeDrafts('t', [entry, entry])]],
   ['receipts', decodeReceipts, [encodeReceipts([{ queueId: 1, offset: 2, position: 3 }])]],
   [
     'deliveries',

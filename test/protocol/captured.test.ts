@@ -1,13 +1,14 @@
-import { crc32 } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
 import { decodeRoute, decodeShards } from '../../src/client/transport/route.ts';
 import { viewOf } from '../../src/protocol/byte-reader.ts';
 import { encodeFrameHead, FrameFlag } from '../../src/protocol/frame.ts';
 import { decodeDialect, encodeDialect } from '../../src/protocol/json-dialect.ts';
-import { decodeRecords, positionId, RecordField, writeRecord } from '../../src/protocol/message-record.ts';
+import { positionId, RecordField, writeRecord } from '../../src/protocol/message-record.ts';
+import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { decodeProperties, encodeProperties } from '../../src/protocol/properties.ts';
 import { fromRefusal } from '../../src/protocol/refusal.ts';
 import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
+import { withBodyCrcs } from '../../src/store/stored-records.ts';
 import { allCaptured, captured, ENCODINGS, readFrames } from './captured.ts';
 
 test('binary headers are written byte for byte as Java wrote them', () => {
@@ -74,16 +75,9 @@ describe.each(ENCODINGS)("RocketMQ's own frames, with %s headers", (encoding) =>
     const [record] = decodeRecords(body);
     const written = Buffer.alloc(body.readUInt32BE(0));
     const content = { ...record, properties: Buffer.from(encodeProperties(record.properties)) };
-    writeRecord(
-      written,
-      viewOf(written),
-      0,
-      content,
-      { ...record, topicName: Buffer.from(record.topic) },
-      crc32(record.body),
-    );
+    writeRecord(written, viewOf(written), 0, content, { ...record, topicName: Buffer.from(record.topic) });
     written.set(record.storeHost, RecordField.storeHost);
-    expect(written).toEqual(body.subarray(0, written.length));
+    expect(withBodyCrcs(written)).toEqual(body.subarray(0, written.length));
   });
 
   test('a route, and a list of brokers with bare integer keys', () => {

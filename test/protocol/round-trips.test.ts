@@ -7,19 +7,20 @@ import { encodeFrameHead } from '../../src/protocol/frame.ts';
 import { javaHash, queueIndexOf } from '../../src/protocol/java-hash.ts';
 import { decodeDialect, encodeDialect } from '../../src/protocol/json-dialect.ts';
 import {
-  decodeRecords,
+  plausibleTime,
   propertiesStart,
   recordBytes,
   writeRecord,
 } from '../../src/protocol/message-record.ts';
+import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/properties.ts';
 import { PropertyPicker } from '../../src/protocol/property-picker.ts';
 import { recurringText } from '../../src/protocol/recurring-text.ts';
 import { fromRefusal, toRefusal } from '../../src/protocol/refusal.ts';
-import { decodeReceipts, decodeSequencedEntries, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
+import { decodeReceipts, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
 import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
 import { ENCODINGS, readFrames } from './captured.ts';
-import { encodeSequencedEntries } from '../support/sequenced-entries.ts';
+import { decodeDrafts, encodeDrafts } from '../support/drafts.ts';
 
 fc.configureGlobal({ seed: 20_231, numRuns: 200 });
 
@@ -93,12 +94,12 @@ test('message records, with short and long topic names', () => {
       const encoded = { ...content, properties: Buffer.from(encodeProperties(properties)) };
       const topicName = Buffer.from(topic);
       const target = Buffer.alloc(3 + recordBytes(encoded, topicName));
-      writeRecord(target, viewOf(target), 3, encoded, { ...place, topicName }, 0);
+      writeRecord(target, viewOf(target), 3, encoded, { ...place, topicName });
       const storeHost = Buffer.alloc(8);
       expect(decodeRecords(target.subarray(3))).toEqual([
         { ...content, ...place, topic, properties, storeHost },
       ]);
-      expect(target.subarray(propertiesStart(target, 3))).toEqual(encoded.properties);
+      expect(target.subarray(propertiesStart(viewOf(target), 3))).toEqual(encoded.properties);
     }),
   );
 });
@@ -109,12 +110,12 @@ test.each([
     {
       queueId,
       routedByKey: fc.boolean(),
-      bornAtMs: uint64,
+      bornAtMs: uint64.map(plausibleTime),
       body: bytes,
       properties: fc.string({ unit: 'grapheme' }).map((text) => Buffer.from(text)),
     },
-    encodeSequencedEntries,
-    decodeSequencedEntries,
+    (messages) => encodeDrafts('T', messages),
+    (bytes) => decodeDrafts('T', bytes),
   ],
   ['receipts', { queueId, offset: uint64, position: uint64 }, encodeReceipts, decodeReceipts],
   [
@@ -192,7 +193,7 @@ test('recurring text is what the decoder gives, even where hashes collide or byt
 });
 
 test('picked properties are those that decoding gives', () => {
-  const names = ['KEYS', 'TAGS', 'DELAY'];
+  const names = ['KEYS', 'TAGS', 'TAG', 'TIMER', 'DELAY'];
   const picker = new PropertyPicker(names);
   const piece = fc.oneof(
     text,

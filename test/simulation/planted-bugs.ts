@@ -11,8 +11,8 @@ export interface PlantedBug extends Edit {
 export const PLANTED_BUGS: Record<string, PlantedBug> = {
   'ack-before-fsync': {
     file: 'store/appender.ts',
-    find: "if (this.#options.flush === 'sync') await this.#sync();",
-    replace: 'if (false);',
+    find: "? 'write-through' : 'write'",
+    replace: "? 'write' : 'write'",
     breaks: ['loss'],
     needs: ({ faults, hasStandby }) => faults.includes('power loss') && !hasStandby,
   },

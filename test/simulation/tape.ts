@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import type { LanesRecord, StateRecord } from '../../src/core/records.ts';
 import { ShardState } from '../../src/core/shard-state.ts';
-import { decodeRecords } from '../../src/protocol/message-record.ts';
+import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { ownerOf } from '../../src/protocol/names.ts';
 import { keyOf, Property } from '../../src/protocol/properties.ts';
 import {

@@ -1,11 +1,7 @@
 import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
-import {
-  decodeRecords,
-  type MessageRecord,
-  positionId,
-  positionInId,
-} from '../../protocol/message-record.ts';
+import { type MessageRecord, positionId, positionInId } from '../../protocol/message-record.ts';
+import { decodeRecords } from '../../protocol/record-list.ts';
 import { type ReceivedMessage, toMessage } from '../message.ts';
 import type { Shard } from '../transport/route.ts';
 import { type Errand, requireOrderMq } from './errand.ts';

@@ -175,7 +175,7 @@ export class PullConsumer implements AsyncDisposable {
 function toResult({ records, scope, nextOffset }: Pulled, { brokerName }: MessageQueue): PullResult {
   const messages: ReceivedMessage[] = [];
   let bodyBytes = 0;
-  for (const record of records) {
+  for (const record of records.toArray()) {
     // Compressed bodies may be far larger than the answer that brought them.
     if (bodyBytes > LIMITS.frameBytes) return { messages, nextOffset: record.offset };
     try {

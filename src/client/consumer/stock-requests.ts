@@ -6,7 +6,7 @@ import type { MessageQueue } from '../../protocol/descriptions.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import { decodeDialect } from '../../protocol/json-dialect.ts';
-import { decodeRecords, type MessageRecord } from '../../protocol/message-record.ts';
+import { RecordList } from '../../protocol/record-list.ts';
 import { Property } from '../../protocol/properties.ts';
 import type { TagFilter } from '../../protocol/tags.ts';
 import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
@@ -37,7 +37,7 @@ export interface Pulled {
    */
   readonly status: 'read' | 'end' | 'expired' | 'moved';
   /** Their offsets may have gaps. */
-  readonly records: MessageRecord[];
+  readonly records: RecordList;
   readonly bytes: number;
   readonly nextOffset: number;
   /** These three come only from ordermq. */
@@ -72,12 +72,12 @@ export async function pull(connection: Connection, request: Pull, options: Reque
   );
   const nextOffset = offsetIn(response, 'nextBeginOffset');
   const { [ExtraField.scopeId]: scopeId, [ExtraField.committed]: committed } = response.fields;
+  const records = new RecordList(response.body);
+  // A real RocketMQ compares only the hashes of tags.
+  if (filter.tags.size > 0) records.keep(({ properties }) => filter.matches(properties[Property.tag]));
   return {
     status: statusOf(response, offset, nextOffset),
-    // A real RocketMQ compares only the hashes of tags.
-    records: decodeRecords(response.body).filter(({ properties }) =>
-      filter.matches(properties[Property.tag]),
-    ),
+    records,
     bytes: response.body.length,
     nextOffset,
     scope: scopeId ? { id: scopeId, global: response.fields[ExtraField.global] === 'true' } : undefined,

@@ -58,7 +58,7 @@ export abstract class Channel {
   enqueue(outbox: Outbox, send: Send): void {
     if (outbox.isEmpty) this.wake(outbox);
     outbox.push(send);
-    this.#gatheredBytes += send.entry.sizeBytes;
+    this.#gatheredBytes += send.draft.sizeBytes;
     const isEnough =
       ++this.#gatheredCount >= LIMITS.batchMessages || this.#gatheredBytes >= EARLY_BATCH_BYTES;
     if (isEnough) this.#transmitGathered();

@@ -38,7 +38,7 @@ export class Outbox {
     for (let bytes = 0; !this.isEmpty; this.#head++) {
       const send = this.#sends[this.#head]!;
       if (!this.source.ledger.admit(send)) continue;
-      bytes += send.entry.sizeBytes;
+      bytes += send.draft.sizeBytes;
       const first = batch[0];
       if (first && (bytes > LIMITS.batchBytes || batch.length >= first.batchMessagesMax)) break;
       if (first && fitsWith && !fitsWith(first, send)) break;

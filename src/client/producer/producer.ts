@@ -119,8 +119,8 @@ export class Producer implements AsyncDisposable {
       const problem = `Unfinished sends fill the buffer of ${backlog.bytesMax} bytes: await ready() first`;
       throw new OrderMqError('BUFFER_FULL', problem);
     }
-    send.fill(content, sender.slab);
-    if (options?.selector !== undefined) send.select = bindSelector(message, send.entry.body, options);
+    send.fill(content, sender.pad);
+    if (options?.selector !== undefined) send.select = bindSelector(message, send.draft.body, options);
     send.signal = signal;
   }
 

@@ -1,8 +1,7 @@
 import type { MessageQueue } from '../../protocol/descriptions.ts';
+import { Draft, type DraftPad } from '../../protocol/draft.ts';
 import type { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
-import { EncodedEntry } from '../../protocol/sequenced-send.ts';
-import type { Slab } from '../../protocol/slab.ts';
 import type { Content } from './content.ts';
 import type { SendResult } from './types.ts';
 
@@ -24,7 +23,7 @@ export class Send {
 
   // A send that was refused at once has no content.
   id = '';
-  entry!: EncodedEntry;
+  draft!: Draft;
   isDelayed = false;
   bufferedBytes = 0;
   select: Select | undefined;
@@ -60,10 +59,10 @@ export class Send {
   }
 
   /** Copies the body, since the caller may reuse its buffer. */
-  fill({ id, body, properties, isDelayed }: Content, slab: Slab): void {
+  fill({ id, body, properties, isDelayed }: Content, pad: DraftPad): void {
     this.id = id;
-    this.entry = new EncodedEntry(slab, body, properties, this.routedByKey, this.bornAtMs);
+    this.draft = new Draft(pad, body, properties, this.routedByKey, this.bornAtMs);
     this.isDelayed = isDelayed;
-    this.bufferedBytes = this.entry.sizeBytes + OVERHEAD_BYTES;
+    this.bufferedBytes = this.draft.sizeBytes + OVERHEAD_BYTES;
   }
 }

@@ -1,16 +1,12 @@
 // The producer's half of `protocol/sequenced-send.ts`.
 import { randomUUID } from 'node:crypto';
 import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
+import { Draft } from '../../protocol/draft.ts';
 import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { fromRefusal } from '../../protocol/refusal.ts';
-import {
-  decodeReceipts,
-  EncodedEntry,
-  RECEIPT_BYTES,
-  type SequencedSendFields,
-} from '../../protocol/sequenced-send.ts';
+import { decodeReceipts, RECEIPT_BYTES, type SequencedSendFields } from '../../protocol/sequenced-send.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import { Channel, PATIENCE_MS } from './channel.ts';
@@ -110,7 +106,7 @@ export class SequencedChannel extends Channel {
       batch.answer = answer;
       this.#readAnswers();
     };
-    const request = { code: RequestCode.sendSequenced, fields, body: EncodedEntry.join(batch.sends) };
+    const request = { code: RequestCode.sendSequenced, fields, body: Draft.join(batch.sends) };
     connection
       .exchange(request, { timeoutMs: this.#timeoutMs })
       .then(onAnswer, (error: unknown) => onAnswer(asOrderMqError(error)));

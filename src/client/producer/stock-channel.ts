@@ -133,13 +133,13 @@ function toRequest(sends: readonly Send[]): Request {
       f: first.routedByKey ? SystemFlag.routedByKey : 0,
       g: first.bornAtMs,
       h: 0,
-      i: isBatch ? undefined : first.entry.properties.toString(),
+      i: isBatch ? undefined : first.draft.properties.toString(),
       j: 0,
       m: isBatch,
     },
     body: isBatch
-      ? encodeStockBatch(sends.map(({ entry: { body, properties } }) => ({ body, properties, userFlag: 0 })))
-      : first.entry.body,
+      ? encodeStockBatch(sends.map(({ draft: { body, properties } }) => ({ body, properties, userFlag: 0 })))
+      : first.draft.body,
   };
 }
 

@@ -1,7 +1,7 @@
 import type { MessageQueue } from '../../protocol/descriptions.ts';
+import { DraftPad } from '../../protocol/draft.ts';
 import { asOrderMqError, messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
 import { queueIndexOf } from '../../protocol/java-hash.ts';
-import { Slab } from '../../protocol/slab.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { pause, reconnectDelayMs } from '../transport/waiting.ts';
@@ -39,8 +39,7 @@ interface Target {
 export class TopicSender implements Source {
   readonly topic: string;
   readonly ledger: Ledger;
-  /** One for each topic, so that the messages of a batch lie side by side. */
-  readonly slab = new Slab();
+  readonly pad: DraftPad;
   isRouting = false;
   readonly #context: SenderContext;
   #route: Route | undefined;
@@ -57,6 +56,7 @@ export class TopicSender implements Source {
 
   constructor(topic: string, context: SenderContext) {
     this.topic = topic;
+    this.pad = new DraftPad(topic);
     this.#context = context;
     this.ledger = new Ledger(context.backlog, context.holdFailedKeys, () => {
       for (const outbox of this.#outboxes()) outbox.prune();

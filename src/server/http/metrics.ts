@@ -46,7 +46,7 @@ export const METRICS_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 export class Metrics {
   readonly #syncSeconds = new Histogram({
     name: 'ordermq_fsync_seconds',
-    help: 'How long each fdatasync in the data folder took.',
+    help: 'How long each sync in the data folder took.',
     buckets: SYNC_BUCKETS_SECONDS,
     registers: [],
   });
@@ -60,9 +60,19 @@ export class Metrics {
   timed(disk: Disk): Disk {
     const open: Disk['open'] = async (path, mode) => {
       const file = await disk.open(path, mode);
-      return { ...file, sync: () => file.sync().finally(this.#syncSeconds.startTimer()) };
+      if (mode !== 'write-through') return { ...file, sync: () => this.#timeSync(file.sync()) };
+      return { ...file, write: (bytes, fileOffset) => this.#timeSync(file.write(bytes, fileOffset)) };
     };
     return { ...disk, open };
+  }
+
+  async #timeSync(sync: Promise<void>): Promise<void> {
+    const startedAtMs = performance.now();
+    try {
+      await sync;
+    } finally {
+      this.#syncSeconds.observe((performance.now() - startedAtMs) / 1000);
+    }
   }
 
   /** `node` is absent while the broker starts or stops. Topics and groups that `access` cannot see are left out. */

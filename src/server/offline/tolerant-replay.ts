@@ -1,6 +1,6 @@
 import type { StateRecord } from '../../core/records.ts';
 import { ShardState } from '../../core/shard-state.ts';
-import { decodeRecords } from '../../protocol/message-record.ts';
+import { decodeRecords } from '../../protocol/record-list.ts';
 import { DELAY_TOPIC } from '../../protocol/names.ts';
 import {
   BATCH_HEADER_BYTES,
@@ -8,8 +8,8 @@ import {
   isMessageAt,
   readBatchHeader,
   replayBatch,
-  topicIdAt,
 } from '../../store/batch.ts';
+import { TOPIC_ID_AT } from '../../store/stored-records.ts';
 
 /**
  * Rebuilds a state from a log that may have holes. After a hole a group's records could say that a message
@@ -63,7 +63,7 @@ export class TolerantReplay {
     const { state } = this;
     for (let at = BATCH_HEADER_BYTES; at < batch.length; at += batch.readUInt32BE(at)) {
       if (!isMessageAt(batch, at)) continue;
-      const id = topicIdAt(batch, at);
+      const id = batch.readUInt32BE(at + TOPIC_ID_AT);
       const {
         topic: name,
         queueId,

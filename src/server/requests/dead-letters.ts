@@ -3,7 +3,7 @@ import type { Wire } from '../../protocol/calls.ts';
 import type { DeadLetter } from '../../protocol/descriptions.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
-import { decodeRecords } from '../../protocol/message-record.ts';
+import { decodeRecords } from '../../protocol/record-list.ts';
 import { Property } from '../../protocol/properties.ts';
 import type { Handlers } from '../network/exchange.ts';
 import { waitingInQueue } from '../shard/heads.ts';

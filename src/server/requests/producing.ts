@@ -1,13 +1,8 @@
-import type { Incoming } from '../../core/intake.ts';
 import type { Topic } from '../../core/topic.ts';
 import { RequestCode } from '../../protocol/codes.ts';
+import { Drafts } from '../../protocol/draft.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { SystemFlag } from '../../protocol/message-record.ts';
-import {
-  decodeSequencedEntries,
-  encodeReceipts,
-  type SequencedSendFields,
-} from '../../protocol/sequenced-send.ts';
+import { encodeReceipts, type SequencedSendFields } from '../../protocol/sequenced-send.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { calls } from './calls.ts';
 import { checkMayCreateBySend } from './placement.ts';
@@ -40,24 +35,8 @@ function sendSequenced(exchange: Exchange): Reply {
     );
   }
 
-  const entries = decodeSequencedEntries(request.body);
-  const { bornHost } = peer;
-  const messages = entries.map(({ queueId, routedByKey, bornAtMs, body, properties }): Incoming => {
-    if (queueId >= topic.queueCount)
-      throw new OrderMqError('INVALID_ARGUMENT', `There is no queue ${queueId}`);
-    const systemFlags = routedByKey ? SystemFlag.routedByKey : 0;
-    return {
-      queueId,
-      body,
-      properties,
-      systemFlags,
-      bornAtMs: plausibleTime(bornAtMs),
-      bornHost,
-      userFlag: 0,
-      reconsumeCount: 0,
-    };
-  });
-  const receipts = encodeReceipts(shard.state.intake.send(topic, messages));
+  const drafts = new Drafts(request.body, topic.nameBytes, peer.bornHost);
+  const receipts = encodeReceipts(shard.state.intake.sendDrafts(topic, drafts));
   shard.state.producers.recordStored(fields, receipts);
   return { body: receipts };
 }
@@ -70,9 +49,4 @@ export function topicToSendTo(exchange: Exchange, name: string, queuesIfNew: num
   checkMayCreateBySend(exchange, name);
   if (access.isAllowed('admin', 'topic', name)) return topics.create(name, {}, queuesIfNew);
   throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
-}
-
-/** A client's clock may say anything, but the record must hold it, and a `Date` too. */
-export function plausibleTime(timeMs: number): number {
-  return Math.max(0, Math.min(timeMs, 8.64e15));
 }

@@ -1,5 +1,5 @@
 import { MIB } from '../../protocol/limits.ts';
-import { decodeRecords } from '../../protocol/message-record.ts';
+import { decodeRecords } from '../../protocol/record-list.ts';
 import { Job } from './job.ts';
 import type { Shard } from './shard.ts';
 

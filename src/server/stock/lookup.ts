@@ -3,6 +3,7 @@ import { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
 import { Property } from '../../protocol/properties.ts';
+import { withBodyCrcs } from '../../store/stored-records.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { breathe } from '../shard/job.ts';
 
@@ -58,5 +59,5 @@ async function findByKey(exchange: Exchange): Promise<Reply> {
 
 function readFor({ shard, peer }: Exchange, entries: readonly IndexEntry[]): Promise<Buffer> {
   const sizeBytes = entries.reduce((sum, entry) => sum + entry.sizeBytes, 0);
-  return peer.whenRoomFor(sizeBytes, () => shard.read(entries, peer.storeHost));
+  return peer.whenRoomFor(sizeBytes, () => shard.read(entries, peer.storeHost)).then(withBodyCrcs);
 }

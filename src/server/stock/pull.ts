@@ -8,6 +8,7 @@ import { LIMITS, MIB } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
 import { TagFilter } from '../../protocol/tags.ts';
 import { queueKeyOf } from '../../store/queue-table.ts';
+import { withBodyCrcs } from '../../store/stored-records.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { endOffset } from '../shard/progress.ts';
 import { checkNotRefused } from './membership.ts';
@@ -190,7 +191,7 @@ class Pull {
     const { bytes, unreadable } = await peer.whenRoomFor(sizeBytes, () =>
       shard.store.reader.read(entries, peer.storeHost),
     );
-    if (unreadable.size === 0) return { ...this.#reply(ResponseCode.success, nextOffset), body: bytes };
+    if (unreadable.size === 0) return this.#found(bytes, nextOffset);
     const soundCount = entries.findIndex(({ position }) => unreadable.has(position));
     const bad = entries[soundCount]!;
     const error = unreadable.get(bad.position)!;
@@ -201,7 +202,12 @@ class Pull {
     }
     if (soundCount === 0) return this.#reply(ResponseCode.nothingMatched, bad.offset);
     const soundBytes = entries.slice(0, soundCount).reduce((sum, entry) => sum + entry.sizeBytes, 0);
-    return { ...this.#reply(ResponseCode.success, bad.offset), body: bytes.subarray(0, soundBytes) };
+    return this.#found(bytes.subarray(0, soundBytes), bad.offset);
+  }
+
+  #found(records: Buffer, nextOffset: number): Reply {
+    const body = this.#exchange.has(ExtraField.ourClient) ? records : withBodyCrcs(records);
+    return { ...this.#reply(ResponseCode.success, nextOffset), body };
   }
 
   /** Our member pulls again and again, and its queue parks once it has committed up to the damage. */

@@ -1,15 +1,15 @@
-import { type Incoming } from '../../core/intake.ts';
+import type { Incoming } from '../../core/admission.ts';
 import type { Topic } from '../../core/topic.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
-import { positionId, SystemFlag } from '../../protocol/message-record.ts';
+import { plausibleTime, positionId, SystemFlag } from '../../protocol/message-record.ts';
 import { checkGroupName, isRetryTopic, ownerOf } from '../../protocol/names.ts';
 import { decodeProperties } from '../../protocol/properties.ts';
 import type { Receipt } from '../../protocol/sequenced-send.ts';
 import { decodeStockBatch } from '../../protocol/stock-batch.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
-import { plausibleTime, topicToSendTo } from '../requests/producing.ts';
+import { topicToSendTo } from '../requests/producing.ts';
 import { entryAt } from './lookup.ts';
 
 const LONG_NAMES = {

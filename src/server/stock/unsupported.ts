@@ -1,4 +1,4 @@
-import { transactionsUnsupported } from '../../core/intake.ts';
+import { transactionsUnsupported } from '../../core/admission.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Handlers } from '../network/exchange.ts';

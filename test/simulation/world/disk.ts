@@ -1,5 +1,5 @@
 import { dirname } from 'node:path';
-import type { Disk, DiskFile } from '../../../src/store/disk.ts';
+import { type Disk, type DiskFile, type FileMode, syncingEachWrite } from '../../../src/store/disk.ts';
 import { world } from './world.ts';
 
 /** Smaller than any real one, so that even short writes tear. */
@@ -97,10 +97,11 @@ export class SimulatedDisk implements Disk {
     );
   }
 
-  open(path: string, mode: 'read' | 'write'): Promise<DiskFile> {
+  open(path: string, mode: FileMode): Promise<DiskFile> {
     const open = () => {
-      if (mode === 'write' && !this.#files.has(path)) this.#relink([[path, new Inode()]]);
-      return this.#handleOf(this.#fileAt(path), path);
+      if (mode !== 'read' && !this.#files.has(path)) this.#relink([[path, new Inode()]]);
+      const file = this.#handleOf(this.#fileAt(path), path);
+      return mode === 'write-through' ? syncingEachWrite(file) : file;
     };
     return mode === 'read' ? this.#later(open) : this.#change(`open ${path}`, open);
   }

@@ -7,7 +7,7 @@ import type { Lease } from '../lease.ts';
 import type { Credit } from './credit.ts';
 
 /** What the runs of one delivery share. */
-export interface Grant extends Pick<Delivery, 'epoch' | 'scope'> {
+export interface Grant extends Pick<Delivery, 'epoch' | 'scope' | 'records'> {
   readonly shard: string;
   readonly lease: Lease;
   readonly credit: Credit;
@@ -24,7 +24,9 @@ export class LaneRun implements Work {
   readonly lane: LaneId;
   readonly epoch: number;
   readonly #grant: Grant;
-  readonly #records: readonly MessageRecord[];
+  /** Where its messages are among the delivery's. */
+  readonly #first: number;
+  readonly #length: number;
   readonly #firstAttempt: number;
   #finished = 0;
   #acked = 0;
@@ -35,15 +37,16 @@ export class LaneRun implements Work {
   /** Sweeps seen while waiting for a slot, and then while running. */
   #age = 0;
 
-  constructor(grant: Grant, [lane, , attempt]: Run, records: readonly MessageRecord[]) {
+  constructor(grant: Grant, [lane, length, attempt]: Run, first: number) {
     this.name = `${typeof lane === 'number' ? 'queue' : 'key'} ${lane} at ${grant.shard}`;
     this.lease = grant.lease;
     this.lane = lane;
     this.epoch = grant.epoch;
     this.#grant = grant;
-    this.#records = records;
+    this.#first = first;
+    this.#length = length;
     this.#firstAttempt = attempt;
-    grant.credit.add(1, records.length, records.length * grant.messageBytes);
+    grant.credit.add(1, length, length * grant.messageBytes);
   }
 
   get canStart(): boolean {
@@ -51,7 +54,7 @@ export class LaneRun implements Work {
   }
 
   get head(): MessageRecord | undefined {
-    return this.#records[this.#finished];
+    return this.#finished < this.#length ? this.#grant.records.at(this.#first + this.#finished) : undefined;
   }
 
   get hasProgressed(): boolean {
@@ -78,7 +81,7 @@ export class LaneRun implements Work {
       return;
     }
     if (outcome === 'succeeded') credit.add(0, -1, -messageBytes);
-    if (this.#error !== undefined || this.#finished === this.#records.length) this.stop();
+    if (this.#error !== undefined || this.#finished === this.#length) this.stop();
   }
 
   /** Starts no more of the run. The lane goes back as soon as no handler has it. */
@@ -86,7 +89,7 @@ export class LaneRun implements Work {
     if (this.#isStopped) return;
     this.#isStopped = true;
     const { credit, messageBytes, onOver } = this.#grant;
-    const unfinished = this.#records.length - this.#finished;
+    const unfinished = this.#length - this.#finished;
     if (this.#isHandling) credit.addStuckSlots(1);
     credit.add(-1, -unfinished, -unfinished * messageBytes);
     if (!this.#isHandling) onOver(this);
@@ -100,11 +103,13 @@ export class LaneRun implements Work {
   /** `overrun`: why its running handler is late. With `keep`, the broker only shows an error. */
   toAck(overrun: string | undefined): LaneAck {
     this.#acked = this.#finished;
+    const { records } = this.#grant;
+    const headAt = this.#first + this.#finished;
     return {
       lane: this.lane,
       epoch: this.epoch,
-      next: this.head?.position ?? this.#records.at(-1)!.position + 1,
-      remaining: this.#records.length - this.#finished,
+      next: this.#finished < this.#length ? records.positionAt(headAt) : records.positionAt(headAt - 1) + 1,
+      remaining: this.#length - this.#finished,
       keep: !this.#isStopped || this.#isHandling || undefined,
       error: this.#error ?? overrun,
     };

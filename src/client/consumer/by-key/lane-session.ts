@@ -115,14 +115,15 @@ export class LaneSession implements Session {
       this.#runs.delete(run);
       this.#report(run);
     };
-    const grant: Grant = { epoch, scope, shard, lease, credit: this.#credit, messageBytes, onOver };
+    const grant: Grant = { epoch, scope, records, shard, lease, credit: this.#credit, messageBytes, onOver };
     this.#receivedEpoch = epoch;
     this.#fetchBytesMax = Math.min(LIMITS.readBytes, Math.ceil(this.#fetchBytesMax * 1.25));
 
     const isWanted = this.#wantsWork && epoch >= this.#resetEpoch;
-    let start = 0;
+    let first = 0;
     for (const summary of runs) {
-      const run = new LaneRun(grant, summary, records.slice(start, (start += summary[1])));
+      const run = new LaneRun(grant, summary, first);
+      first += summary[1];
       this.#runs.add(run);
       if (isWanted) dispatcher.submit(run);
       else run.stop();

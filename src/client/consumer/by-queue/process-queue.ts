@@ -3,6 +3,7 @@ import type { MessageQueue } from '../../../protocol/descriptions.ts';
 import { hasCode, quote } from '../../../protocol/errors.ts';
 import { LIMITS } from '../../../protocol/limits.ts';
 import type { MessageRecord } from '../../../protocol/message-record.ts';
+import type { RecordList } from '../../../protocol/record-list.ts';
 import { type ReceivedMessage, toMessage } from '../../message.ts';
 import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
 import type { Outcome, Work } from '../dispatcher.ts';
@@ -29,7 +30,7 @@ export interface QueueOwner {
 }
 
 interface Batch {
-  readonly records: readonly MessageRecord[];
+  readonly records: RecordList;
   readonly scope: LaneScope | undefined;
   readonly bytes: number;
 }
@@ -87,7 +88,7 @@ export class ProcessQueue implements Work {
   }
 
   get head(): MessageRecord | undefined {
-    return this.#batches[0]?.records[this.#index];
+    return this.#batches[0]?.records.at(this.#index);
   }
 
   /** Not yet counted by the broker. Nothing starts until it is. */
@@ -120,13 +121,13 @@ export class ProcessQueue implements Work {
   start(): ReceivedMessage {
     const { records, scope } = this.#batches[0]!;
     const attempt = (this.#attempt = this.#failures + 1);
-    return toMessage(records[this.#index]!, this.queue.brokerName, scope, { attempt, byQueue: true });
+    return toMessage(records.at(this.#index)!, this.queue.brokerName, scope, { attempt, byQueue: true });
   }
 
   end(outcome: Outcome): void {
     if (outcome === 'interrupted') return;
     const { records } = this.#batches[0]!;
-    const record = records[this.#index]!;
+    const record = records.at(this.#index)!;
     if (outcome === 'succeeded') {
       this.#lastSucceeded = record.offset;
       this.#failures = 0;

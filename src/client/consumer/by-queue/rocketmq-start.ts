@@ -39,7 +39,7 @@ async function startOffset(
   const offset = await findOffset(connection, queue, from, options);
   // The pull also creates the group, without which RocketMQ 5 refuses a commit.
   const request = { group, queue, offset, filter: ALL_TAGS, maxMessages: 1, maxBytes: 1, waitMs: 0 };
-  const [nearest] = (await pull(connection, request, options)).records;
+  const nearest = (await pull(connection, request, options)).records.at(0);
   // RocketMQ 4 finds the message nearest to a time, which may be the one before it.
   return from !== 'last' && nearest && nearest.storedAtMs < from ? nearest.offset + 1 : offset;
 }

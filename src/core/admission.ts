@@ -1,0 +1,92 @@
+// Whether a client's message may be stored, and in what form.
+import { OrderMqError } from '../protocol/errors.ts';
+import { LIMITS } from '../protocol/limits.ts';
+import { type MessageContent, SystemFlag } from '../protocol/message-record.ts';
+import { decodeProperties, encodeProperties, keyOf, Property } from '../protocol/properties.ts';
+import { PropertyPicker } from '../protocol/property-picker.ts';
+import { DELAY_PROPERTIES, dueAtMsOf } from './delay.ts';
+import type { Topic } from './topic.ts';
+
+export interface Incoming extends MessageContent {
+  readonly queueId: number;
+}
+
+/** A message that is fit to store. */
+export interface Accepted {
+  readonly content: MessageContent;
+  readonly queueId: number;
+  readonly isKeyed: boolean;
+  readonly dueAtMs?: number | undefined;
+}
+
+/** Any of these takes a message off the fast path. */
+const SPECIAL = [Property.onlyGroup, Property.transactional, ...DELAY_PROPERTIES];
+const EXAMINED = new PropertyPicker([Property.key, Property.goKey, Property.tag, ...SPECIAL]);
+const Examined = { key: 0, goKey: 1, tag: 2, firstSpecial: 3 } as const;
+
+export function accept(topic: Topic, message: Incoming, nowMs: number): Accepted {
+  const { body, properties, queueId } = message;
+  const kind = examine(topic, body.length, properties, 0, properties.length);
+  if (message.systemFlags & SystemFlag.transactionMask) throw transactionsUnsupported();
+  if (kind === 'special') return acceptRewritten(topic, message, nowMs);
+  return { content: message, queueId, isKeyed: kind === 'keyed' };
+}
+
+/** Checks a message whose properties lie in `bytes`. A special one cannot be stored as it is. */
+export function examine(
+  topic: Topic,
+  bodyBytes: number,
+  bytes: Buffer,
+  propertiesStart: number,
+  propertiesEnd: number,
+): 'keyed' | 'keyless' | 'special' {
+  checkSize('body', bodyBytes, LIMITS.bodyBytes);
+  checkSize('properties', propertiesEnd - propertiesStart, LIMITS.propertiesBytes);
+  if (bodyBytes === 0) throw new OrderMqError('INVALID_ARGUMENT', 'A message needs a body');
+
+  EXAMINED.scan(bytes, propertiesStart, propertiesEnd);
+  const keyPlace = EXAMINED.has(Examined.key) ? Examined.key : Examined.goKey;
+  checkExamined('key', keyPlace, LIMITS.keyBytes);
+  checkExamined('tag', Examined.tag, LIMITS.tagBytes);
+  if (EXAMINED.found >> Examined.firstSpecial !== 0) return 'special';
+  if (EXAMINED.has(keyPlace)) return 'keyed';
+  return topic.record.keyProperty === undefined ? 'keyless' : 'special';
+}
+
+/** A byte that is not UTF-8 takes three once it is decoded. */
+function checkExamined(what: string, place: number, bytesMax: number): void {
+  if (3 * EXAMINED.sizeBytes(place) > bytesMax)
+    checkSize(what, Buffer.byteLength(EXAMINED.text(place)!), bytesMax);
+}
+
+function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, nowMs: number): Accepted {
+  const sent = decodeProperties(message.properties.toString());
+  if (sent[Property.transactional]?.toLowerCase() === 'true') throw transactionsUnsupported();
+  const dueAtMs = dueAtMsOf(sent, nowMs);
+  const fromProperty = keyProperty !== undefined && Object.hasOwn(sent, keyProperty) ? sent[keyProperty] : '';
+  const key = keyOf(sent) ?? (fromProperty || undefined);
+  checkSize('key', Buffer.byteLength(key ?? ''), LIMITS.keyBytes);
+
+  // The key is written into the message, so that it stays what it was whatever becomes of the topic.
+  const rewritten = { ...sent, [Property.key]: key, [Property.onlyGroup]: undefined };
+  const properties = Buffer.from(encodeProperties(rewritten));
+  checkSize('properties', properties.length, LIMITS.propertiesBytes);
+  return {
+    content: { ...message, properties },
+    queueId: message.queueId,
+    isKeyed: key !== undefined,
+    dueAtMs,
+  };
+}
+
+export function checkSize(what: string, sizeBytes: number, bytesMax: number): void {
+  if (sizeBytes <= bytesMax) return;
+  throw new OrderMqError(
+    'MESSAGE_TOO_LARGE',
+    `The limit for a message's ${what} is ${bytesMax} bytes, not ${sizeBytes}`,
+  );
+}
+
+export function transactionsUnsupported(): OrderMqError {
+  return new OrderMqError('UNSUPPORTED', 'ordermq does not support transactional messages');
+}
