@@ -1,7 +1,7 @@
 // Builds dist/, after installing the locked dependencies if they are missing or out of date.
 // Plain JavaScript, because it runs before anything is installed.
 import { execSync } from 'node:child_process';
-import { chmodSync, rmSync, statSync } from 'node:fs';
+import { rmSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
@@ -16,5 +16,5 @@ if (!installed) run('npm ci --include=dev --ignore-scripts');
 
 rmSync('dist', { recursive: true, force: true });
 run('npx --no-install tsc --project tsconfig.build.json');
+run('node scripts/bundle-command.js');
 run('npx --no-install vite build console');
-if (modifiedAtMs('dist/cli/main.js') > 0) chmodSync('dist/cli/main.js', 0o755);

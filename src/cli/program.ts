@@ -22,7 +22,7 @@ const ExitStatus = { done: 0, failed: 1, wrongUsage: 2 } as const;
 
 /** Runs one command line, and gives its exit status. */
 export async function run(args: string[]): Promise<number> {
-  const { version } = createRequire(import.meta.url)('../../package.json') as { version: string };
+  const { version } = createRequire(import.meta.url)('ordermq/package.json') as { version: string };
   const program = new Command('ordermq')
     .description('A message broker whose one job is order.')
     .version(version)

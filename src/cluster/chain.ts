@@ -1,7 +1,7 @@
 // A shard's stream is a chain of records. A writer's first is its epoch record, which is empty and deposes
 // all writers before it. Each of the rest is a chunk of a batch, and a batch counts once it has its last.
 import { crc32 } from '@node-rs/crc32';
-import { z } from 'zod';
+import * as z from 'zod';
 import { OrderMqError } from '../protocol/errors.ts';
 
 const natural = z.int().min(0);

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { OrderMqError } from '../protocol/errors.ts';
 import { type Nats, toNatsError } from './nats.ts';
 

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { DEFAULT_PORT, parseAddress } from '../protocol/address.ts';
 import { OrderMqError } from '../protocol/errors.ts';
 import { KIB, LIMITS, MIB } from '../protocol/limits.ts';

@@ -1,5 +1,5 @@
 // As much of each reply's shape as `Admin` relies on to merge and convert it. A newer broker may add to it.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { CallName } from '../../protocol/calls.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 

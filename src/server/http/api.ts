@@ -1,6 +1,6 @@
 // What the console can ask. Each call goes through `Admin` to the broker's own port, as its caller, so the
 // broker's access rules decide and every shard is covered.
-import { z } from 'zod';
+import * as z from 'zod';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
 import { OrderMqError } from '../../protocol/errors.ts';

@@ -1,7 +1,7 @@
 import { readFile } from 'node:fs/promises';
 import type { Context } from 'hono';
 
-/** The same folder whether this runs from src or from dist. */
+/** The same folder whether this runs from src, from dist or from the command's bundle: all are equally deep. */
 const FOLDER = new URL('../../../dist/console/', import.meta.url);
 
 /** By URL path. No part of a request ever becomes part of a file's name. */

@@ -8,8 +8,8 @@ import type { Tls } from '../security/tls.ts';
 import type { Settings } from '../settings.ts';
 import type { App } from './app.ts';
 import { Callers } from './callers.ts';
-import { Metrics } from './metrics.ts';
 import type { Services, Serving } from './routes.ts';
+import { SyncTimes } from './sync-times.ts';
 
 const CONNECTIONS_MAX = 1000;
 const TIMEOUTS_MS = { requestTimeout: 30_000, handshakeTimeout: 30_000 };
@@ -33,7 +33,7 @@ export class HttpServer {
   private constructor(settings: Settings, tls: Tls | undefined, logger: Logger) {
     this.#services = {
       callers: new Callers(settings, tls, logger),
-      metrics: new Metrics(settings.shard),
+      metrics: { shardName: settings.shard, syncTimes: new SyncTimes() },
       serving: undefined,
     };
     // Loaded for the first request, so that a restart does not wait for it.
@@ -60,7 +60,7 @@ export class HttpServer {
 
   /** The same disk, with its syncs counted in the metrics. */
   timed(disk: Disk): Disk {
-    return this.#services.metrics.timed(disk);
+    return this.#services.metrics.syncTimes.timed(disk);
   }
 
   /** Makes the node ready, or with nothing, not ready. */

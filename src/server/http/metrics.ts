@@ -1,13 +1,13 @@
 // Everything but the time of a sync is read from the local shard when Prometheus asks, so messages pay nothing.
-import { Counter, Gauge, Histogram, Registry } from 'prom-client';
+import { AggregatorRegistry, Counter, Gauge, type PrometheusContentType, Registry } from 'prom-client';
 import type { Subscription } from '../../core/subscription.ts';
-import type { Disk } from '../../store/disk.ts';
 import type { BrokerNode } from '../node/node.ts';
 import { describeSubscription, shownSubscriptions } from '../requests/groups.ts';
 import { describeQueues } from '../requests/topics.ts';
 import type { Access } from '../security/access.ts';
 import { breathe } from '../shard/job.ts';
 import type { Shard } from '../shard/shard.ts';
+import type { SyncTimes } from './sync-times.ts';
 
 /** A name that ends in `_total` is a counter, and any other a gauge. */
 const HELP = {
@@ -39,52 +39,41 @@ type Labels = { shard?: string; topic?: string; group?: string };
 type Values = Partial<Record<keyof typeof HELP, number>>;
 type Reading = [Labels, Values];
 
-const SYNC_BUCKETS_SECONDS = [0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10];
-
 export const METRICS_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 
-export class Metrics {
-  readonly #syncSeconds = new Histogram({
-    name: 'ordermq_fsync_seconds',
-    help: 'How long each sync in the data folder took.',
-    buckets: SYNC_BUCKETS_SECONDS,
-    registers: [],
-  });
-  readonly #shardName: string;
+export interface MetricSources {
+  readonly shardName: string;
+  readonly syncTimes: SyncTimes;
+}
 
-  constructor(shardName: string) {
-    this.#shardName = shardName;
-  }
+/** `node` is absent while the broker starts or stops. Topics and groups that `access` cannot see are left out. */
+export async function renderMetrics(
+  { shardName, syncTimes }: MetricSources,
+  node: BrokerNode | undefined,
+  access: Access,
+): Promise<string> {
+  // A registry for each scrape, so that deleted topics and groups leave no series behind.
+  const registry = AggregatorRegistry.aggregate<PrometheusContentType>([[histogramOf(syncTimes)]]);
+  record(registry, [{}, { process_resident_memory_bytes: process.memoryUsage.rss() }]);
+  record(registry, [{ shard: shardName }, { leader: Number(isLeading(node)) }]);
+  if (node?.shard) for await (const reading of readShard(node.shard, access)) record(registry, reading);
+  return registry.metrics();
+}
 
-  /** The same disk, with its syncs timed. */
-  timed(disk: Disk): Disk {
-    const open: Disk['open'] = async (path, mode) => {
-      const file = await disk.open(path, mode);
-      if (mode !== 'write-through') return { ...file, sync: () => this.#timeSync(file.sync()) };
-      return { ...file, write: (bytes, fileOffset) => this.#timeSync(file.write(bytes, fileOffset)) };
-    };
-    return { ...disk, open };
-  }
-
-  async #timeSync(sync: Promise<void>): Promise<void> {
-    const startedAtMs = performance.now();
-    try {
-      await sync;
-    } finally {
-      this.#syncSeconds.observe((performance.now() - startedAtMs) / 1000);
-    }
-  }
-
-  /** `node` is absent while the broker starts or stops. Topics and groups that `access` cannot see are left out. */
-  async render(node: BrokerNode | undefined, access: Access): Promise<string> {
-    // A registry for each scrape, so that deleted topics and groups leave no series behind.
-    const registry = new Registry();
-    registry.registerMetric(this.#syncSeconds);
-    record(registry, [{}, { process_resident_memory_bytes: process.memoryUsage.rss() }]);
-    record(registry, [{ shard: this.#shardName }, { leader: Number(isLeading(node)) }]);
-    if (node?.shard) for await (const reading of readShard(node.shard, access)) record(registry, reading);
-    return registry.metrics();
-  }
+/** In the form in which prom-client takes the metrics of another process. */
+function histogramOf({ buckets, totalSeconds }: SyncTimes): object {
+  const name = 'ordermq_fsync_seconds';
+  const values = [
+    ...buckets.map(({ boundSeconds, count }) => ({
+      metricName: `${name}_bucket`,
+      labels: { le: boundSeconds === Infinity ? '+Inf' : boundSeconds },
+      value: count,
+    })),
+    { metricName: `${name}_sum`, labels: {}, value: totalSeconds },
+    { metricName: `${name}_count`, labels: {}, value: buckets.at(-1)!.count },
+  ];
+  const help = 'How long each sync in the data folder took.';
+  return { name, help, type: 'histogram', aggregator: 'first', values };
 }
 
 /** A leader that has lost its quorum still has its shard, and refuses to serve it. */

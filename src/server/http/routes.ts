@@ -6,7 +6,7 @@ import type { BrokerNode } from '../node/node.ts';
 import { ACTIONS, type Call, QUERIES } from './api.ts';
 import type { Caller, Callers } from './callers.ts';
 import { CONSOLE_FILES } from './console-files.ts';
-import { type Metrics, METRICS_TYPE } from './metrics.ts';
+import { METRICS_TYPE, type MetricSources, renderMetrics } from './metrics.ts';
 
 /** The broker, while it answers on its own port. */
 export interface Serving {
@@ -16,7 +16,7 @@ export interface Serving {
 
 export interface Services {
   readonly callers: Callers;
-  readonly metrics: Metrics;
+  readonly metrics: MetricSources;
   /** Absent while the broker starts, and while it stops. */
   serving: Serving | undefined;
 }
@@ -43,7 +43,7 @@ export const ROUTES: readonly Route[] = [
     path: '/metrics',
     allow: 'account',
     async answer(context, services, { access }) {
-      const text = await services.metrics.render(services.serving?.node, access);
+      const text = await renderMetrics(services.metrics, services.serving?.node, access);
       return context.body(text, 200, { 'content-type': METRICS_TYPE });
     },
   },

@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import { CALL_CODES, type CallName, type CallRequest, type CallResponse } from '../../protocol/calls.ts';
 import type { LaneFetch } from '../../protocol/delivery.ts';
 import { OrderMqError } from '../../protocol/errors.ts';

@@ -3,7 +3,7 @@
 // A rule reads the request just as its handler does, and never the broker's state, so that a denial does not
 // tell what exists. What only a handler can know, it asks `exchange.access`: the topic of the message at a
 // position, whether a send would create its topic, where a dead letter returns to, and what a list may show.
-import { z } from 'zod';
+import * as z from 'zod';
 import { CALL_CODES, type CallName } from '../../protocol/calls.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { quote } from '../../protocol/errors.ts';

@@ -1,5 +1,5 @@
 import { BlockList, isIP } from 'node:net';
-import { z } from 'zod';
+import * as z from 'zod';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { ownerOf } from '../../protocol/names.ts';
 

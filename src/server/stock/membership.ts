@@ -1,4 +1,4 @@
-import { z } from 'zod';
+import * as z from 'zod';
 import type { StockMember } from '../../core/group.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
