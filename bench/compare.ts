@@ -1,47 +1,66 @@
 import { writeFileSync } from 'node:fs';
-import { measureFloor } from './contenders/floor.ts';
+import { floorContender } from './contenders/floor.ts';
 import { measureGroupMq } from './contenders/groupmq.ts';
-import { measureOrderMq } from './contenders/ordermq.ts';
-import { measureRocketMq } from './contenders/rocketmq.ts';
+import { orderMqContender } from './contenders/ordermq.ts';
+import { rocketMqContender } from './contenders/rocketmq.ts';
 import { drawChart } from './support/chart.ts';
-import { type Figure, note, printTable, rounded, shown } from './support/figures.ts';
+import { figureOf, note, printTable, rounded, shown, watchMemory } from './support/figures.ts';
 import { ROCKETMQ_VERSION } from './support/java-load.ts';
+import { inTurns } from './support/turns.ts';
 
-type Comparison = [work: string, unit: string, ours: Figure, peer: Figure, target: number];
+type Comparison = [work: string, unit: string, ours: number[], peer: number[], target: number];
 
 /** The same work on each contender in turn, at equal durability. */
 export async function compare(runs: number): Promise<void> {
   note('groupmq');
   const groupmq = await measureGroupMq(runs);
-  note('RocketMQ');
-  const peer = await measureRocketMq(runs);
-  note('The floor');
-  const floor = await measureFloor(runs);
-  note('ordermq');
-  const ours = await measureOrderMq(runs);
+  await using peer = await rocketMqContender();
+  await using ours = await orderMqContender();
+  await using floor = await floorContender();
 
+  const start = await inTurns('Starting', runs, { peer: peer.start, ours: ours.start });
+  const peakMemoryMb = { peer: watchMemory(peer.pid()), ours: watchMemory(ours.pid()) };
+  const many = await inTurns('256 Java threads', runs, {
+    peer: peer.stockManyThreads,
+    ours: ours.stockManyThreads,
+  });
+  const one = await inTurns('One Java thread, and one key', runs, {
+    peer: peer.stockOneThread,
+    ours: ours.stockOneThread,
+    oneKey: ours.oneKey,
+    floor: floor.oneAtATime,
+  });
+  const backlog = await inTurns('Filling and draining', runs, {
+    peerThreads: (run) => peer.stockManyThreads(run + 1),
+    peerBatches: peer.fill,
+    send: ours.fill,
+    floor: floor.batched,
+    peerDrain: peer.drain,
+    byQueue: ours.drainByQueue,
+    byKey: ours.drainByKey,
+  });
+  const slow = await inTurns('A 5 ms handler', runs, { peer: peer.slowHandler, ours: ours.slowHandler });
+  const latency = await inTurns('Latency', runs, { peer: peer.latencyMs, ours: ours.latencyMs });
+
+  const rates = (results: { rate: number }[]) => results.map(({ rate }) => rate);
+  const p99s = (results: { p99Ms: number }[]) => results.map(({ p99Ms }) => p99Ms);
   const comparisons: Comparison[] = [
-    ['Our producer, against 256 Java threads', 'msg/s', ours.send, peer.stockManyThreads, 5],
-    ['Our producer, against Java batches of 32', 'msg/s', ours.send, peer.batched, 1.5],
-    ['One key, in order', 'msg/s', ours.oneKey, peer.stockOneThread, 50],
-    ['Stock Java producer, 1 thread', 'msg/s', ours.stockOneThread, peer.stockOneThread, 2],
-    ['Stock Java producer, 256 threads', 'msg/s', ours.stockManyThreads, peer.stockManyThreads, 1.3],
-    [
-      'Stock Java producer, 256 threads, p99',
-      'ms',
-      ours.stockManyThreadsP99Ms,
-      peer.stockManyThreadsP99Ms,
-      1,
-    ],
-    ['Drain by queue', 'msg/s', ours.drainByQueue, peer.drain, 1],
-    ['Drain by key', 'msg/s', ours.drainByKey, peer.drain, 0.6],
-    ['Drain by key, against groupmq', 'msg/s', ours.drainByKey, groupmq.drain, 10],
-    ['5 ms handler, 4 queues', 'msg/s', ours.slowHandler, peer.slowHandler, 50],
-    ['Send to handler at 5,000 msg/s, p99', 'ms', ours.latencyMs, peer.latencyMs, 1],
-    ['Start to first send', 'ms', ours.startMs, peer.startMs, 10],
-    ['Peak broker memory', 'MB', ours.memoryMb, peer.memoryMb, 5],
+    ['Our producer, against 256 Java threads', 'msg/s', backlog.send, rates(backlog.peerThreads), 5],
+    ['Our producer, against Java batches of 32', 'msg/s', backlog.send, backlog.peerBatches, 1.5],
+    ['One key, in order', 'msg/s', one.oneKey, rates(one.peer), 50],
+    ['Stock Java producer, 1 thread', 'msg/s', rates(one.ours), rates(one.peer), 2],
+    ['Stock Java producer, 256 threads', 'msg/s', rates(many.ours), rates(many.peer), 1.3],
+    ['Stock Java producer, 256 threads, p99', 'ms', p99s(many.ours), p99s(many.peer), 1],
+    ['Drain by queue', 'msg/s', backlog.byQueue, backlog.peerDrain, 1],
+    ['Drain by key', 'msg/s', backlog.byKey, backlog.peerDrain, 0.6],
+    ['Drain by key, against groupmq', 'msg/s', backlog.byKey, groupmq.rates, 10],
+    ['5 ms handler, 4 queues', 'msg/s', slow.ours, slow.peer, 50],
+    ['Send to handler at 5,000 msg/s, p99', 'ms', latency.ours, latency.peer, 1],
+    ['Start to first send', 'ms', start.ours, start.peer, 10],
+    ['Peak broker memory', 'MB', [peakMemoryMb.ours()], [peakMemoryMb.peer()], 5],
   ];
-  const rows = comparisons.map(([label, unit, mine, theirs, target]) => {
+  const rows = comparisons.map(([label, unit, ourRuns, peerRuns, target]) => {
+    const [mine, theirs] = [figureOf(ourRuns), figureOf(peerRuns)];
     const ratio = unit === 'msg/s' ? mine.median / theirs.median : theirs.median / mine.median;
     return { label, unit, mine, theirs, target, ratio };
   });
@@ -55,14 +74,14 @@ export async function compare(runs: number): Promise<void> {
       Target: `${target}: ${ratio >= target ? 'met' : 'missed'}`,
     })),
   );
-  const againstFloor = (work: string, bare: Figure, mine: Figure) => ({
+  const againstFloor = (work: string, bare: number[], mine: number[]) => ({
     Work: work,
-    'Floor (msg/s)': shown(bare),
-    'ordermq reaches': `${Math.round((100 * mine.median) / bare.median)}%`,
+    'Floor (msg/s)': shown(figureOf(bare)),
+    'ordermq reaches': `${Math.round((100 * figureOf(mine).median) / figureOf(bare).median)}%`,
   });
   printTable('Against a bare Node server', [
-    againstFloor('4,096 outstanding', floor.batched, ours.send),
-    againstFloor('One at a time', floor.oneAtATime, ours.stockOneThread),
+    againstFloor('4,096 outstanding', backlog.floor, backlog.send),
+    againstFloor('One at a time', one.floor, rates(one.ours)),
   ]);
   writeFileSync(new URL('../docs/performance.svg', import.meta.url), drawChart(rows));
 }

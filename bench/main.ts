@@ -14,7 +14,7 @@ const SUITES: Record<string, (runs: number) => Promise<void>> = {
 };
 
 const { values, positionals } = parseArgs({
-  options: { runs: { type: 'string', default: '3' } },
+  options: { runs: { type: 'string', default: '5' } },
   allowPositionals: true,
 });
 const runs = Number(values.runs);

@@ -1,28 +1,16 @@
 // Work that is done in the same way on RocketMQ and on ordermq.
-import { figureOf, note, repeat } from '../support/figures.ts';
 import type { startJavaLoad } from '../support/java-load.ts';
 import { KEYS, Producer } from '../support/ordermq.ts';
 
 export const BACKLOG = 500_000;
 export const LATENCY = { messages: 20_000, rate: 5000 };
 
-export async function stockSends(
-  java: Awaited<ReturnType<typeof startJavaLoad>>,
-  newTopic: () => Promise<string>,
-  runs: number,
-) {
-  note('  the stock Java producer');
-  // The warm-up is longer, for the compilers on both sides.
-  const many = await repeat(runs, async (run) =>
-    java.run('send', await newTopic(), run ? 100_000 : 200_000, KEYS, 256),
-  );
-  const one = await repeat(runs, async (run) =>
-    java.run('send', await newTopic(), run ? 5000 : 10_000, 1, 1),
-  );
+/** One run of each kind. The warm-up is longer, for the compilers on both sides. */
+export function stockSends(java: Awaited<ReturnType<typeof startJavaLoad>>, newTopic: () => Promise<string>) {
   return {
-    stockManyThreads: figureOf(many.map(({ rate }) => rate)),
-    stockManyThreadsP99Ms: figureOf(many.map(({ p99Ms }) => p99Ms)),
-    stockOneThread: figureOf(one.map(({ rate }) => rate)),
+    stockManyThreads: async (run: number) =>
+      java.run('send', await newTopic(), run ? 100_000 : 300_000, KEYS, 256),
+    stockOneThread: async (run: number) => java.run('send', await newTopic(), run ? 5000 : 15_000, 1, 1),
   };
 }
 

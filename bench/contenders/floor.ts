@@ -5,26 +5,24 @@ import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
 import { Child } from '../../test/interop/support/child.ts';
-import { figureOf, repeat } from '../support/figures.ts';
 import { OUTSTANDING } from '../support/ordermq.ts';
 
 const MESSAGE_BYTES = 1024;
 
 /** Durable appends with no headers, checksums, indexes or promises. */
-export async function measureFloor(runs: number) {
+export async function floorContender() {
   const directory = await mkdtemp(join(tmpdir(), 'ordermq-floor-'));
   const script = fileURLToPath(new URL('floor-server.js', import.meta.url));
   const server = new Child(process.execPath, [script, join(directory, 'log')]);
-  try {
-    const port = Number((await server.waitForLine(/^port /)).split(' ')[1]);
-    return {
-      batched: figureOf(await repeat(runs, () => append(port, 300_032, 64, OUTSTANDING))),
-      oneAtATime: figureOf(await repeat(runs, () => append(port, 3000, 1, 1))),
-    };
-  } finally {
-    await server.kill();
-    await rm(directory, { recursive: true });
-  }
+  const port = Number((await server.waitForLine(/^port /)).split(' ')[1]);
+  return {
+    batched: () => append(port, 300_032, 64, OUTSTANDING),
+    oneAtATime: () => append(port, 3000, 1, 1),
+    async [Symbol.asyncDispose]() {
+      await server.kill();
+      await rm(directory, { recursive: true });
+    },
+  };
 }
 
 async function append(

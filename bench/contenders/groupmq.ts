@@ -5,7 +5,7 @@ import { Queue, Worker } from 'groupmq';
 import { Redis } from 'ioredis';
 import { Child } from '../../test/interop/support/child.ts';
 import { freePort } from '../../test/interop/support/rocketmq.ts';
-import { figureOf, repeat } from '../support/figures.ts';
+import { repeat } from '../support/figures.ts';
 import { KEYS } from '../support/ordermq.ts';
 
 const MESSAGES = 10_000;
@@ -29,7 +29,7 @@ export async function measureGroupMq(runs: number) {
   try {
     const [banner] = await server.waitForLines(/Redis version=|Ready to accept/, 2);
     const rates = await repeat(runs, (run) => drain(port, `bench-${run}`));
-    return { drain: figureOf(rates), redisVersion: /version=([\d.]+)/.exec(banner!)?.[1] };
+    return { rates, redisVersion: /version=([\d.]+)/.exec(banner!)?.[1] };
   } finally {
     await server.kill();
     await rm(directory, { recursive: true });

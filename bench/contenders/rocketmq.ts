@@ -1,7 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin } from '../../dist/index.js';
 import { startRocketMq } from '../../test/interop/support/rocketmq.ts';
-import { figureOf, note, repeat, watchMemory } from '../support/figures.ts';
 import { ROCKETMQ_VERSION, startJavaLoad } from '../support/java-load.ts';
 import { KEYS } from '../support/ordermq.ts';
 import { BACKLOG, LATENCY, msToFirstSend, stockSends } from './common.ts';
@@ -15,7 +14,8 @@ const BROKER_CONFIG = {
   maxIndexNum: 20_000_000,
 };
 
-export async function measureRocketMq(runs: number) {
+/** Each method is one run. */
+export async function rocketMqContender() {
   const options = {
     version: ROCKETMQ_VERSION,
     brokerConfig: BROKER_CONFIG,
@@ -24,49 +24,42 @@ export async function measureRocketMq(runs: number) {
     jvmOptions: ['-Xms2048m', '-XX:+UseG1GC'],
   };
   const { nameServer, brokers, close } = await startRocketMq(options);
-  try {
-    const broker = brokers[0]!;
-    await using admin = new Admin({ nameServer, timeoutMs: 60_000 });
-    let topicCount = 0;
-    const newTopic = async (queues = 8) => {
-      await admin.createTopic(`bench-${++topicCount}`, { queues });
-      return `bench-${topicCount}`;
-    };
-    await newTopic();
-    const startMs: number[] = [];
-    for (let run = 0; run < runs; run++) {
+  const broker = brokers[0]!;
+  const admin = new Admin({ nameServer, timeoutMs: 60_000 });
+  const java = await startJavaLoad(nameServer);
+  let topicCount = 0;
+  const newTopic = async (queues = 8) => {
+    await admin.createTopic(`bench-${++topicCount}`, { queues });
+    return `bench-${topicCount}`;
+  };
+  const filledTopic = async (queues: number, messages: number, threads: number) => {
+    const topic = await newTopic(queues);
+    return { topic, ...(await java.run('batch', topic, messages, KEYS, threads)) };
+  };
+  let firstTopic: string | undefined;
+  let filled: Awaited<ReturnType<typeof filledTopic>>;
+  let slowLoad: typeof filled | undefined;
+  return {
+    pid: () => broker.pid!,
+    async start() {
+      firstTopic ??= await newTopic();
       await broker.kill();
       // Its name server has then noticed, and will take the new registration at once.
       await sleep(500);
-      startMs.push(await msToFirstSend(nameServer, 'bench-1', () => broker.restart()));
-    }
-
-    await using java = await startJavaLoad(nameServer);
-    const peakMemoryMb = watchMemory(broker.pid!);
-    const sends = await stockSends(java, newTopic, runs);
-    note('  batches, and draining them');
-    const backlogs = await repeat(runs, async () => {
-      const topic = await newTopic();
-      const batched = (await java.run('batch', topic, BACKLOG, KEYS, 64)).rate;
-      return { batched, drain: (await java.run('drain', topic, BACKLOG, KEYS, 0)).rate };
-    });
-    note('  a 5 ms handler, and latency');
-    const slowTopic = await newTopic(4);
-    await java.run('batch', slowTopic, 2000, KEYS, 8);
-    const slow = await repeat(runs, async () => (await java.run('drain', slowTopic, 2000, KEYS, 5)).rate);
-    const latency = await repeat(runs, async () =>
-      java.run('latency', await newTopic(), LATENCY.messages, KEYS, LATENCY.rate),
-    );
-    return {
-      ...sends,
-      batched: figureOf(backlogs.map(({ batched }) => batched)),
-      drain: figureOf(backlogs.map(({ drain }) => drain)),
-      slowHandler: figureOf(slow),
-      latencyMs: figureOf(latency.map(({ p99Ms }) => p99Ms)),
-      startMs: figureOf(startMs),
-      memoryMb: figureOf([peakMemoryMb()]),
-    };
-  } finally {
-    await close();
-  }
+      return msToFirstSend(nameServer, firstTopic, () => broker.restart());
+    },
+    ...stockSends(java, newTopic),
+    fill: async () => (filled = await filledTopic(8, BACKLOG, 64)).rate,
+    drain: async () => (await java.run('drain', filled.topic, BACKLOG, KEYS, 0)).rate,
+    async slowHandler() {
+      slowLoad ??= await filledTopic(4, 2000, 8);
+      return (await java.run('drain', slowLoad.topic, 2000, KEYS, 5)).rate;
+    },
+    latencyMs: async () =>
+      (await java.run('latency', await newTopic(), LATENCY.messages, KEYS, LATENCY.rate)).p99Ms,
+    async [Symbol.asyncDispose]() {
+      await Promise.all([java[Symbol.asyncDispose](), admin.close()]);
+      await close();
+    },
+  };
 }
