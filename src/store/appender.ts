@@ -1,11 +1,10 @@
-import { KIB } from '../protocol/limits.ts';
 import { type DiskFile, type FileMode, isOutOfSpace } from './disk.ts';
 import type { DataFolder } from './data-folder.ts';
 import type { SegmentContents, SegmentName } from './segment-file.ts';
 
 export interface AppenderOptions {
   readonly flush: 'sync' | 'async';
-  /** A small write is synced sooner when it need not record a new file size. */
+  /** Zeros, written ahead. A small write is synced sooner when the file needs no new size or block for it. */
   readonly preallocationBytes: number;
   /** The disk refused a write. It is tried again until it succeeds. */
   readonly onOutOfSpace: () => void;
@@ -13,8 +12,8 @@ export interface AppenderOptions {
 
 const ASYNC_FLUSH_MS = 200;
 const OUT_OF_SPACE_RETRY_MS = 100;
-/** A larger batch would use up a preallocation before the wait for it has paid off. */
-const PREALLOCATING_BATCH_BYTES_MAX = 256 * KIB;
+/** Fewer batches would use up a preallocation before the wait for it has paid off. */
+const PREALLOCATED_BATCHES_MIN = 16;
 
 const modeOf = ({ flush }: AppenderOptions): FileMode => (flush === 'sync' ? 'write-through' : 'write');
 
@@ -55,10 +54,8 @@ export class Appender {
     if (this.#syncFailure) throw this.#syncFailure.error;
     const neededBytes = this.#writtenBytes + batch.length;
     const { flush, preallocationBytes } = this.#options;
-    if (neededBytes > this.#allocatedBytes && batch.length <= PREALLOCATING_BATCH_BYTES_MAX) {
-      this.#allocatedBytes = neededBytes + preallocationBytes;
-      await this.#insisting(() => this.#file.resize(this.#allocatedBytes));
-    }
+    const isSmall = batch.length * PREALLOCATED_BATCHES_MIN <= preallocationBytes;
+    if (flush === 'sync' && isSmall && neededBytes > this.#allocatedBytes) await this.#preallocate();
     await this.#insisting(() => this.#file.write(batch, this.#writtenBytes));
     this.#writtenBytes = neededBytes;
     if (flush === 'sync') this.synced = this.#start + neededBytes;
@@ -96,6 +93,15 @@ export class Appender {
     } finally {
       await this.#file.close();
     }
+  }
+
+  /** A disk that has no room for it may still have room for the batch. */
+  async #preallocate(): Promise<void> {
+    const zeros = Buffer.alloc(this.#options.preallocationBytes);
+    this.#allocatedBytes = this.#writtenBytes + zeros.length;
+    await this.#file.write(zeros, this.#writtenBytes).catch((error: unknown) => {
+      if (!isOutOfSpace(error)) throw error;
+    });
   }
 
   async #finishFile(): Promise<void> {

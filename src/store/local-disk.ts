@@ -7,6 +7,8 @@ const READ_WRITE = constants.O_RDWR | constants.O_CREAT;
 /** Messages are nobody else's business. */
 const OWNER_ONLY = 0o600;
 const SMALL_WRITE_BYTES = 65_536;
+const PAGE_BYTES = 4096;
+const QUICK_WRITE_MS = 1;
 /** Elsewhere the flag is missing or, as on macOS, does not flush the drive's cache. */
 const HAS_WRITE_THROUGH = process.platform === 'linux';
 
@@ -69,26 +71,41 @@ function localFile(handle: FileHandle): DiskFile {
       return done;
     },
 
-    async write(bytes, fileOffset) {
-      // A small write only reaches the page cache, and takes less time than handing it to another thread.
-      const doneAtOnce =
-        bytes.length <= SMALL_WRITE_BYTES ? writeSync(handle.fd, bytes, 0, bytes.length, fileOffset) : 0;
-      await writeAll(handle, bytes.subarray(doneAtOnce), fileOffset + doneAtOnce);
-    },
-
+    // A small write only reaches the page cache, and takes less time than handing it to another thread.
+    write: (bytes, fileOffset) => writeAll(handle, bytes, fileOffset, bytes.length <= SMALL_WRITE_BYTES),
     resize: (sizeBytes) => handle.truncate(sizeBytes),
     sync: () => handle.datasync(),
     close: () => handle.close(),
   };
 }
 
-/** One trip to another thread, where a write and a sync take two, and each waits for the event loop. */
+/**
+ * One trip to another thread, where a write and a sync take two. On a fast disk even that trip is a third of
+ * what a lone sender waits for, so a page's worth is written on this thread, unless the last write was slow or
+ * has only just ended: then there are replies to send, and requests to read, while the disk works.
+ */
 function writeThroughFile(handle: FileHandle): DiskFile {
-  return { ...localFile(handle), write: (bytes, fileOffset) => writeAll(handle, bytes, fileOffset) };
+  let isQuickAndIdle = false;
+  return {
+    ...localFile(handle),
+    async write(bytes, fileOffset) {
+      const startedAtMs = performance.now();
+      const mayBlock = isQuickAndIdle && bytes.length <= PAGE_BYTES;
+      isQuickAndIdle = false;
+      await writeAll(handle, bytes, fileOffset, mayBlock);
+      if (performance.now() - startedAtMs <= QUICK_WRITE_MS) setImmediate(() => (isQuickAndIdle = true));
+    },
+  };
 }
 
-async function writeAll(handle: FileHandle, bytes: Buffer, fileOffset: number): Promise<void> {
-  for (let done = 0; done < bytes.length;) {
+async function writeAll(
+  handle: FileHandle,
+  bytes: Buffer,
+  fileOffset: number,
+  mayBlock: boolean,
+): Promise<void> {
+  let done = mayBlock ? writeSync(handle.fd, bytes, 0, bytes.length, fileOffset) : 0;
+  while (done < bytes.length) {
     done += (await handle.write(bytes, done, bytes.length - done, fileOffset + done)).bytesWritten;
   }
 }

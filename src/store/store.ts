@@ -23,7 +23,7 @@ export interface StoreOptions {
 
 const RECENT_BYTES_MAX = 8 * MIB;
 const LARGE_BATCH_BYTES = 64 * KIB;
-const PREALLOCATION_BYTES_MAX = 4 * MIB;
+const PREALLOCATION_BYTES_MAX = 256 * KIB;
 
 /** A shard's log on one disk. What it holds is durable; it knows nothing of what the records mean. */
 export class Store implements Journal {

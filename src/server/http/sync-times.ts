@@ -27,16 +27,16 @@ export class SyncTimes {
   timed(disk: Disk): Disk {
     const open: Disk['open'] = async (path, mode) => {
       const file = await disk.open(path, mode);
-      if (mode !== 'write-through') return { ...file, sync: () => this.#time(file.sync()) };
-      return { ...file, write: (bytes, fileOffset) => this.#time(file.write(bytes, fileOffset)) };
+      if (mode !== 'write-through') return { ...file, sync: () => this.#time(() => file.sync()) };
+      return { ...file, write: (bytes, fileOffset) => this.#time(() => file.write(bytes, fileOffset)) };
     };
     return { ...disk, open };
   }
 
-  async #time(sync: Promise<void>): Promise<void> {
+  async #time(sync: () => Promise<void>): Promise<void> {
     const startedAtMs = performance.now();
     try {
-      await sync;
+      await sync();
     } finally {
       const seconds = (performance.now() - startedAtMs) / 1000;
       this.totalSeconds += seconds;
