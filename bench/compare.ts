@@ -1,10 +1,10 @@
 import { writeFileSync } from 'node:fs';
 import { floorContender } from './contenders/floor.ts';
-import { measureGroupMq } from './contenders/groupmq.ts';
+import { groupMqContender } from './contenders/groupmq.ts';
 import { orderMqContender } from './contenders/ordermq.ts';
 import { rocketMqContender } from './contenders/rocketmq.ts';
 import { drawChart } from './support/chart.ts';
-import { figureOf, note, printTable, rounded, shown, watchMemory } from './support/figures.ts';
+import { figureOf, printTable, rounded, shown, watchMemory } from './support/figures.ts';
 import { ROCKETMQ_VERSION } from './support/java-load.ts';
 import { inTurns } from './support/turns.ts';
 
@@ -12,8 +12,7 @@ type Comparison = [work: string, unit: string, ours: number[], peer: number[], t
 
 /** The same work on each contender in turn, at equal durability. */
 export async function compare(runs: number): Promise<void> {
-  note('groupmq');
-  const groupmq = await measureGroupMq(runs);
+  await using groupmq = await groupMqContender();
   await using peer = await rocketMqContender();
   await using ours = await orderMqContender();
   await using floor = await floorContender();
@@ -38,6 +37,7 @@ export async function compare(runs: number): Promise<void> {
     peerDrain: peer.drain,
     byQueue: ours.drainByQueue,
     byKey: ours.drainByKey,
+    groupmq: groupmq.drain,
   });
   const slow = await inTurns('A 5 ms handler', runs, { peer: peer.slowHandler, ours: ours.slowHandler });
   const latency = await inTurns('Latency', runs, { peer: peer.latencyMs, ours: ours.latencyMs });
@@ -53,7 +53,7 @@ export async function compare(runs: number): Promise<void> {
     ['Stock Java producer, 256 threads, p99', 'ms', p99s(many.ours), p99s(many.peer), 1],
     ['Drain by queue', 'msg/s', backlog.byQueue, backlog.peerDrain, 1],
     ['Drain by key', 'msg/s', backlog.byKey, backlog.peerDrain, 0.6],
-    ['Drain by key, against groupmq', 'msg/s', backlog.byKey, groupmq.rates, 10],
+    ['Drain by key, against groupmq', 'msg/s', backlog.byKey, backlog.groupmq, 10],
     ['5 ms handler, 4 queues', 'msg/s', slow.ours, slow.peer, 50],
     ['Send to handler at 5,000 msg/s, p99', 'ms', latency.ours, latency.peer, 1],
     ['Start to first send', 'ms', start.ours, start.peer, 10],

@@ -5,13 +5,12 @@ import { Queue, Worker } from 'groupmq';
 import { Redis } from 'ioredis';
 import { Child } from '../../test/interop/support/child.ts';
 import { freePort } from '../../test/interop/support/rocketmq.ts';
-import { repeat } from '../support/figures.ts';
 import { KEYS } from '../support/ordermq.ts';
 
 const MESSAGES = 10_000;
 
 /** Drains by key, on a Redis that syncs every write. */
-export async function measureGroupMq(runs: number) {
+export async function groupMqContender() {
   const directory = await mkdtemp(join(tmpdir(), 'ordermq-redis-'));
   const port = await freePort();
   const settings = {
@@ -26,14 +25,15 @@ export async function measureGroupMq(runs: number) {
     'redis-server',
     Object.entries(settings).flatMap(([name, value]) => [`--${name}`, String(value)]),
   );
-  try {
-    const [banner] = await server.waitForLines(/Redis version=|Ready to accept/, 2);
-    const rates = await repeat(runs, (run) => drain(port, `bench-${run}`));
-    return { rates, redisVersion: /version=([\d.]+)/.exec(banner!)?.[1] };
-  } finally {
-    await server.kill();
-    await rm(directory, { recursive: true });
-  }
+  const [banner] = await server.waitForLines(/Redis version=|Ready to accept/, 2);
+  return {
+    redisVersion: /version=([\d.]+)/.exec(banner!)?.[1],
+    drain: (run: number) => drain(port, `bench-${run}`),
+    async [Symbol.asyncDispose]() {
+      await server.kill();
+      await rm(directory, { recursive: true });
+    },
+  };
 }
 
 async function drain(port: number, namespace: string): Promise<number> {
