@@ -52,7 +52,7 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
   },
   flush: {
     flag: '--flush <sync|async>',
-    help: 'acknowledge after fdatasync, or risk the last 200 ms to a power loss (default: sync)',
+    help: 'acknowledge once synced to disk, or risk the last 200 ms to a power loss (default: sync)',
   },
   autoCreateTopics: {
     flag: '--auto-create-topics',

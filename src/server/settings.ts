@@ -18,7 +18,7 @@ export interface BrokerOptions extends SecurityOptions {
   httpHosts?: readonly string[] | undefined;
   /** The `host:port` that routes name. Default: the address that each client reached the broker on. */
   advertise?: string | undefined;
-  /** `'sync'` (the default) acknowledges after fdatasync. `'async'` risks the last 200 ms to a power loss. */
+  /** `'sync'` (the default) acknowledges once synced to disk. `'async'` risks the last 200 ms to a power loss. */
   flush?: 'sync' | 'async' | undefined;
   /** Whether a send creates its topic. Default: true. */
   autoCreateTopics?: boolean | undefined;

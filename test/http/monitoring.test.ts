@@ -46,6 +46,11 @@ test('metrics tell what was stored, what waits and what was passed over', async 
   for (const name of ['fsync_seconds_count', 'fsync_seconds_sum', 'log_bytes', 'disk_free_bytes']) {
     expect(metrics[name], name).toBeGreaterThan(0);
   }
+  const buckets = Object.keys(metrics).filter((name) => name.startsWith('fsync_seconds_bucket'));
+  const counts = buckets.map((name) => metrics[name]);
+  expect(buckets).toHaveLength(14);
+  expect(counts).toEqual(counts.toSorted((a, b) => a - b));
+  expect(metrics['fsync_seconds_bucket{le="+Inf"}']).toBe(metrics.fsync_seconds_count);
   expect(Object.keys(metrics).join()).not.toContain('order-1');
 
   const manual = await readFile(new URL('../../docs/monitoring.md', import.meta.url), 'utf8');

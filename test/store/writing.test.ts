@@ -1,0 +1,143 @@
+import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
+import { join } from 'node:path';
+import { setImmediate as nextTurn } from 'node:timers/promises';
+import { describe, expect, onTestFinished, test, vi } from 'vitest';
+import { KIB, MIB } from '../../src/protocol/limits.ts';
+import { BatchBuilder } from '../../src/store/batch-builder.ts';
+import { BATCH_HEADER_BYTES } from '../../src/store/batch.ts';
+import { DataFolder } from '../../src/store/data-folder.ts';
+import { localDisk } from '../../src/store/local-disk.ts';
+import { Store } from '../../src/store/store.ts';
+import { temporaryFolder } from '../support/broker.ts';
+
+const TOPIC_ID = 1;
+
+/** `before` runs ahead of each write to the log. */
+async function openStore(before: (bytes: Buffer) => unknown = () => {}) {
+  const open = async (path, mode) => {
+    const file = await localDisk.open(path, mode);
+    if (mode !== 'write-through') return file;
+    return { ...file, write: async (bytes, at) => (await before(bytes), file.write(bytes, at)) };
+  };
+  const folder = await DataFolder.open({ ...localDisk, open }, await temporaryFolder());
+  const store = await Store.open(folder, { flush: 'sync', segmentBytes: 64 * MIB, reporter: console });
+  onTestFinished(() => store.close().then(folder.close));
+  return store;
+}
+
+function firstBatch(bodyBytes: number) {
+  const builder = new BatchBuilder(0, 0);
+  const content = {
+    body: Buffer.alloc(bodyBytes, 'body'),
+    properties: Buffer.from('__SHARDINGKEY\u0001A'),
+    userFlag: 0,
+    systemFlags: 0,
+    bornAtMs: 1,
+    bornHost: Buffer.alloc(8),
+    reconsumeCount: 0,
+  };
+  builder.addMessage(TOPIC_ID, content, {
+    topicName: Buffer.from('t'),
+    queueId: 0,
+    offset: 0,
+    storedAtMs: 1,
+  });
+  return builder.seal(0);
+}
+
+test.for([KIB, MIB])(
+  'no lookup finds a message of %i bytes before its write has ended',
+  async (bodyBytes) => {
+    let finishWrite;
+    const held = new Promise((resolve) => (finishWrite = resolve));
+    const store = await openStore(() => held);
+    const { catalog } = store;
+    const finds = async () => ({
+      inTopic: (await catalog.scanTopic(TOPIC_ID, 0)).entries.length,
+      inQueue: (await catalog.scanQueue(TOPIC_ID, 0, 0, 10)).length,
+      atPosition: Number(!!(await catalog.entryAt(BATCH_HEADER_BYTES))),
+      endOffset: catalog.endOffset(TOPIC_ID, 0),
+      grownQueues: catalog.takeGrownQueues().length,
+    });
+
+    const appended = store.append(firstBatch(bodyBytes));
+    await nextTurn().then(nextTurn);
+    const early = await finds();
+    finishWrite();
+    await appended;
+
+    expect(Object.values(early)).toEqual([0, 0, 0, 0, 0]);
+    expect(Object.values(await finds())).toEqual([1, 1, 1, 1, 1]);
+  },
+);
+
+test('a disk that has room for a batch, and none to write ahead, takes the batch', async () => {
+  const refused: number[] = [];
+  const store = await openStore(({ length }) => {
+    if (length < 8 * KIB) return;
+    refused.push(length);
+    throw Object.assign(new Error('No space left'), { code: 'ENOSPC' });
+  });
+  const batch = firstBatch(KIB);
+  await store.append(batch);
+  expect(refused).toHaveLength(1);
+  expect(store.synced).toBe(batch.length);
+});
+
+// Other systems sync after each write, as the simulated disk does.
+describe.runIf(process.platform === 'linux')('on Linux', () => {
+  test('the log is opened so that the kernel syncs each write', async () => {
+    const { path } = (await openStore()).activeSegment.name;
+    const isOfLog = (fd) => {
+      try {
+        return readlinkSync(`/proc/self/fd/${fd}`) === path;
+      } catch {
+        return false;
+      }
+    };
+    const [fd] = readdirSync('/proc/self/fd').filter(isOfLog);
+    const flags = Number.parseInt(
+      /flags:\s+(\d+)/.exec(readFileSync(`/proc/self/fdinfo/${fd}`, 'utf8'))[1],
+      8,
+    );
+    expect(flags & constants.O_DSYNC).toBe(constants.O_DSYNC);
+  });
+
+  test('only a small write to a quick and idle disk holds up the event loop', async () => {
+    const path = join(await temporaryFolder(), 'log');
+    const file = await localDisk.open(path, 'write-through');
+    onTestFinished(() => file.close());
+    let nowMs = 0;
+    const clock = vi.spyOn(performance, 'now').mockImplementation(() => nowMs);
+    onTestFinished(() => clock.mockRestore());
+    /** A write that blocks has ended when only promises have had their turn. */
+    const blocks = async (sizeBytes, tookMs = 0) => {
+      let hasEnded = false;
+      const write = file.write(Buffer.alloc(sizeBytes), 0).then(() => (hasEnded = true));
+      nowMs += tookMs;
+      for (let step = 0; step < 20; step++) await Promise.resolve();
+      const didBlock = hasEnded;
+      await write;
+      return didBlock;
+    };
+    const afterPause = (sizeBytes, tookMs?) => nextTurn().then(() => blocks(sizeBytes, tookMs));
+
+    expect({
+      first: await afterPause(KIB),
+      small: await afterPause(KIB),
+      atOnce: await blocks(KIB),
+      large: await afterPause(64 * KIB),
+      slow: await afterPause(KIB, 5),
+      afterSlow: await afterPause(KIB),
+      quickAgain: await afterPause(KIB),
+    }).toEqual({
+      first: false,
+      small: true,
+      atOnce: false,
+      large: false,
+      slow: true,
+      afterSlow: false,
+      quickAgain: true,
+    });
+  });
+});
