@@ -1,7 +1,8 @@
 // Our producer lays out the records itself, and the broker stores them nearly as they come.
 import { crc32 } from '@node-rs/crc32';
 import { expect, test } from 'vitest';
-import { RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
+import { CALL_CODES } from '../../src/protocol/calls.ts';
+import { PullFlag, RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
 import { RecordField, SystemFlag } from '../../src/protocol/message-record.ts';
 import { decodeRecords } from '../../src/protocol/record-list.ts';
 import { fromRefusal } from '../../src/protocol/refusal.ts';
@@ -23,7 +24,7 @@ async function session() {
   const { address } = await testBroker();
   await clientsOf(address).admin.createTopic(topic, { queues: 1 });
   const { ask, socket } = rawClient(address);
-  await ask(RequestCode.openProducer, {}, { producerId: 'p', epoch: 1 });
+  await ask(CALL_CODES.openProducer, {}, { producerId: 'p', epoch: 1 });
   const fields = { topic, producerId: 'p', epoch: 1, sequence: 1, confirmed: 0, queueCount: 1 };
   const send = (...drafts: Buffer[]) => ask(RequestCode.sendSequenced, fields, Buffer.concat(drafts));
   return { address, ask, send, clientPort: socket.localPort };
@@ -73,7 +74,15 @@ test('a delayed message waits, and the others of its batch are stored in order',
 test('a stock client gets the CRC of the body, however it asks for the message', async () => {
   const { ask, send } = await session();
   const [{ position }] = decodeReceipts((await send(draftOf('paid'))).body);
-  const pull = { consumerGroup: 'g', topic, queueId: 0, queueOffset: 0, maxMsgNums: 1, sysFlag: 0 };
+  const pull = {
+    consumerGroup: 'g',
+    topic,
+    queueId: 0,
+    queueOffset: 0,
+    maxMsgNums: 1,
+    sysFlag: PullFlag.hasSubscription,
+    subscription: '*',
+  };
   for (const [code, fields] of [
     [RequestCode.pull, pull],
     [RequestCode.fetchByPosition, { offset: position }],
