@@ -48,7 +48,7 @@ export function examine(
   const keyPlace = EXAMINED.has(Examined.key) ? Examined.key : Examined.goKey;
   checkExamined('key', keyPlace, LIMITS.keyBytes);
   checkExamined('tag', Examined.tag, LIMITS.tagBytes);
-  if (EXAMINED.found >> Examined.firstSpecial !== 0) return 'special';
+  if (EXAMINED.hasAnyFrom(Examined.firstSpecial)) return 'special';
   if (EXAMINED.has(keyPlace)) return 'keyed';
   return topic.record.keyProperty === undefined ? 'keyless' : 'special';
 }

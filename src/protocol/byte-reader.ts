@@ -17,6 +17,10 @@ export class ByteReader {
     this.#end = end;
   }
 
+  get at(): number {
+    return this.#at;
+  }
+
   get remainingBytes(): number {
     return this.#end - this.#at;
   }

@@ -44,13 +44,16 @@ export class Draft {
     const bodyBytes = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
     const headBytes = RecordField.body + bodyBytes + topicField.length + 2;
     // A UTF-16 unit takes at most three bytes, and giving the rest back is cheaper than measuring.
-    const start = (this.#start = slab.take(headBytes + 3 * properties.length));
+    const start = slab.take(headBytes + 3 * properties.length);
     const { bytes, view } = slab;
     this.#bytes = bytes;
+    this.#start = start;
     this.#propertiesStart = start + headBytes;
     const propertiesBytes = bytes.write(properties, this.#propertiesStart);
-    slab.giveBackFrom((this.#end = this.#propertiesStart + propertiesBytes));
+    this.#end = this.#propertiesStart + propertiesBytes;
+    slab.giveBackFrom(this.#end);
 
+    // A slab holds old bytes, and for so few `fill` costs more than the loop.
     for (let at = 0; at < RecordField.body; at += 8) view.setFloat64(start + at, 0);
     view.setUint32(start + RecordField.size, headBytes + propertiesBytes);
     view.setUint32(start + RecordField.magic, magic);

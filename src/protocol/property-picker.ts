@@ -11,7 +11,7 @@ const VALUE_END = 2;
  */
 export class PropertyPicker {
   /** A bit for each place whose property is present. */
-  found = 0;
+  #found = 0;
   readonly #names: readonly Buffer[];
   /** For each first byte, a bit for each place whose name has it. */
   readonly #placesByInitial = new Int32Array(256);
@@ -29,21 +29,27 @@ export class PropertyPicker {
 
   /** All else answers for these bytes, until the next scan. */
   scan(bytes: Buffer, start = 0, end = bytes.length): void {
-    if (bytes !== this.#bytes) this.#bytes = bytes;
+    this.#bytes = bytes;
     let found = 0;
     for (let at = start; at < end; at++) {
       const place = this.#placeAt(bytes, at, end);
-      if (place >= 0) this.#starts[place] = at += this.#names[place]!.length + 1;
+      const valueStart = place < 0 ? at : at + this.#names[place]!.length + 1;
+      at = valueStart;
       while (at < end && bytes[at] !== VALUE_END) at++;
       if (place < 0) continue;
+      this.#starts[place] = valueStart;
       this.#ends[place] = at;
-      found = at > this.#starts[place]! ? found | (1 << place) : found & ~(1 << place);
+      found = at > valueStart ? found | (1 << place) : found & ~(1 << place);
     }
-    this.found = found;
+    this.#found = found;
   }
 
   has(place: number): boolean {
-    return (this.found & (1 << place)) !== 0;
+    return (this.#found & (1 << place)) !== 0;
+  }
+
+  hasAnyFrom(place: number): boolean {
+    return this.#found >> place !== 0;
   }
 
   sizeBytes(place: number): number {

@@ -102,7 +102,7 @@ const topicBytes = (reader: ByteReader, magic: number): number =>
 
 /** Returns where the record starts. */
 function stepOverRecord(reader: ByteReader): number {
-  const start = reader.skip(0);
+  const start = reader.at;
   const end = start + reader.uint(4);
   const magic = reader.uint(4);
   if (!isMessageMagic(magic)) throw malformed('bad magic');
@@ -114,7 +114,7 @@ function stepOverRecord(reader: ByteReader): number {
   reader.skip(reader.uint(4));
   reader.skip(topicBytes(reader, magic));
   reader.skip(reader.uint(2));
-  if (reader.skip(0) !== end) throw malformed('its fields do not match its size');
+  if (reader.at !== end) throw malformed('its fields do not match its size');
   return start;
 }
 

@@ -86,14 +86,17 @@ function localFile(handle: FileHandle): DiskFile {
  */
 function writeThroughFile(handle: FileHandle): DiskFile {
   let isQuickAndIdle = false;
+  let becomingIdle: NodeJS.Immediate | undefined;
   return {
     ...localFile(handle),
     async write(bytes, fileOffset) {
       const startedAtMs = performance.now();
       const mayBlock = isQuickAndIdle && bytes.length <= PAGE_BYTES;
       isQuickAndIdle = false;
+      clearImmediate(becomingIdle);
       await writeAll(handle, bytes, fileOffset, mayBlock);
-      if (performance.now() - startedAtMs <= QUICK_WRITE_MS) setImmediate(() => (isQuickAndIdle = true));
+      if (performance.now() - startedAtMs <= QUICK_WRITE_MS)
+        becomingIdle = setImmediate(() => (isQuickAndIdle = true));
     },
   };
 }

@@ -31,6 +31,12 @@ interface Visit {
   readonly file: () => Promise<DiskFile>;
 }
 
+interface BlockPlace {
+  readonly key: string;
+  readonly start: number;
+  readonly lengthBytes: number;
+}
+
 /** For fewer messages than this in one block, reading each by itself is cheaper. */
 const BLOCK_MESSAGES_MIN = 4;
 /** Node has four threads for files, and the log's writes must not wait for one. */
@@ -115,35 +121,44 @@ export class MessageReader {
     }
   }
 
-  /** The blocks in memory go first, so that those from the disk cannot push them out. Ends only when all have. */
+  /** Ends only when all have, since the file is closed afterwards. */
   async #readBlocks(visit: Visit, blocks: Wanted[][]): Promise<void> {
-    const outcomes = await Promise.allSettled(
-      blocks.map((messages) => {
-        const read = (): Promise<void> => this.#readBlock(visit, messages);
-        return this.#blocks.has(placeOf(visit.segment, messages[0]!).key) ? read() : this.#inTurn(read);
-      }),
-    );
+    const outcomes = await Promise.allSettled(blocks.map((messages) => this.#readBlock(visit, messages)));
     for (const outcome of outcomes) if (outcome.status === 'rejected') throw outcome.reason;
   }
 
-  /** Reads messages that start in one block. */
+  /** Reads messages that start in one block. One in memory is taken at once, before others can push it out. */
   async #readBlock(visit: Visit, messages: Wanted[]): Promise<void> {
-    const { key, start, lengthBytes } = placeOf(visit.segment, messages[0]!);
+    const place = placeOf(visit.segment, messages[0]!);
+    const copy = (): Promise<Wanted[]> => this.#copyFromBlock(visit, place, messages);
     let rest = messages;
-    if (messages.length >= BLOCK_MESSAGES_MIN || this.#blocks.has(key)) {
-      const fill = async (target: Buffer): Promise<number> => (await visit.file()).read(target, start);
-      await this.#blocks.lend(key, lengthBytes, fill, (block) => {
-        let isSound = true;
-        rest = [];
-        for (const message of messages) {
-          const at = message.fileOffset - start;
-          if (at + message.sizeBytes > block.bytes.length) rest.push(message);
-          else if (!this.#copyChecked(visit, message, block, at)) isSound = false;
-        }
-        return isSound;
-      });
-    }
-    for (const message of rest) {
+    if (this.#blocks.has(place.key)) rest = await copy();
+    else if (messages.length >= BLOCK_MESSAGES_MIN) rest = await this.#inTurn(copy);
+    if (rest.length > 0) await this.#inTurn(() => this.#readEach(visit, rest));
+  }
+
+  /** Returns the messages that run past the block's end. */
+  async #copyFromBlock(
+    visit: Visit,
+    { key, start, lengthBytes }: BlockPlace,
+    messages: Wanted[],
+  ): Promise<Wanted[]> {
+    const rest: Wanted[] = [];
+    const fill = async (target: Buffer): Promise<number> => (await visit.file()).read(target, start);
+    await this.#blocks.lend(key, lengthBytes, fill, (block) => {
+      let isSound = true;
+      for (const message of messages) {
+        const at = message.fileOffset - start;
+        if (at + message.sizeBytes > block.bytes.length) rest.push(message);
+        else if (!this.#copyChecked(visit, message, block, at)) isSound = false;
+      }
+      return isSound;
+    });
+    return rest;
+  }
+
+  async #readEach(visit: Visit, messages: Wanted[]): Promise<void> {
+    for (const message of messages) {
       const record = await readRange(await visit.file(), message.fileOffset, message.sizeBytes);
       this.#copyChecked(visit, message, new StoredRecords(record), 0);
     }
@@ -170,10 +185,7 @@ export class MessageReader {
 const blockOf = ({ fileOffset }: Wanted): number => Math.floor(fileOffset / BLOCK_BYTES);
 
 /** The log's last block may still grow, and is then another block. */
-function placeOf(
-  { name, fileBytes }: Segment,
-  message: Wanted,
-): { key: string; start: number; lengthBytes: number } {
+function placeOf({ name, fileBytes }: Segment, message: Wanted): BlockPlace {
   const start = blockOf(message) * BLOCK_BYTES;
   const lengthBytes = Math.max(0, Math.min(BLOCK_READ_BYTES, fileBytes - start));
   return { key: `${start} ${lengthBytes} ${name.path}`, start, lengthBytes };

@@ -22,9 +22,9 @@ import {
 const SMALL_LOG = { segmentBytes: 16_384, retentionBytes: 65_536 };
 
 async function sendEach(producer, count: number, topic = 'orders') {
-  for (let number = 0; number < count; number++) {
-    await producer.send({ topic, key: 'busy', body: String(number).padEnd(4000) });
-  }
+  const bodies = Array.from({ length: count }, (_, number) => String(number).padEnd(4000));
+  for (const body of bodies) await producer.send({ topic, key: 'busy', body });
+  return bodies;
 }
 
 async function overwrite(path: string, fileOffset: number) {
@@ -134,8 +134,8 @@ test('a damaged copy is fetched again, whether a start or a read meets the damag
   const cluster = await testCluster({ segmentBytes: 16_384 });
   const [leader, standby] = [await cluster.broker(), await cluster.broker()];
   const { nameServer, admin, producer } = clientsOf(leader, standby);
-  await sendEach(producer, 20);
-  const sent = bodiesOf(await storedIn(nameServer, 'orders'));
+  // Reading them now would put them in the leader's cache, which would then hide the damage.
+  const sent = await sendEach(producer, 20);
   await expectSameLogs([leader, standby]);
 
   await standby.close();

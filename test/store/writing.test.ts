@@ -3,54 +3,25 @@ import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
 import { KIB, MIB } from '../../src/protocol/limits.ts';
-import { BatchBuilder } from '../../src/store/batch-builder.ts';
 import { BATCH_HEADER_BYTES } from '../../src/store/batch.ts';
-import { DataFolder } from '../../src/store/data-folder.ts';
 import { localDisk } from '../../src/store/local-disk.ts';
-import { Store } from '../../src/store/store.ts';
 import { temporaryFolder } from '../support/broker.ts';
-
-const TOPIC_ID = 1;
+import { firstBatch, openStore, TOPIC_ID } from './rig.ts';
 
 /** `before` runs ahead of each write to the log. */
-async function openStore(before: (bytes: Buffer) => unknown = () => {}) {
-  const open = async (path, mode) => {
-    const file = await localDisk.open(path, mode);
-    if (mode !== 'write-through') return file;
-    return { ...file, write: async (bytes, at) => (await before(bytes), file.write(bytes, at)) };
-  };
-  const folder = await DataFolder.open({ ...localDisk, open }, await temporaryFolder());
-  const store = await Store.open(folder, { flush: 'sync', segmentBytes: 64 * MIB, reporter: console });
-  onTestFinished(() => store.close().then(folder.close));
-  return store;
-}
-
-function firstBatch(bodyBytes: number) {
-  const builder = new BatchBuilder(0, 0);
-  const content = {
-    body: Buffer.alloc(bodyBytes, 'body'),
-    properties: Buffer.from('__SHARDINGKEY\u0001A'),
-    userFlag: 0,
-    systemFlags: 0,
-    bornAtMs: 1,
-    bornHost: Buffer.alloc(8),
-    reconsumeCount: 0,
-  };
-  builder.addMessage(TOPIC_ID, content, {
-    topicName: Buffer.from('t'),
-    queueId: 0,
-    offset: 0,
-    storedAtMs: 1,
-  });
-  return builder.seal(0);
-}
+const openWatchedStore = (before: (bytes: Buffer) => unknown = () => {}) =>
+  openStore((file, mode) =>
+    mode === 'write-through'
+      ? { ...file, write: async (bytes, at) => (await before(bytes), file.write(bytes, at)) }
+      : file,
+  );
 
 test.for([KIB, MIB])(
   'no lookup finds a message of %i bytes before its write has ended',
   async (bodyBytes) => {
     let finishWrite;
     const held = new Promise((resolve) => (finishWrite = resolve));
-    const store = await openStore(() => held);
+    const store = await openWatchedStore(() => held);
     const { catalog } = store;
     const finds = async () => ({
       inTopic: (await catalog.scanTopic(TOPIC_ID, 0)).entries.length,
@@ -73,7 +44,7 @@ test.for([KIB, MIB])(
 
 test('a disk that has room for a batch, and none to write ahead, takes the batch', async () => {
   const refused: number[] = [];
-  const store = await openStore(({ length }) => {
+  const store = await openWatchedStore(({ length }) => {
     if (length < 8 * KIB) return;
     refused.push(length);
     throw Object.assign(new Error('No space left'), { code: 'ENOSPC' });
@@ -87,7 +58,7 @@ test('a disk that has room for a batch, and none to write ahead, takes the batch
 // Other systems sync after each write, as the simulated disk does.
 describe.runIf(process.platform === 'linux')('on Linux', () => {
   test('the log is opened so that the kernel syncs each write', async () => {
-    const { path } = (await openStore()).activeSegment.name;
+    const { path } = (await openWatchedStore()).activeSegment.name;
     const isOfLog = (fd) => {
       try {
         return readlinkSync(`/proc/self/fd/${fd}`) === path;
@@ -130,6 +101,8 @@ describe.runIf(process.platform === 'linux')('on Linux', () => {
       slow: await afterPause(KIB, 5),
       afterSlow: await afterPause(KIB),
       quickAgain: await afterPause(KIB),
+      slowAtOnce: await blocks(KIB, 5),
+      afterSlowAtOnce: await afterPause(KIB),
     }).toEqual({
       first: false,
       small: true,
@@ -138,6 +111,8 @@ describe.runIf(process.platform === 'linux')('on Linux', () => {
       slow: true,
       afterSlow: false,
       quickAgain: true,
+      slowAtOnce: false,
+      afterSlowAtOnce: false,
     });
   });
 });

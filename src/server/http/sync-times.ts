@@ -27,8 +27,9 @@ export class SyncTimes {
   timed(disk: Disk): Disk {
     const open: Disk['open'] = async (path, mode) => {
       const file = await disk.open(path, mode);
-      if (mode !== 'write-through') return { ...file, sync: () => this.#time(() => file.sync()) };
-      return { ...file, write: (bytes, fileOffset) => this.#time(() => file.write(bytes, fileOffset)) };
+      const timed = { ...file, sync: () => this.#time(() => file.sync()) };
+      if (mode !== 'write-through') return timed;
+      return { ...timed, write: (bytes, fileOffset) => this.#time(() => file.write(bytes, fileOffset)) };
     };
     return { ...disk, open };
   }

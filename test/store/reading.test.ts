@@ -1,0 +1,26 @@
+import { expect, test } from 'vitest';
+import { KIB, MIB } from '../../src/protocol/limits.ts';
+import { firstBatch, openStore, TOPIC_ID } from './rig.ts';
+
+test('readers leave a thread free for the log, whether or not their blocks are cached', async () => {
+  let [reading, mostAtOnce] = [0, 0];
+  const store = await openStore(
+    (file) => ({
+      ...file,
+      read(target, at) {
+        mostAtOnce = Math.max(mostAtOnce, ++reading);
+        return file.read(target, at).finally(() => reading--);
+      },
+    }),
+    MIB,
+  );
+  // Bodies this large run past the ends of their blocks.
+  await store.append(firstBatch(100 * KIB, 60));
+  const refs = await store.catalog.scanQueue(TOPIC_ID, 0, 0, 60);
+
+  const cold = await store.reader.read(refs);
+  expect(cold.unreadable.size).toBe(0);
+  const cached = await Promise.all([1, 2, 3, 4].map(() => store.reader.read(refs)));
+  expect(cached.map(({ bytes }) => bytes.equals(cold.bytes))).toEqual([true, true, true, true]);
+  expect(mostAtOnce).toBe(3);
+});
