@@ -30,6 +30,7 @@ export async function compare(runs: number): Promise<void> {
     floor: floor.oneAtATime,
   });
   const backlog = await inTurns('Filling and draining', runs, {
+    // Its compiler is warm by now, so the long run 0 is left out.
     peerThreads: (run) => peer.stockManyThreads(run + 1),
     peerBatches: peer.fill,
     send: ours.fill,

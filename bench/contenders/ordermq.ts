@@ -6,7 +6,10 @@ import { BACKLOG, LATENCY, msToFirstSend, stockSends } from './common.ts';
 export async function orderMqContender() {
   const ordermq = await startOrderMq();
   const { broker, load, backlog } = ordermq;
-  const java = await startJavaLoad(broker.address);
+  const java = await startJavaLoad(broker.address).catch(async (error: unknown) => {
+    await ordermq[Symbol.asyncDispose]();
+    throw error;
+  });
   let filled: Awaited<ReturnType<typeof backlog>>;
   let slowLoad: typeof filled | undefined;
   return {

@@ -25,8 +25,11 @@ export async function rocketMqContender() {
   };
   const { nameServer, brokers, close } = await startRocketMq(options);
   const broker = brokers[0]!;
+  const java = await startJavaLoad(nameServer).catch(async (error: unknown) => {
+    await close();
+    throw error;
+  });
   const admin = new Admin({ nameServer, timeoutMs: 60_000 });
-  const java = await startJavaLoad(nameServer);
   let topicCount = 0;
   const newTopic = async (queues = 8) => {
     await admin.createTopic(`bench-${++topicCount}`, { queues });

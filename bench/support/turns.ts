@@ -34,4 +34,5 @@ async function untilQuiet(): Promise<void> {
     await sleep(QUIET.sampleMs);
     if (1 - (idleMs() - before) / QUIET.sampleMs <= QUIET.busyShare) return;
   }
+  note('The machine is still busy, which may slow the next measurement');
 }
