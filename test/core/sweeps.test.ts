@@ -1,21 +1,8 @@
 import { expect, test } from 'vitest';
-import { ShardState } from '../../src/core/shard-state.ts';
 import type { IndexEntry } from '../../src/protocol/log.ts';
 import { LaneFeeder } from '../../src/server/shard/lane-feeder.ts';
 import type { Shard } from '../../src/server/shard/shard.ts';
-
-const LINK = { id: 1, address: 'client', isOpen: true, lastHeardMs: 0 };
-const RETRY = { delayMs: 0, maxDelayMs: 0, onExhausted: 'park' } as const;
-
-/** A state that has replayed `records`, and leads. */
-function leadingState(records: Iterable<object> = []) {
-  const clock = { wallMs: () => 0, steadyMs: () => 0 };
-  const state = new ShardState({ clock, maxLanes: 100_000, resizeSettleMs: 1 });
-  for (const record of records) state.replayState(record);
-  const log = { nextPosition: 0, appendMessage: () => 0, appendState() {}, defer() {} };
-  state.lead(log, { subscriptionChanged() {}, rebalanceNeeded() {} });
-  return state;
-}
+import { leadingState, LINK, RETRY } from './rig.ts';
 
 test('an ack that moves one lane on during a sweep does not make it pass over another lane', () => {
   const entries = ['a', 'b', 'a', 'a'].map(

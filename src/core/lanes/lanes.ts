@@ -33,6 +33,8 @@ export class Lanes {
   readonly scanner: LaneScanner;
   readonly #subscription: Subscription;
   readonly #context: Context;
+  /** Where the runs of the last delivery began, on average. A lane that has not come as far is a straggler. */
+  #packPosition = 0;
 
   constructor(subscription: Subscription, context: Context) {
     this.#subscription = subscription;
@@ -83,17 +85,21 @@ export class Lanes {
 
     const laneShare = Math.ceil(ready.size / competitors) + (tryApart ? 1 : 0);
     const runMax = Math.min(maxRun, Math.ceil(maxMessages / Math.min(laneShare, LANES_PER_DELIVERY)));
+    // Left alone, lanes drift apart along a deep backlog, until each reads the log for itself.
+    const stragglerRunMax = Math.min(maxRun, 2 * runMax);
     const granted: Granted = { epoch: this.table.epoch + 1, runs: [], messages: [] };
     const { messages, runs, epoch } = granted;
     let gates: (Gate | undefined)[] | undefined;
     let bytes = 0;
     let keyChars = 0;
+    let headSum = 0;
     for (const lane of tryApart ? withFirst(tryApart, ready) : ready) {
       if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
       if (typeof lane.id === 'string' && (keyChars += lane.id.length) > KEY_CHARS_PER_DELIVERY) break;
       const gate = typeof lane.id === 'number' ? (gates ??= this.closedGates())[lane.id] : undefined;
+      const healthyRunMax = lane.head < this.#packPosition ? stragglerRunMax : runMax;
       const wanted = Math.min(
-        lane.failure || lane.isSuspect ? 1 : runMax,
+        lane.failure || lane.isSuspect ? 1 : healthyRunMax,
         lane.knownCount,
         maxMessages - messages.length,
       );
@@ -106,12 +112,14 @@ export class Lanes {
       }
       this.scheduler.move(lane, count === 0 ? gated : undefined);
       if (count === 0) continue;
+      headSum += lane.head;
       lane.grant = { member, epoch, remaining: count, through: messages.at(-1)!.position };
       member.lanes.add(lane);
       this.table.markChanged(lane);
       runs.push([lane.id, count, (lane.failure?.attempts ?? 0) + 1]);
     }
     if (runs.length === 0) return undefined;
+    this.#packPosition = headSum / runs.length;
     this.table.epoch = member.lastEpoch = epoch;
     return granted;
   }
