@@ -109,6 +109,20 @@ export class FrameReader {
     return this.#bufferedBytes;
   }
 
+  /** Once `next` has found no frame: how many more bytes it needs at least. */
+  get missingBytes(): number {
+    return this.#neededBytes - this.#bufferedBytes;
+  }
+
+  /** Gives up the bytes that it holds, and returns their count. */
+  moveTo(target: Buffer): number {
+    let movedBytes = 0;
+    for (const chunk of this.#chunks.splice(0)) movedBytes += chunk.copy(target, movedBytes);
+    this.#bufferedBytes = 0;
+    this.#neededBytes = PREFIX_BYTES;
+    return movedBytes;
+  }
+
   push(chunk: Buffer): void {
     this.#chunks.push(chunk);
     this.#bufferedBytes += chunk.length;

@@ -9,7 +9,6 @@ import {
   encodeFrameHead,
   type Frame,
   FrameFlag,
-  FrameReader,
   OUR_DIALECT,
   type OutgoingBody,
   piecesOf,
@@ -17,6 +16,7 @@ import {
 import { fromRefusal } from '../../protocol/refusal.ts';
 import { signatureOf } from '../../protocol/signature.ts';
 import type { ClientOptions } from '../options.ts';
+import { FrameSink } from './frame-sink.ts';
 import { abortError } from './waiting.ts';
 
 export interface Request {
@@ -48,7 +48,6 @@ export class Connection {
   readonly #credentials: ClientOptions['credentials'];
   readonly #onRequest: (request: Frame) => void;
   readonly #socket: Socket;
-  readonly #reader = new FrameReader();
   readonly #pending = new Map<number, Pending>();
   readonly #connectTimer: NodeJS.Timeout;
   #lastOpaque = 0;
@@ -60,9 +59,14 @@ export class Connection {
     this.address = address;
     this.#credentials = credentials;
     this.#onRequest = onRequest;
+    const onread = new FrameSink(
+      (frame) => this.#receive(frame),
+      (error) => this.#break(error),
+    );
+    const options = { host, port, onread };
     this.#socket = tls
-      ? connectTls({ host, port, servername: isIP(host) ? undefined : host, ...(tls === true ? {} : tls) })
-      : connect({ host, port });
+      ? connectTls({ ...options, servername: isIP(host) ? undefined : host, ...(tls === true ? {} : tls) })
+      : connect(options);
     this.#connectTimer = setTimeout(() => this.#break(new Error('connecting timed out')), CONNECT_TIMEOUT_MS);
     this.#socket
       .setNoDelay(true)
@@ -71,7 +75,6 @@ export class Connection {
         this.#wasEstablished = true;
         clearTimeout(this.#connectTimer);
       })
-      .on('data', (chunk: Buffer) => this.#receive(chunk))
       .on('error', (error) => this.#break(error))
       .on('close', () => this.#break(new Error('the server closed the connection')));
   }
@@ -148,16 +151,9 @@ export class Connection {
     if (this.#socket.writableLength >= SHARED_WRITE_BYTES_MAX) this.#socket.uncork();
   }
 
-  #receive(chunk: Buffer): void {
-    try {
-      this.#reader.push(chunk);
-      for (let frame = this.#reader.next(); frame; frame = this.#reader.next()) {
-        if (frame.flag & FrameFlag.response) this.#pending.get(frame.opaque)?.resolve(frame);
-        else this.#onRequest(frame);
-      }
-    } catch (error) {
-      this.#break(error);
-    }
+  #receive(frame: Frame): void {
+    if (frame.flag & FrameFlag.response) this.#pending.get(frame.opaque)?.resolve(frame);
+    else this.#onRequest(frame);
   }
 
   #timeOut(opaque: number, timeoutMs: number): void {

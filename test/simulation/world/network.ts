@@ -1,4 +1,6 @@
 import { EventEmitter } from 'node:events';
+import type { OnReadOpts } from 'node:net';
+import { readInto } from '../../support/read-into.ts';
 import { FrameReader } from '../../../src/protocol/frame.ts';
 import { type Process, world } from './world.ts';
 
@@ -42,8 +44,9 @@ export class Network {
   }
 }
 
-export function connect({ host, port }: { host: string; port: number }): Socket {
+export function connect({ host, port, onread }: { host: string; port: number; onread: OnReadOpts }): Socket {
   const client = new Socket(world.current, '10.0.1.1', 40_000, host, port);
+  client.on('data', (chunk) => readInto(onread, chunk));
   const listener = network.listeners.get(`${host}:${port}`);
   if (network.isCutOff(client.process) || (listener && network.isCutOff(listener.process))) return client;
   if (!listener?.process.isAlive) {
