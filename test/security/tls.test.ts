@@ -1,8 +1,9 @@
+import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import { readFile } from 'node:fs/promises';
 import { type AddressInfo, connect } from 'node:net';
 import { createServer } from 'node:tls';
-import { expect, test } from 'vitest';
+import { expect, test, vi } from 'vitest';
 import { startBroker } from '../../src/broker.ts';
 import { Admin, Producer, PushConsumer } from '../../src/index.ts';
 import { parseAddress } from '../../src/protocol/address.ts';
@@ -28,6 +29,24 @@ test('signed messages, small and large, travel over TLS in order', async () => {
   const consumer = closedAfterTest(new PushConsumer({ ...options, group: 'billing', topic: 'orders' }));
   await consumer.start(({ body }) => void received.push(body.length));
   await expect.poll(() => received).toEqual(sizes);
+});
+
+test('a large message arrives from a host whose first address refuses', async () => {
+  const { ca, settings } = await certificates();
+  const { address, restart } = await testBroker(settings);
+  const nameServer = `localhost:${parseAddress(address).port}`;
+  await restart({ advertise: nameServer });
+  const addresses = ['127.0.0.2', '127.0.0.1'].map((ip) => ({ address: ip, family: 4 }));
+  const lookup = vi.fn((_host, _options, found) => found(null, addresses));
+  const options = { nameServer, tls: { ca, lookup, checkServerIdentity() {} } };
+  const body = randomBytes(2 ** 20);
+  await closedAfterTest(new Producer(options)).send({ topic: 'orders', body });
+
+  const arrivedWhole: boolean[] = [];
+  const consumer = closedAfterTest(new PushConsumer({ ...options, group: 'billing', topic: 'orders' }));
+  await consumer.start((message) => void arrivedWhole.push(body.equals(message.body)));
+  await expect.poll(() => arrivedWhole).toEqual([true]);
+  expect(lookup).toHaveBeenCalled();
 });
 
 test('plain text is refused by name, unless TLS is optional', async () => {
