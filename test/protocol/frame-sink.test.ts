@@ -2,17 +2,11 @@ import { randomBytes } from 'node:crypto';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { FrameSink } from '../../src/client/transport/frame-sink.ts';
-import { encodeFrameHead, type Frame, OUR_DIALECT } from '../../src/protocol/frame.ts';
+import type { Frame } from '../../src/protocol/frame.ts';
+import { frameOf } from '../bad-input/raw-client.ts';
 import { readInto } from '../support/read-into.ts';
 
-const frameOf = (body: Buffer) =>
-  Buffer.concat([
-    encodeFrameHead(
-      { ...OUR_DIALECT, encoding: 'binary', code: 0, opaque: 1, flag: 1, fields: {} },
-      body.length,
-    ),
-    body,
-  ]);
+const replyOf = (body) => frameOf(0, {}, body, { encoding: 'binary', opaque: 1, flag: 1 });
 
 function collectingSink() {
   const frames: Frame[] = [];
@@ -34,7 +28,7 @@ test('frames come out whole and stay so, however they are cut', () => {
   const property = fc.property(fc.array(sizes), fc.array(sizes, { minLength: 1 }), (bodySizes, cuts) => {
     const { sink, frames, errors } = collectingSink();
     const bodies = bodySizes.map((size) => randomBytes(size));
-    const stream = Buffer.concat(bodies.map(frameOf));
+    const stream = Buffer.concat(bodies.map(replyOf));
     for (let at = 0, turn = 0; at < stream.length; turn++)
       readInto(sink, stream.subarray(at, (at += cuts[turn % cuts.length]!)));
     expect(errors).toEqual([]);
@@ -45,7 +39,7 @@ test('frames come out whole and stay so, however they are cut', () => {
 
 test('the rest of a large frame is read into its own buffer, and no further', () => {
   const { sink, frames } = collectingSink();
-  const bytes = frameOf(Buffer.alloc(100_000));
+  const bytes = replyOf(Buffer.alloc(100_000));
   readInto(sink, bytes.subarray(0, 100));
   const room = sink.buffer();
   expect(room.length).toBe(bytes.length - 100);
