@@ -3,7 +3,6 @@ import type { MessageQueue } from '../protocol/descriptions.ts';
 import { messageOf, OrderMqError, quote } from '../protocol/errors.ts';
 import { type MessageRecord, positionId, SystemFlag } from '../protocol/message-record.ts';
 import { keyOf, type Properties, Property } from '../protocol/properties.ts';
-import { Slab } from '../protocol/slab.ts';
 import { decompress } from './decompress.ts';
 
 /** A message as a consumer gets it. It is the receiver's own copy. */
@@ -39,8 +38,6 @@ export interface Reception {
   readonly byQueue?: boolean;
 }
 
-const BODIES = new Slab();
-
 /** Shown as fields, or of use to brokers alone. */
 const HIDDEN_PROPERTIES: ReadonlySet<string> = new Set([
   Property.key,
@@ -48,6 +45,7 @@ const HIDDEN_PROPERTIES: ReadonlySet<string> = new Set([
   Property.tag,
   Property.id,
   Property.onlyGroup,
+  Property.origin,
   Property.delayLevel,
   Property.delayMs,
   Property.delaySeconds,
@@ -72,7 +70,7 @@ export function toMessage(
   const key = keyOf(properties);
   return {
     topic,
-    body: record.systemFlags & SystemFlag.compressed ? decompressBody(record) : BODIES.copyOf(record.body),
+    body: record.systemFlags & SystemFlag.compressed ? decompressBody(record) : ownCopyOf(record.body),
     key,
     tag: properties[Property.tag],
     properties: visible(properties),
@@ -102,6 +100,13 @@ function laneName(
 
 function stockScope({ topic, storeHost }: MessageRecord, brokerName: string): LaneScope {
   return { id: `${brokerName}@${storeHost.toString('hex')}/${topic}`, global: false };
+}
+
+/** Not from a pool, all of which a handler would hold by keeping one body. */
+function ownCopyOf(body: Buffer): Buffer {
+  const copy = Buffer.allocUnsafeSlow(body.length);
+  copy.set(body);
+  return copy;
 }
 
 function visible(properties: Properties): Properties {

@@ -20,7 +20,7 @@ export interface Accepted {
 }
 
 /** Any of these takes a message off the fast path. */
-const SPECIAL = [Property.onlyGroup, Property.transactional, ...DELAY_PROPERTIES];
+const SPECIAL = [Property.onlyGroup, Property.origin, Property.transactional, ...DELAY_PROPERTIES];
 const EXAMINED = new PropertyPicker([Property.key, Property.goKey, Property.tag, ...SPECIAL]);
 const Examined = { key: 0, goKey: 1, tag: 2, firstSpecial: 3 } as const;
 
@@ -68,7 +68,12 @@ function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, 
   checkSize('key', Buffer.byteLength(key ?? ''), LIMITS.keyBytes);
 
   // The key is written into the message, so that it stays what it was whatever becomes of the topic.
-  const rewritten = { ...sent, [Property.key]: key, [Property.onlyGroup]: undefined };
+  const rewritten = {
+    ...sent,
+    [Property.key]: key,
+    [Property.onlyGroup]: undefined,
+    [Property.origin]: undefined,
+  };
   const properties = Buffer.from(encodeProperties(rewritten));
   checkSize('properties', properties.length, LIMITS.propertiesBytes);
   return {

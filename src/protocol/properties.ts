@@ -11,6 +11,8 @@ export const Property = {
   lookupKeys: 'KEYS',
   /** Set by the broker on a redriven dead letter: the one group that it is for. */
   onlyGroup: '__ONLY_GROUP',
+  /** Set by the broker on each copy that it makes of a message: where and when the first was stored. */
+  origin: '__ORIGIN',
   /** On a dead letter: why, after how many attempts, and the queue that it came from. */
   deadLetterError: '__DLQ_ERROR',
   deadLetterAttempts: '__DLQ_ATTEMPTS',

@@ -25,10 +25,4 @@ export class Slab {
   giveBackFrom(end: number): void {
     this.#usedBytes = end;
   }
-
-  copyOf(source: Uint8Array): Buffer {
-    const start = this.take(source.length);
-    this.bytes.set(source, start);
-    return this.bytes.subarray(start, start + source.length);
-  }
 }
