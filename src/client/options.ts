@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'node:tls';
-import { OrderMqError } from '../protocol/errors.ts';
+import { OrderMqError, quote } from '../protocol/errors.ts';
 
 /** What every client takes. */
 export interface ClientOptions {
@@ -38,4 +38,33 @@ export function checkCredentials({ credentials }: ClientOptions): void {
   if (!credentials) return;
   if ([credentials.accessKey, credentials.secretKey].every((key) => typeof key === 'string' && key)) return;
   throw new OrderMqError('INVALID_ARGUMENT', 'credentials must have an accessKey and a secretKey, both text');
+}
+
+/** Lists the options of a call. It does not compile if one is missing, or is none. */
+export type OptionNames<Options> = Readonly<Record<keyof Options, true>>;
+
+export const CLIENT_OPTIONS: OptionNames<ClientOptions> = {
+  nameServer: true,
+  credentials: true,
+  tls: true,
+  redirect: true,
+};
+
+/** An option that is ignored makes a call do something else than was asked, often to more messages. */
+export function checkOptionNames(
+  call: string,
+  options: unknown,
+  known: Readonly<Record<string, true>>,
+): void {
+  if (typeof options !== 'object' || options === null) {
+    throw new OrderMqError('INVALID_ARGUMENT', `${call} takes an object, not ${quote(String(options))}`);
+  }
+  for (const name in options) {
+    if (Object.hasOwn(known, name) || (options as Record<string, unknown>)[name] === undefined) continue;
+    const names = Object.keys(known).filter((option) => option !== 'redirect');
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      `${call} does not know ${quote(name)}. It takes ${names.join(', ')}`,
+    );
+  }
 }

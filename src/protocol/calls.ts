@@ -88,7 +88,7 @@ export interface Calls {
     modulo?: boolean | undefined;
     autoSplit?: TopicOptions['autoSplit'] | null;
   }>;
-  resizeTopic: Call<{ topic: string; queues: number }>;
+  resizeTopic: Call<{ topic: string; queues: number; force?: boolean | undefined }>;
   deleteTopic: Call<{ topic: string }>;
   listTopics: Call<Nothing, { topics: TopicSummary[] }>;
   describeTopic: Call<{ topic: string }, TopicDescription>;

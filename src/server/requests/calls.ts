@@ -76,7 +76,7 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
     modulo: z.boolean().optional(),
     autoSplit: autoSplit.nullish(),
   }),
-  resizeTopic: topic.extend({ queues }),
+  resizeTopic: topic.extend({ queues, force: z.boolean().optional() }),
   deleteTopic: topic,
   listTopics: z.object({}),
   describeTopic: topic,
