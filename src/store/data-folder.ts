@@ -3,7 +3,8 @@ import { dirname, join } from 'node:path';
 import { OrderMqError } from '../protocol/errors.ts';
 import { type Disk, isOutOfSpace, readFile, withFile, writeFileAtomically } from './disk.ts';
 
-export const FORMAT_VERSION = 1;
+/** Each format only adds to the one before, so an older folder needs nothing but the new number. */
+export const FORMAT_VERSION = 2;
 const FORMAT_FILE = 'format.json';
 
 /** A data folder, locked against other brokers. */
@@ -38,7 +39,9 @@ export class DataFolder {
         await disk.syncDirectory(dirname(path)).catch(() => {}); // We may have no right to read the parent.
       }
       await disk.syncDirectory(path);
-      return new DataFolder(disk, path, logId ?? newLogId, unlock);
+      const folder = new DataFolder(disk, path, logId ?? newLogId, unlock);
+      await folder.#raiseFormat();
+      return folder;
     } catch (error) {
       await unlock();
       throw error;
@@ -64,6 +67,23 @@ export class DataFolder {
   releaseReserve(): Promise<void> {
     return this.disk.remove(join(this.path, 'reserve'));
   }
+
+  /**
+   * Keeps older brokers from misreading what this one will write. One digit is overwritten in place, which cannot
+   * tear, and on most file systems needs no space. Even the same digit: the last start may have failed to sync it.
+   */
+  async #raiseFormat(): Promise<void> {
+    const path = join(this.path, FORMAT_FILE);
+    const digitAt = (await readFile(this.disk, path)).toString('latin1').search(/(?<="format"\s*:\s*)\d/);
+    const write = (): Promise<void> =>
+      withFile(this.disk, path, 'write-through', (file) =>
+        file.write(Buffer.from(`${FORMAT_VERSION}`), digitAt),
+      );
+    await write().catch((error: unknown) => {
+      if (!isOutOfSpace(error)) throw error;
+      return this.releaseReserve().then(write);
+    });
+  }
 }
 
 export function randomLogId(): string {
@@ -85,7 +105,7 @@ export async function readLogId(disk: Disk, path: string): Promise<string | unde
     const problem = `has format ${format}, and this ordermq reads up to ${FORMAT_VERSION}: upgrade ordermq`;
     throw new OrderMqError('DATA_FORMAT', `The data folder ${path} ${problem}`);
   }
-  if (format !== FORMAT_VERSION || typeof logId !== 'string') {
+  if (!Number.isInteger(format) || Number(format) < 1 || typeof logId !== 'string') {
     throw new OrderMqError('DATA_DAMAGED', `${formatPath} is damaged`);
   }
   return logId;

@@ -192,7 +192,7 @@ describe('a data folder', () => {
 
   test('of a newer format is refused untouched', async () => {
     const dataDir = await temporaryFolder();
-    writeFileSync(join(dataDir, 'format.json'), '{"format":2,"logId":"x"}');
+    writeFileSync(join(dataDir, 'format.json'), '{"format":3,"logId":"x"}');
     await expect(startBroker({ dataDir, port: 0 })).rejects.toMatchObject({ code: 'DATA_FORMAT' });
     expect(readdirSync(dataDir)).toEqual(['format.json']);
   });
