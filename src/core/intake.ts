@@ -3,7 +3,8 @@ import { OrderMqError } from '../protocol/errors.ts';
 import { queueIndexOf } from '../protocol/java-hash.ts';
 import { type MessageRecord, recordBytes, SystemFlag } from '../protocol/message-record.ts';
 import { DELAY_TOPIC } from '../protocol/names.ts';
-import { encodeProperties, keyOf, type Properties } from '../protocol/properties.ts';
+import { originForCopyOf } from '../protocol/origin.ts';
+import { encodeProperties, keyOf, type Properties, Property } from '../protocol/properties.ts';
 import type { Receipt } from '../protocol/sequenced-send.ts';
 import { accept, type Accepted, checkSize, examine, type Incoming } from './admission.ts';
 import type { Context } from './context.ts';
@@ -13,7 +14,7 @@ import { type Topic, Traffic } from './topic.ts';
 import type { Topics } from './topics.ts';
 
 /** What a copy of a message is made from. */
-export type Original = Omit<MessageRecord, 'offset' | 'position' | 'storedAtMs' | 'storeHost'>;
+export type Original = Omit<MessageRecord, 'offset' | 'storeHost'>;
 
 /** No topic has this id, so no consumer sees the messages that wait under it. */
 const DELAY_TOPIC_ID = 0;
@@ -144,9 +145,11 @@ export function queueIn(
   return mayBeResized && isRoutedByKey ? queueIndexOf(key, queueCount) : chosenQueueId % queueCount;
 }
 
-/** A stored message as a new one, with some properties changed. `undefined` removes one. */
+/** A stored message as a new one that names its origin, with some properties changed. `undefined` removes one. */
 export function copyOf(record: Original, changes: Partial<Properties>, queueId = 0): Accepted {
-  const properties = Buffer.from(encodeProperties({ ...record.properties, ...changes }));
+  const properties = Buffer.from(
+    encodeProperties({ ...record.properties, ...changes, [Property.origin]: originForCopyOf(record) }),
+  );
   checkSize('properties', properties.length, STORED_PROPERTIES_BYTES_MAX);
   return { content: { ...record, properties }, queueId, isKeyed: keyOf(record.properties) !== undefined };
 }

@@ -14,7 +14,7 @@ export function testProducer(nameServer: string, options: ProducerOptions = {}):
 }
 
 /** Every message of the topic, queue after queue. */
-export async function stored(nameServer: string, topic: string) {
+export async function stored(nameServer: string, topic: string, consumerGroup = 'inspector') {
   const cluster = new Cluster({ nameServer });
   try {
     const { shards, readQueues } = await cluster.route(topic);
@@ -22,7 +22,7 @@ export async function stored(nameServer: string, topic: string) {
     for (const { brokerName, queueId } of readQueues) {
       const connection = cluster.connectionTo(shards.find(({ name }) => name === brokerName)!);
       for (let queueOffset = 0; ;) {
-        const fields = { ...PULL, topic, queueId, queueOffset };
+        const fields = { ...PULL, consumerGroup, topic, queueId, queueOffset };
         const accept = [ResponseCode.noNewMessage, ResponseCode.offsetMoved];
         const answer = await connection.request(
           { code: RequestCode.pull, fields },
@@ -43,7 +43,6 @@ export async function stored(nameServer: string, topic: string) {
 }
 
 const PULL = {
-  consumerGroup: 'inspector',
   maxMsgNums: 4096,
   sysFlag: PullFlag.hasSubscription,
   subscription: '*',

@@ -90,7 +90,7 @@ function sendToTopic(exchange: Exchange, names: FieldNames): Receipt[] {
 
 /** A Java orderly consumer gives up on a message by sending it to its retry topic, with its retries used up. */
 function sendForRetry(exchange: Exchange, names: FieldNames): Receipt[] {
-  const { state, space } = exchange.shard;
+  const { state, space, log, clock } = exchange.shard;
   const topic = state.topics.ofGroup(exchange.text(names.topic));
   const messages = messagesOf(exchange, names, 0);
   space.checkRoomForAck();
@@ -103,6 +103,8 @@ function sendForRetry(exchange: Exchange, names: FieldNames): Receipt[] {
       ...content,
       topic: topic.name,
       queueId: 0,
+      position: log.nextPosition,
+      storedAtMs: clock.wallMs(),
       properties: decodeProperties(content.properties.toString()),
     };
     return state.deadLetters.add(ownerOf(topic.name)!, record, Math.max(1, content.reconsumeCount));
