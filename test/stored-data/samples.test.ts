@@ -1,8 +1,9 @@
 // Data that a release stored must open in every later one. These tests are never loosened: migrate instead.
 import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { verifyDataFolder } from '../../src/broker.ts';
+import { idempotent, MemoryIdempotenceStore } from '../../src/index.ts';
 import { FORMAT_VERSION } from '../../src/store/data-folder.ts';
 import { logFiles } from '../broker/log-files.ts';
 import { byKey } from '../consumer/ledger.ts';
@@ -11,33 +12,36 @@ import { clientsOf } from '../support/clients.ts';
 
 const pathOf = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 const SAMPLES = readdirSync(pathOf('.')).filter((name) => name.startsWith('format-'));
+const YEAR_MS = 365 * 86_400_000;
+
+const logTextOf = (sample: string) =>
+  logFiles(pathOf(sample), '.log')
+    .map((path) => readFileSync(path, 'latin1'))
+    .join('');
+
+async function brokerOn(sample: string) {
+  const dataDir = await temporaryFolder();
+  cpSync(pathOf(sample), dataDir, { recursive: true });
+  expect((await verifyDataFolder(dataDir)).damage).toEqual([]);
+  return testBroker({ dataDir, retentionMs: Number.MAX_SAFE_INTEGER });
+}
 
 test('the sample of today’s format has every type of record', () => {
   const typesIn = (text: string, pattern: RegExp) =>
     new Set([...text.matchAll(pattern)].map(([, type]) => type));
-  const log = logFiles(pathOf(`format-${FORMAT_VERSION}`), '.log').map((path) =>
-    readFileSync(path, 'latin1'),
-  );
   const declared = typesIn(readFileSync(pathOf('../../src/core/records.ts'), 'utf8'), /type: '(\w+)'/g);
   expect(declared.size).toBeGreaterThan(20);
-  expect(typesIn(log.join(''), /"type":"(\w+)"/g)).toEqual(declared);
+  expect(typesIn(logTextOf(`format-${FORMAT_VERSION}`), /"type":"(\w+)"/g)).toEqual(declared);
 });
 
 test.for(SAMPLES)('%s opens whole', async (sample) => {
-  const dataDir = await temporaryFolder();
-  cpSync(pathOf(sample), dataDir, { recursive: true });
-  expect((await verifyDataFolder(dataDir)).damage).toEqual([]);
-  const broker = await testBroker({ dataDir, retentionMs: Number.MAX_SAFE_INTEGER });
+  const broker = await brokerOn(sample);
   const { admin, consume, progress } = clientsOf(broker.address);
   const billing = { group: 'billing', topic: 'orders', tags: 'paid' };
   const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
 
-  expect((await admin.listGroups()).map(({ name }) => name).sort()).toEqual([
-    'audit',
-    'billing',
-    'crashed',
-    'stuck',
-  ]);
+  const groups = (await admin.listGroups()).filter(({ topics }) => !topics.includes('payments'));
+  expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({
     keyProperty: 'KEYS',
     resize: { fromQueues: 2, toQueues: 3 },
@@ -65,4 +69,66 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   await expect.poll(() => audited.bodies).toEqual(['F1']);
   const all = await consume({ ...ledger, group: 'crashed' });
   await expect.poll(() => byKey(all.bodies)).toEqual({ E: ['E1', 'E2', 'E3'], F: ['F1', 'F2'], G: ['G1'] });
+});
+
+test.for(SAMPLES.filter((name) => name !== 'format-1'))('%s drains, each key in order', async (sample) => {
+  // Whatever today's date is, the delayed messages are due when the test says so.
+  const writtenAtMs = Number(/"dueAtMs":(\d+)/.exec(logTextOf(sample))![1]) - YEAR_MS;
+  vi.useFakeTimers({ toFake: ['Date'], now: writtenAtMs + 86_400_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const broker = await brokerOn(sample);
+  const { admin, producer, consume, progress } = clientsOf(broker.address);
+  const topic = 'payments';
+  const send = (names: string) =>
+    Promise.all(names.split(' ').map((body) => producer.send({ topic, key: body[0], body, tag: 'paid' })));
+
+  expect(await admin.describeTopic(topic)).toMatchObject({
+    delayed: 3,
+    resize: { phase: 'funnel', fromQueues: 2, toQueues: 5 },
+  });
+  const parked = (await admin.listKeys({ group: 'settlement', topic })).filter(
+    ({ state }) => state === 'parked',
+  );
+  expect(parked.map(({ key, head }) => `${key} at ${head?.preview}`).sort()).toEqual(['P at P2', 'S at S1']);
+  const { deadLetters } = await admin.listDeadLetters({ group: 'reports' });
+  expect(byKey(deadLetters.map(({ preview }) => preview!))).toEqual({ Q: ['Q2', 'Q3'], R: ['R1'] });
+
+  // What this release adds to the folder must open too.
+  await send('Q5');
+  await broker.restart({ resizeSettleMs: 1 });
+  await expect.poll(async () => (await admin.describeTopic(topic)).resize?.phase).toBe('gate');
+  await send('P6 Q6 R6 S6');
+  await admin.redriveDeadLetters({ group: 'reports' });
+  vi.setSystemTime(writtenAtMs + 2 * YEAR_MS);
+
+  const store = new MemoryIdempotenceStore();
+  const drain = async (group: string, ordering: 'key' | 'queue', expected: string[]) => {
+    const applied: string[] = [];
+    const apply = idempotent(({ key, tag, body }) => applied.push(`${key} ${tag} ${body.toString()}`), store);
+    const { bodies } = await consume({ group, topic, ordering }, apply);
+    if (group === 'settlement') for (const { key } of parked) await admin.retryKey({ group, topic, key });
+    await expect.poll(async () => (await progress(group)).lag).toBe(0);
+    expect(byKey(bodies)).toEqual(byKey(expected.join(' ').split(' ')));
+    expect(applied).toEqual(bodies.map((body) => `${body[0]} paid ${body}`));
+  };
+  await expect.poll(async () => (await admin.describeTopic(topic)).delayed).toBe(0);
+  await Promise.all([
+    drain('settlement', 'key', [
+      'P2 P3 P4 P1 P5 P6 P7',
+      'Q4 Q5 Q6 Q7 Q8',
+      'R4 R5 R6',
+      'S1 S2 S3 S4 S5 S6',
+      'T1',
+    ]),
+    drain('reports', 'queue', ['P4 P5 P6 P7', 'Q4 Q5 Q6 Q2 Q3 Q7 Q8', 'R4 R5 R6 R1', 'S4 S5 S6', 'T1']),
+    drain('newcomer', 'queue', [
+      'P1 P2 P3 P4 P5 P6 P7',
+      'Q1 Q2 Q3 Q4 Q5 Q6 Q7 Q8',
+      'R1 R2 R3 R4 R5 R6',
+      'S1 S2 S3 S4 S5 S6',
+      'T1',
+    ]),
+  ]);
+  expect((await admin.describeTopic(topic)).resize).toBeUndefined();
+  expect((await admin.listDeadLetters({ group: 'reports' })).total).toBe(0);
 });

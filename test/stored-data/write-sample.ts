@@ -1,5 +1,6 @@
 // Writes a sample data folder in today's format: npx tsx test/stored-data/write-sample.ts FOLDER
-// Run it once for each new format. A sample that a release wrote is never written again.
+// Run it once for each new format. A sample that a release wrote is never written again: `format-1-8944320` is
+// from a checkout of that commit, and `format-1` from an earlier one, before there were payments below.
 import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -24,14 +25,15 @@ async function until(isDone: () => Promise<boolean>) {
   }
 }
 const progress = async (group: string) => (await admin.describeGroup(group)).topics[0]!;
+const YEAR_MS = 365 * 86_400_000;
 const send = (topic: string, names: string, tag = 'paid') =>
   Promise.all(names.split(' ').map((body) => producer.send({ topic, key: body[0], body, tag })));
 
-/** Consumes until `isDone`, failing on the message called `bad`. */
+/** Consumes until `isDone`, failing on the messages that `bad` names. */
 async function consume(options: PushConsumerOptions, bad: string, isDone: () => Promise<boolean>) {
   await using consumer = new PushConsumer({ nameServer, onNotice() {}, ...options });
   await consumer.start(({ body }) => {
-    if (body.toString() === bad) throw new Error('No such account');
+    if (bad.split(' ').includes(body.toString())) throw new Error('No such account');
   });
   await until(isDone);
 }
@@ -39,7 +41,7 @@ async function consume(options: PushConsumerOptions, bad: string, isDone: () => 
 // Retention leaves a parked key and a delayed message in a rewritten segment, and deletes others whole.
 await send('orders', 'A1 B1 A2 B2 A3');
 await send('orders', 'C1', 'noise');
-await producer.send({ topic: 'orders', key: 'D', body: 'D1', tag: 'paid', delayMs: 365 * 86_400_000 });
+await producer.send({ topic: 'orders', key: 'D', body: 'D1', tag: 'paid', delayMs: YEAR_MS });
 const billing = { group: 'billing', topic: 'orders', tags: 'paid', retry: { maxAttempts: 1 } };
 await consume(
   billing,
@@ -92,6 +94,40 @@ await call(connection, 'lockQueues', { ...member, queueIds: [0, 1] }, patience);
 await until(async () => (await admin.describeGroup('crashed')).members.length === 0);
 const fields = { b: 'stock', d: 1, e: 0, i: 'TAGS\u0001paid\u0002KEYS\u0001order-17' };
 await connection.request({ code: RequestCode.sendCompact, fields, body: Buffer.from('from Java') }, patience);
+
+// Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
+// other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
+const settlement = { topic: 'payments', group: 'settlement', retry: { maxAttempts: 1 } };
+const deadLetter = (options: PushConsumerOptions, bad: string) =>
+  consume({ ...options, retry: { maxAttempts: 1, onExhausted: 'dead-letter' } }, bad, async () => {
+    const { deadLetters, topics } = await admin.describeGroup(options.group);
+    return deadLetters === bad.split(' ').length && topics[0]!.lag === 0;
+  });
+await admin.createTopic('payments', { queues: 2 });
+await send('payments', 'P1 Q1');
+await deadLetter(settlement, 'P1');
+await send('payments', 'R1 S1 P2 Q2 R2 S2 P3 Q3 R3 S3');
+await consume(settlement, 'P2 S1', async () => {
+  const { lanes, lag } = await progress('settlement');
+  return lanes.parked === 2 && lag === 5;
+});
+await deadLetter({ topic: 'payments', group: 'reports', ordering: 'queue' }, 'Q2 Q3 R1');
+await send('payments', 'P4 Q4 R4 S4');
+await admin.redriveDeadLetters({ group: 'settlement' });
+for (const [body, delayMs] of [
+  ['Q8', YEAR_MS + 60_000],
+  ['Q7', YEAR_MS],
+  ['P7', YEAR_MS],
+] as const) {
+  await producer.send({ topic: 'payments', key: body[0], body, tag: 'paid', delayMs });
+}
+const payment = { b: 'payments', d: 2, e: 0, i: 'TAGS\u0001paid\u0002__SHARDINGKEY\u0001T' };
+await connection.request(
+  { code: RequestCode.sendCompact, fields: payment, body: Buffer.from('T1') },
+  patience,
+);
+await admin.resizeTopic('payments', 5);
+await send('payments', 'P5 R5 S5');
 connection.close();
 
 await Promise.all([producer.close(), admin.close()]);
