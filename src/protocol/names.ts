@@ -9,6 +9,9 @@ export const DELAY_TOPIC = 'SCHEDULE_TOPIC_XXXX';
 const RETRY_PREFIX = '%RETRY%';
 const DEAD_LETTER_PREFIX = '%DLQ%';
 
+/** A group's own topics have longer names than a user may give one. */
+export const ANY_TOPIC_NAME_BYTES_MAX: number = RETRY_PREFIX.length + LIMITS.groupNameBytes;
+
 export const retryTopicOf = (group: string): string => RETRY_PREFIX + group;
 export const deadLetterTopicOf = (group: string): string => DEAD_LETTER_PREFIX + group;
 export const isRetryTopic = (topic: string): boolean => topic.startsWith(RETRY_PREFIX);

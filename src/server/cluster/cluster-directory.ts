@@ -2,7 +2,7 @@ import type { Beacon, Presence } from '../../cluster/presence.ts';
 import type { Registry } from '../../cluster/registry.ts';
 import type { ShardStatus } from '../../protocol/descriptions.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
+import { ANY_TOPIC_NAME_BYTES_MAX } from '../../protocol/names.ts';
 import type { TopicShare } from '../../protocol/route.ts';
 import type { Directory, ShardPlace } from '../node/node.ts';
 
@@ -70,7 +70,7 @@ export class ClusterDirectory implements Directory {
   }
 
   async sharesOf(topic: string, asker: 'ours' | 'stock'): Promise<TopicShare[]> {
-    if (Buffer.byteLength(topic) > LIMITS.topicNameBytes) return [];
+    if (Buffer.byteLength(topic) > ANY_TOPIC_NAME_BYTES_MAX) return [];
     if (asker === 'stock') this.#presence.announceStockRoute(topic);
     await this.refresh();
     return this.#knownSharesOf(topic);
