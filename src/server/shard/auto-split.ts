@@ -1,6 +1,6 @@
 import { markOf } from '../../core/gates.ts';
 import type { Topic } from '../../core/topic.ts';
-import { Job } from './job.ts';
+import { forEachApart, Job } from './job.ts';
 import { measureLoad } from './load.ts';
 import { endOffset } from './progress.ts';
 import type { Shard } from './shard.ts';
@@ -21,27 +21,21 @@ export function autoSplitJob(shard: Shard): Job {
     );
   };
 
-  return new Job(async () => {
-    for (const topic of state.topics) {
-      if (!isWorthSplitting(topic)) {
-        laggingSinceMs.delete(topic);
-        continue;
-      }
-      const { maxQueues, forMs } = topic.record.autoSplit!;
-      if (!laggingSinceMs.has(topic)) laggingSinceMs.set(topic, clock.steadyMs());
-      if (clock.steadyMs() - laggingSinceMs.get(topic)! < forMs) continue;
+  const consider = async (topic: Topic): Promise<void> => {
+    if (!isWorthSplitting(topic)) return void laggingSinceMs.delete(topic);
+    const { maxQueues, forMs } = topic.record.autoSplit!;
+    if (!laggingSinceMs.has(topic)) laggingSinceMs.set(topic, clock.steadyMs());
+    if (clock.steadyMs() - laggingSinceMs.get(topic)! < forMs) return;
 
-      laggingSinceMs.delete(topic);
-      const { load } = await measureLoad(shard, topic);
-      if (load.remedy === 'neither' || !isWorthSplitting(topic)) continue;
-      const queues = Math.min(2 * topic.queueCount, maxQueues);
-      logger.warn(
-        { topic: topic.name, from: topic.queueCount, to: queues },
-        'Splitting a topic that has been lagging',
-      );
-      state.resizer.resize(topic, queues);
-    }
-  }, shard.reportFailureOf('Splitting a topic'));
+    laggingSinceMs.delete(topic);
+    const { load } = await measureLoad(shard, topic);
+    if (load.remedy === 'neither' || !isWorthSplitting(topic)) return;
+    const from = topic.queueCount;
+    state.resizer.resize(topic, Math.min(2 * from, maxQueues));
+    logger.warn({ topic: topic.name, from, to: topic.queueCount }, 'Splitting a topic that has been lagging');
+  };
+
+  return new Job(() => forEachApart(state.topics, consider), shard.reportFailureOf('Splitting a topic'));
 }
 
 /**

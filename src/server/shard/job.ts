@@ -1,3 +1,7 @@
+import { messageOf } from '../../protocol/errors.ts';
+
+const FAILURES_NAMED_MAX = 3;
+
 /** Background work that runs when woken, one run at a time. Waking it during a run makes it run again. */
 export class Job {
   readonly #work: () => Promise<void>;
@@ -40,6 +44,23 @@ export class Job {
     }
     this.#running = undefined;
   }
+}
+
+/** Gives every item its turn, so that one topic's or group's error stops no other's work. Then it throws. */
+export async function forEachApart<Item>(
+  items: Iterable<Item>,
+  work: (item: Item) => unknown,
+): Promise<void> {
+  const failures: unknown[] = [];
+  for (const item of items) {
+    try {
+      await work(item);
+    } catch (error) {
+      if (failures.length < FAILURES_NAMED_MAX) failures.push(error);
+    }
+  }
+  if (failures.length > 1) throw new AggregateError(failures, failures.map(messageOf).join('; '));
+  if (failures.length > 0) throw failures[0];
 }
 
 /** Lets sockets and timers have their turn in the middle of a long scan. */

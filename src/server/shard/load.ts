@@ -4,6 +4,7 @@ import { remedyFor, type Symptoms } from '../../core/remedy.ts';
 import type { Topic } from '../../core/topic.ts';
 import type { TopicLoad } from '../../protocol/descriptions.ts';
 import { skewOf } from '../../protocol/skew.ts';
+import { type Access, FULL_ACCESS } from '../security/access.ts';
 import { breathe } from './job.ts';
 import { endOffset, lagsOf } from './progress.ts';
 import type { Shard } from './shard.ts';
@@ -19,12 +20,14 @@ export interface QueueLoad {
   readonly sampled: number;
 }
 
+/** The figures cover every group. The advice names only one that `access` may see. */
 export async function measureLoad(
   shard: Shard,
   topic: Topic,
+  access: Access = FULL_ACCESS,
 ): Promise<{ queues: QueueLoad[]; load: TopicLoad }> {
   const { counts, hotKeys, keyedCount } = await sampleNewest(shard, topic);
-  const { lags, slowest } = await worstLags(shard, topic);
+  const { lags, slowest } = await worstLags(shard, topic, access);
   const queues: QueueLoad[] = [];
   for (const queueId of topic.queueIds) {
     queues.push({
@@ -74,6 +77,7 @@ async function sampleNewest(
 async function worstLags(
   shard: Shard,
   topic: Topic,
+  access: Access,
 ): Promise<{ lags: number[]; slowest: Symptoms['slowest'] }> {
   const { groups } = shard.state;
   const lags: number[] = [];
@@ -81,9 +85,10 @@ async function worstLags(
   for (const subscription of groups.ofTopic(topic.name)) {
     if (!subscription.terms.holdsLog) continue;
     const hasStockMembers = groups.get(subscription.group).stockMembers.size > 0;
+    const group = { subscription, hasStockMembers, isHidden: !access.canSee('group', subscription.group) };
     for (const [queueId, lag] of (await lagsOf(shard, subscription)).entries()) {
       lags[queueId] = Math.max(lag, lags[queueId] ?? 0);
-      if (lag > (slowest?.lag ?? 0)) slowest = { subscription, lag, hasStockMembers };
+      if (lag > (slowest?.lag ?? 0)) slowest = { ...group, lag };
     }
   }
   return { lags, slowest };
