@@ -74,8 +74,17 @@ export class Subscription {
     return entry.offset < this.floorOf(entry.queueId) || this.lanes.isFinished(entry);
   }
 
+  wants(entry: IndexEntry): boolean {
+    return this.isAddressedBy(entry) && this.filter.matches(entry.tag);
+  }
+
   isWaiting(entry: IndexEntry): boolean {
-    return this.isAddressedBy(entry) && this.filter.matches(entry.tag) && !this.isFinished(entry);
+    return this.wants(entry) && !this.isFinished(entry);
+  }
+
+  /** How far back it can go. Below the queue's minimum, retention has kept only what was unfinished. */
+  lowestOffset(queueId: number): number {
+    return Math.min(this.floorOf(queueId), this.topic!.minOffset(queueId));
   }
 
   /** For each queue, the gate at which a consumer that commits offsets must wait. */
@@ -113,7 +122,7 @@ export class Subscription {
       const end = `the end of queue ${queueId} of ${quote(topic.name)}, ${topic.nextOffset(queueId)}`;
       throw new OrderMqError('INVALID_ARGUMENT', `The offset ${offset} is beyond ${end}`);
     }
-    this.setOffsets([[queueId, Math.max(offset, this.#lowestOffset(queueId))]]);
+    this.setOffsets([[queueId, Math.max(offset, this.lowestOffset(queueId))]]);
   }
 
   setOffsets(offsets: [queueId: number, offset: number][]): void {
@@ -129,16 +138,16 @@ export class Subscription {
     if (movesGates) this.#context.events.subscriptionChanged(this);
   }
 
-  /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */
+  /** Makes all from a position on unfinished, and finishes nothing. `offsets` are that position's. */
+  rewind(offsets: readonly number[], position: number, metAgain: ReadonlyMap<LaneId, number>): void {
+    this.#moveOffsets(offsets.map((offset, queueId) => Math.min(offset, this.floorOf(queueId))));
+    this.lanes.rewind(position, metAgain);
+  }
+
+  /** Makes all from these offsets on unfinished, and all before them finished. */
   reset(offsets: readonly number[]): void {
-    const { queueIds } = this.topic!;
-    const kept = queueIds.map((queueId) => Math.max(offsets[queueId] ?? 0, this.#lowestOffset(queueId)));
-    this.change({ holdsLog: true });
-    this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
-    this.commit({ type: 'resetPending', queueIds, isPending: true });
-    for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
-    this.lanes.reset();
-    this.#context.events.subscriptionChanged(this);
+    this.#moveOffsets(offsets);
+    this.lanes.rewind(0);
   }
 
   noteResetPickedUp(queueId: number): void {
@@ -273,16 +282,22 @@ export class Subscription {
     for (const record of this.#records()) yield this.#addressed(record);
   }
 
+  /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */
+  #moveOffsets(offsets: readonly number[]): void {
+    const { queueIds } = this.topic!;
+    const kept = queueIds.map((queueId) => Math.max(offsets[queueId] ?? 0, this.lowestOffset(queueId)));
+    this.change({ holdsLog: true });
+    this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
+    this.commit({ type: 'resetPending', queueIds, isPending: true });
+    for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
+    this.#context.events.subscriptionChanged(this);
+  }
+
   /** Whether these offsets could open or close a gate. */
   #crossesMark(offsets: readonly [queueId: number, offset: number][]): boolean {
     return !!this.topic?.record.gates.some((gate) =>
       offsets.some(([id, offset]) => this.floorOf(id) >= markOf(gate, id) !== offset >= markOf(gate, id)),
     );
-  }
-
-  /** How far back it can go. Below the queue's minimum, retention has kept only what was unfinished. */
-  #lowestOffset(queueId: number): number {
-    return Math.min(this.floorOf(queueId), this.topic!.minOffset(queueId));
   }
 
   *#records(): Generator<SubscriptionRecord> {

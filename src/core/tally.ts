@@ -31,8 +31,8 @@ export class Tally {
       this.filteredTags.set(tag, (count ?? 0) + 1);
   }
 
-  count(what: 'skipped' | 'deadLettered' | 'expired'): void {
-    this[what]++;
+  count(what: 'skipped' | 'deadLettered' | 'expired', messages = 1): void {
+    this[what] += messages;
     this.#changed();
   }
 

@@ -8,6 +8,7 @@ import type {
   GroupSummary,
   KeyExplanation,
   LaneSummary,
+  ResetCounts,
   ShardStatus,
   TopicDescription,
   TopicOptions,
@@ -25,6 +26,11 @@ interface SubscriptionRef {
 /** `lane` is a key or a queue id, as the operator named it. */
 interface LaneRef extends SubscriptionRef {
   lane: string | number;
+}
+
+interface Reset extends SubscriptionRef {
+  to: StartPoint;
+  skipUnfinished?: boolean | undefined;
 }
 
 export interface Calls {
@@ -95,8 +101,10 @@ export interface Calls {
 
   listGroups: Call<Nothing, { groups: GroupSummary[] }>;
   describeGroup: Call<{ group: string }, GroupDescription>;
-  /** Creates the group if need be. */
-  resetGroup: Call<SubscriptionRef & { to: StartPoint }>;
+  /** Creates the group if need be. What is unfinished before a time stays so, unless `skipUnfinished`. */
+  resetGroup: Call<Reset, ResetCounts>;
+  /** Changes nothing. It is a call of its own, since a broker that ignored a flag would really reset. */
+  previewReset: Call<Reset, ResetCounts>;
   /** `CONFLICT` while it has members. */
   deleteGroup: Call<{ group: string }>;
 
@@ -153,6 +161,7 @@ export const CALL_CODES: Readonly<Record<CallName, number>> = {
   describeGroup: 24_111,
   resetGroup: 24_112,
   deleteGroup: 24_113,
+  previewReset: 24_114,
   explainKey: 24_120,
   listKeys: 24_121,
   retryKey: 24_122,

@@ -85,6 +85,14 @@ export interface QueueDescription extends MessageQueue {
   sampled: number;
 }
 
+/** Of the messages that a group's tags accept. */
+export interface ResetCounts {
+  /** They were finished, and are delivered again. */
+  replayed: number;
+  /** They were unfinished, and are never delivered. */
+  skipped: number;
+}
+
 export interface GroupSummary {
   name: string;
   topics: string[];

@@ -203,6 +203,7 @@ function plausible(name, { topic, small, flags, isSet, start, tags, properties }
     configureTopic: options,
     resizeTopic: { topic, queues: flags },
     resetGroup: { ...named, to: start },
+    previewReset: { ...named, to: start },
     'explainKey listKeys retryKey skipKey': { ...named, lane: isSet ? lane : small, position, limit: 9 },
     'listDeadLetters redriveDeadLetters purgeDeadLetters': { group, limit: 9, before: flags },
   };

@@ -47,7 +47,7 @@ const NEEDS = {
   'read read': 'explainKey listKeys',
   'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup
     settleLanes lockQueues commitQueues failQueue`,
-  'read admin': 'resetOffsets resetGroup retryKey skipKey',
+  'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
 };
 /** Any account may make these. */
 const OPEN =

@@ -86,6 +86,14 @@ export class Lane {
     return end / 2;
   }
 
+  /** Gives up its messages from a position on, for the cursor to find again. It must know none. */
+  endBefore(position: number, messageCount: number): void {
+    this.from = Math.min(this.from, position);
+    this.knownUntil = Math.min(this.knownUntil, position);
+    this.last = Math.min(this.last, position - 1);
+    this.count = this.isBehind ? Math.max(0, this.count - messageCount) : 0;
+  }
+
   /** Returns how many known messages it forgot. */
   forgetAllBut(keptCount: number): number {
     const forgotten = this.knownCount - keptCount;

@@ -199,22 +199,19 @@ export class Lanes {
     this.#changed(lane);
   }
 
-  /** Starts over from the offsets. A held lane stays with its holder, empty, until it is given back. */
-  reset(): void {
-    this.table.cursor = 0;
+  /**
+   * Takes the cursor back to a position. Lanes keep what they have before it, and try that afresh. A held
+   * lane stays with its holder until it is given back. `metAgain`: how many messages each has from there on.
+   */
+  rewind(position: number, metAgain?: ReadonlyMap<LaneId, number>): void {
+    this.table.cursor = Math.min(this.table.cursor, position);
     this.table.resetEpoch = this.table.epoch + 1;
     this.table.markChanged();
     for (const lane of this.table) {
       this.#forget(lane, 0);
-      Object.assign(lane, {
-        from: 0,
-        knownUntil: 0,
-        last: -1,
-        count: 0,
-        suspectThrough: -1,
-        failure: undefined,
-      });
-      this.#changed(lane);
+      lane.endBefore(position, metAgain?.get(lane.id) ?? 0);
+      lane.suspectThrough = -1;
+      this.replaceFailure(lane, undefined);
     }
   }
 

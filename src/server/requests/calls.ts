@@ -22,6 +22,7 @@ const group = z.object({ group: z.string() });
 const subscription = topic.extend(group.shape);
 const member = subscription.extend({ member: id });
 const queueReport = z.object({ queueId: natural, epoch: natural, offset: natural });
+const reset = subscription.extend({ to: startPoint, skipUnfinished: z.boolean().optional() });
 const deadLetterStep = group.extend({ before: natural.optional() });
 
 const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
@@ -82,7 +83,8 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
   describeTopic: topic,
   listGroups: z.object({}),
   describeGroup: group,
-  resetGroup: subscription.extend({ to: startPoint }),
+  resetGroup: reset,
+  previewReset: reset,
   deleteGroup: group,
   explainKey: subscription.extend({ lane }),
   listKeys: subscription.extend({ limit }),

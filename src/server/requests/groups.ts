@@ -1,7 +1,6 @@
 import type { Group } from '../../core/group.ts';
 import type { Subscription } from '../../core/subscription.ts';
 import { NO_TAG } from '../../core/tally.ts';
-import type { StartPoint } from '../../protocol/consuming.ts';
 import type {
   GroupSummary,
   MemberDescription,
@@ -9,7 +8,8 @@ import type {
 } from '../../protocol/descriptions.ts';
 import { deadLetterTopicOf, isRetryTopic } from '../../protocol/names.ts';
 import type { Handlers } from '../network/exchange.ts';
-import { endOffset, lagOf, raiseOffsets, startOffsets } from '../shard/progress.ts';
+import { endOffset, lagOf, raiseOffsets } from '../shard/progress.ts';
+import { previewReset, resetGroup } from '../shard/reset.ts';
 import type { Shard } from '../shard/shard.ts';
 import { calls } from './calls.ts';
 
@@ -49,30 +49,10 @@ export const GROUP_HANDLERS: Handlers = calls({
     };
   },
 
-  async resetGroup({ group, topic, to }, { shard }) {
-    await resetGroup(shard, group, topic, to);
-  },
-
+  resetGroup: (request, { shard }) => resetGroup(shard, request),
+  previewReset: (request, { shard }) => previewReset(shard, request),
   deleteGroup: ({ group }, { shard }) => shard.state.groups.delete(group),
 });
-
-export async function resetGroup(
-  shard: Shard,
-  group: string,
-  topicName: string,
-  to: StartPoint,
-): Promise<Subscription> {
-  const { topics, groups } = shard.state;
-  const topic = topics.get(topicName);
-  const existing = groups.findSubscription(group, topicName);
-  if (existing) await raiseOffsets(shard, existing);
-  // A group's first message may be one that retention has kept for it, below the queue's minimum.
-  const offsets = to === 'first' ? [] : await startOffsets(shard, topic, to);
-  const isSameTopic = topics.get(topicName) === topic;
-  const subscription = groups.ensureSubscription(group, topicName);
-  subscription.reset(isSameTopic ? offsets : []);
-  return subscription;
-}
 
 /** Leaves out the group's own retry and dead-letter topics, while there is nothing to say of them. */
 export function shownSubscriptions({ name, subscriptions }: Group): Subscription[] {

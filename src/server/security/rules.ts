@@ -155,6 +155,7 @@ const CALL_RULES: Readonly<Record<CallName, Rule>> = {
   listGroups: anyAccount,
   describeGroup: body({ group: 'read' }),
   resetGroup: body({ topic: 'read', group: 'admin' }),
+  previewReset: body({ topic: 'read', group: 'admin' }),
   deleteGroup: body({ group: 'admin' }),
 
   explainKey: body({ topic: 'read', group: 'read' }),

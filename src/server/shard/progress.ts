@@ -27,7 +27,7 @@ export async function startOffsets(shard: Shard, topic: Topic, point: StartPoint
   return offsetsFrom(shard, topic, { storedAtMs: point });
 }
 
-async function offsetsFrom(
+export async function offsetsFrom(
   shard: Shard,
   topic: Topic,
   from: Parameters<typeof offsetFrom>[3],

@@ -7,12 +7,12 @@ import { encodeDialect } from '../../protocol/json-dialect.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { deadLetterTopicOf } from '../../protocol/names.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
-import { resetGroup } from '../requests/groups.ts';
 import { checkMayCreate, checkMayResize } from '../requests/placement.ts';
 import { describeQueues } from '../requests/topics.ts';
 import { breathe } from '../shard/job.ts';
 import { rateOf } from '../shard/load.ts';
 import { endOffset, raiseOffsets } from '../shard/progress.ts';
+import { resetGroup } from '../shard/reset.ts';
 import type { Shard } from '../shard/shard.ts';
 import { READ_WRITE } from './name-server.ts';
 
@@ -179,12 +179,15 @@ async function resetOffsets(exchange: Exchange): Promise<Reply> {
     );
   }
   const timestamp = exchange.integer('timestamp');
-  const { topic, floorOf } = await resetGroup(
-    shard,
-    exchange.text('group'),
-    exchange.text('topic'),
-    timestamp < 0 ? 'last' : timestamp,
-  );
+  const [group, topicName] = [exchange.text('group'), exchange.text('topic')];
+  const skipUnfinished = exchange.request.fields.isForce === 'true';
+  await resetGroup(shard, {
+    group,
+    topic: topicName,
+    to: timestamp < 0 ? 'last' : timestamp,
+    skipUnfinished,
+  });
+  const { topic, floorOf } = shard.state.groups.getSubscription(group, topicName);
   const offsetTable = new Map(
     topic!.queueIds.map((queueId) => [queueOf(shard, topic!, queueId), floorOf(queueId)]),
   );
