@@ -116,13 +116,20 @@ export interface Calls {
   skipKey: Call<LaneRef & { position: number }, { skipped: boolean }>;
 
   /** Those that are neither redriven nor purged, oldest first. */
-  listDeadLetters: Call<{ group: string; limit: number }, { total: number; deadLetters: Wire<DeadLetter>[] }>;
+  listDeadLetters: Call<{ group: string; limit: number }, DeadLetterList>;
   /** Both take a bounded step through the dead letters below `before`; repeat with it until `done`. */
   redriveDeadLetters: Call<{ group: string; before?: number | undefined }, DeadLetterStep>;
   purgeDeadLetters: Call<{ group: string; before?: number | undefined }, DeadLetterStep>;
 
   /** Asked of a name server. */
   describeCluster: Call<Nothing, { shards: ShardStatus[] }>;
+}
+
+interface DeadLetterList {
+  total: number;
+  deadLetters: Wire<DeadLetter>[];
+  /** Where those in `total` end. A dead-letter topic that is made again has another id, and the same offsets. */
+  end?: { topicId: number; offset: number } | undefined;
 }
 
 interface DeadLetterStep {

@@ -15,16 +15,17 @@ const lane = z.union([z.string().max(LIMITS.keyBytes), natural]);
 const limit = positive.max(1000);
 const errorText = z.string().max(LIMITS.errorChars);
 const keyProperty = z.string().min(1).max(255);
-const autoSplit = z.object({ maxQueues: queues, lag: positive, forMs: natural });
+const autoSplit = z.strictObject({ maxQueues: queues, lag: positive, forMs: natural });
 
 const topic = z.object({ topic: z.string() });
 const group = z.object({ group: z.string() });
 const subscription = topic.extend(group.shape);
 const member = subscription.extend({ member: id });
 const queueReport = z.object({ queueId: natural, epoch: natural, offset: natural });
-const reset = subscription.extend({ to: startPoint, skipUnfinished: z.boolean().optional() });
-const deadLetterStep = group.extend({ before: natural.optional() });
+const reset = subscription.strict().extend({ to: startPoint, skipUnfinished: z.boolean().optional() });
+const deadLetterStep = group.extend({ before: natural.optional() }).strict();
 
+/** An operator's changes are strict: a field that is ignored could make one do more than was asked. */
 const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
   openProducer: z.object({ producerId: id, epoch: natural }),
   closeProducer: z.object({ producerId: id }),
@@ -65,31 +66,31 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
     commits: z.array(queueReport.extend({ release: z.boolean().optional() })).max(LIMITS.queuesPerTopic),
   }),
   failQueue: member.extend({ ...queueReport.shape, attempt: positive, error: errorText }),
-  createTopic: topic.extend({
+  createTopic: topic.strict().extend({
     queues: queues.optional(),
     global: z.boolean().optional(),
     keyProperty: keyProperty.optional(),
     modulo: z.boolean().optional(),
     autoSplit: autoSplit.optional(),
   }),
-  configureTopic: topic.extend({
+  configureTopic: topic.strict().extend({
     keyProperty: keyProperty.nullish(),
     modulo: z.boolean().optional(),
     autoSplit: autoSplit.nullish(),
   }),
-  resizeTopic: topic.extend({ queues, force: z.boolean().optional() }),
-  deleteTopic: topic,
+  resizeTopic: topic.strict().extend({ queues, force: z.boolean().optional() }),
+  deleteTopic: topic.strict(),
   listTopics: z.object({}),
   describeTopic: topic,
   listGroups: z.object({}),
   describeGroup: group,
   resetGroup: reset,
   previewReset: reset,
-  deleteGroup: group,
+  deleteGroup: group.strict(),
   explainKey: subscription.extend({ lane }),
   listKeys: subscription.extend({ limit }),
-  retryKey: subscription.extend({ lane }),
-  skipKey: subscription.extend({ lane, position: natural }),
+  retryKey: subscription.strict().extend({ lane }),
+  skipKey: subscription.strict().extend({ lane, position: natural }),
   listDeadLetters: group.extend({ limit }),
   redriveDeadLetters: deadLetterStep,
   purgeDeadLetters: deadLetterStep,
