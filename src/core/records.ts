@@ -8,6 +8,8 @@ import type { Gate } from './gates.ts';
 export type StateRecord = ShardRecord | (SubscriptionRecord & { group: string; topic: string });
 
 export type ShardRecord =
+  /** In each checkpoint, and first from each leader in a cluster. It stops a broker that could misread the rest. */
+  | { type: 'format'; version: number }
   | TopicRecord
   | { type: 'topicDeleted'; name: string }
   /** Only in checkpoints; elsewhere the messages and `retired` say it. */

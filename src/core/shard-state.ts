@@ -1,3 +1,4 @@
+import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
 import type { Log, Replayer } from '../protocol/log.ts';
 import type { Clock, Context, Events } from './context.ts';
 import { DeadLetters } from './dead-letters.ts';
@@ -89,6 +90,7 @@ export class ShardState implements Replayer {
 
   /** The records that rebuild this state from nothing. */
   *snapshot(): Generator<StateRecord> {
+    yield { type: 'format', version: FORMAT_VERSION };
     yield* this.topics.snapshot();
     yield* this.retention.snapshot();
     yield* this.producers.snapshot();
@@ -99,6 +101,8 @@ export class ShardState implements Replayer {
   #apply(record: StateRecord): void {
     if ('group' in record) return this.groups.applySubscription(record.group, record.topic).apply(record);
     switch (record.type) {
+      case 'format':
+        return checkFormat('The log', record.version);
       case 'topic':
         return this.#applyTopic(record);
       case 'topicDeleted':
