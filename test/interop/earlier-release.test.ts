@@ -1,11 +1,14 @@
 // Brokers are upgraded before the applications that use them, and now and then put back.
+import { readdirSync, readFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import type * as Library from '../../src/index.ts';
+import { FORMAT_VERSION } from '../../src/store/data-folder.ts';
 import { byKey, interleaved, Ledger } from '../consumer/ledger.ts';
 import { testBroker } from '../support/broker.ts';
 import { clientsOf } from '../support/clients.ts';
+import { Child } from './support/child.ts';
 import { builtRelease } from './support/release.ts';
 
 const COMMIT = '8944320113127b00747b96d5c7f971f2e9cb212d';
@@ -161,4 +164,23 @@ test('its pull consumer reads and commits, and its admin finds, lists and delete
   await admin.deleteGroup(group);
   await admin.deleteTopic(topic);
   expect([await admin.listGroups(), await admin.listTopics()]).toEqual([[], []]);
+});
+
+test('its broker refuses today’s folder, says why, and leaves it as it is', async () => {
+  const { broker, send } = await stage();
+  await send(['A1']);
+  await broker.close();
+  const contents = () =>
+    readdirSync(broker.dataDir, { recursive: true, withFileTypes: true })
+      .filter((entry) => entry.isFile() && entry.name !== 'reserve')
+      .map(({ parentPath, name }) => [name, readFileSync(join(parentPath, name), 'hex')]);
+  const before = contents();
+
+  const place = ['--data', broker.dataDir, '--port', '0', '--http-port', '0'];
+  await using serve = new Child(process.execPath, [join(dist, 'cli/main.js'), 'serve', ...place]);
+  await expect(serve.waitForLine(/is ready/)).rejects.toThrow(
+    `has format ${FORMAT_VERSION}, and this ordermq reads up to 1: upgrade ordermq`,
+  );
+  expect(await serve.exited).toBe(1);
+  expect(contents()).toEqual(before);
 });
