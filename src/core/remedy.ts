@@ -12,8 +12,9 @@ const DOMINANT_SHARE = 0.5;
 export interface Symptoms extends Omit<TopicLoad, 'remedy' | 'advice'> {
   /** The share of the sampled messages that have a key. */
   readonly keyedShare: number;
-  /** The group that is furthest behind in any one queue. */
-  readonly slowest: { subscription: Subscription; lag: number; hasStockMembers: boolean } | undefined;
+  /** The group that is furthest behind in any one queue. `isHidden`: the asker may not learn its name. */
+  readonly slowest:
+    { subscription: Subscription; lag: number; hasStockMembers: boolean; isHidden: boolean } | undefined;
 }
 
 /** Tells which remedy fits a topic's load. */
@@ -36,7 +37,11 @@ export function remedyFor(topic: Topic, symptoms: Symptoms): Pick<TopicLoad, 're
     return { remedy: 'none', advice: 'No queue is hot, and no group is far behind.' };
 
   const isKeyed = keyedShare >= DOMINANT_SHARE;
-  const group = slowest && `The group ${quote(slowest.subscription.group)}`;
+  const group =
+    slowest &&
+    (slowest.isHidden
+      ? 'A group that this account may not see'
+      : `The group ${quote(slowest.subscription.group)}`);
   if (isKeyed && slowest?.subscription.ordering !== 'queue') {
     const advice = group
       ? `${group} already orders by key, so more queues would not help it. Give it more members or concurrency.`

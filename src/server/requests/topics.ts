@@ -1,6 +1,7 @@
 import type { Topic } from '../../core/topic.ts';
 import type { QueueDescription } from '../../protocol/descriptions.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
+import { ownerOf } from '../../protocol/names.ts';
 import type { Handlers } from '../network/exchange.ts';
 import { measureLoad, type QueueLoad } from '../shard/load.ts';
 import { endOffset } from '../shard/progress.ts';
@@ -24,8 +25,11 @@ export const TOPIC_HANDLERS: Handlers = calls({
     await exchange.node.directory.refresh();
     const topic = exchange.shard.state.topics.get(name);
     if (options.autoSplit) checkMayResize(exchange, name);
-    if (options.autoSplit && topic.record.global) {
-      throw new OrderMqError('INVALID_ARGUMENT', 'A global topic has exactly one queue, and cannot be split');
+    if (options.autoSplit && (topic.record.global || ownerOf(name) !== undefined)) {
+      throw new OrderMqError(
+        'INVALID_ARGUMENT',
+        'A global, retry or dead-letter topic has exactly one queue, and cannot be split',
+      );
     }
     topic.change(
       Object.fromEntries(Object.entries(options).map(([option, value]) => [option, value ?? undefined])),
@@ -59,7 +63,7 @@ export const TOPIC_HANDLERS: Handlers = calls({
   async describeTopic({ topic: name }, { shard, access }) {
     const topic = shard.state.topics.get(name);
     const { global, keyProperty, modulo, autoSplit } = topic.record;
-    const { queues: loads, load } = await measureLoad(shard, topic);
+    const { queues: loads, load } = await measureLoad(shard, topic, access);
     const queues = describeQueues(shard, topic).map((queue) => ({
       ...queue,
       ...(loads[queue.queueId] ?? NO_LOAD),
