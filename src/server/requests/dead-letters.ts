@@ -31,7 +31,9 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
         lastError: properties[Property.deadLetterError],
       });
     }
-    return { total: exchange.shard.state.deadLetters.countOf(group), deadLetters };
+    const source = subscription?.topic;
+    const end = source && { topicId: source.id, offset: source.nextOffset(0) };
+    return { total: exchange.shard.state.deadLetters.countOf(group), deadLetters, end };
   },
 
   async redriveDeadLetters(request, { shard, access, node: { directory } }) {
