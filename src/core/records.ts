@@ -114,6 +114,7 @@ export interface LanesRecord {
   epoch: number;
   resetEpoch: number;
   holders: string[];
+  errors?: string[] | undefined;
   lanes: LaneRow[];
   finished: (string | number)[];
 }
@@ -126,5 +127,17 @@ export type LaneRow = [
   count: number,
   queueId: number,
   grant?: [holder: number, epoch: number, remaining: number, through: number] | null,
-  trouble?: { suspectThrough: number; failure?: Failure | undefined },
+  /** Format 1 has the failure here. */
+  trouble?: { suspectThrough: number; failure?: Failure | undefined } | null,
+  failure?: FailureRow,
+];
+
+/** See `Failure`. `error` is a place in `errors`, or `null` for the text that the lane's last row had. */
+export type FailureRow = [
+  state: Failure['state'],
+  attempts: number,
+  nextTryAtMs: number,
+  delayMs: number,
+  error: number | null,
+  crashed?: true,
 ];
