@@ -1,3 +1,4 @@
+import { gzipSync } from 'node:zlib';
 import fc from 'fast-check';
 import { describe, expect, test } from 'vitest';
 import { readEntries } from '../../src/cli/input/entries.ts';
@@ -130,4 +131,23 @@ test('what cannot be a key is refused', () => {
   for (const value of ['null', '""', 'true', '{}']) {
     expect(() => fieldOf(`{"id":${value}}`)).toThrow(`Its "id" is ${value}`);
   }
+});
+
+test.for([
+  ['orderId,status\n17,paid\n', 'looks like CSV'],
+  ['\ufeff"orderId";"status"\r\n17;paid', 'looks like CSV'],
+  [Buffer.from('numéro,état\n17,payé\n', 'latin1'), 'looks like CSV'],
+  [Buffer.from('\ufefforderId\tstatus\r\n', 'utf16le'), 'looks like tab-separated text'],
+  ['<?xml version="1.0"?>', 'looks like XML'],
+  [gzipSync('{"id":1}\n'), 'looks like a gzip file'],
+  ['PK\u0003\u0004\u0014', 'looks like a ZIP file or a spreadsheet'],
+  ['orderId: 17', 'is not valid JSON'],
+])('another kind of file is named, with the kinds that are taken (%#)', async ([file, complaint]) => {
+  const { problem } = await read(file);
+  expect(problem).toContain(`line 1: It ${complaint}`);
+  expect(problem).toContain('takes JSON Lines (one JSON value a line) or one JSON array');
+});
+
+test('JSON with a fault is not taken for CSV', async () => {
+  expect((await read('{"id":1,status:2}')).problem).toContain('It is not valid JSON: ');
 });

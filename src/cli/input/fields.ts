@@ -3,6 +3,7 @@ import { isLosslessNumber, parse as parseExactly } from 'lossless-json';
 import { messageOf } from '../errors.ts';
 import { quote, shorten } from '../text.ts';
 import { BadEntry, type Entry } from './entries.ts';
+import { complaintAboutFormat } from './other-formats.ts';
 
 /** An entry that is valid JSON in UTF-8. */
 export class JsonEntry {
@@ -12,13 +13,20 @@ export class JsonEntry {
 
   constructor({ bytes, place }: Entry) {
     this.#place = place;
-    if (!isUtf8(bytes)) throw new BadEntry(place, 'It is not valid UTF-8. Save the file as UTF-8');
+    if (!isUtf8(bytes))
+      throw new BadEntry(
+        place,
+        complaintAboutFormat(bytes) ?? 'It is not valid UTF-8. Save the file as UTF-8',
+      );
     this.#text = bytes.toString();
     try {
       this.#value = JSON.parse(this.#text);
     } catch (error) {
       const advice = this.#text.trim() === '{' ? '. Put each value on one line, as "jq -c ." does' : '';
-      throw new BadEntry(place, `It is not valid JSON: ${messageOf(error)}${advice}`);
+      throw new BadEntry(
+        place,
+        complaintAboutFormat(bytes) ?? `It is not valid JSON: ${messageOf(error)}${advice}`,
+      );
     }
   }
 
