@@ -15,7 +15,8 @@ import { OverviewPage } from './pages/overview.tsx';
 import { SearchBox, SearchPage } from './pages/search.tsx';
 import { TopicPage } from './pages/topic.tsx';
 import { Actions } from './parts/actions.tsx';
-import { Empty } from './parts/layout.tsx';
+import { Hidden } from './parts/hidden.tsx';
+import { Empty, Notice } from './parts/layout.tsx';
 import { session } from './session.ts';
 import { language, switchLanguage } from './words/language.ts';
 import { words } from './words/words.ts';
@@ -47,6 +48,9 @@ function Console(): VNode {
   // Asked for on every page, so that the charts go on while the operator looks elsewhere.
   const overview = useLive('overview');
   const history = useHistory(overview.data);
+  // Until the broker has said, an account is taken to see less than all.
+  const isAccount = session.accessKey !== undefined;
+  const hides = overview.data?.hides ?? { topics: isAccount, groups: isAccount };
   const stuck = total(overview.data?.groups ?? [], ({ parked, failing }) => parked + failing);
   useEffect(() => void (document.title = stuck > 0 ? `(${stuck}) ordermq` : 'ordermq'), [stuck]);
   useEffect(() => scrollTo(0, 0), [location.hash]);
@@ -64,7 +68,10 @@ function Console(): VNode {
         <SearchBox />
       </TopBar>
       <main class="stack" key={location.hash}>
-        {pageFor(page, fields, overview, history)}
+        {overview.data && (hides.topics || hides.groups) && (
+          <Notice tone="plain">{words.hidden.notice}</Notice>
+        )}
+        <Hidden.Provider value={hides}>{pageFor(page, fields, overview, history)}</Hidden.Provider>
       </main>
       <Actions />
     </>

@@ -3,6 +3,7 @@ import { act, type Answer } from '../api.ts';
 import { type Live, useLive } from '../hooks.ts';
 import { linkTo } from '../links.ts';
 import { ask } from '../parts/actions.tsx';
+import { Nothing } from '../parts/hidden.tsx';
 import { Badge, Card, Count, Empty, Fact, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
 import { FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
@@ -37,7 +38,13 @@ export function DeadLettersPage(props: {
                   ))}
                 </p>
               )}
-              {group === undefined ? <NoLetters /> : <Letters key={group} group={group} />}
+              {group === undefined ? (
+                <Card>
+                  <Nothing among="groups">{said.none}</Nothing>
+                </Card>
+              ) : (
+                <Letters key={group} group={group} />
+              )}
             </>
           );
         }}
@@ -46,30 +53,24 @@ export function DeadLettersPage(props: {
   );
 }
 
-function NoLetters(): VNode {
-  return (
-    <Card>
-      <Empty>{said.none}</Empty>
-    </Card>
-  );
-}
-
 function Letters({ group }: { group: string }): VNode {
   return (
     <Loaded live={useLive('dead-letters', { group }, REFRESH_MS)}>
-      {({ total, deadLetters }) =>
+      {({ total, deadLetters, upTo }) =>
         total === 0 ? (
-          <NoLetters />
+          <Card>
+            <Empty>{said.none}</Empty>
+          </Card>
         ) : (
           <Card
             title={<NameLink kind="group" name={group} />}
             aside={
               <>
                 {said.count(total)}
-                <button class="primary" onClick={() => askToDrain('redrive', group, total)}>
+                <button class="primary" onClick={() => askToDrain('redrive', { group, upTo }, total)}>
                   {said.redrive}
                 </button>
-                <button onClick={() => askToDrain('purge', group, total)}>{said.purge}</button>
+                <button onClick={() => askToDrain('purge', { group, upTo }, total)}>{said.purge}</button>
               </>
             }
           >
@@ -94,14 +95,18 @@ function Letters({ group }: { group: string }): VNode {
   );
 }
 
-function askToDrain(action: 'redrive' | 'purge', group: string, total: number): void {
+function askToDrain(
+  action: 'redrive' | 'purge',
+  shown: { group: string; upTo: string },
+  total: number,
+): void {
   ask({
     title: said[`${action}Title`],
     effect: said[`${action}Effect`],
     subject: (
       <dl class="facts">
         <Fact label={terms.group}>
-          <Text value={group} isWhole />
+          <Text value={shown.group} isWhole />
         </Fact>
         <Fact label={terms.deadLetters}>
           <Count value={total} />
@@ -110,6 +115,6 @@ function askToDrain(action: 'redrive' | 'purge', group: string, total: number): 
     ),
     confirm: said[`${action}Confirm`],
     isDestructive: action === 'purge',
-    run: async () => (action === 'purge' ? said.purged : said.redriven)((await act(action, { group })).count),
+    run: async () => (action === 'purge' ? said.purged : said.redriven)((await act(action, shown)).count),
   });
 }

@@ -4,7 +4,8 @@ import type { Standing } from '../../src/server/http/views.ts';
 import { act, type Json } from '../api.ts';
 import { useLive } from '../hooks.ts';
 import { ask, perform } from '../parts/actions.tsx';
-import { Badge, Card, Count, Empty, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
+import { Nothing } from '../parts/hidden.tsx';
+import { Badge, Card, Count, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
 import { Block, FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
 import { Timeline } from '../parts/timeline.tsx';
 import { words } from '../words/words.ts';
@@ -35,7 +36,7 @@ export function KeyPage({ lane }: { lane: Lane }): VNode {
             <section class="stack" aria-label={words.key.standings}>
               {view.standings.length === 0 && (
                 <Card>
-                  <Empty>{words.key.noGroups}</Empty>
+                  <Nothing among="groups">{words.key.noGroups}</Nothing>
                 </Card>
               )}
               {view.standings.toSorted(byUrgency).map((standing) => (

@@ -5,7 +5,8 @@ import type { Answer } from '../api.ts';
 import type { Sample } from '../history.ts';
 import type { Live } from '../hooks.ts';
 import { linkTo } from '../links.ts';
-import { Badge, Card, Count, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { Nothing } from '../parts/hidden.tsx';
+import { Badge, Card, Count, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
 import { NameLink } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
@@ -24,12 +25,15 @@ export function TopicsPage({
 }): VNode {
   return (
     <ListPage title={terms.topics} overview={overview}>
-      {({ topics, groups }, isWanted) => {
+      {({ topics, groups, hides }, isWanted) => {
         if (topics.length === 0) return <NoTopics />;
         const readersOf = (topic: string): { name: string; lag: number }[] =>
           groups.flatMap(({ name, lags }) =>
             lags.filter((on) => on.topic === topic).map(({ lag }) => ({ name, lag })),
           );
+        // The slowest group may be a hidden one.
+        const lagOf = (topic: string): number | undefined =>
+          hides.groups ? undefined : Math.max(0, ...readersOf(topic).map(({ lag }) => lag));
         return (
           <Table
             rows={topics.filter(isWanted)}
@@ -44,11 +48,7 @@ export function TopicsPage({
               ],
               [terms.rate, ({ name }) => <Count value={history.at(-1)?.rates?.get(name)} />, 'number'],
               [terms.retained, ({ messages }) => <Count value={messages} />, 'number'],
-              [
-                terms.lag,
-                ({ name }) => <Count value={Math.max(0, ...readersOf(name).map(({ lag }) => lag))} />,
-                'number',
-              ],
+              [terms.lag, ({ name }) => <Count value={lagOf(name)} />, 'number'],
               [
                 terms.groups,
                 ({ name }) => <Names kind="group" names={readersOf(name).map((group) => group.name)} />,
@@ -117,11 +117,19 @@ export function Names({ kind, names }: { kind: 'topic' | 'group'; names: string[
 }
 
 export function NoTopics(): VNode {
-  return <Empty command="ordermq send orders created --key order-17">{words.overview.noTopics}</Empty>;
+  return (
+    <Nothing among="topics" command="ordermq send orders created --key order-17">
+      {words.overview.noTopics}
+    </Nothing>
+  );
 }
 
 export function NoGroups(): VNode {
-  return <Empty command="ordermq consume orders --group billing">{words.overview.noGroups}</Empty>;
+  return (
+    <Nothing among="groups" command="ordermq consume orders --group billing">
+      {words.overview.noGroups}
+    </Nothing>
+  );
 }
 
 function DeadLetterCount({ group, count }: { group: string; count: number }): VNode {

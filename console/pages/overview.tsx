@@ -10,6 +10,8 @@ import { NameLink } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 import { GroupTable, NoGroups, NoTopics } from './lists.tsx';
 
+type Field = 'lag' | 'parked' | 'failing' | 'deadLetters';
+
 const UNATTENDED_MAX = 3;
 const GROUPS_MAX = 10;
 
@@ -25,11 +27,13 @@ function Overview({
   groups,
   stuck,
   isDiskFull,
+  hides,
   history,
 }: Answer<'overview'> & { history: readonly Sample[] }): VNode {
   const { terms, overview } = words;
-  const sum = (field: 'lag' | 'parked' | 'failing' | 'deadLetters'): number =>
-    total(groups, (group) => group[field]);
+  const sum = (field: Field): number => total(groups, (group) => group[field]);
+  const figure = (field: Field): number | undefined =>
+    hides.groups && groups.length === 0 ? undefined : sum(field);
   const rates = history.at(-1)?.rates;
   const unattended = groups
     .filter(({ members, lag }) => members === 0 && lag > 0)
@@ -39,13 +43,13 @@ function Overview({
     <>
       <dl class="figures">
         <Figure label={terms.rate} value={rates && total(rates.values(), Number)} />
-        <Figure label={terms.lag} value={sum('lag')} />
-        <Figure label={overview.failingLanes} value={sum('failing')} tone="warn" />
-        <Figure label={overview.parkedLanes} value={sum('parked')} tone="bad" />
-        <Figure label={terms.deadLetters} value={sum('deadLetters')} tone="warn" />
+        <Figure label={terms.lag} value={figure('lag')} />
+        <Figure label={overview.failingLanes} value={figure('failing')} tone="warn" />
+        <Figure label={overview.parkedLanes} value={figure('parked')} tone="bad" />
+        <Figure label={terms.deadLetters} value={figure('deadLetters')} tone="warn" />
       </dl>
       {isDiskFull && <Notice tone="bad">{overview.diskFull}</Notice>}
-      {isWell && <Notice tone="good">{overview.allWell}</Notice>}
+      {isWell && <Notice tone="good">{hides.groups ? words.hidden.allWell : overview.allWell}</Notice>}
       {unattended.slice(0, UNATTENDED_MAX).map(({ name, lag }) => (
         <Notice key={name} tone="warn">
           <NameLink kind="group" name={name} /> {overview.unattended(lag)}

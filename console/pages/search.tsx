@@ -2,7 +2,8 @@ import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { refresh, useLive } from '../hooks.ts';
 import { linkTo } from '../links.ts';
-import { Card, Empty, Heading, Loaded } from '../parts/layout.tsx';
+import { Nothing } from '../parts/hidden.tsx';
+import { Card, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
 import { FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
@@ -50,7 +51,7 @@ export function SearchPage({ text }: { text: string }): VNode {
         {({ matches }) => (
           <Card>
             {matches.length === 0 ? (
-              <Empty>{words.key.notFound}</Empty>
+              <Nothing among="topics">{words.key.notFound}</Nothing>
             ) : (
               <Table
                 rows={matches}

@@ -1,9 +1,10 @@
 import type { VNode } from 'preact';
 import type { ResizeDescription, TopicDescription } from '../../src/protocol/descriptions.ts';
-import { act } from '../api.ts';
+import { act, type Fields } from '../api.ts';
 import { total } from '../format.ts';
 import { useLive } from '../hooks.ts';
 import { ask } from '../parts/actions.tsx';
+import { Nothing } from '../parts/hidden.tsx';
 import { Badge, Card, Count, Empty, Fact, Figure, Heading, Loaded, Notice, Share } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
 import { KeyLink, NameLink, Text } from '../parts/text.tsx';
@@ -57,7 +58,7 @@ function Topic(topic: TopicDescription): VNode {
                 <Names kind="group" names={groups} />
               </p>
             ) : (
-              <Empty>{words.key.noGroups}</Empty>
+              <Nothing among="groups">{words.key.noGroups}</Nothing>
             )}
           </Card>
         </div>
@@ -168,12 +169,21 @@ function askToResize({ name, queues }: TopicDescription): void {
             required
           />
         </Fact>
+        <Fact label={words.topic.force}>
+          <label>
+            <input name="force" type="checkbox" /> {words.topic.forceEffect}
+          </label>
+        </Fact>
       </dl>
     ),
     confirm: words.topic.resize,
     isDestructive: false,
     async run(form) {
-      await act('resize', { topic: name, queues: form.get('queues') as string });
+      await act('resize', {
+        topic: name,
+        from: String(queues.length),
+        ...(Object.fromEntries(form) as Fields),
+      });
       return words.topic.resizeStarted;
     },
   });

@@ -13,6 +13,12 @@ export const chinese: typeof english = {
   filter: '按名称筛选',
   showing: (shown, all) => `共 ${formatNumber(all)} 项，显示 ${formatNumber(shown)} 项。`,
 
+  hidden: {
+    notice: '该账号只能查看部分主题和消费组，列表与合计仅包含有权查看的部分。',
+    nothing: '在该账号有权查看的范围内没有结果。',
+    allWell: '该账号有权查看的消费组中没有卡住的消息。',
+  },
+
   pages: { overview: '概览', topics: '主题', groups: '消费组', deadLetters: '死信', cluster: '集群' },
 
   login: {
@@ -97,6 +103,8 @@ export const chinese: typeof english = {
     resize: '调整队列数',
     resizeTitle: '调整该主题的队列数？',
     resizeEffect: '消息顺序保持不变。按队列保序的消费组可能需要先处理完之前的消息。',
+    force: '强制',
+    forceEffect: '即使原生客户端的广播消费者可能因此收到乱序的消息，也继续调整',
     resizeStarted: '已开始调整。',
     resizing: (from, to) => `队列数正在从 ${from} 调整为 ${to}`,
     funnel: '生产者获取新路由',
@@ -173,12 +181,12 @@ export const chinese: typeof english = {
     none: '没有死信。',
     count: (count) => `${formatNumber(count)} 条死信`,
     redrive: '重新投递…',
-    redriveTitle: '重新投递全部死信？',
+    redriveTitle: '重新投递这些死信？',
     redriveEffect: '每条死信会回到所属通道的末尾，排在同一个键的后续消息之后，且只投递给该消费组。',
     redriveConfirm: '重新投递',
     redriven: (count) => `已重新投递 ${formatNumber(count)} 条消息。`,
     purge: '清空…',
-    purgeTitle: '清空全部死信？',
+    purgeTitle: '清空这些死信？',
     purgeEffect: '这些消息将被直接丢弃。此操作无法撤销。',
     purgeConfirm: '清空',
     purged: (count) => `已丢弃 ${formatNumber(count)} 条消息。`,

@@ -18,6 +18,12 @@ export const english = {
   filter: 'Filter by name',
   showing: (shown: number, all: number): string => `Showing ${formatNumber(shown)} of ${formatNumber(all)}.`,
 
+  hidden: {
+    notice: 'This account may not see every topic and group. Lists and totals cover those that it may.',
+    nothing: 'None that this account may see.',
+    allWell: 'Nothing is stuck in the groups that this account may see.',
+  },
+
   pages: {
     overview: 'Overview',
     topics: 'Topics',
@@ -104,6 +110,8 @@ export const english = {
     resize: 'Resize',
     resizeTitle: 'Resize this topic?',
     resizeEffect: 'Order is kept. Groups that order by queue may wait until earlier messages are finished.',
+    force: 'Force',
+    forceEffect: 'Also if stock broadcasting consumers may then see a key out of order',
     resizeStarted: 'The resize has started.',
     resizing: (from: number, to: number): string => `Resizing from ${from} to ${counted(to, 'queue')}`,
     funnel: 'Producers learn the new route',
@@ -176,13 +184,13 @@ export const english = {
     none: 'There are no dead letters.',
     count: (count: number): string => counted(count, 'dead letter'),
     redrive: 'Redrive…',
-    redriveTitle: 'Redrive all dead letters?',
+    redriveTitle: 'Redrive these dead letters?',
     redriveEffect:
       'Each returns to the end of its lane, after any later messages of its key, for this group alone.',
     redriveConfirm: 'Redrive',
     redriven: (count: number): string => `${counted(count, 'message')} redriven.`,
     purge: 'Purge…',
-    purgeTitle: 'Purge all dead letters?',
+    purgeTitle: 'Purge these dead letters?',
     purgeEffect: 'They are discarded without being handled. This cannot be undone.',
     purgeConfirm: 'Purge',
     purged: (count: number): string => `${counted(count, 'message')} discarded.`,

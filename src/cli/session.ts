@@ -44,6 +44,11 @@ export class Session {
     return (this.#admin ??= new Admin({ ...(await this.reachBroker()), timeoutMs: CALL_TIMEOUT_MS }));
   }
 
+  /** Ends a claim that there is none of something: with an account, a list may be short of the whole. */
+  get ofThoseSeen(): string {
+    return process.env.ORDERMQ_ACCESS_KEY ? ' that this account may see' : '';
+  }
+
   warnIfNotStock(kind: 'topic' | 'group', name: string): void {
     if (isStockName(name)) return;
     const allowed = 'They allow only ASCII letters, digits, %, |, _ and -.';

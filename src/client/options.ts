@@ -33,11 +33,22 @@ export function checkInteger(
   throw new OrderMqError('INVALID_ARGUMENT', `${name} must be a whole number ${range}, not ${String(value)}`);
 }
 
+/** A text such as `'false'` must pass for neither. Absent is false. */
+export function checkBoolean(name: string, value: unknown = false): boolean {
+  if (typeof value === 'boolean') return value;
+  throw new OrderMqError('INVALID_ARGUMENT', `${name} must be true or false, not ${quote(String(value))}`);
+}
+
 /** Left to the signing, a wrong value would be shown in the error. */
 export function checkCredentials({ credentials }: ClientOptions): void {
   if (!credentials) return;
-  if ([credentials.accessKey, credentials.secretKey].every((key) => typeof key === 'string' && key)) return;
-  throw new OrderMqError('INVALID_ARGUMENT', 'credentials must have an accessKey and a secretKey, both text');
+  if (![credentials.accessKey, credentials.secretKey].every((key) => typeof key === 'string' && key)) {
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      'credentials must have an accessKey and a secretKey, both text',
+    );
+  }
+  checkOptionNames('credentials', credentials, { accessKey: true, secretKey: true });
 }
 
 /** Lists the options of a call. It does not compile if one is missing, or is none. */

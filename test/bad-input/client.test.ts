@@ -84,7 +84,7 @@ async function consume(nameServer, group, ordering) {
   });
 }
 
-const ref = { group: 'g', topic: 't', key: 'k' };
+const ref = { group: 'g', topic: 't' };
 const asAdmin = (use) => async (nameServer) => {
   await using admin = new Admin({ nameServer, timeoutMs: 300 });
   await use(admin);
@@ -103,8 +103,11 @@ const USES = {
   consumeByQueue: (nameServer, group) => consume(nameServer, group, 'queue'),
   describe: asAdmin(async (admin) => [await admin.describeTopic('t'), await admin.describeGroup('g')]),
   list: asAdmin(async (admin) => [await admin.listTopics(), await admin.listGroups()]),
-  keys: asAdmin(async (admin) => [await admin.explainKey(ref), await admin.listKeys(ref)]),
-  messages: asAdmin(async (admin) => [await admin.findMessages(ref), await admin.listDeadLetters(ref)]),
+  keys: asAdmin(async (admin) => [await admin.explainKey({ ...ref, key: 'k' }), await admin.listKeys(ref)]),
+  messages: asAdmin(async (admin) => [
+    await admin.findMessages({ topic: 't', key: 'k' }),
+    await admin.listDeadLetters({ group: 'g' }),
+  ]),
 };
 
 test.for(Object.keys(USES))(

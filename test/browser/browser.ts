@@ -41,6 +41,12 @@ export function click(scope, role, name) {
   return scope.getByRole(role, { name, exact: true }).first().click();
 }
 
+export async function logIn(page, { accessKey, secretKey }) {
+  await page.getByLabel('Access key').fill(accessKey);
+  await page.getByLabel('Secret key').fill(secretKey);
+  await page.keyboard.press('Enter');
+}
+
 export async function searchFor(page, text) {
   await page.getByRole('searchbox').fill(text);
   await page.keyboard.press('Enter');

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ACCOUNTS, DEAD_LETTERING, declinePayments, ROOT, stage } from '../http/stage.ts';
-import { click, openConsole, searchFor, textOf } from './browser.ts';
+import { click, logIn, openConsole, searchFor, textOf } from './browser.ts';
 
 test('an operator finds a stuck order, releases it, and sees it finish in order', async () => {
   const { broker, sendOrder, consume } = await stage();
@@ -194,14 +194,9 @@ test('with accounts it asks for a log-in, and forgets it on logging out', async 
   const { broker, sendOrder } = await stage({ accounts: ACCOUNTS });
   await sendOrder('order-17');
   const page = await openConsole(broker, 'key?topic=orders&key=order-17');
-  async function logIn({ accessKey, secretKey }) {
-    await page.getByLabel('Access key').fill(accessKey);
-    await page.getByLabel('Secret key').fill(secretKey);
-    await page.keyboard.press('Enter');
-  }
-  await logIn({ ...ROOT, secretKey: 'a guess' });
+  await logIn(page, { ...ROOT, secretKey: 'a guess' });
   await textOf(page.getByRole('alert')).toContain('is wrong');
-  await logIn(ROOT);
+  await logIn(page, ROOT);
   await textOf(page.locator('.timeline')).toMatch(/created.*paid.*shipped/);
 
   await click(page, 'button', 'Log out');

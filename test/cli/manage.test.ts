@@ -40,6 +40,9 @@ test('group: reset, list and delete', async () => {
   await producer.send({ topic, body: '1' });
   await json('group', 'reset', group, '--topic', topic, '--to', '1h ago');
   expect((await ordermq('group', 'list')).stdout).toMatch(/billing +0 +1 +orders/);
+  const reset = ['group', 'reset', group, '--topic', topic, '--to', '2100-01-01', '--skip-unfinished'];
+  expect((await ordermq(...reset, '--dry-run')).stdout).toContain('would replay 0 messages and skip 1.');
+  expect(await json(...reset)).toMatchObject([{ replayed: 0, skipped: 1 }]);
   await json('group', 'delete', group);
   expect(await admin.listGroups()).toEqual([]);
 });
@@ -81,8 +84,12 @@ test('dlq: list, redrive and purge', async () => {
   expect((await ordermq('dlq', 'list', '--group', group)).stdout).toMatch(/orders +a +1 +declined +bad\n/);
   expect(await json('dlq', 'redrive', '--group', group)).toEqual([{ count: 1 }]);
   await untilDead();
+  const [, upTo] = /--up-to (\S+)/.exec((await ordermq('dlq', 'list', '--group', group)).stderr);
+  await producer.send({ topic, key: 'b', body: 'bad' });
+  await expect.poll(() => admin.listDeadLetters({ group })).toMatchObject({ total: 2 });
+  expect(await json('dlq', 'purge', '--group', group, '--up-to', upTo)).toEqual([{ count: 1 }]);
   expect(await json('dlq', 'purge', '--group', group)).toEqual([{ count: 1 }]);
-  expect(await admin.listDeadLetters({ group })).toEqual({ total: 0, deadLetters: [] });
+  expect(await admin.listDeadLetters({ group })).toMatchObject({ total: 0, deadLetters: [] });
 });
 
 test('an address where no broker answers fails with advice', async () => {

@@ -71,7 +71,7 @@ test('bad input is refused with its cause', async () => {
   expect(await get('topic', { topic: 'nothing' })).toMatchObject({ code: 'TOPIC_NOT_FOUND' });
   expect(await get('group', { group: 'nobody' })).toMatchObject({ code: 'GROUP_NOT_FOUND' });
   for (const queues of ['0', '1e3', '', 8])
-    expect((await post('resize', { topic: 'orders', queues })).status).toBe(400);
+    expect((await post('resize', { topic: 'orders', from: '4', queues })).status).toBe(400);
   expect((await post('skip', null)).status).toBe(400);
 });
 

@@ -92,7 +92,7 @@ test('an action takes JSON alone, and not much of it', async () => {
   const chunked = { ...json, 'transfer-encoding': 'chunked' };
   expect((await send({ 'content-type': 'text/plain' }, '{"group":"billing"}')).status).toBe(400);
   expect((await send(json, '{"group":')).status).toBe(400);
-  expect((await send(chunked, '{"group":"billing"}')).text).toContain('GROUP_NOT_FOUND');
+  expect((await send(chunked, '{"group":"billing","upTo":"none"}')).text).toContain('GROUP_NOT_FOUND');
   expect((await send(chunked, ' '.repeat(20_000))).text).toContain('is over');
   expect((await post('purge', { group: 'g'.repeat(20_000) })).text).toContain('is over');
 });
@@ -118,9 +118,9 @@ test('an account sees and does through the console only what its rights allow', 
   const actions = {
     retry: { ...order, ...group },
     skip: { ...order, ...group, position: head.position },
-    redrive: group,
-    purge: group,
-    resize: { topic: 'orders', queues: '8' },
+    redrive: { ...group, upTo: 'none' },
+    purge: { ...group, upTo: 'none' },
+    resize: { topic: 'orders', from: '4', queues: '8' },
   };
   for (const name of Object.keys(ACTIONS)) {
     expect((await post(name, actions[name], viewer)).status, name).toBe(403);

@@ -51,7 +51,8 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
 
   test('refuses by name what RocketMQ lacks', async () => {
     await admin.createTopic('plain');
-    const lane = { group: 'billing', topic: 'plain', key: 'a' };
+    const [group, topic, key] = ['billing', 'plain', 'a'];
+    const lane = { group, topic, key };
     const calls = {
       keyProperty: () => admin.createTopic('keyed', { keyProperty: 'KEYS' }),
       describeTopic: () => admin.describeTopic('plain'),
@@ -59,16 +60,16 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
       resizeTopic: () => admin.resizeTopic('plain', 16),
       listGroups: () => admin.listGroups(),
       describeGroup: () => admin.describeGroup('billing'),
-      resetGroup: () => admin.resetGroup({ ...lane, to: 'first' }),
+      resetGroup: () => admin.resetGroup({ group, topic, to: 'first' }),
       deleteGroup: () => admin.deleteGroup('billing'),
-      listKeys: () => admin.listKeys(lane),
+      listKeys: () => admin.listKeys({ group, topic }),
       explainKey: () => admin.explainKey(lane),
       retryKey: () => admin.retryKey(lane),
       skipKey: () => admin.skipKey({ ...lane, position: 0n }),
-      listDeadLetters: () => admin.listDeadLetters(lane),
-      redriveDeadLetters: () => admin.redriveDeadLetters(lane),
-      findMessages: () => admin.findMessages(lane),
-      purgeDeadLetters: () => admin.purgeDeadLetters(lane),
+      listDeadLetters: () => admin.listDeadLetters({ group }),
+      redriveDeadLetters: () => admin.redriveDeadLetters({ group }),
+      findMessages: () => admin.findMessages({ topic, key }),
+      purgeDeadLetters: () => admin.purgeDeadLetters({ group }),
     };
     for (const [name, call] of Object.entries(calls)) {
       await expect(call()).rejects.toMatchObject({

@@ -9,9 +9,8 @@ import { byKey, interleaved, Ledger } from '../consumer/ledger.ts';
 import { testBroker } from '../support/broker.ts';
 import { clientsOf } from '../support/clients.ts';
 import { Child } from './support/child.ts';
-import { builtRelease } from './support/release.ts';
+import { builtRelease, EARLIER_RELEASE } from './support/release.ts';
 
-const COMMIT = '8944320113127b00747b96d5c7f971f2e9cb212d';
 const KEYS = ['A', 'B', 'C', 'D', 'E'];
 const ORDERINGS = ['key', 'queue'] as const;
 const [topic, group] = ['orders', 'billing'];
@@ -19,7 +18,7 @@ const [topic, group] = ['orders', 'billing'];
 let dist: string;
 let old: typeof Library;
 beforeAll(async () => {
-  dist = await builtRelease(COMMIT);
+  dist = await builtRelease(EARLIER_RELEASE);
   old = await import(pathToFileURL(join(dist, 'index.js')).href);
 });
 

@@ -1,4 +1,5 @@
 import type { Command } from 'commander';
+import type { DrainDeadLettersOptions } from '../../index.ts';
 import type { Session } from '../session.ts';
 import { counted, formatNumber, shorten } from '../text.ts';
 import { parseCount } from '../values.ts';
@@ -12,7 +13,7 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
   command('list', 'list the dead letters, oldest first')
     .option('--limit <count>', 'the most to show', parseCount, 100)
     .action(async (flags: { group: string; limit: number }) => {
-      const { total, deadLetters } = await (await session.admin()).listDeadLetters(flags);
+      const { total, deadLetters, upTo } = await (await session.admin()).listDeadLetters(flags);
       await output.show(deadLetters, (view) =>
         view.table(
           deadLetters,
@@ -24,22 +25,30 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
             'last error': ({ lastError }) => lastError && shorten(lastError, 60),
             body: ({ preview }) => preview && shorten(preview, 60),
           },
-          'There are no dead letters.',
+          `There are no dead letters${total > 0 ? session.ofThoseSeen : ''}.`,
         ),
       );
       if (total > deadLetters.length) {
         output.note(`These are the first ${formatNumber(deadLetters.length)} of ${formatNumber(total)}.`);
       }
+      if (total > 0)
+        output.note(`To redrive or purge these ${formatNumber(total)} and no later one: --up-to ${upTo}`);
     });
 
-  command('redrive', 'give the dead letters to the group again, in their original order').action(
-    async (flags: { group: string }) => {
+  const drain = (name: string, description: string): Command =>
+    command(name, description).option(
+      '--up-to <mark>',
+      'only those that "dlq list" counted when it gave this',
+    );
+
+  drain('redrive', 'give the dead letters to the group again, in their original order').action(
+    async (flags: DrainDeadLettersOptions) => {
       const { count } = await (await session.admin()).redriveDeadLetters(flags);
       await output.report({ count }, `Redrove ${counted(count, 'dead letter')}.`);
     },
   );
 
-  command('purge', 'discard the dead letters').action(async (flags: { group: string }) => {
+  drain('purge', 'discard the dead letters').action(async (flags: DrainDeadLettersOptions) => {
     const { count } = await (await session.admin()).purgeDeadLetters(flags);
     await output.report({ count }, `Purged ${counted(count, 'dead letter')}.`);
   });

@@ -23,7 +23,7 @@ export function addGroupCommands(program: Command, session: Session): void {
             lag: ({ lag }) => lag,
             topics: ({ topics }) => topics.join(', '),
           },
-          'There are no groups.',
+          `There are no groups${session.ofThoseSeen}.`,
         ),
       );
     });
@@ -41,11 +41,21 @@ export function addGroupCommands(program: Command, session: Session): void {
     .description('move a group, also while it runs; creates it if need be')
     .requiredOption('--topic <topic>', 'the topic to move it on')
     .requiredOption('--to <first|last|time>', 'a time is 2030-01-31T09:00 or "15m ago"', parseStartPoint)
-    .action(async (name: string, { topic, to }: Pick<ResetGroupOptions, 'topic' | 'to'>) => {
-      await (await session.admin()).resetGroup({ group: name, topic, to });
+    .option('--skip-unfinished', 'with a time, also give up on what is unfinished before it')
+    .option('--dry-run', 'only say how many messages it would replay and skip')
+    .action(async (name: string, flags: Omit<ResetGroupOptions, 'group'>) => {
+      const { topic, to, dryRun } = flags;
+      const counts = await (await session.admin()).resetGroup({ ...flags, group: name });
       session.warnIfNotStock('group', name);
       const place = to instanceof Date ? to.toISOString() : { first: 'the start', last: 'the end' }[to];
-      await output.report({ group: name, topic, to }, `Moved ${quote(name)} to ${place} on ${quote(topic)}.`);
+      const move = `${quote(name)} to ${place} on ${quote(topic)}`;
+      const [replayed, skipped] = [counted(counts.replayed, 'message'), formatNumber(counts.skipped)];
+      await output.report(
+        { group: name, topic, to, dryRun, ...counts },
+        dryRun
+          ? `Moving ${move} would replay ${replayed} and skip ${skipped}. Nothing was changed.`
+          : `Moved ${move}. That replays ${replayed} and skips ${skipped}.`,
+      );
     });
 
   group

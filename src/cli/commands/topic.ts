@@ -63,7 +63,7 @@ export function addTopicCommands(program: Command, session: Session): void {
             queues: ({ queues }) => queues,
             messages: ({ messages }) => messages,
           },
-          'There are no topics.',
+          `There are no topics${session.ofThoseSeen}.`,
         ),
       );
     });
@@ -73,7 +73,7 @@ export function addTopicCommands(program: Command, session: Session): void {
     .description("show a topic's settings, queues, hot spots and resize progress")
     .action(async (name: string) => {
       const description = await (await session.admin()).describeTopic(name);
-      await output.show([description], (view) => drawTopic(view, description));
+      await output.show([description], (view) => drawTopic(view, description, session.ofThoseSeen));
     });
 
   withSettingFlags(topic.command('configure <topic>').description("change a topic's settings"))
@@ -97,8 +97,9 @@ export function addTopicCommands(program: Command, session: Session): void {
     .command('resize <topic>')
     .description('grow or shrink a live topic, keeping order')
     .requiredOption('--queues <count>', 'the new number of queues', parseCount)
-    .action(async (name: string, { queues }: { queues: number }) => {
-      await (await session.admin()).resizeTopic(name, queues);
+    .option('--force', 'also if stock broadcasting consumers may then see a key out of order')
+    .action(async (name: string, { queues, force }: { queues: number; force?: true }) => {
+      await (await session.admin()).resizeTopic(name, queues, { force });
       await output.report({ topic: name, queues }, `Resizing ${quote(name)} to ${counted(queues, 'queue')}.`);
     });
 
@@ -129,7 +130,7 @@ function autoSplitOf(flags: SettingFlags, command: Command): TopicOptions['autoS
   throw new UsageError('--split-lag and --split-after go with --auto-split');
 }
 
-function drawTopic(view: View, topic: TopicDescription): void {
+function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): void {
   const { autoSplit } = topic;
   view.facts({
     Topic: topic.name,
@@ -140,7 +141,7 @@ function drawTopic(view: View, topic: TopicDescription): void {
       autoSplit &&
       `up to ${counted(autoSplit.maxQueues, 'queue')}, at a lag of ${formatNumber(autoSplit.lag)} for ${autoSplit.forMs / 1000} s`,
     Delayed: topic.delayed || undefined,
-    Groups: topic.groups.join(', ') || 'none',
+    Groups: topic.groups.join(', ') || `none${ofThoseSeen}`,
   });
   const removed = new Set(topic.removedQueues);
   view.table<QueueDescription>([...topic.queues, ...removed], {
@@ -170,7 +171,7 @@ function drawResize(view: View, resize: ResizeDescription): void {
     Phase:
       phase === 'funnel'
         ? `funnel: ${funnel}, while stock producers learn the new route`
-        : 'gate: each group below must finish what came before the resize',
+        : 'gate: some groups have yet to finish what came before the resize',
   });
   view.table(waitingFor, {
     'gate waits for': ({ group }) => group,

@@ -1,11 +1,10 @@
 import { CALL_CODES, type CallResponse } from '../../protocol/calls.ts';
-import type { StartPoint } from '../../protocol/consuming.ts';
 import type {
-  DeadLetter,
   GroupDescription,
   GroupSummary,
   KeyExplanation,
   LaneSummary,
+  ResetCounts,
   ShardStatus,
   TopicDescription,
   TopicSummary,
@@ -13,34 +12,32 @@ import type {
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
-import { checkInteger, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
+import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { Shard } from '../transport/route.ts';
 import { cannotResize, createTopic } from './create-topic.ts';
+import { drainDeadLetters, listDeadLetters } from './dead-letters.ts';
 import { Errand, requireOrderMq, unless } from './errand.ts';
 import { findMessages, type StoredMessage } from './find-messages.ts';
-import { locateLane, reviveLane, reviveMessage } from './lanes.ts';
-import {
-  byAge,
-  byUrgency,
-  mergeGroup,
-  mergeGroupSummaries,
-  mergeTopic,
-  mergeTopicSummaries,
-  sum,
-} from './merge.ts';
+import { locateLane, reviveLane } from './lanes.ts';
+import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries } from './merge.ts';
+import { ADMIN_OPTIONS, checkOptionsOf, type Method } from './option-names.ts';
 import type {
   AdminOptions,
   ConfigureTopicOptions,
   CreateTopicOptions,
+  DeadLetterList,
+  DrainDeadLettersOptions,
   FindMessagesOptions,
   GroupOptions,
   LaneOptions,
   ListOptions,
   ResetGroupOptions,
+  ResizeTopicOptions,
   SkipKeyOptions,
   SubscriptionOptions,
 } from './options.ts';
+import { resetGroup } from './reset-group.ts';
 import { deleteStockTopic, listStockTopics } from './stock-topics.ts';
 
 /**
@@ -53,18 +50,22 @@ export class Admin implements AsyncDisposable {
   readonly #timeoutMs: number;
 
   constructor(options: AdminOptions = {}) {
+    checkOptionNames('Admin', options, ADMIN_OPTIONS);
     this.#timeoutMs = checkInteger('timeoutMs', options.timeoutMs ?? 10_000, 1, TIMER_MS_MAX);
     this.#cluster = new Cluster(options);
   }
 
   /** The shards, by name, each with its leader's address if it has one. */
   async listShards(options: WaitOptions = {}): Promise<{ name: string; address: string | undefined }[]> {
-    return (await this.#errand(options).shards()).map(({ name, address }) => ({ name, address }));
+    return (await this.#errand('listShards', options).shards()).map(({ name, address }) => ({
+      name,
+      address,
+    }));
   }
 
   /** Each shard's leader, epoch and standbys, by name. It also answers while shards are down. */
   async clusterStatus(options: WaitOptions = {}): Promise<ShardStatus[]> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('clusterStatus', options);
     requireOrderMq(await errand.shards(), 'clusterStatus');
     const { body } = await errand.askNameServer({
       code: CALL_CODES.describeCluster,
@@ -77,11 +78,11 @@ export class Admin implements AsyncDisposable {
   /** Does nothing if the topic exists with these options, and fails with `CONFLICT` if it has others. */
   async createTopic(topic: string, options: CreateTopicOptions = {}): Promise<void> {
     checkTopicName(topic);
-    await createTopic(this.#errand(options), topic, options);
+    await createTopic(this.#errand('createTopic', options), topic, options);
   }
 
   async listTopics(options: WaitOptions = {}): Promise<TopicSummary[]> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('listTopics', options);
     const shards = await errand.shards();
     if (shards.some(({ isOrderMq }) => !isOrderMq)) return mergeTopicSummaries(await listStockTopics(errand));
     const answers = await errand.callEach(shards, 'listTopics', {});
@@ -89,13 +90,13 @@ export class Admin implements AsyncDisposable {
   }
 
   async describeTopic(topic: string, options: WaitOptions = {}): Promise<TopicDescription> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('describeTopic', options);
     return mergeTopic(await errand.callEach(await shardsOf(errand, topic), 'describeTopic', { topic }));
   }
 
   async configureTopic(topic: string, options: ConfigureTopicOptions): Promise<void> {
+    const errand = this.#errand('configureTopic', options);
     const { keyProperty, modulo, autoSplit } = options;
-    const errand = this.#errand(options);
     const shards = await shardsOf(errand, topic);
     requireOrderMq(shards, 'configureTopic');
     if (autoSplit && shards.length > 1) throw cannotResize(topic);
@@ -103,18 +104,19 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Starts to grow or shrink a live topic, keeping order. Not for a global topic, or one on several shards. */
-  async resizeTopic(topic: string, queues: number, options: WaitOptions = {}): Promise<void> {
+  async resizeTopic(topic: string, queues: number, options: ResizeTopicOptions = {}): Promise<void> {
+    const errand = this.#errand('resizeTopic', options);
     checkInteger('queues', queues, 1, LIMITS.queuesPerTopic);
-    const errand = this.#errand(options);
+    const force = checkBoolean('force', options.force);
     const shards = await shardsOf(errand, topic);
     requireOrderMq(shards, 'resizeTopic');
     if (shards.length > 1) throw cannotResize(topic);
-    await errand.callEach(shards, 'resizeTopic', { topic, queues });
+    await errand.callEach(shards, 'resizeTopic', { topic, queues, force });
   }
 
   /** Deletes the topic with its messages, whether or not groups have finished them. */
   async deleteTopic(topic: string, options: WaitOptions = {}): Promise<void> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('deleteTopic', options);
     const shards = await shardsOf(errand, topic);
     if (shards.some(({ isOrderMq }) => !isOrderMq)) return deleteStockTopic(errand, topic, shards);
     // It was there a moment ago, so "not found" answers a retry of a deletion whose reply was lost.
@@ -125,31 +127,27 @@ export class Admin implements AsyncDisposable {
   }
 
   async listGroups(options: WaitOptions = {}): Promise<GroupSummary[]> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('listGroups', options);
     const answers = await errand.callEach(await errand.shards(), 'listGroups', {});
     return mergeGroupSummaries(answers.flatMap(({ groups }) => groups));
   }
 
   /** Members, lag, and everything that was filtered, skipped, dead-lettered or expired. */
   async describeGroup(group: string, options: WaitOptions = {}): Promise<GroupDescription> {
+    const errand = this.#errand('describeGroup', options);
     checkGroupName(group);
-    const errand = this.#errand(options);
     const shards = await errand.shards();
     return mergeGroup(await errand.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'));
   }
 
-  /** Moves a group, also while it runs, and creates it if need be. */
-  async resetGroup(options: ResetGroupOptions): Promise<void> {
-    const { group, topic } = options;
-    checkGroupName(group);
-    const to = toStartPoint(options.to);
-    const errand = this.#errand(options);
-    await errand.callEach(await shardsOf(errand, topic), 'resetGroup', { group, topic, to });
+  /** Moves a group, also while it runs, and creates it if need be. Gives what that replays and skips. */
+  async resetGroup(options: ResetGroupOptions): Promise<ResetCounts> {
+    return resetGroup(this.#errand('resetGroup', options), options);
   }
 
   /** Forgets where the group stands. Fails with `CONFLICT` while it has members. */
   async deleteGroup(group: string, options: WaitOptions = {}): Promise<void> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('deleteGroup', options);
     const shards = await errand.shards();
     requireOrderMq(shards, 'deleteGroup');
     // Each shard knows only its own members, and one must not forget a group that another refuses to.
@@ -164,10 +162,10 @@ export class Admin implements AsyncDisposable {
 
   /** Unfinished lanes: the parked ones, then the failing ones, then the oldest. */
   async listKeys(options: SubscriptionOptions & ListOptions): Promise<LaneSummary[]> {
+    const errand = this.#errand('listKeys', options);
     const { group, topic } = options;
     checkGroupName(group);
     const request = { group, topic, limit: limitOf(options) };
-    const errand = this.#errand(options);
     const shards = await shardsOf(errand, topic);
     const answers = await errand.callWherePresent(shards, 'listKeys', request, 'GROUP_NOT_FOUND');
     const lanes = answers.flatMap((answer) => answer.lanes.map(reviveLane));
@@ -176,7 +174,7 @@ export class Admin implements AsyncDisposable {
 
   /** Answers "why is this order stuck?". */
   async explainKey(options: LaneOptions): Promise<KeyExplanation> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('explainKey', options);
     const { shard, ref } = await locateLane(errand, 'explainKey', options);
     const explanation = await errand.call(shard, 'explainKey', ref);
     return { ...reviveLane(explanation), reason: explanation.reason };
@@ -184,48 +182,38 @@ export class Admin implements AsyncDisposable {
 
   /** Tries a parked or failing lane again now. `retried` is false if it was neither. */
   async retryKey(options: LaneOptions): Promise<{ retried: boolean }> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('retryKey', options);
     const { shard, ref } = await locateLane(errand, 'retryKey', options);
     return errand.call(shard, 'retryKey', ref);
   }
 
   /** Gives up on a lane's head. `skipped` is false if that is not at `position`, so a repeat is harmless. */
   async skipKey(options: SkipKeyOptions): Promise<{ skipped: boolean }> {
+    const errand = this.#errand('skipKey', options);
     const given = options.position;
     const position = checkInteger('position', typeof given === 'bigint' ? Number(given) : given, 0);
-    const errand = this.#errand(options);
     const { shard, ref } = await locateLane(errand, 'skipKey', options);
     return errand.call(shard, 'skipKey', { ...ref, position });
   }
 
   /** The group's oldest dead letters, and how many it has in all. */
-  async listDeadLetters(
-    options: GroupOptions & ListOptions,
-  ): Promise<{ total: number; deadLetters: DeadLetter[] }> {
-    checkGroupName(options.group);
-    const request = { group: options.group, limit: limitOf(options) };
-    const errand = this.#errand(options);
-    const shards = await errand.shards();
-    const answers = await errand.callWherePresent(shards, 'listDeadLetters', request, 'GROUP_NOT_FOUND');
-    const deadLetters = answers
-      .flatMap((answer) => answer.deadLetters)
-      .map((letter) => ({ ...letter, ...reviveMessage(letter) }));
-    return { total: sum(answers, 'total'), deadLetters: deadLetters.sort(byAge).slice(0, request.limit) };
+  async listDeadLetters(options: GroupOptions & ListOptions): Promise<DeadLetterList> {
+    return listDeadLetters(this.#errand('listDeadLetters', options), options.group, limitOf(options));
   }
 
   /** Returns the dead letters to the ends of their lanes, in their original order and for this group alone. */
-  redriveDeadLetters(options: GroupOptions): Promise<{ count: number }> {
-    return this.#drainDeadLetters('redriveDeadLetters', options);
+  async redriveDeadLetters(options: DrainDeadLettersOptions): Promise<{ count: number }> {
+    return drainDeadLetters(this.#errand('redriveDeadLetters', options), 'redriveDeadLetters', options);
   }
 
   /** Discards the group's dead letters. */
-  purgeDeadLetters(options: GroupOptions): Promise<{ count: number }> {
-    return this.#drainDeadLetters('purgeDeadLetters', options);
+  async purgeDeadLetters(options: DrainDeadLettersOptions): Promise<{ count: number }> {
+    return drainDeadLetters(this.#errand('purgeDeadLetters', options), 'purgeDeadLetters', options);
   }
 
   /** The retained messages with a key or an id, oldest first. Past `limit`, the oldest are left out. */
   async findMessages(options: FindMessagesOptions): Promise<StoredMessage[]> {
-    const errand = this.#errand(options);
+    const errand = this.#errand('findMessages', options);
     return findMessages(errand, await shardsOf(errand, options.topic), options, limitOf(options));
   }
 
@@ -238,32 +226,10 @@ export class Admin implements AsyncDisposable {
     return this.close();
   }
 
-  async #drainDeadLetters(
-    name: 'redriveDeadLetters' | 'purgeDeadLetters',
-    options: GroupOptions,
-  ): Promise<{ count: number }> {
-    const { group } = options;
-    const shards = await this.#errand(options).shards();
-    requireOrderMq(shards, name);
-    await this.describeGroup(group, options);
-    let count = 0;
-    for (const shard of shards) {
-      // `before` keeps out the letters that die again while this runs, which would make it endless.
-      for (let before: number | undefined, done = false; !done;) {
-        const step = await unless(
-          'GROUP_NOT_FOUND',
-          this.#errand(options).call(shard, name, { group, before }),
-        );
-        if (!step) break;
-        count += step.count;
-        ({ before, done } = step);
-      }
-    }
-    return { count };
-  }
-
-  #errand({ signal }: WaitOptions): Errand {
-    return new Errand(this.#cluster, this.#timeoutMs, signal);
+  /** Every method starts here, so none can ignore an option. */
+  #errand(method: Method, options: WaitOptions): Errand {
+    checkOptionsOf(method, options);
+    return new Errand(this.#cluster, this.#timeoutMs, options.signal);
   }
 }
 
@@ -274,10 +240,4 @@ async function shardsOf(errand: Errand, topic: string): Promise<readonly Shard[]
 
 function limitOf({ limit = 100 }: ListOptions): number {
   return checkInteger('limit', limit, 1, 1000);
-}
-
-function toStartPoint(to: unknown): StartPoint {
-  if (to === 'first' || to === 'last') return to;
-  if (to instanceof Date && !Number.isNaN(to.getTime())) return to.getTime();
-  throw new OrderMqError('INVALID_ARGUMENT', `to must be 'first', 'last' or a valid Date`);
 }

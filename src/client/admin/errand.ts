@@ -9,6 +9,8 @@ import { retrying } from '../transport/waiting.ts';
 
 /** The requests behind one call of `Admin`. Each is retried on its own, and all share one deadline. */
 export class Errand {
+  /** Whether a shard may have got one of its requests twice. */
+  hasRepeated = false;
   readonly #cluster: Cluster;
   readonly #timeoutMs: number;
   readonly #signal: AbortSignal | undefined;
@@ -87,16 +89,14 @@ export class Errand {
   }
 
   /** For what only some of the shards may have. Fails with `absent` only if none has it. */
-  async callWherePresent<Name extends CallName>(
+  callWherePresent<Name extends CallName>(
     shards: readonly Shard[],
     name: Name,
     request: CallRequest<Name>,
     absent: ErrorCode,
   ): Promise<CallResponse<Name>[]> {
     const calls = shards.map((shard) => this.call(shard, name, request));
-    const answers = await Promise.all(calls.map((answer) => unless(absent, answer)));
-    const present = answers.filter((answer) => answer !== undefined);
-    return present.length > 0 ? present : Promise.all(calls);
+    return wherePresent(calls, absent);
   }
 
   #atLeader<T>(
@@ -106,6 +106,7 @@ export class Errand {
     let isRetry = false;
     return this.#retrying(async (options) => {
       const fresh = isRetry ? await this.#cluster.shards(options) : [];
+      this.hasRepeated ||= isRetry;
       isRetry = true;
       const current = fresh.find(({ name }) => name === shard.name) ?? shard;
       return attempt(this.#cluster.connectionTo(current), options);
@@ -124,6 +125,13 @@ export function requireOrderMq(shards: readonly Shard[], feature: string): void 
   if (!stock) return;
   const problem = `${feature} needs an ordermq broker, and ${quote(stock.name)} is a RocketMQ broker`;
   throw new OrderMqError('UNSUPPORTED', problem);
+}
+
+/** The answers that are not the refusal `absent`. Fails with that only if all are. */
+export async function wherePresent<T>(calls: Promise<T>[], absent: ErrorCode): Promise<T[]> {
+  const answers = await Promise.all(calls.map((answer) => unless(absent, answer)));
+  const present = answers.filter((answer) => answer !== undefined);
+  return present.length > 0 ? present : Promise.all(calls);
 }
 
 /** Turns one expected refusal into `undefined`. */

@@ -1,6 +1,6 @@
 import type { Wire } from '../../protocol/calls.ts';
 import type { LaneId } from '../../protocol/consuming.ts';
-import type { LaneSummary, MessageSummary } from '../../protocol/descriptions.ts';
+import type { LaneSummary, MessageQueue, MessageSummary } from '../../protocol/descriptions.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { queueIndexOf } from '../../protocol/java-hash.ts';
 import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
@@ -29,6 +29,9 @@ export async function locateLane(errand: Errand, method: string, options: LaneOp
   if (key !== undefined) {
     const ref = { group, topic, lane: key };
     return { shard: await shardOfKey(errand, route, ref), ref };
+  }
+  if (typeof queue === 'object' && ((queue as Partial<MessageQueue> | null)?.topic ?? topic) !== topic) {
+    throw invalid(`The queue is of another topic than ${quote(topic)}`);
   }
   if (queue === undefined && !route.global) {
     throw invalid(`Name a key, or a queue for its keyless messages: ${quote(topic)} is not a global topic`);

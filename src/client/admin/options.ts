@@ -1,5 +1,5 @@
-// What the methods of `Admin` take. These types are public.
-import type { MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
+// What the methods of `Admin` take, and the answers that it makes up itself. These types are public.
+import type { DeadLetter, MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
 export interface AdminOptions extends ClientOptions {
@@ -24,6 +24,11 @@ export interface ConfigureTopicOptions extends WaitOptions {
   autoSplit?: TopicOptions['autoSplit'] | null;
 }
 
+export interface ResizeTopicOptions extends WaitOptions {
+  /** Resizes a topic that has stock broadcasting consumers, which may then see a key out of order. */
+  force?: boolean | undefined;
+}
+
 export interface GroupOptions extends WaitOptions {
   group: string;
 }
@@ -33,7 +38,25 @@ export interface SubscriptionOptions extends GroupOptions {
 }
 
 export interface ResetGroupOptions extends SubscriptionOptions {
+  /** `'last'` skips all that is unfinished. A time keeps what is unfinished before it. */
   to: 'first' | 'last' | Date;
+  /** With a time, also gives up on what is unfinished before it. */
+  skipUnfinished?: boolean | undefined;
+  /** Gives the counts, and changes nothing. */
+  dryRun?: boolean | undefined;
+}
+
+export interface DeadLetterList {
+  total: number;
+  /** The oldest. */
+  deadLetters: DeadLetter[];
+  /** Stands for the `total` letters that there are now, in a later redrive or purge. */
+  upTo: string;
+}
+
+export interface DrainDeadLettersOptions extends GroupOptions {
+  /** From `listDeadLetters`: leaves alone the letters that have died since. Default: all there are now. */
+  upTo?: string | undefined;
 }
 
 /** Names a lane: by `key`, by `queue` for a queue's keyless messages, or by neither on a global topic. */

@@ -11,6 +11,7 @@ const numbers = (...names: string[]): z.ZodRawShape =>
 const message = { position: z.int(), storedAt: number };
 const lane = { state: text, head: z.object(message).optional(), nextTryAt: number.optional() };
 const queues = list(numbers('lag', 'sampled'));
+const resetCounts = numbers('replayed', 'skipped');
 const deadLetterStep = { ...numbers('count', 'before'), done: z.boolean() };
 
 const SHAPES: { readonly [Name in CallName]?: z.ZodRawShape } = {
@@ -35,9 +36,15 @@ const SHAPES: { readonly [Name in CallName]?: z.ZodRawShape } = {
     }),
     deadLetters: number,
   },
+  resetGroup: resetCounts,
+  previewReset: resetCounts,
   explainKey: lane,
   listKeys: { lanes: list(lane) },
-  listDeadLetters: { total: number, deadLetters: list(message) },
+  listDeadLetters: {
+    total: number,
+    deadLetters: list(message),
+    end: z.object(numbers('topicId', 'offset')).optional(),
+  },
   redriveDeadLetters: deadLetterStep,
   purgeDeadLetters: deadLetterStep,
 };

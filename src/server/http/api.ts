@@ -3,21 +3,22 @@
 import * as z from 'zod';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
-import type { BrokerNode } from '../node/node.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { search, viewKey } from './key-view.ts';
-import { viewGroup, viewOverview } from './overview.ts';
+import { type Scene, viewGroup, viewOverview } from './overview.ts';
 
 /** `input` is a GET's query, or a POST's JSON body. */
-export type Call<Answer = unknown> = (admin: Admin, input: unknown, node: BrokerNode) => Promise<Answer>;
+export type Call<Answer = unknown> = (admin: Admin, input: unknown, scene: Scene) => Promise<Answer>;
 
 const topic = z.string();
 const group = z.string();
+/** Required, so that a page can act only on the dead letters that it has shown. */
+const upTo = z.string();
 const digits = z.string().regex(/^\d{1,16}$/, 'expected a whole number');
 const lane = { topic, key: z.string().optional(), shard: z.string().optional(), queue: digits.optional() };
 
 export const QUERIES = {
-  overview: call({}, (admin, _, node) => viewOverview(admin, node)),
+  overview: call({}, (admin, _, scene) => viewOverview(admin, scene)),
   topic: call({ topic }, (admin, input) => admin.describeTopic(input.topic)),
   group: call({ group }, (admin, input) => viewGroup(admin, input.group)),
   search: call({ text: z.string().min(1) }, (admin, input) => search(admin, input.text)),
@@ -31,24 +32,38 @@ export const ACTIONS = {
   skip: call({ ...lane, group, position: digits }, (admin, input) =>
     admin.skipKey({ ...laneOf(input), group: input.group, position: BigInt(input.position) }),
   ),
-  redrive: call({ group }, (admin, input) => admin.redriveDeadLetters(input)),
-  purge: call({ group }, (admin, input) => admin.purgeDeadLetters(input)),
-  resize: call({ topic, queues: digits }, (admin, input) =>
-    admin.resizeTopic(input.topic, Number(input.queues)),
+  redrive: call({ group, upTo }, (admin, input) => admin.redriveDeadLetters(input)),
+  purge: call({ group, upTo }, (admin, input) => admin.purgeDeadLetters(input)),
+  resize: call(
+    { topic, from: digits, queues: digits, force: z.literal('on').optional() },
+    async (admin, input) => {
+      await checkSize(admin, input.topic, Number(input.from));
+      await admin.resizeTopic(input.topic, Number(input.queues), { force: input.force !== undefined });
+    },
   ),
 };
 
 function call<Shape extends z.ZodRawShape, Answer>(
   shape: Shape,
-  run: (admin: Admin, input: z.output<z.ZodObject<Shape>>, node: BrokerNode) => Promise<Answer>,
+  run: (admin: Admin, input: z.output<z.ZodObject<Shape>>, scene: Scene) => Promise<Answer>,
 ): Call<Answer> {
   const schema = z.strictObject(shape);
-  return async (admin, input, node) => {
+  return async (admin, input, scene) => {
     const parsed = schema.safeParse(input);
-    if (parsed.success) return run(admin, parsed.data as z.output<z.ZodObject<Shape>>, node);
+    if (parsed.success) return run(admin, parsed.data as z.output<z.ZodObject<Shape>>, scene);
     const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
     throw new OrderMqError('INVALID_ARGUMENT', `Bad request. ${problems.join('; ')}`);
   };
+}
+
+/** After a split that came meanwhile, what was confirmed as growth could shrink the topic. */
+async function checkSize(admin: Admin, name: string, shownQueues: number): Promise<void> {
+  const queues = (await admin.listTopics()).find((summary) => summary.name === name)?.queues ?? shownQueues;
+  if (queues === shownQueues) return;
+  throw new OrderMqError(
+    'CONFLICT',
+    `Nothing was done: ${quote(name)} has been resized to ${queues} meanwhile`,
+  );
 }
 
 function laneOf({

@@ -2,13 +2,20 @@ import type { Admin } from '../../client/admin/admin.ts';
 import { byUrgency, sum } from '../../client/admin/merge.ts';
 import type { GroupDescription } from '../../protocol/descriptions.ts';
 import type { BrokerNode } from '../node/node.ts';
+import type { Access } from '../security/access.ts';
 import { describeGroups, gather, listOwnTopics } from './gather.ts';
 import type { GroupHealth, GroupLane, GroupView, Overview } from './views.ts';
+
+/** What a call knows besides what `Admin` tells it. */
+export interface Scene {
+  readonly node: BrokerNode;
+  readonly access: Access;
+}
 
 const STUCK_LANES_MAX = 10;
 const GROUP_LANES_MAX = 50;
 
-export async function viewOverview(admin: Admin, node: BrokerNode): Promise<Overview> {
+export async function viewOverview(admin: Admin, { node, access }: Scene): Promise<Overview> {
   const topics = await listOwnTopics(admin);
   const at = new Date();
   const groups = await describeGroups(admin);
@@ -20,6 +27,7 @@ export async function viewOverview(admin: Admin, node: BrokerNode): Promise<Over
   const lanes = await listLanes(admin, troubled, STUCK_LANES_MAX);
   return {
     at,
+    hides: { topics: !access.canSeeAll('topic'), groups: !access.canSeeAll('group') },
     isDiskFull: node.shard?.space.isFull ?? false,
     topics,
     groups: groups.map(healthOf),

@@ -62,7 +62,10 @@ function apiRoute(method: Route['method'], name: string, call: Call): Route {
     async answer(context, services, caller) {
       const input = method === 'GET' ? context.req.query() : await readJson(context);
       const { address, node } = servingOf(services);
-      const answer = await call(services.callers.adminOf(caller, address), input, node);
+      const answer = await call(services.callers.adminOf(caller, address), input, {
+        node,
+        access: caller.access,
+      });
       const text = JSON.stringify(answer ?? {}, (_, value: unknown) =>
         typeof value === 'bigint' ? String(value) : value,
       );

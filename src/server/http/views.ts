@@ -7,8 +7,15 @@ import type {
   TopicSummary,
 } from '../../protocol/descriptions.ts';
 
+/** Whether the caller's rights may keep some out of every answer. */
+export interface Hides {
+  topics: boolean;
+  groups: boolean;
+}
+
 export interface Overview {
   at: Date;
+  hides: Hides;
   /** Of the node that answers. */
   isDiskFull: boolean;
   /** Without the groups' retry and dead-letter topics. */

@@ -34,6 +34,11 @@ export class Access {
     return this.isAllowed('read', kind, name) || this.isAllowed('write', kind, name);
   }
 
+  /** Only the pattern `*` matches the empty name. */
+  canSeeAll(kind: Kind): boolean {
+    return this.canSee(kind, '');
+  }
+
   isAllowedSomewhere(right: Right, kind: Kind): boolean {
     return this.isAdmin || !this.#patterns[kind][right].isEmpty;
   }

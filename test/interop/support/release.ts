@@ -3,6 +3,9 @@ import { fileURLToPath } from 'node:url';
 import { cached } from './cache.ts';
 import { Child, outputOf } from './child.ts';
 
+/** The last release that wrote format 1. */
+export const EARLIER_RELEASE = '8944320113127b00747b96d5c7f971f2e9cb212d';
+
 const REPOSITORY = fileURLToPath(new URL('../../..', import.meta.url));
 
 /** The `dist` folder of a commit in this repository's history, built with the dependencies that it locked. */

@@ -1,0 +1,93 @@
+// What each method of `Admin` knows. It refuses the rest, since an ignored option widens what a call does.
+import type { MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
+import { checkOptionNames, CLIENT_OPTIONS, type OptionNames, type WaitOptions } from '../options.ts';
+import type { Admin } from './admin.ts';
+import type {
+  AdminOptions,
+  ConfigureTopicOptions,
+  CreateTopicOptions,
+  DrainDeadLettersOptions,
+  FindMessagesOptions,
+  GroupOptions,
+  LaneOptions,
+  ListOptions,
+  ResetGroupOptions,
+  ResizeTopicOptions,
+  SkipKeyOptions,
+  SubscriptionOptions,
+} from './options.ts';
+
+export type Method = Exclude<keyof Admin & string, 'close'>;
+
+export const ADMIN_OPTIONS: OptionNames<AdminOptions> = { ...CLIENT_OPTIONS, timeoutMs: true };
+
+const wait: OptionNames<WaitOptions> = { signal: true };
+const group: OptionNames<GroupOptions> = { group: true, ...wait };
+const subscription: OptionNames<SubscriptionOptions> = { group: true, topic: true, ...wait };
+const lane: OptionNames<LaneOptions> = { ...subscription, key: true, queue: true };
+const drain: OptionNames<DrainDeadLettersOptions> = { ...group, upTo: true };
+const settings: OptionNames<ConfigureTopicOptions> = {
+  keyProperty: true,
+  modulo: true,
+  autoSplit: true,
+  ...wait,
+};
+
+const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
+  listShards: wait,
+  clusterStatus: wait,
+
+  createTopic: {
+    queues: true,
+    global: true,
+    shards: true,
+    orderTopicConf: true,
+    ...settings,
+  } satisfies OptionNames<CreateTopicOptions>,
+  listTopics: wait,
+  describeTopic: wait,
+  configureTopic: settings,
+  resizeTopic: { force: true, ...wait } satisfies OptionNames<ResizeTopicOptions>,
+  deleteTopic: wait,
+  findMessages: {
+    topic: true,
+    key: true,
+    id: true,
+    limit: true,
+    ...wait,
+  } satisfies OptionNames<FindMessagesOptions>,
+
+  listGroups: wait,
+  describeGroup: wait,
+  resetGroup: {
+    ...subscription,
+    to: true,
+    skipUnfinished: true,
+    dryRun: true,
+  } satisfies OptionNames<ResetGroupOptions>,
+  deleteGroup: wait,
+
+  listKeys: { ...subscription, limit: true } satisfies OptionNames<SubscriptionOptions & ListOptions>,
+  explainKey: lane,
+  retryKey: lane,
+  skipKey: { ...lane, position: true } satisfies OptionNames<SkipKeyOptions>,
+
+  listDeadLetters: { ...group, limit: true } satisfies OptionNames<GroupOptions & ListOptions>,
+  redriveDeadLetters: drain,
+  purgeDeadLetters: drain,
+};
+
+const NESTED = {
+  autoSplit: { maxQueues: true, lag: true, forMs: true } satisfies OptionNames<
+    NonNullable<TopicOptions['autoSplit']>
+  >,
+  queue: { topic: true, brokerName: true, queueId: true } satisfies OptionNames<MessageQueue>,
+};
+
+export function checkOptionsOf(method: Method, options: object): void {
+  checkOptionNames(method, options, BY_METHOD[method]);
+  for (const [name, known] of Object.entries(NESTED)) {
+    const value = (options as Record<string, unknown>)[name];
+    if (typeof value === 'object' && value !== null) checkOptionNames(`${method}'s ${name}`, value, known);
+  }
+}
