@@ -24,7 +24,8 @@ export class Resizer {
     this.#settleMs = settleMs;
   }
 
-  resize(topic: Topic, queueCount: number): void {
+  /** `force`: even if that can break order for broadcasting consumers. */
+  resize(topic: Topic, queueCount: number, { force = false } = {}): void {
     const fromQueueCount = topic.queueCount;
     if (queueCount === fromQueueCount) return;
     if (topic.record.global || ownerOf(topic.name) !== undefined) {
@@ -38,6 +39,11 @@ export class Resizer {
       const seconds = Math.ceil(this.settlesInMs(topic) / 1000);
       const problem = `is still being resized to ${fromQueueCount} queues, for about ${seconds} s more`;
       throw new OrderMqError('CONFLICT', `The topic ${quote(topic.name)} ${problem}`);
+    }
+    if (!topic.broadcasters.isEmpty && !force) {
+      const problem = `has stock broadcasting consumers, which could see a key out of order across a resize`;
+      const advice = 'Stop them first, or force the resize (ordermq topic resize --force)';
+      throw new OrderMqError('CONFLICT', `The topic ${quote(topic.name)} ${problem}. ${advice}`);
     }
     this.#topics.checkRoomForQueues(queueCount - fromQueueCount);
     checkLimit('resize gates of a topic', topic.record.gates.length + 2);
@@ -81,15 +87,22 @@ export class Resizer {
     for (const topic of this.#topics) {
       topic.funnelSinceMs = nowMs;
       if (topic.has(Traffic.stockClient)) topic.lastStockContactMs = nowMs;
+      if (topic.has(Traffic.broadcast)) topic.broadcasters.expectSome();
     }
   }
 
   tick(): void {
     for (const topic of this.#topics) {
+      if (topic.has(Traffic.broadcast)) this.#ageBroadcasters(topic);
       const { funnel } = topic.record;
       if (!funnel || this.settlesInMs(topic) > 0) continue;
       topic.change({ gates: this.#withGate(topic, funnel.modulus), funnel: undefined });
     }
+  }
+
+  #ageBroadcasters(topic: Topic): void {
+    topic.broadcasters.tick();
+    if (topic.broadcasters.isEmpty) topic.change({ traffic: topic.record.traffic & ~Traffic.broadcast });
   }
 
   #withGate(topic: Topic, modulus: number, queueCount = 0): Gate[] {

@@ -1,4 +1,5 @@
 import { OrderMqError, quote } from '../protocol/errors.ts';
+import { Broadcasters } from './broadcasters.ts';
 import type { Context } from './context.ts';
 import type { TopicRecord } from './records.ts';
 
@@ -9,12 +10,15 @@ export const Traffic = {
   /** A message whose queue was not chosen by our own hash of its key. */
   selected: 4,
   stockClient: 8,
+  /** Unlike the others it is taken back, once `Topic.broadcasters` is empty. */
+  broadcast: 16,
 } as const;
 
 export class Topic {
   readonly id: number;
   readonly name: string;
   readonly nameBytes: Buffer;
+  readonly broadcasters: Broadcasters;
   record: TopicRecord;
   /** When a stock client last asked for the route or sent a message. Steady time; not stored. */
   lastStockContactMs = -Infinity;
@@ -30,6 +34,7 @@ export class Topic {
     this.id = record.id;
     this.name = record.name;
     this.nameBytes = Buffer.from(record.name);
+    this.broadcasters = new Broadcasters(context.clock);
     this.record = record;
     this.#context = context;
   }
@@ -92,6 +97,11 @@ export class Topic {
   noteStockClient(): void {
     this.lastStockContactMs = this.#context.clock.steadyMs();
     this.note(Traffic.stockClient);
+  }
+
+  noteBroadcaster(id: string): void {
+    this.broadcasters.hearFrom(id);
+    this.note(Traffic.broadcast);
   }
 
   change(changes: Partial<TopicRecord>): void {

@@ -36,11 +36,11 @@ export const TOPIC_HANDLERS: Handlers = calls({
     );
   },
 
-  async resizeTopic({ topic: name, queues }, exchange) {
+  async resizeTopic({ topic: name, queues, force }, exchange) {
     await exchange.node.directory.refresh();
     const { topics, resizer } = exchange.shard.state;
     checkMayResize(exchange, name);
-    resizer.resize(topics.get(name), queues);
+    resizer.resize(topics.get(name), queues, { force });
   },
 
   deleteTopic: ({ topic }, { shard }) => shard.state.topics.delete(topic),

@@ -57,9 +57,14 @@ export const MEMBERSHIP_HANDLERS: Handlers = {
   [RequestCode.heartbeat]: heartbeat,
 
   [RequestCode.unregister](exchange) {
-    const { groups, membership } = exchange.shard.state;
+    const { topics, groups, membership } = exchange.shard.state;
     const group = groups.find(exchange.request.fields.consumerGroup ?? '');
-    if (group) membership.unregisterStock(group, exchange.peer, exchange.text('clientID'));
+    if (!group) return {};
+    const member = group.stockMemberOn(exchange.peer);
+    membership.unregisterStock(group, exchange.peer, exchange.text('clientID'));
+    if (!member || group.stockMembers.get(member.id) === member) return {};
+    for (const topic of member.filters.keys())
+      topics.find(topic)?.broadcasters.noteLeft(broadcasterId(group.name, member));
     return {};
   },
 
@@ -93,9 +98,12 @@ export function checkNotRefused({ shard, peer }: Exchange, group: string): void 
   if (refusal) throw refusal.error;
 }
 
+/** Broadcasting consumers on one host may well share a client id. */
+export const broadcasterId = (group: string, { link }: StockMember): string => `${link.id} ${group}`;
+
 function heartbeat(exchange: Exchange): Reply {
   const { peer, shard } = exchange;
-  const { groups, membership } = shard.state;
+  const { topics, groups, membership } = shard.state;
   const { clientID, consumerDataSet } = heartbeatOf(exchange);
   const members = new Map(
     (consumerDataSet ?? []).map((data) => [data.groupName, toMember(exchange, clientID, data)]),
@@ -110,6 +118,8 @@ function heartbeat(exchange: Exchange): Reply {
     if (error && !wasRefused)
       shard.logger.warn({ client: peer.address }, `Refused a consumer. ${error.message}`);
     firstError ??= error;
+    for (const topic of member.kind === 'broadcast' && !error ? member.filters.keys() : [])
+      topics.find(topic)?.noteBroadcaster(broadcasterId(group, member));
   }
   if (firstError) throw firstError;
   return {};

@@ -11,7 +11,7 @@ import { queueKeyOf } from '../../store/queue-table.ts';
 import { withBodyCrcs } from '../../store/stored-records.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { endOffset } from '../shard/progress.ts';
-import { checkNotRefused } from './membership.ts';
+import { broadcasterId, checkNotRefused } from './membership.ts';
 import { commit, subscribedQueueOf } from './offsets.ts';
 import { filterUnsupported } from './unsupported.ts';
 
@@ -69,6 +69,8 @@ class Pull {
     const member = group.stockMemberOn(peer);
     const namesTags = this.#flags & PullFlag.hasSubscription;
     this.#kind = exchange.has(ExtraField.member) ? 'push' : (member?.kind ?? (namesTags ? 'pull' : 'push'));
+    // The topic may be newer than its last heartbeat.
+    if (member?.kind === 'broadcast') this.#topic.noteBroadcaster(broadcasterId(group.name, member));
     // After a reconnect, pulls may come before the heartbeat. The group's stored tags then serve.
     const known =
       member?.filters.get(this.#topic.name) ??
