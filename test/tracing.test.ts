@@ -26,7 +26,7 @@ async function clients(handler?: (message: ReceivedMessage) => void) {
 test('a trace goes from the caller of send into each attempt of the handler', async () => {
   const tracer = () => trace.getTracer('shop');
   const { producer, received } = await clients(({ key, attempt }) => {
-    if (key === 'order-1' && attempt === 1) throw new Error('declined');
+    if (key === 'order-1' && attempt === 1) throw new RangeError('declined', { cause: 'no funds' });
     tracer().startSpan('charge').end();
   });
   expect(received[0].properties).toEqual({});
@@ -49,7 +49,8 @@ test('a trace goes from the caller of send into each attempt of the handler', as
   });
   expect(failed).toMatchObject({
     ...childOf(send),
-    status: { code: SpanStatusCode.ERROR, message: 'declined' },
+    status: { code: SpanStatusCode.ERROR, message: 'declined: no funds' },
+    attributes: { 'error.type': 'RangeError' },
   });
   expect(succeeded).toMatchObject({
     ...childOf(send),

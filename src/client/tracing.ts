@@ -8,8 +8,9 @@ import {
   SpanStatusCode,
   trace,
 } from '@opentelemetry/api';
-import { messageOf } from '../protocol/errors.ts';
+import { OrderMqError } from '../protocol/errors.ts';
 import type { Properties } from '../protocol/properties.ts';
+import { explain } from './explain.ts';
 import type { ReceivedMessage } from './message.ts';
 import type { OutgoingMessage, SendResult } from './producer/types.ts';
 
@@ -73,9 +74,17 @@ async function ending<T>(span: Span, work: () => T): Promise<Awaited<T>> {
   try {
     return await work();
   } catch (error) {
-    span.setStatus({ code: SpanStatusCode.ERROR, message: messageOf(error) });
+    span.setStatus({ code: SpanStatusCode.ERROR, message: explain(error) });
+    span.setAttribute('error.type', typeOf(error));
     throw error;
   } finally {
     span.end();
   }
+}
+
+/** Few enough different values to chart. `_OTHER` is OpenTelemetry's word for none. */
+function typeOf(error: unknown): string {
+  if (error instanceof OrderMqError) return error.code;
+  if (!(error instanceof Error)) return '_OTHER';
+  return error.name === 'Error' ? error.constructor.name : error.name;
 }
