@@ -16,7 +16,7 @@ test.each([
   [{ concurrency: 0 }, 'concurrency must be'],
   [{ leaseMs: 99 }, 'leaseMs must be'],
   [{ handlerTimeoutMs: 2 ** 31 }, 'handlerTimeoutMs must be'],
-  [{ retry: 3 }, 'retry must be'],
+  [{ retry: 3 }, 'retry takes an object'],
   [{ retry: { maxAttempts: 0 } }, 'retry.maxAttempts must be'],
   [{ retry: { delayMs: 'soon' } }, 'retry.delayMs must be'],
   [{ retry: { onExhausted: 'drop' } }, 'retry.onExhausted must be'],
@@ -99,4 +99,16 @@ describe('warnings', () => {
     await expectDone(['A1']);
     expect(await warned).toMatchObject([{ message: expect.stringContaining('oops') }]);
   });
+});
+
+test('an option that a consumer does not know is refused by name', async () => {
+  const { consumer, puller } = await stage();
+  const refusal = (name) =>
+    expect.objectContaining({ code: 'INVALID_ARGUMENT', message: expect.stringContaining(`"${name}"`) });
+  expect(() => consumer({ tag: 'paid' })).toThrow(refusal('tag'));
+  expect(() => consumer({ retry: { attempts: 3 } })).toThrow(refusal('attempts'));
+  await expect(consumer().start(() => {}, { concurrency: 1 })).rejects.toEqual(refusal('concurrency'));
+  expect(() => puller({ topic: 'orders' })).toThrow(refusal('topic'));
+  const [queue] = await puller().queues('orders');
+  await expect(puller().pull(queue, 0, { tag: 'paid' })).rejects.toEqual(refusal('tag'));
 });

@@ -4,7 +4,15 @@ import { messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
 import { TagFilter } from '../../protocol/tags.ts';
-import { checkInteger, type ClientOptions, TIMER_MS_MAX } from '../options.ts';
+import {
+  checkInteger,
+  checkOptionNames,
+  CLIENT_OPTIONS,
+  type ClientOptions,
+  type OptionNames,
+  TIMER_MS_MAX,
+  type WaitOptions,
+} from '../options.ts';
 import type { Notice } from './reporter.ts';
 
 export interface PushConsumerOptions extends ClientOptions {
@@ -65,12 +73,35 @@ export interface Settings {
   readonly clientId: string;
 }
 
+const OPTIONS: OptionNames<PushConsumerOptions> = {
+  ...CLIENT_OPTIONS,
+  group: true,
+  topic: true,
+  ordering: true,
+  from: true,
+  tags: true,
+  concurrency: true,
+  retry: true,
+  leaseMs: true,
+  handlerTimeoutMs: true,
+  startTimeoutMs: true,
+  clientId: true,
+  onError: true,
+  onNotice: true,
+};
+const RETRY_OPTIONS: OptionNames<RetryOptions> = {
+  maxAttempts: true,
+  delayMs: true,
+  maxDelayMs: true,
+  onExhausted: true,
+};
 const CONCURRENCY_MAX = 65_536;
 /** Leaves room for the part of a member's id that makes it unique. */
 const CLIENT_ID_BYTES_MAX = LIMITS.memberIdBytes / 2;
 
 export function toSettings(options: PushConsumerOptions): Settings {
-  checkGroupName(options?.group);
+  checkOptionNames('PushConsumer', options, OPTIONS);
+  checkGroupName(options.group);
   checkTopicName(options.topic);
   const { group, topic, ordering = 'key', concurrency = 64, leaseMs = 5000, handlerTimeoutMs } = options;
   for (const name of ['onError', 'onNotice'] as const) {
@@ -96,6 +127,11 @@ export function toSettings(options: PushConsumerOptions): Settings {
   };
 }
 
+export function signalOf(call: string, options: WaitOptions): AbortSignal | undefined {
+  checkOptionNames(call, options, { signal: true });
+  return options.signal;
+}
+
 export function toFilter(tags: unknown = '*'): TagFilter {
   if (typeof tags !== 'string') throw invalid('tags', "a string such as 'created || paid'", tags);
   return new TagFilter(tags);
@@ -108,7 +144,7 @@ function toStartPoint(from: unknown = 'first'): StartPoint {
 }
 
 function toRetryPolicy(retry: RetryOptions = {}): RetryPolicy {
-  if (typeof retry !== 'object' || retry === null) throw invalid('retry', 'an object', retry);
+  checkOptionNames('retry', retry, RETRY_OPTIONS);
   const { maxAttempts = Infinity, onExhausted = 'park' } = retry;
   const delayMs = checkInteger('retry.delayMs', retry.delayMs ?? 100, 0, TIMER_MS_MAX);
   const maxDelayMs = retry.maxDelayMs ?? Math.max(30_000, delayMs);

@@ -3,11 +3,19 @@ import { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
 import { type ReceivedMessage, toMessage } from '../message.ts';
-import { checkInteger, type ClientOptions, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
+import {
+  checkInteger,
+  checkOptionNames,
+  CLIENT_OPTIONS,
+  type ClientOptions,
+  type OptionNames,
+  TIMER_MS_MAX,
+  type WaitOptions,
+} from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { Connection, RequestOptions } from '../transport/connection.ts';
 import { abortable, retrying } from '../transport/waiting.ts';
-import { invalid, toFilter } from './options.ts';
+import { invalid, signalOf, toFilter } from './options.ts';
 import { Shards } from './shards.ts';
 import { commitOffset, pull, type Pulled, readOffset } from './stock-requests.ts';
 
@@ -38,6 +46,8 @@ export interface PullResult {
   moved?: true;
 }
 
+const OPTIONS: OptionNames<PullConsumerOptions> = { ...CLIENT_OPTIONS, group: true, timeoutMs: true };
+const PULL_OPTIONS: OptionNames<PullOptions> = { maxMessages: true, waitMs: true, tags: true, signal: true };
 const ATTEMPT_TIMEOUT_MS = 10_000;
 
 /**
@@ -56,7 +66,8 @@ export class PullConsumer implements AsyncDisposable {
   #isClosed = false;
 
   constructor(options: PullConsumerOptions) {
-    checkGroupName(options?.group);
+    checkOptionNames('PullConsumer', options, OPTIONS);
+    checkGroupName(options.group);
     this.#group = options.group;
     this.#timeoutMs = checkInteger('timeoutMs', options.timeoutMs ?? 30_000, 1, TIMER_MS_MAX);
     this.#cluster = new Cluster(options);
@@ -64,7 +75,8 @@ export class PullConsumer implements AsyncDisposable {
   }
 
   /** The topic's readable queues. Rejects with `TOPIC_NOT_FOUND` if there is no such topic. */
-  async queues(topic: string, { signal }: WaitOptions = {}): Promise<MessageQueue[]> {
+  async queues(topic: string, options: WaitOptions = {}): Promise<MessageQueue[]> {
+    const signal = signalOf('queues', options);
     this.#checkOpen();
     checkTopicName(topic);
     const route = await retrying((timeoutMs) => this.#shards.route(topic, { timeoutMs, signal }), {
@@ -80,6 +92,7 @@ export class PullConsumer implements AsyncDisposable {
    */
   async pull(queue: MessageQueue, offset: number, options: PullOptions = {}): Promise<PullResult> {
     const name = this.#checkQueue(queue);
+    checkOptionNames('pull', options, PULL_OPTIONS);
     checkInteger('offset', offset, 0);
     const maxMessages = Math.min(
       checkInteger('maxMessages', options.maxMessages ?? 32, 1),
@@ -111,7 +124,8 @@ export class PullConsumer implements AsyncDisposable {
    * Stores the offset that the group reads next. Rejects with `GROUP_RESET` if the group has been reset since
    * this consumer began reading the queue: call `committed`, and go on from there.
    */
-  async commit(queue: MessageQueue, nextOffset: number, { signal }: WaitOptions = {}): Promise<void> {
+  async commit(queue: MessageQueue, nextOffset: number, options: WaitOptions = {}): Promise<void> {
+    const signal = signalOf('commit', options);
     const name = this.#checkQueue(queue);
     const offset = checkInteger('nextOffset', nextOffset, 0);
     const commit = { group: this.#group, queue, offset, generation: this.#generations.get(name) };
@@ -126,7 +140,8 @@ export class PullConsumer implements AsyncDisposable {
   }
 
   /** The offset that the group reads next, or `undefined` if it has committed none. */
-  async committed(queue: MessageQueue, { signal }: WaitOptions = {}): Promise<number | undefined> {
+  async committed(queue: MessageQueue, options: WaitOptions = {}): Promise<number | undefined> {
+    const signal = signalOf('committed', options);
     const name = this.#checkQueue(queue);
     const { offset, generation } = await this.#ask(queue, signal, (connection, options) =>
       readOffset(connection, { group: this.#group, queue }, options),

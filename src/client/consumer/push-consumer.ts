@@ -5,7 +5,7 @@ import { Cluster } from '../transport/cluster.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
 import { Consumption } from './consumption.ts';
 import type { Handler } from './dispatcher.ts';
-import { invalid, type PushConsumerOptions, type Settings, toSettings } from './options.ts';
+import { invalid, type PushConsumerOptions, type Settings, signalOf, toSettings } from './options.ts';
 import { Reporter } from './reporter.ts';
 
 /**
@@ -46,7 +46,8 @@ export class PushConsumer implements AsyncDisposable {
    * Joins the group, and resolves once it has. The topic need not exist yet. Rejects if the group refuses this
    * member, or after `startTimeoutMs` without an answer; it may then be called again.
    */
-  async start(handler: Handler, { signal }: WaitOptions = {}): Promise<void> {
+  async start(handler: Handler, options: WaitOptions = {}): Promise<void> {
+    const signal = signalOf('start', options);
     if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
     if (this.#isClosed) throw new OrderMqError('CLOSED', 'The consumer is closed');
     if (this.#consumption) throw new OrderMqError('CONFLICT', 'The consumer has already been started');
@@ -82,7 +83,8 @@ export class PushConsumer implements AsyncDisposable {
    * repeated. A handler may call this, but must not await it. If `signal` aborts, so do the running handlers'
    * signals; the call rejects, and closing goes on in the background.
    */
-  async close({ signal }: WaitOptions = {}): Promise<void> {
+  async close(options: WaitOptions = {}): Promise<void> {
+    const signal = signalOf('close', options);
     this.#isClosed = true;
     const consumption = this.#consumption;
     if (!consumption) return;
