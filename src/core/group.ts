@@ -26,6 +26,8 @@ export interface Claim {
   readonly ordering: Ordering;
   /** By topic. Where the tags are not known, neither is whether these are all of its topics. */
   readonly filters: ReadonlyMap<string, TagFilter | undefined>;
+  /** It can tell a start from a reconnect, and so may differ from the others in its tags. See `Filters`. */
+  readonly mayChangeTags?: boolean;
   /** Stock push consumers share out every topic among all members, whatever those subscribe to. */
   readonly needsSameTopics: boolean;
   readonly isConnected: boolean;
@@ -68,15 +70,24 @@ export class Group {
     return this.twins.has(link) ? `${clientId}~${link.id}` : clientId;
   }
 
-  /** Those that share out a topic's queues, or, as a stock client asks, those of any topic. */
+  /**
+   * Those that share out a topic's queues, or, as a stock client asks, those of any topic. A queue would stop at
+   * a message that its holder does not accept, so members with outdated tags share only if there is no other.
+   */
   queueSharers(topic?: string): string[] {
-    const stock = [...this.stockMembers.values()].filter(
-      ({ kind, filters }) => kind !== 'broadcast' && (topic === undefined || filters.has(topic)),
-    );
+    const stock = [...this.stockMembers.values()]
+      .filter(({ kind, filters }) => kind !== 'broadcast' && (topic === undefined || filters.has(topic)))
+      .map(({ id, kind, filters }) => ({ id, isOutdated: kind === 'push' && this.#areOutdated(filters) }));
     const ours = [...this.subscriptions.values()]
       .filter(({ topicName, ordering }) => ordering === 'queue' && (topic ?? topicName) === topicName)
-      .flatMap(({ members }) => [...members.values()].filter(({ isClosing }) => !isClosing));
-    return [...stock, ...ours].map(({ id }) => id).sort();
+      .flatMap(({ members, filter: groups }) =>
+        [...members.values()]
+          .filter(({ isClosing }) => !isClosing)
+          .map(({ id, filter }) => ({ id, isOutdated: !filter.covers(groups) })),
+      );
+    const all = [...stock, ...ours];
+    const current = all.filter(({ isOutdated }) => !isOutdated);
+    return (current.length > 0 ? current : all).map(({ id }) => id).sort();
   }
 
   /** Why a newcomer cannot be a member beside the present ones. */
@@ -88,6 +99,10 @@ export class Group {
       if (conflict && !conflict.retryable) break;
     }
     return conflict;
+  }
+
+  #areOutdated(filters: StockMember['filters']): boolean {
+    return [...filters].some(([topic, own]) => !own.covers(this.subscriptions.get(topic)?.filter ?? own));
   }
 
   *#claims(): Generator<Claim> {
@@ -124,7 +139,7 @@ export class Group {
           `by ${newcomer.ordering}`,
         );
       }
-      if (theirs && filter && theirs.expression !== filter.expression) {
+      if (!newcomer.mayChangeTags && theirs && filter && theirs.expression !== filter.expression) {
         const subscribes = `subscribes to the tags ${quote(theirs.expression)} of ${quote(topic)}`;
         return refusal('SUBSCRIPTION_CONFLICT', subscribes, `to ${quote(filter.expression)}`);
       }

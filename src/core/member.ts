@@ -1,12 +1,16 @@
 import type { RetryPolicy } from '../protocol/consuming.ts';
+import { TagFilter } from '../protocol/tags.ts';
 import type { Link } from './context.ts';
 import type { Lane } from './lanes/lane.ts';
+import type { MemberRecord } from './records.ts';
 
 /** One of our own consumers. It is a member until it leaves or its lease runs out, connected or not. */
 export class Member {
   readonly id: string;
   readonly leaseMs: number;
   readonly retry: RetryPolicy;
+  readonly filter: TagFilter;
+  readonly startedAtMs: number | undefined;
   readonly lanes = new Set<Lane>();
   expiresAtMs = Infinity;
   link: Link | undefined;
@@ -16,10 +20,17 @@ export class Member {
   isClosing = false;
   overruns: ReadonlyMap<number, string> = new Map();
 
-  constructor(id: string, leaseMs: number, retry: RetryPolicy) {
+  constructor({ id, leaseMs, retry, tags, startedAtMs }: MemberRecord & { tags: string }) {
     this.id = id;
     this.leaseMs = leaseMs;
     this.retry = retry;
+    this.filter = new TagFilter(tags);
+    this.startedAtMs = startedAtMs;
+  }
+
+  toRecord(): MemberRecord {
+    const { id, leaseMs, retry, filter, startedAtMs } = this;
+    return { type: 'member', id, leaseMs, retry, tags: filter.expression, startedAtMs };
   }
 
   renew(nowMs: number): void {

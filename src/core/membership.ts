@@ -1,6 +1,7 @@
 import type { CallRequest } from '../protocol/calls.ts';
 import type { MemberRef } from '../protocol/consuming.ts';
 import { OrderMqError, quote } from '../protocol/errors.ts';
+import { RESTORE_LEAP } from '../protocol/log.ts';
 import { checkTopicName, isRetryTopic } from '../protocol/names.ts';
 import { TagFilter } from '../protocol/tags.ts';
 import type { Context, Link } from './context.ts';
@@ -21,6 +22,7 @@ export class Membership {
   readonly #context: Context;
   readonly #topics: Topics;
   readonly #groups: Groups;
+  #startPosition = 0;
 
   constructor(context: Context, topics: Topics, groups: Groups) {
     this.#context = context;
@@ -29,14 +31,23 @@ export class Membership {
   }
 
   /** `startOffsets`, by queue, apply where the group has no offset yet. */
-  join(request: CallRequest<'joinGroup'>, startOffsets: readonly number[], link: Link): void {
+  join(request: CallRequest<'joinGroup'>, startOffsets: readonly number[], link: Link): Member {
     const { topic, member: id, ordering, leaseMs, retry } = request;
     checkTopicName(topic);
     const filter = new TagFilter(request.tags);
     const group = this.#groups.ensure(request.group);
-    if (group.subscriptions.get(topic)?.hearFrom(id, link)) return;
+    const known = group.subscriptions.get(topic)?.hearFrom(id, link);
+    if (known) return known;
+    const mayChangeTags = request.startedAtMs !== undefined;
     const filters = new Map([[topic, filter]]);
-    const conflict = group.conflictWith({ id, ordering, filters, needsSameTopics: false, isConnected: true });
+    const conflict = group.conflictWith({
+      id,
+      ordering,
+      filters,
+      mayChangeTags,
+      needsSameTopics: false,
+      isConnected: true,
+    });
     if (conflict) throw conflict;
     checkLimit('members of a group', group.memberCount + 1);
 
@@ -48,24 +59,35 @@ export class Membership {
     const startOf = (queueId: number): number =>
       Math.max(isNew ? (startOffsets[queueId] ?? 0) : 0, subscription.floorOf(queueId));
     subscription.setOffsets(unset.map((queueId) => [queueId, startOf(queueId)]));
-    subscription.change({ tags: filter.expression, ordering, holdsLog: true });
-    subscription.commit({ type: 'member', id, leaseMs, retry });
-    subscription.hearFrom(id, link);
+    subscription.change({ ordering, holdsLog: true });
+    const startedAtMs =
+      request.startedAtMs === 'now' ? subscription.filters.nextStartMs : request.startedAtMs;
+    subscription.filters.offer(filter, startedAtMs);
+    subscription.commit({ type: 'member', id, leaseMs, retry, tags: filter.expression, startedAtMs });
+    subscription.lanes.noteJoined();
     this.#context.events.rebalanceNeeded(group.name);
     this.#context.events.subscriptionChanged(subscription);
+    return subscription.hearFrom(id, link)!;
   }
 
-  /** Finds one of our members, or tells it to join again. */
-  get({ group, topic, member: id }: MemberRef): { subscription: Subscription; member: Member } {
-    const subscription = this.#groups.findSubscription(group, topic);
-    const member = subscription?.members.get(id);
-    if (subscription && member) return { subscription, member };
-    throw new OrderMqError('LEASE_LOST', `${quote(id)} is no longer a member of the group ${quote(group)}`);
+  /** Begins to lead, after a replay. */
+  start(): void {
+    this.#startPosition = this.#context.log.nextPosition;
+  }
+
+  /** For a request that cannot say what the member has seen, and so must follow one that does. */
+  get(ref: MemberRef): { subscription: Subscription; member: Member } {
+    const found = this.#find(ref);
+    if (found.member.link) return found;
+    throw new OrderMqError('UNAVAILABLE', `${quote(ref.member)} has yet to renew its lease at this broker`);
   }
 
   /** Finds one of our members that is making a request, and renews its lease. */
   hearFrom(ref: MemberRef, link: Link): { subscription: Subscription; member: Member } {
-    const found = this.get(ref);
+    const found = this.#find(ref);
+    if (!found.member.link && !this.#continuesFrom(ref.seenPosition)) {
+      throw new OrderMqError('LEASE_LOST', `The log was rolled back or restored under ${quote(ref.member)}`);
+    }
     found.subscription.hearFrom(ref.member, link);
     return found;
   }
@@ -90,9 +112,9 @@ export class Membership {
 
     for (const [topic, filter] of member.kind === 'push' ? member.filters : []) {
       if (isRetryTopic(topic)) this.#topics.ofGroup(topic);
-      this.#groups
-        .ensureSubscription(groupName, topic)
-        .change({ tags: filter.expression, ordering: 'queue', holdsLog: true });
+      const subscription = this.#groups.ensureSubscription(groupName, topic);
+      subscription.change({ ordering: 'queue', holdsLog: true });
+      subscription.filters.offer(filter);
     }
     if (group.stockMembers.get(member.id)?.link !== member.link)
       this.#context.events.rebalanceNeeded(groupName);
@@ -134,6 +156,18 @@ export class Membership {
       }
       this.#groups.dropIfUnused(group);
     }
+  }
+
+  #find({ group, topic, member: id }: MemberRef): { subscription: Subscription; member: Member } {
+    const subscription = this.#groups.findSubscription(group, topic);
+    const member = subscription?.members.get(id);
+    if (subscription && member) return { subscription, member };
+    throw new OrderMqError('LEASE_LOST', `${quote(id)} is no longer a member of the group ${quote(group)}`);
+  }
+
+  /** A member that an older copy of the log still lists has offsets and grants from a history that is gone. */
+  #continuesFrom(seenPosition = this.#startPosition): boolean {
+    return seenPosition <= this.#startPosition && this.#startPosition - seenPosition < RESTORE_LEAP / 2;
   }
 
   #readmit(group: Group, member: StockMember): void {

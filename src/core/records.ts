@@ -69,7 +69,7 @@ export type SubscriptionRecord =
   | { type: 'reset'; generation: number; offsets: number[] }
   /** The queues whose reset no stock client has picked up. Until one does, stock commits are stale. */
   | { type: 'resetPending'; queueIds: number[]; isPending: boolean }
-  | { type: 'member'; id: string; leaseMs: number; retry: RetryPolicy }
+  | MemberRecord
   | { type: 'memberLeft'; id: string }
   | LockRecord
   | { type: 'unlock'; queueId: number }
@@ -80,10 +80,23 @@ export type SubscriptionRecord =
 
 export interface SubscriptionTerms {
   tags: string;
+  /** When the newest consumer with these tags started, if it said. */
+  tagsSinceMs?: number | undefined;
   ordering: Ordering;
   /** It keeps its place on the broker, so retention waits for it. */
   holdsLog: boolean;
   usesLocks: boolean;
+}
+
+export interface MemberRecord {
+  type: 'member';
+  id: string;
+  leaseMs: number;
+  retry: RetryPolicy;
+  /** Without these it has the subscription's. */
+  tags?: string;
+  /** See `joinGroup`. */
+  startedAtMs?: number | undefined;
 }
 
 export interface LockRecord {
@@ -102,7 +115,8 @@ export interface TallyRecord {
   skipped: number;
   deadLettered: number;
   expired: number;
-  filteredTags: [tag: string, count: number][];
+  /** `by`: the tag expression that last left the tag out. */
+  filteredTags: [tag: string, count: number, by?: string | undefined][];
   /** Only the queues that changed. */
   countedUntil: [queueId: number, offset: number][];
 }

@@ -76,6 +76,7 @@ export class ShardState implements Replayer {
   lead(log: Log, events: Events): void {
     Object.assign(this.#leading, { log, events });
     this.resizer.restartWaits();
+    this.membership.start();
     for (const subscription of this.groups.subscriptions) subscription.start();
   }
 

@@ -3,8 +3,10 @@ import { OrderMqError, quote } from '../protocol/errors.ts';
 import type { IndexEntry } from '../protocol/log.ts';
 import { ALL_TAGS, TagFilter } from '../protocol/tags.ts';
 import type { Context, Link } from './context.ts';
+import { Filters } from './filters.ts';
 import { closedGates, type Gate, markOf } from './gates.ts';
 import { Lanes } from './lanes/lanes.ts';
+import { LateCommits } from './late-commits.ts';
 import { Member } from './member.ts';
 import { QueueFailures } from './queue-failures.ts';
 import { QueueLocks } from './queue-locks.ts';
@@ -30,11 +32,14 @@ export class Subscription {
   hasReadOffsets = false;
   readonly members = new Map<string, Member>();
   readonly resetPending = new Set<number>();
+  readonly filters: Filters;
   readonly locks: QueueLocks;
+  readonly lateCommits = new LateCommits(this);
   readonly queueFailures: QueueFailures;
   readonly lanes: Lanes;
-  readonly tally = new Tally((record) => this.saveLater(record));
+  readonly tally = new Tally(this);
   readonly #context: Context;
+  #hasUnsaved = false;
   #offsets: (number | undefined)[] = [];
   /** Every pull asks for the closed gates, and finding them takes a pass over all queues. */
   #closed: { record: TopicRecord; minOffsetChanges: number; gates: (Gate | undefined)[] } | undefined;
@@ -44,6 +49,7 @@ export class Subscription {
     this.topicName = topicName;
     this.topic = topic;
     this.#context = context;
+    this.filters = new Filters(this, context.clock);
     this.locks = new QueueLocks(this, context);
     this.queueFailures = new QueueFailures(this, context);
     this.lanes = new Lanes(this, context);
@@ -191,11 +197,12 @@ export class Subscription {
   tick(nowMs: number): void {
     for (const member of this.members.values()) {
       if (member.expiresAtMs > nowMs) continue;
+      const locks = [...this.locks].filter(({ holder }) => holder === member.id);
       this.lanes.noteCrash(member);
-      this.queueFailures.noteCrash(
-        member,
-        [...this.locks].filter(({ holder }) => holder === member.id),
-      );
+      this.lanes.lateAcks.recall(member);
+      this.queueFailures.noteCrash(member, locks);
+      // One that this broker has never heard may be from a history that was rolled back.
+      if (member.link) this.lateCommits.noteLapsed(locks);
       this.removeMember(member);
     }
     for (const { holder, queueId, expiresAtMs } of this.locks) {
@@ -220,9 +227,16 @@ export class Subscription {
   /** Logs, at the end of the batch, a change that was already made in memory. */
   saveLater(record: () => SubscriptionRecord): void {
     const { log } = this.#context;
+    this.#hasUnsaved = true;
     log.defer(() => {
+      this.#hasUnsaved = false;
       if (!this.isDeleted) log.appendState(this.#addressed(record()));
     });
+  }
+
+  /** The log will reach this far with all that has changed here. */
+  get logPosition(): number {
+    return this.#context.log.nextPosition + (this.#hasUnsaved ? 1 : 0);
   }
 
   /** The topic was created or resized. A group that is already here starts new queues at their beginning. */
@@ -236,8 +250,8 @@ export class Subscription {
   apply(record: SubscriptionRecord): void {
     switch (record.type) {
       case 'subscription': {
-        const { tags, ordering, holdsLog, usesLocks } = record;
-        this.terms = { tags, ordering, holdsLog, usesLocks };
+        const { tags, tagsSinceMs, ordering, holdsLog, usesLocks } = record;
+        this.terms = { tags, tagsSinceMs, ordering, holdsLog, usesLocks };
         this.filter = new TagFilter(tags);
         return;
       }
@@ -256,12 +270,13 @@ export class Subscription {
           this.resetPending[record.isPending ? 'add' : 'delete'](queueId);
         return;
       case 'member':
-        this.members.set(record.id, new Member(record.id, record.leaseMs, record.retry));
+        this.members.set(record.id, new Member({ tags: this.terms.tags, ...record }));
         return;
       case 'memberLeft':
         this.members.delete(record.id);
         return;
       case 'lock':
+        this.lateCommits.noteTaken(record.queueId);
         return this.locks.applyLock(record);
       case 'unlock':
         return this.locks.applyUnlock(record.queueId);
@@ -308,7 +323,7 @@ export class Subscription {
     yield { type: 'reset', generation: this.generation, offsets: [] };
     yield { type: 'offsets', offsets };
     yield { type: 'resetPending', queueIds: [...this.resetPending], isPending: true };
-    for (const { id, leaseMs, retry } of this.members.values()) yield { type: 'member', id, leaseMs, retry };
+    for (const member of this.members.values()) yield member.toRecord();
     yield* this.locks.snapshot();
     yield* this.queueFailures.snapshot();
     yield this.tally.toRecord();

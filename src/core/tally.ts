@@ -1,5 +1,7 @@
 import type { IndexEntry } from '../protocol/log.ts';
+import type { TagFilter } from '../protocol/tags.ts';
 import type { TallyRecord } from './records.ts';
+import type { Subscription } from './subscription.ts';
 
 const TAGS_MAX = 32;
 /** No message has it, since an empty tag is no tag. */
@@ -11,24 +13,31 @@ export class Tally {
   skipped = 0;
   deadLettered = 0;
   expired = 0;
-  filteredTags = new Map<string, number>();
+  /** `by`: the tag expression that last left the tag out. */
+  filteredTags = new Map<string, { count: number; by: string | undefined }>();
   /** A message may be pulled more than once, and must be counted once. */
   readonly #countedUntil = new Map<number, number>();
   #changedQueues: Set<number> | undefined;
-  readonly #saveLater: (record: () => TallyRecord) => void;
+  readonly #subscription: Subscription;
 
-  constructor(saveLater: (record: () => TallyRecord) => void) {
-    this.#saveLater = saveLater;
+  constructor(subscription: Subscription) {
+    this.#subscription = subscription;
   }
 
-  countFiltered({ queueId, offset, tag = NO_TAG }: IndexEntry): void {
+  countFiltered({ queueId, offset, tag }: IndexEntry, filter = this.#subscription.filter): void {
     if (offset < (this.#countedUntil.get(queueId) ?? 0)) return;
     this.#countedUntil.set(queueId, offset + 1);
     this.#changed().add(queueId);
-    this.filtered++;
-    const count = this.filteredTags.get(tag);
-    if (count !== undefined || this.filteredTags.size < TAGS_MAX)
-      this.filteredTags.set(tag, (count ?? 0) + 1);
+    this.countFilteredTag(tag, 1, filter);
+  }
+
+  /** Also for messages that a lane had taken on, before the group's tags changed. */
+  countFilteredTag(tag: string | undefined, messages: number, { expression: by }: TagFilter): void {
+    this.#changed();
+    this.filtered += messages;
+    const known = this.filteredTags.get(tag ?? NO_TAG);
+    if (known || this.filteredTags.size < TAGS_MAX)
+      this.filteredTags.set(tag ?? NO_TAG, { count: (known?.count ?? 0) + messages, by });
   }
 
   count(what: 'skipped' | 'deadLettered' | 'expired', messages = 1): void {
@@ -43,7 +52,7 @@ export class Tally {
       deadLettered: this.deadLettered,
       expired: this.expired,
     } = record);
-    this.filteredTags = new Map(record.filteredTags);
+    this.filteredTags = new Map(record.filteredTags.map(([tag, count, by]) => [tag, { count, by }]));
     for (const [queueId, offset] of record.countedUntil) this.#countedUntil.set(queueId, offset);
   }
 
@@ -66,7 +75,9 @@ export class Tally {
       skipped,
       deadLettered,
       expired,
-      filteredTags: [...this.filteredTags],
+      filteredTags: [...this.filteredTags].map(([tag, { count, by }]) =>
+        by ? [tag, count, by] : [tag, count],
+      ),
       countedUntil,
     };
   }
@@ -74,7 +85,7 @@ export class Tally {
   #changed(): Set<number> {
     if (this.#changedQueues) return this.#changedQueues;
     const queueIds = (this.#changedQueues = new Set());
-    this.#saveLater(() => {
+    this.#subscription.saveLater(() => {
       this.#changedQueues = undefined;
       return this.toRecord(queueIds);
     });

@@ -28,6 +28,11 @@ interface LaneRef extends SubscriptionRef {
   lane: string | number;
 }
 
+/** How far the log reaches with what a member's request changed. See `MemberRef.seenPosition`. */
+interface Heard {
+  logPosition?: number;
+}
+
 interface Reset extends SubscriptionRef {
   to: StartPoint;
   skipUnfinished?: boolean | undefined;
@@ -46,9 +51,20 @@ export interface Calls {
    * members that have lost their connection is `retryable`, since their leases will run out. The broker
    * sends RocketMQ's "members changed" request whenever a queue-ordered member should look again: at
    * members, routes, free locks or its own grants.
+   *
+   * `startedAtMs` decides whose tags are the group's. A consumer says `'now'` once, and after that repeats the
+   * time that it was answered.
    */
   joinGroup: Call<
-    MemberRef & { ordering: Ordering; tags: string; from: StartPoint; leaseMs: number; retry: RetryPolicy }
+    MemberRef & {
+      ordering: Ordering;
+      tags: string;
+      startedAtMs?: number | 'now' | undefined;
+      from: StartPoint;
+      leaseMs: number;
+      retry: RetryPolicy;
+    },
+    { startedAtMs?: number | undefined }
   >;
   /** Releases whatever the member still holds. Idempotent. */
   leaveGroup: Call<MemberRef>;
@@ -56,8 +72,9 @@ export interface Calls {
   /**
    * Also the heartbeat, with no acks. After a reset, runs with an epoch below `resetEpoch` are void: the
    * member gives each back as soon as its running handler ends. `mixedKeys`: see `TopicDescription`.
+   * A former member gets `LEASE_LOST`, here and from `commitQueues`, but what it finished may still count.
    */
-  settleLanes: Call<MemberRef & { acks: LaneAck[] }, { resetEpoch: number; mixedKeys: boolean }>;
+  settleLanes: Call<MemberRef & { acks: LaneAck[] }, { resetEpoch: number; mixedKeys: boolean } & Heard>;
 
   /**
    * Takes or renews these locks, and renews the membership, for `leaseMs`. Locks that another holds are
@@ -70,19 +87,19 @@ export interface Calls {
       isClosing?: boolean | undefined;
       overruns?: [queueId: number, reason: string][] | undefined;
     },
-    { grants: QueueGrant[]; members: string[] }
+    { grants: QueueGrant[]; members: string[] } & Heard
   >;
   /** `release` frees the lock even if the epoch is old. The answer has the named locks that are still held. */
   commitQueues: Call<
     MemberRef & {
       commits: { queueId: number; epoch: number; offset: number; release?: boolean | undefined }[];
     },
-    { grants: QueueGrant[] }
+    { grants: QueueGrant[] } & Heard
   >;
   /** Commits up to `offset`, and counts the failure of that attempt, once. No grant: the lock is lost. */
   failQueue: Call<
     MemberRef & { queueId: number; epoch: number; offset: number; attempt: number; error: string },
-    { grant?: QueueGrant | undefined }
+    { grant?: QueueGrant | undefined } & Heard
   >;
 
   /** Idempotent; `CONFLICT` if the topic exists with other options. */

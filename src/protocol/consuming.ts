@@ -23,6 +23,8 @@ export interface MemberRef {
   readonly topic: string;
   /** Unique to one join. After `LEASE_LOST` a consumer joins again under a new id. */
   readonly member: string;
+  /** The furthest position of the log that the member has heard of. It shows whether the log was rolled back. */
+  readonly seenPosition?: number | undefined;
 }
 
 export interface RetryPolicy {

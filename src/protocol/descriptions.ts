@@ -128,9 +128,12 @@ export interface SubscriptionDescription {
   lag: number;
   /** Messages that the tag expression left out. */
   filtered: number;
-  /** The first 32 tags among those. `tag` is absent for messages that had none. */
-  filteredTags: { tag?: string | undefined; count: number }[];
-  /** Messages that an operator skipped. */
+  /**
+   * The first 32 tags among those. `tag` is absent for messages that had none. `by` is the expression that last
+   * left it out, which `tags` may have replaced since.
+   */
+  filteredTags: { tag?: string | undefined; count: number; by?: string | undefined }[];
+  /** Unfinished messages that an operator skipped, one by one or with a reset. */
   skipped: number;
   deadLettered: number;
   /** Messages that retention deleted before they were finished, which only `dropUnfinished` allows. */

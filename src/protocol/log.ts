@@ -16,6 +16,12 @@ export interface Log {
 
 export type LogPlace = Omit<MessagePlace, 'position'>;
 
+/**
+ * How far past its backup's end a restored log goes on. The original may have gone on after the copy was taken,
+ * and consumers remember the positions that it gave out, so those must not be given out again.
+ */
+export const RESTORE_LEAP = 2 ** 42;
+
 /** Is told the log's records, in order, to rebuild a shard's state. */
 export interface Replayer {
   replayState(record: unknown): void;

@@ -27,6 +27,11 @@ export class TagFilter {
   matches(tag: string | undefined): boolean {
     return this.tags.size === 0 || (tag !== undefined && this.tags.has(tag));
   }
+
+  /** Whether it matches every message that the other does. */
+  covers({ tags }: TagFilter): boolean {
+    return this.tags.size === 0 || (tags.size > 0 && [...tags].every((tag) => this.tags.has(tag)));
+  }
 }
 
 export const ALL_TAGS = new TagFilter('*');

@@ -53,22 +53,15 @@ describe.each(ORDERINGS)('ordering by %s', (ordering) => {
     expect(new Set(ledger.attempts.map(({ member }) => member)).size).toBe(2);
   });
 
-  test('a member with other tags or another ordering is refused until the old ones have left', async () => {
+  test('a member with another ordering is refused until the old ones have left', async () => {
     const { ledger, send, consumer, consume, expectDone } = await stage();
-    const old = await consume('old', { ordering, tags: 'paid' });
-    const other = ORDERINGS.find((candidate) => candidate !== ordering);
-    await expect(consume('other', { ordering: other, tags: 'paid' })).rejects.toMatchObject({
-      code: 'ORDERING_CONFLICT',
-    });
-    const next = consumer({ ordering, tags: 'paid || created' });
-    await expect(next.start(ledger.handler('next'))).rejects.toMatchObject({
-      code: 'SUBSCRIPTION_CONFLICT',
-      message: expect.stringContaining('paid'),
-    });
+    const old = await consume('old', { ordering });
+    const next = consumer({ ordering: ORDERINGS.find((candidate) => candidate !== ordering) });
+    await expect(next.start(ledger.handler('next'))).rejects.toMatchObject({ code: 'ORDERING_CONFLICT' });
 
     await old.close();
     await next.start(ledger.handler('next'));
-    await send(['A1'], { tag: 'created' });
+    await send(['A1']);
     await expectDone(['A1']);
   });
 

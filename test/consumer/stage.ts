@@ -56,6 +56,7 @@ export async function stage(topicOptions: TopicOptions | null = { queues: 4 }, b
     errors,
     consumer,
     progress,
+    dataDir: broker.dataDir,
     stopBroker: () => broker.close(),
     restartBroker: () => broker.restart(),
     explain: (key: string) => admin.explainKey({ group, topic, key }),

@@ -49,7 +49,9 @@ export class Consumption {
 
   constructor(options: ClientOptions, settings: Settings, reporter: Reporter, handler: Handler) {
     this.#cluster = new Cluster(options, (request) => this.#hear(request));
-    const dispatcher = new Dispatcher(handler, settings, reporter);
+    const dispatcher = new Dispatcher(handler, settings, reporter, (nowMs) => {
+      for (const { member } of this.#members.values()) member.keepAlive(nowMs);
+    });
     const closing = this.#closing.signal;
     setMaxListeners(0, closing);
     this.#parts = { settings, reporter, dispatcher, closing, shards: new Shards(this.#cluster) };
@@ -180,7 +182,9 @@ export class Consumption {
   #add(shard: string, from: StartPoint, timeoutMs: number): ShardMember {
     const open = (context: SessionContext): Session => this.#openSession(context);
     const leaseMs = Math.min(this.#parts.settings.leaseMs, LEASE_MS_MAX[this.#server]);
-    const plan = { shard, memberPrefix: this.#memberPrefix, from, leaseMs, open };
+    const [eldest] = this.#members.values();
+    const startedAtMs = eldest?.member.seniority.startedAtMs ?? 'now';
+    const plan = { shard, memberPrefix: this.#memberPrefix, from, leaseMs, startedAtMs, open };
     const member = new ShardMember(this.#parts, plan, timeoutMs);
     this.#members.set(shard, { member, listedAtMs: performance.now() });
     return member;

@@ -1,13 +1,15 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
+import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
-import type { MessageRecord } from '../../protocol/message-record.ts';
+import { type MessageRecord, SystemFlag } from '../../protocol/message-record.ts';
 import { keyOf } from '../../protocol/properties.ts';
+import { explain } from '../explain.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { isTracing, traceHandling } from '../tracing.ts';
 import type { Lease } from './lease.ts';
 import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
+import { BUFFER_BYTES_MAX } from './session.ts';
 
 export interface HandlerContext {
   /** The consumer's group. */
@@ -81,21 +83,31 @@ export class Dispatcher {
   readonly #handler: Handler;
   readonly #settings: Settings;
   readonly #reporter: Reporter;
+  readonly #keepAlive: (nowMs: number) => void;
   readonly #slots = new Map<string, Slot>();
   readonly #ready = new Set<Work>();
   /** Never run to its end, so it goes on to later additions. A new one would step over every deleted entry. */
   readonly #readyInOrder = this.#ready.values();
   /** Waiting for a renewal, or for another work of the same name to end. */
   readonly #held = new Set<Work>();
+  /** Waiting for room to decompress a body. */
+  readonly #cramped = new Set<Work>();
+  /** Of the running handlers. */
+  #bodyBytes = 0;
   #isPaused = false;
   #isFillDue = false;
   #turnEndsAtMs = 0;
   #nextTurn: Promise<void> | undefined;
 
-  constructor(handler: Handler, settings: Settings, reporter: Reporter) {
+  /**
+   * Handlers that wake together compute one after another, and no timer or socket gets a turn between them.
+   * `keepAlive` is called between them.
+   */
+  constructor(handler: Handler, settings: Settings, reporter: Reporter, keepAlive: (nowMs: number) => void) {
     this.#handler = handler;
     this.#settings = settings;
     this.#reporter = reporter;
+    this.#keepAlive = keepAlive;
   }
 
   get isPaused(): boolean {
@@ -173,7 +185,7 @@ export class Dispatcher {
     const sliceEndsAtMs = nowMs + SLICE_MS;
 
     // Nothing is awaited between these checks and the call of the handler.
-    while (work.canStart && !this.#isPaused && work.lease.holdsAt(nowMs)) {
+    while (work.canStart && !this.#isPaused && work.lease.holdsAt(nowMs) && this.#hasRoomFor(work)) {
       if (nowMs >= this.#turnEndsAtMs) {
         await this.#yieldToEventLoop();
         nowMs = performance.now();
@@ -182,9 +194,11 @@ export class Dispatcher {
       const attempt = (slot.attempt = new Attempt(this.#settings.group));
       const timer = this.#limitTime(attempt);
       let failure: { cause: unknown } | undefined;
+      let bodyBytes = 0;
       try {
         const handler = this.#handler;
         const message = work.start();
+        this.#bodyBytes += bodyBytes = message.body.length;
         await (isTracing()
           ? traceHandling(message, attempt.group, () => handler(message, attempt))
           : handler(message, attempt));
@@ -193,18 +207,38 @@ export class Dispatcher {
       }
       if (timer) clearTimeout(timer);
       slot.attempt = undefined;
+      this.#release(bodyBytes);
       const outcome = this.#judge(work, attempt, failure);
       nowMs = performance.now();
       work.end(outcome, nowMs - lastEndMs);
       lastEndMs = nowMs;
+      if (nowMs >= this.#turnEndsAtMs) this.#keepAlive(nowMs);
       if (nowMs >= sliceEndsAtMs && this.#ready.size > 0) break;
     }
 
     this.#slots.delete(work.name);
-    if (work.canStart) (work.lease.holdsAt(nowMs) ? this.#ready : this.#held).add(work);
+    if (work.canStart) this.#shelfOf(work, nowMs).add(work);
     if (slot.isContended) this.reconsiderHeld();
     slot.onFree?.forEach((resolve) => resolve());
     this.#fillSoon();
+  }
+
+  #shelfOf(work: Work, nowMs: number): Set<Work> {
+    if (!work.lease.holdsAt(nowMs)) return this.#held;
+    return this.#hasRoomFor(work) ? this.#ready : this.#cramped;
+  }
+
+  /** A fetch counts a compressed body as it came, and the largest that it can become is a whole frame. */
+  #hasRoomFor(work: Work): boolean {
+    if (this.#bodyBytes + LIMITS.frameBytes <= BUFFER_BYTES_MAX) return true;
+    return !(work.head!.systemFlags & SystemFlag.compressed);
+  }
+
+  #release(bodyBytes: number): void {
+    this.#bodyBytes -= bodyBytes;
+    if (this.#cramped.size === 0) return;
+    for (const work of this.#cramped) this.submit(work);
+    this.#cramped.clear();
   }
 
   /** Handlers that never wait for I/O would otherwise keep renewals from going out. */
@@ -235,7 +269,7 @@ export class Dispatcher {
   }
 
   #failed(work: Work, cause: unknown): Outcome {
-    const error = messageOf(cause).slice(0, LIMITS.errorChars) || 'an error without text';
+    const error = explain(cause).slice(0, LIMITS.errorChars) || 'an error without text';
     const { topic, queueId, offset, properties } = work.head!;
     const key = keyOf(properties);
     const place = `offset ${offset} of queue ${queueId} of ${quote(topic)}${key ? ` (key ${quote(key)})` : ''}`;

@@ -2,6 +2,8 @@ import { setMaxListeners } from 'node:events';
 
 /** The rest allows for clocks that run at different speeds, and for handlers to heed their signals. */
 const TRUSTED_SHARE = 0.8;
+/** Over one, so that a renewal that is on its way is not doubled. */
+const OVERDUE_INTERVALS = 1.25;
 
 export interface LeaseListener {
   /** Handlers may start, if they could not before. */
@@ -19,6 +21,7 @@ export class Lease {
   readonly #listener: LeaseListener;
   readonly #ending = new AbortController();
   #trustedUntilMs = -Infinity;
+  #askedAtMs = -Infinity;
   #lapseTimer: NodeJS.Timeout | undefined;
 
   constructor(leaseMs: number, listener: LeaseListener) {
@@ -42,23 +45,36 @@ export class Lease {
   renew(sentAtMs: number): void {
     if (this.ended.aborted) return;
     this.#trustedUntilMs = Math.max(this.#trustedUntilMs, sentAtMs + this.#trustMs);
+    this.#askedAtMs = Math.max(this.#askedAtMs, sentAtMs);
     if (!this.#lapseTimer) this.#watch();
     this.#listener.renewed();
+  }
+
+  /** Whether the usual renewals have fallen behind. If so, the caller sends one. */
+  takeOverdueRenewal(nowMs: number): boolean {
+    if (!this.#lapseTimer || nowMs < this.#askedAtMs + OVERDUE_INTERVALS * this.renewalIntervalMs)
+      return false;
+    this.#askedAtMs = nowMs;
+    return true;
   }
 
   end(): void {
     this.#trustedUntilMs = -Infinity;
     clearTimeout(this.#lapseTimer);
+    this.#lapseTimer = undefined;
     this.#ending.abort();
   }
 
   #watch(): void {
+    const look = (): void => {
+      if (this.ended.aborted) return;
+      this.#lapseTimer = undefined;
+      if (this.holdsAt(performance.now())) this.#watch();
+      else this.#listener.lapsed();
+    };
+    // After a stall of this process, timers run before the socket is read: give a renewal's answer its turn.
     this.#lapseTimer = setTimeout(
-      () => {
-        this.#lapseTimer = undefined;
-        if (this.holdsAt(performance.now())) this.#watch();
-        else this.#listener.lapsed();
-      },
+      () => setImmediate(look),
       Math.max(0, this.#trustedUntilMs - performance.now()),
     );
   }

@@ -9,22 +9,43 @@ type MemberCall = 'settleLanes' | 'lockQueues' | 'commitQueues' | 'failQueue';
 
 /** A member's requests to an ordermq shard. If the shard no longer knows the member, the lease ends. */
 export class OrderMqMembership implements Membership {
-  readonly ref: MemberRef;
   readonly #context: SessionContext;
   readonly #ordering: Ordering;
+  #seenPosition: number | undefined;
 
   constructor(context: SessionContext, ordering: Ordering) {
-    this.ref = { group: context.settings.group, topic: context.settings.topic, member: context.member };
     this.#context = context;
     this.#ordering = ordering;
   }
 
+  get ref(): MemberRef {
+    const { settings, member } = this.#context;
+    return { group: settings.group, topic: settings.topic, member, seenPosition: this.#seenPosition };
+  }
+
+  noteSeen(position: number): void {
+    this.#seenPosition = Math.max(this.#seenPosition ?? 0, position);
+  }
+
   async join(timeoutMs: number): Promise<void> {
-    const { shards, shard, settings, from, closing } = this.#context;
+    const { shards, shard, settings, from, closing, seniority } = this.#context;
     const { filter, leaseMs, retry } = settings;
-    const request = { ...this.ref, ordering: this.#ordering, tags: filter.expression, from, leaseMs, retry };
+    const request = {
+      ...this.ref,
+      ordering: this.#ordering,
+      tags: filter.expression,
+      ...seniority,
+      from,
+      leaseMs,
+      retry,
+    };
     const options = { timeoutMs, signal: closing };
-    await shards.on(shard, (connection) => call(connection, 'joinGroup', request, options), closing);
+    const { startedAtMs } = await shards.on(
+      shard,
+      (connection) => call(connection, 'joinGroup', request, options),
+      closing,
+    );
+    if (startedAtMs !== undefined) seniority.startedAtMs = startedAtMs;
   }
 
   async leave(timeoutMs: number): Promise<void> {
@@ -32,14 +53,28 @@ export class OrderMqMembership implements Membership {
     await shards.on(shard, (connection) => call(connection, 'leaveGroup', this.ref, { timeoutMs }));
   }
 
-  call<Name extends MemberCall>(
+  async call<Name extends MemberCall>(
     name: Name,
     request: Omit<CallRequest<Name>, keyof MemberRef>,
   ): Promise<CallResponse<Name>> {
     const { lease } = this.#context;
     const options = { timeoutMs: lease.requestTimeoutMs, signal: lease.ended };
     const whole = { ...this.ref, ...request } as CallRequest<Name>;
-    return this.request((connection) => call(connection, name, whole, options));
+    const response = await this.request((connection) => call(connection, name, whole, options));
+    if (response.logPosition !== undefined) this.noteSeen(response.logPosition);
+    return response;
+  }
+
+  /** For a former member. The answer is `LEASE_LOST` whether or not it counted, and losing it costs a repeat. */
+  async callLate<Name extends 'settleLanes' | 'commitQueues'>(
+    name: Name,
+    request: Omit<CallRequest<Name>, keyof MemberRef>,
+  ): Promise<void> {
+    const { lease } = this.#context;
+    const whole = { ...this.ref, ...request } as CallRequest<Name>;
+    await this.request((connection) =>
+      call(connection, name, whole, { timeoutMs: lease.requestTimeoutMs }),
+    ).catch(() => {});
   }
 
   async request<T>(use: (connection: Connection) => Promise<T>): Promise<T> {

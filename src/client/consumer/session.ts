@@ -23,6 +23,8 @@ export interface SessionContext extends ConsumerParts {
   readonly member: string;
   readonly from: StartPoint;
   readonly lease: Lease;
+  /** Outlasts the session. See `joinGroup`. */
+  readonly seniority: { startedAtMs: number | 'now' };
 }
 
 /** Being in a group, at one shard. Both calls may be repeated. */
@@ -39,4 +41,8 @@ export interface Session {
   run(): Promise<void>;
   /** Something outside has changed: the route, the members, or whether the consumer is paused or closing. */
   prompt(): void;
+  /** Renews the lease without waiting for the answer to the last renewal, which a busy process cannot read. */
+  keepAlive(): void;
+  /** After the lease is lost: says once what was finished, as the running handlers end. Never rejects. */
+  reportLate(): Promise<void>;
 }

@@ -3,6 +3,7 @@ import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { pause, reconnectDelayMs, retrying } from '../transport/waiting.ts';
 import { Lease } from './lease.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';
+import { Wakeup } from './wakeup.ts';
 
 const JOIN_TIMEOUT_MS = 5000;
 /** Leaving only saves the others a wait for the lease, so it is not worth a long one. */
@@ -14,6 +15,8 @@ export interface ShardPlan {
   readonly memberPrefix: string;
   readonly from: StartPoint;
   readonly leaseMs: number;
+  /** At a shard that appears later: what another shard has answered. See `joinGroup`. */
+  readonly startedAtMs: number | 'now';
   readonly open: (context: SessionContext) => Session;
 }
 
@@ -23,6 +26,7 @@ export class ShardMember {
   readonly joined: Promise<void>;
   /** Never rejects. */
   readonly done: Promise<void>;
+  readonly seniority: SessionContext['seniority'];
   readonly #parts: ConsumerParts;
   readonly #plan: ShardPlan;
   readonly #startedAtMs = Date.now();
@@ -33,6 +37,7 @@ export class ShardMember {
   constructor(parts: ConsumerParts, plan: ShardPlan, timeoutMs: number) {
     this.#parts = parts;
     this.#plan = plan;
+    this.seniority = { startedAtMs: plan.startedAtMs };
     this.#current = this.#open();
     this.joined = retrying((remainingMs) => this.#join(remainingMs), { timeoutMs, signal: parts.closing });
     this.done = this.joined
@@ -45,6 +50,10 @@ export class ShardMember {
 
   get session(): Session {
     return this.#current.session;
+  }
+
+  keepAlive(nowMs: number): void {
+    if (this.#current.lease.takeOverdueRenewal(nowMs)) this.session.keepAlive();
   }
 
   /** Stops without waiting for the shard to confirm anything. */
@@ -69,7 +78,10 @@ export class ShardMember {
     });
     lease.ended.addEventListener('abort', () => interrupt('has ended'));
     const member = `${memberPrefix}.${++this.#joins}`;
-    return { session: open({ ...this.#parts, shard, member, from, lease }), lease };
+    return {
+      session: open({ ...this.#parts, shard, member, from, lease, seniority: this.seniority }),
+      lease,
+    };
   }
 
   async #join(remainingMs: number): Promise<void> {
@@ -82,10 +94,18 @@ export class ShardMember {
   async #stay(): Promise<boolean> {
     do {
       await this.session.run();
+      if (this.#current.lease.ended.aborted && !this.#isAbandoned) await this.#reportLate();
       if (this.#isEnding) return !this.#current.lease.ended.aborted;
       this.#current = this.#open();
     } while (await this.#rejoin());
     return false;
+  }
+
+  /** Joining first would bring the same messages again. A handler that hangs holds it up only briefly. */
+  #reportLate(): Promise<void> {
+    const reported = new Wakeup();
+    void this.session.reportLate().then(reported.notify);
+    return reported.wait(this.#current.lease.renewalIntervalMs);
   }
 
   async #rejoin(): Promise<boolean> {

@@ -1,5 +1,5 @@
 import type { LaneId } from '../../protocol/consuming.ts';
-import type { MessageRef } from '../../protocol/log.ts';
+import type { IndexEntry, MessageRef } from '../../protocol/log.ts';
 import type { Failure } from '../failure.ts';
 import type { Member } from '../member.ts';
 
@@ -33,12 +33,16 @@ export class Lane {
 
   // The rest is not stored.
   knownUntil: number;
+  /** Of its latest grant. */
+  lastEpoch = 0;
   /** When its backoff ends, in steady time. */
   dueAtMs = 0;
   /** The scheduler's set that it is in. */
   shelf: Set<Lane> | undefined;
   /** Position and size in turn, since an object for each message would cost several times the memory. */
   #known: number[] | undefined;
+  /** Of the known messages. It ends with the last that has a tag. */
+  #tags: (string | undefined)[] | undefined;
 
   constructor(id: LaneId, from: number) {
     this.id = id;
@@ -68,7 +72,12 @@ export class Lane {
     return { position: this.#known![2 * index]!, sizeBytes: this.#known![2 * index + 1]! };
   }
 
-  learn({ position, sizeBytes }: MessageRef): void {
+  knownTag(index: number): string | undefined {
+    return this.#tags?.[index];
+  }
+
+  learn({ position, sizeBytes, tag }: IndexEntry): void {
+    if (tag !== undefined) (this.#tags ??= [])[this.knownCount] = tag;
     if (this.#known) this.#known.push(position, sizeBytes);
     else this.#known = [position, sizeBytes];
     this.knownUntil = position + 1;
@@ -81,8 +90,9 @@ export class Lane {
     const known = this.#known ?? [];
     let end = 0;
     while (end < known.length && known[end]! < position) end += 2;
-    if (end === known.length) this.#known = undefined;
+    if (end === known.length) this.#known = this.#tags = undefined;
     else known.splice(0, end);
+    this.#tags?.splice(0, end / 2);
     return end / 2;
   }
 
@@ -100,6 +110,7 @@ export class Lane {
     if (forgotten <= 0) return 0;
     this.knownUntil = this.#known![2 * keptCount]!;
     this.#known = keptCount === 0 ? undefined : this.#known!.slice(0, 2 * keptCount);
+    this.#tags = this.#tags?.slice(0, keptCount);
     return forgotten;
   }
 }

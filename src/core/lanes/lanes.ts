@@ -11,6 +11,7 @@ import type { Lane } from './lane.ts';
 import { LaneScanner } from './lane-scanner.ts';
 import { LaneScheduler } from './lane-scheduler.ts';
 import { LaneTable } from './lane-table.ts';
+import { LateAcks } from './late-acks.ts';
 
 export type Credit = Pick<LaneFetch, 'maxMessages' | 'maxBytes' | 'maxRun'>;
 
@@ -31,8 +32,11 @@ export class Lanes {
   readonly table: LaneTable;
   readonly scheduler: LaneScheduler;
   readonly scanner: LaneScanner;
+  readonly lateAcks = new LateAcks(this);
   readonly #subscription: Subscription;
   readonly #context: Context;
+  /** Ready, but no member's own tags accept the head. */
+  readonly #unaccepted = new Set<Lane>();
   /** Where the runs of the last delivery began, on average. A lane that has not come as far is a straggler. */
   #packPosition = 0;
 
@@ -79,8 +83,8 @@ export class Lanes {
   grant(member: Member, { maxMessages, maxBytes, maxRun }: Credit, competitors: number): Granted | undefined {
     const { ready, apart, gated } = this.scheduler;
     for (const lane of gated) this.scheduler.place(lane);
-    const [tryApart] =
-      apart.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed) ? apart : [];
+    const mayTryApart = apart.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed);
+    const tryApart = mayTryApart ? firstAcceptedBy(member, apart) : undefined;
     if (ready.size === 0 && !tryApart) return undefined;
 
     const laneShare = Math.ceil(ready.size / competitors) + (tryApart ? 1 : 0);
@@ -89,12 +93,18 @@ export class Lanes {
     const stragglerRunMax = Math.min(maxRun, 2 * runMax);
     const granted: Granted = { epoch: this.table.epoch + 1, runs: [], messages: [] };
     const { messages, runs, epoch } = granted;
+    const ownFilter = member.filter.covers(this.#subscription.filter) ? undefined : member.filter;
     let gates: (Gate | undefined)[] | undefined;
     let bytes = 0;
     let keyChars = 0;
     let headSum = 0;
     for (const lane of tryApart ? withFirst(tryApart, ready) : ready) {
       if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
+      if (ownFilter?.matches(lane.knownTag(0)) === false) {
+        if (!this.#subscription.filters.isAccepted(lane.knownTag(0)))
+          this.scheduler.move(lane, this.#unaccepted);
+        continue;
+      }
       if (typeof lane.id === 'string' && (keyChars += lane.id.length) > KEY_CHARS_PER_DELIVERY) break;
       const gate = typeof lane.id === 'number' ? (gates ??= this.closedGates())[lane.id] : undefined;
       const healthyRunMax = lane.head < this.#packPosition ? stragglerRunMax : runMax;
@@ -107,6 +117,7 @@ export class Lanes {
       for (; count < wanted && bytes < maxBytes; count++) {
         const message = lane.known(count);
         if (gate && message.position >= gate.position) break;
+        if (ownFilter?.matches(lane.knownTag(count)) === false) break;
         messages.push(message);
         bytes += message.sizeBytes;
       }
@@ -114,6 +125,7 @@ export class Lanes {
       if (count === 0) continue;
       headSum += lane.head;
       lane.grant = { member, epoch, remaining: count, through: messages.at(-1)!.position };
+      lane.lastEpoch = epoch;
       member.lanes.add(lane);
       this.table.markChanged(lane);
       runs.push([lane.id, count, (lane.failure?.attempts ?? 0) + 1]);
@@ -144,6 +156,10 @@ export class Lanes {
       if (!keep) this.#revoke(lane);
       this.#changed(lane);
     }
+  }
+
+  noteJoined(): void {
+    for (const lane of this.#unaccepted) this.scheduler.place(lane);
   }
 
   /** Takes back, with no blame, the lanes that a member was granted after an epoch. */
@@ -192,10 +208,10 @@ export class Lanes {
     this.#changed(lane);
   }
 
-  /** Finishes a lane's first unfinished message without a handler. */
-  pass(id: LaneId, position: number): void {
+  /** Finishes a lane's messages up to and with a position, without a holder. */
+  pass(id: LaneId, position: number, messageCount = 1): void {
     const lane = this.table.get(id) ?? this.table.add(id, position + 1);
-    this.#finish(lane, position + 1, position <= lane.last ? 1 : 0);
+    this.#finish(lane, position + 1, position <= lane.last ? messageCount : 0);
     this.#changed(lane);
   }
 
@@ -262,6 +278,11 @@ export class Lanes {
     this.scheduler.place(lane);
     this.#context.events.subscriptionChanged(this.#subscription);
   }
+}
+
+function firstAcceptedBy({ filter }: Member, lanes: Iterable<Lane>): Lane | undefined {
+  for (const lane of lanes) if (filter.matches(lane.knownTag(0))) return lane;
+  return undefined;
 }
 
 function* withFirst<T>(first: T, rest: Iterable<T>): Generator<T> {

@@ -20,7 +20,7 @@ const autoSplit = z.strictObject({ maxQueues: queues, lag: positive, forMs: natu
 const topic = z.object({ topic: z.string() });
 const group = z.object({ group: z.string() });
 const subscription = topic.extend(group.shape);
-const member = subscription.extend({ member: id });
+const member = subscription.extend({ member: id, seenPosition: natural.optional() });
 const queueReport = z.object({ queueId: natural, epoch: natural, offset: natural });
 const reset = subscription.strict().extend({ to: startPoint, skipUnfinished: z.boolean().optional() });
 const deadLetterStep = group.extend({ before: natural.optional() }).strict();
@@ -32,6 +32,7 @@ const SCHEMAS: { [Name in CallName]: z.ZodType<CallRequest<Name>> } = {
   joinGroup: member.extend({
     ordering: z.enum(['key', 'queue']),
     tags: z.string(),
+    startedAtMs: z.union([z.literal('now'), z.number().min(0)]).optional(),
     from: startPoint,
     leaseMs: z.int().min(LIMITS.leaseMsMin).max(LIMITS.leaseMsMax),
     retry: z.object({

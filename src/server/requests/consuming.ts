@@ -1,12 +1,16 @@
 import type { Granted } from '../../core/lanes/lanes.ts';
 import type { Member } from '../../core/member.ts';
 import type { Subscription } from '../../core/subscription.ts';
+import type { CallRequest } from '../../protocol/calls.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import type { MemberRef, Ordering } from '../../protocol/consuming.ts';
 import { encodeDeliveryHead } from '../../protocol/delivery.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
+import { TagFilter } from '../../protocol/tags.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
+import { tagsInLanes } from '../shard/heads.ts';
 import { raiseOffsets, startOffsets } from '../shard/progress.ts';
+import type { Shard } from '../shard/shard.ts';
 import { calls, checked, jsonBodyOf, LANE_FETCH_SCHEMA } from './calls.ts';
 
 export const CONSUMING_HANDLERS: Handlers = {
@@ -19,17 +23,26 @@ export const CONSUMING_HANDLERS: Handlers = {
       if (existing?.ordering === 'key' && request.ordering === 'queue') await raiseOffsets(shard, existing);
       const offsets =
         topic && !existing?.terms.holdsLog ? await startOffsets(shard, topic, request.from) : [];
-      membership.join(request, topics.find(request.topic) === topic ? offsets : [], peer);
+      const countDropped = existing && (await noteNarrowing(shard, existing, request));
+      const { startedAtMs } = membership.join(
+        request,
+        topics.find(request.topic) === topic ? offsets : [],
+        peer,
+      );
+      countDropped?.();
+      return { startedAtMs };
     },
 
     leaveGroup: (request, { shard }) => shard.state.membership.leave(request),
 
     settleLanes(request, exchange) {
+      formerSubscriptionOf(request, 'key', exchange)?.lanes.lateAcks.settle(request.member, request.acks);
       const { subscription, member } = memberOf(request, 'key', exchange);
       subscription.lanes.settle(member, request.acks);
       return {
         resetEpoch: subscription.lanes.table.resetEpoch,
         mixedKeys: !!subscription.topic?.hasMixedKeys,
+        logPosition: subscription.logPosition,
       };
     },
 
@@ -43,10 +56,12 @@ export const CONSUMING_HANDLERS: Handlers = {
       return {
         grants: locks.map((lock) => subscription.queueFailures.grantOf(lock)),
         members: exchange.shard.state.groups.get(request.group).queueSharers(request.topic),
+        logPosition: subscription.logPosition,
       };
     },
 
     commitQueues(request, exchange) {
+      formerSubscriptionOf(request, 'queue', exchange)?.lateCommits.settle(request.member, request.commits);
       const { subscription, member } = memberOf(request, 'queue', exchange);
       for (const { queueId, epoch, offset, release } of request.commits) {
         commitAsHolder(subscription, member, { queueId, epoch, offset });
@@ -55,7 +70,8 @@ export const CONSUMING_HANDLERS: Handlers = {
       const held = request.commits.flatMap(
         ({ queueId }) => subscription.locks.heldBy(member.id, queueId) ?? [],
       );
-      return { grants: held.map((lock) => subscription.queueFailures.grantOf(lock)) };
+      const grants = held.map((lock) => subscription.queueFailures.grantOf(lock));
+      return { grants, logPosition: subscription.logPosition };
     },
 
     failQueue(request, exchange) {
@@ -64,10 +80,33 @@ export const CONSUMING_HANDLERS: Handlers = {
       if (commitAsHolder(subscription, member, request))
         subscription.queueFailures.fail(member, queueId, attempt, error);
       const lock = subscription.locks.heldBy(member.id, queueId);
-      return { grant: lock && subscription.queueFailures.grantOf(lock) };
+      return {
+        grant: lock && subscription.queueFailures.grantOf(lock),
+        logPosition: subscription.logPosition,
+      };
     },
   }),
 };
+
+/**
+ * New tags may leave out messages that the lanes have taken on, which would then drop them uncounted. The result
+ * counts those, if the join that follows it has changed the group's tags.
+ */
+async function noteNarrowing(
+  shard: Shard,
+  subscription: Subscription,
+  { tags, startedAtMs }: CallRequest<'joinGroup'>,
+): Promise<(() => void) | undefined> {
+  const filter = new TagFilter(tags);
+  const isNewest = startedAtMs === 'now' || subscription.filters.isNewest(startedAtMs);
+  if (!isNewest || filter.covers(subscription.filter)) return undefined;
+  const dropped = await tagsInLanes(shard, subscription, (tag) => !filter.matches(tag));
+  if (filter.covers(subscription.filter)) return undefined;
+  return () => {
+    if (subscription.filter.expression !== filter.expression) return;
+    for (const [tag, count] of dropped) subscription.tally.countFilteredTag(tag, count, filter);
+  };
+}
 
 function memberOf(
   ref: MemberRef,
@@ -77,6 +116,16 @@ function memberOf(
   const found = shard.state.membership.hearFrom(ref, peer);
   if (found.subscription.ordering === ordering) return found;
   throw new OrderMqError('ORDERING_CONFLICT', `The member did not join with ordering by ${ordering}`);
+}
+
+/** Nothing if it is still a member. */
+function formerSubscriptionOf(
+  { group, topic, member }: MemberRef,
+  ordering: Ordering,
+  { shard }: Exchange,
+): Subscription | undefined {
+  const subscription = shard.state.groups.findSubscription(group, topic);
+  return subscription?.ordering === ordering && !subscription.members.has(member) ? subscription : undefined;
 }
 
 /** False if the report is stale: from an earlier grant, or overtaken by a later one of the same. */

@@ -93,9 +93,10 @@ export async function describeSubscription(
     ordering: terms.ordering,
     lag,
     filtered,
-    filteredTags: [...tally.filteredTags].map(([tag, count]) => ({
+    filteredTags: [...tally.filteredTags].map(([tag, { count, by }]) => ({
       tag: tag === NO_TAG ? undefined : tag,
       count,
+      by,
     })),
     skipped,
     deadLettered,

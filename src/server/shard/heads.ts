@@ -48,6 +48,25 @@ export async function* waitingInQueue(
   }
 }
 
+/** Counts, by tag, some of the messages that the lanes have taken on and not finished. */
+export async function tagsInLanes(
+  { store: { catalog } }: Shard,
+  subscription: Subscription,
+  isCounted: (tag: string | undefined) => boolean,
+): Promise<Map<string | undefined, number>> {
+  const { topic, lanes, floorOf } = subscription;
+  const counts = new Map<string | undefined, number>();
+  for (let position = lanes.floorPosition; topic && position < lanes.table.cursor; await breathe()) {
+    const page = await catalog.scanTopic(topic.id, position, floorOf);
+    for (const entry of page.entries) {
+      if (entry.position < lanes.table.cursor && isCounted(entry.tag) && subscription.isWaiting(entry))
+        counts.set(entry.tag, (counts.get(entry.tag) ?? 0) + 1);
+    }
+    position = page.next;
+  }
+  return counts;
+}
+
 export async function firstOf(pages: Pages): Promise<IndexEntry | undefined> {
   for await (const [first] of pages) if (first) return first;
   return undefined;

@@ -37,6 +37,8 @@ export function standingOfLane(subscription: Subscription, id: LaneId, head: Ind
       reason: `${quote(holder)} holds it, and its handler has not returned yet.${overrunNote(grant.overrun)}${silence}`,
     };
   }
+  if (members.size > 0 && !subscription.filters.isAccepted(head.tag))
+    return unaccepted(subscription, head, failure);
   if (failure) return standingOfFailure(failure, members.size > 0);
   if (typeof id === 'number' && head.position >= (lanes.closedGates()[id]?.position ?? Infinity)) {
     return { state: 'blocked', reason: GATED };
@@ -73,7 +75,10 @@ export function standingInQueue(
       reason: `${reason}${failure ? ', which has failed' : ''}.`,
     };
   }
-  const overrun = subscription.members.get(holder ?? '')?.overruns.get(queueId);
+  const member = subscription.members.get(holder ?? '');
+  if (member && !member.filter.matches(head.tag))
+    return { ...unaccepted(subscription, head, failure), holder };
+  const overrun = member?.overruns.get(queueId);
   if (overrun) {
     const reason = `${quote(holder!)} has locked queue ${queueId}.${overrunNote(overrun)}`;
     return { state: 'running', holder, failure, reason };
@@ -86,6 +91,17 @@ export function standingInQueue(
     state: 'running',
     holder,
     reason: `${quote(holder)} has locked queue ${queueId}, and has not committed it yet.`,
+  };
+}
+
+function unaccepted({ terms }: Subscription, { tag }: IndexEntry, failure: Failure | undefined): Standing {
+  if (failure?.state === 'parked') return standingOfFailure(failure, true);
+  const what = tag === undefined ? 'without a tag' : `with the tag ${quote(tag)}`;
+  const cause = `The group's newest tags are ${quote(terms.tags)}, and no running member accepts a message ${what}`;
+  return {
+    state: 'blocked',
+    failure,
+    reason: `${cause}. Start a consumer with the tags that the group should have.`,
   };
 }
 

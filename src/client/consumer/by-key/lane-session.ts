@@ -62,6 +62,25 @@ export class LaneSession implements Session {
     this.#settleWakeup.notify();
   }
 
+  keepAlive(): void {
+    const { lease, reporter } = this.#context;
+    const sentAtMs = performance.now();
+    this.membership.call('settleLanes', { acks: [] }).then(
+      ({ resetEpoch }) => {
+        this.#voidRunsBefore(resetEpoch);
+        lease.renew(sentAtMs);
+      },
+      (error: unknown) => reporter.error(error),
+    );
+  }
+
+  async reportLate(): Promise<void> {
+    while (this.#runs.size + this.#unsettled.size > 0) {
+      if (this.#unsettled.size === 0) await this.#settleWakeup.wait();
+      else await this.membership.callLate('settleLanes', { acks: this.#takeAcks().acks });
+    }
+  }
+
   get #wantsWork(): boolean {
     return !this.#context.dispatcher.isPaused && !this.#context.lease.ended.aborted;
   }
@@ -117,6 +136,7 @@ export class LaneSession implements Session {
     };
     const grant: Grant = { epoch, scope, records, shard, lease, credit: this.#credit, messageBytes, onOver };
     this.#receivedEpoch = epoch;
+    for (let at = 0; at < records.length; at++) this.membership.noteSeen(records.positionAt(at));
     this.#fetchBytesMax = Math.min(LIMITS.readBytes, Math.ceil(this.#fetchBytesMax * 1.25));
 
     const isWanted = this.#wantsWork && epoch >= this.#resetEpoch;
@@ -167,8 +187,8 @@ export class LaneSession implements Session {
     }
   }
 
-  /** Resolves to when the request was sent. */
-  async #settle(): Promise<number> {
+  /** As many as fit in one request. */
+  #takeAcks(): { runs: LaneRun[]; acks: LaneAck[] } {
     const runs: LaneRun[] = [];
     const acks: LaneAck[] = [];
     let chars = 0;
@@ -180,11 +200,16 @@ export class LaneSession implements Session {
       chars += ACK_FIXED_CHARS + String(ack.lane).length + (ack.error?.length ?? 0);
       if (chars >= SETTLE_CHARS_MAX) break;
     }
+    return { runs, acks };
+  }
 
+  /** Resolves to when the request was sent. */
+  async #settle(): Promise<number> {
+    const { runs, acks } = this.#takeAcks();
     const sentAtMs = performance.now();
     try {
       const { resetEpoch, mixedKeys } = await this.membership.call('settleLanes', { acks });
-      if (resetEpoch > this.#resetEpoch) this.#voidRunsBefore(resetEpoch);
+      this.#voidRunsBefore(resetEpoch);
       if (mixedKeys && !this.#hasMixedKeys) this.#noteMixedKeys();
     } catch (error) {
       for (const run of runs) this.#unsettled.add(run);
@@ -196,6 +221,7 @@ export class LaneSession implements Session {
   }
 
   #voidRunsBefore(resetEpoch: number): void {
+    if (resetEpoch <= this.#resetEpoch) return;
     this.#resetEpoch = resetEpoch;
     for (const run of this.#runs) if (run.epoch < resetEpoch) run.stop();
   }

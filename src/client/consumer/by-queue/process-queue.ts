@@ -27,6 +27,9 @@ export interface QueueOwner {
   /** There is something to tell the broker. `isUrgent`: something waits for the answer. */
   report(queue: ProcessQueue, isUrgent: boolean): void;
   move(queueId: number, offset: number): void;
+  noteSeen(position: number): void;
+  /** Makes it renew its locks at once. */
+  prompt(): void;
 }
 
 interface Batch {
@@ -94,6 +97,11 @@ export class ProcessQueue implements Work {
   /** Not yet counted by the broker. Nothing starts until it is. */
   get failure(): QueueFailure | undefined {
     return this.#failure;
+  }
+
+  /** No handler runs or will. */
+  get isReleasable(): boolean {
+    return this.#isReleasable;
   }
 
   /** No handler runs or will, and the broker knows all that was done. */
@@ -210,6 +218,8 @@ export class ProcessQueue implements Work {
       } catch (error) {
         if (!signal.aborted) this.#context.reporter.error(error);
         if (hasCode(error, 'LEASE_LOST')) this.lease.end();
+        // A broker that has just started serves no pull before a renewal.
+        else if (hasCode(error, 'UNAVAILABLE')) this.#owner.prompt();
         maxMessages = Math.max(1, maxMessages >> 1);
         await pause(reconnectDelayMs(++failures), signal);
       }
@@ -256,7 +266,10 @@ export class ProcessQueue implements Work {
       this.#context.reporter.notice({ code: 'OFFSET_MOVED', message });
     }
     if (status === 'moved') return this.#owner.move(this.queue.queueId, nextOffset);
-    if (records.length > 0) this.#batches.push({ records, scope, bytes });
+    if (records.length > 0) {
+      this.#batches.push({ records, scope, bytes });
+      this.#owner.noteSeen(records.positionAt(records.length - 1));
+    }
     this.#pullOffset = Math.max(this.#pullOffset, nextOffset);
     this.#offer();
   }

@@ -17,7 +17,7 @@ export interface QueueFailure {
 
 /**
  * The locks and offsets of one shard, with the meanings that `calls.ts` gives them. Any call may be
- * repeated, and no two calls about one queue overlap, so a later answer is always the newer.
+ * repeated, and no two calls whose answers are adopted overlap on one queue, so a later answer is the newer.
  */
 export interface QueueBroker extends Membership {
   /** How long progress may gather before it is committed. */

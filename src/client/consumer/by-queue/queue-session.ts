@@ -6,7 +6,7 @@ import { BUFFER_BYTES_MAX, type Session, type SessionContext } from '../session.
 import { Wakeup } from '../wakeup.ts';
 import { allocate } from './allocation.ts';
 import { ProcessQueue, type QueueOwner } from './process-queue.ts';
-import type { QueueBroker } from './queue-broker.ts';
+import { OrderMqQueues, type QueueBroker } from './queue-broker.ts';
 
 /** A real RocketMQ does not say when a lock comes free. */
 const LOCK_RETRY_MS = 200;
@@ -17,6 +17,8 @@ const LOCK_RETRY_MS = 200;
  */
 export class QueueSession implements Session, QueueOwner {
   readonly membership: QueueBroker;
+  /** Absent on a real RocketMQ, whose locks last a minute whatever this process does. */
+  readonly #ordermq: OrderMqQueues | undefined;
   readonly #context: SessionContext;
   readonly #readQueues: () => readonly MessageQueue[];
   readonly #held = new Map<number, ProcessQueue>();
@@ -33,6 +35,7 @@ export class QueueSession implements Session, QueueOwner {
   /** `readQueues` gives the topic's queues on all shards. */
   constructor(context: SessionContext, broker: QueueBroker, readQueues: () => readonly MessageQueue[]) {
     this.membership = broker;
+    this.#ordermq = broker instanceof OrderMqQueues ? broker : undefined;
     this.#context = context;
     this.#readQueues = readQueues;
   }
@@ -49,7 +52,7 @@ export class QueueSession implements Session, QueueOwner {
         await pause(Math.min(reconnectDelayMs(++failures), lease.renewalIntervalMs), lease.ended);
       }
     }
-    for (const queue of this.#held.values()) this.#drop(queue);
+    for (const queue of this.#held.values()) queue.stop();
     clearTimeout(this.#commitTimer);
   }
 
@@ -59,12 +62,28 @@ export class QueueSession implements Session, QueueOwner {
     this.#wakeup.notify();
   }
 
+  keepAlive(): void {
+    if (this.#ordermq) void this.#try(this.#renewLocks());
+  }
+
+  async reportLate(): Promise<void> {
+    const report = async (queue: ProcessQueue): Promise<void> => {
+      await this.#context.dispatcher.whenFree(queue.name);
+      if (queue.commit) await this.#ordermq?.callLate('commitQueues', { commits: [queue.commit] });
+    };
+    await Promise.all([...this.#held.values()].map(report));
+  }
+
+  noteSeen(position: number): void {
+    this.#ordermq?.noteSeen(position);
+  }
+
   bytesPerQueue(): number {
     return BUFFER_BYTES_MAX / Math.max(1, this.#wanted.size);
   }
 
   report(queue: ProcessQueue, isUrgent: boolean): void {
-    if (this.#held.get(queue.queue.queueId) !== queue) return;
+    if (this.#held.get(queue.queue.queueId) !== queue || this.#context.lease.ended.aborted) return;
     this.#unsettled.add(queue);
     if (isUrgent) return this.#wakeup.notify();
     this.#commitTimer ??= setTimeout(() => {
@@ -133,6 +152,20 @@ export class QueueSession implements Session, QueueOwner {
     const missing = [...this.#wanted].filter((queueId) => !this.#held.has(queueId));
     if (missing.some((queueId) => !asked.has(queueId))) this.prompt();
     else if (missing.length > 0) this.#lockAtMs = Math.min(this.#lockAtMs, sentAtMs + LOCK_RETRY_MS);
+  }
+
+  /** It may overtake a round, so it leaves out locks that are being released, and leaves any news to the next. */
+  async #renewLocks(): Promise<void> {
+    const { lease, closing } = this.#context;
+    const queues = [...this.#held.values()].filter(({ isReleasable }) => !isReleasable);
+    const sentAtMs = performance.now();
+    const { grants } = await this.membership.lock(
+      queues.map(({ queue }) => queue.queueId),
+      { isClosing: closing.aborted, overruns: this.#overruns },
+    );
+    const epochs = new Set(grants.map(({ epoch }) => epoch));
+    if ([...this.#held.values()].every(({ epoch, isReleasable }) => isReleasable || epochs.has(epoch)))
+      lease.renew(sentAtMs);
   }
 
   async #fail(queue: ProcessQueue): Promise<void> {

@@ -1,0 +1,72 @@
+import type { LaneAck } from '../../protocol/delivery.ts';
+import type { Member } from '../member.ts';
+import type { Lane, LaneGrant } from './lane.ts';
+import type { Lanes } from './lanes.ts';
+
+/** How many former holders of one lane can still be heard. */
+const LAPSES_MAX = 8;
+
+/** A grant whose lease ran out. */
+interface Lapse {
+  readonly grant: LaneGrant;
+  /** Where the lane stood. Once it has moved, its former holder has no news. */
+  from: number;
+  readonly head: number;
+  ack?: LaneAck | undefined;
+}
+
+/**
+ * Counts what a member finished after its lease had run out, so that a handler that always outlasts the lease
+ * does not repeat for ever. None of this is stored: a restart costs one more repeat.
+ */
+export class LateAcks {
+  readonly #lanes: Lanes;
+  readonly #lapses = new WeakMap<Lane, Lapse[]>();
+
+  constructor(lanes: Lanes) {
+    this.#lanes = lanes;
+  }
+
+  /** Takes back the lanes of a member whose lease has run out. */
+  recall(member: Member): void {
+    const held = [...member.lanes];
+    for (const lane of held) {
+      const lapse = { grant: lane.grant!, from: lane.from, head: lane.head };
+      this.#lapses.set(lane, [...this.#lapsesOf(lane), lapse].slice(-LAPSES_MAX));
+    }
+    this.#lanes.recall(member);
+    for (const lane of held) this.#count(lane);
+  }
+
+  settle(memberId: string, acks: readonly LaneAck[]): void {
+    for (const ack of acks) {
+      const lane = this.#lanes.table.get(ack.lane);
+      const isAcked = ({ grant }: Lapse): boolean =>
+        grant.epoch === ack.epoch && grant.member.id === memberId;
+      const lapse = lane && this.#lapsesOf(lane).find(isAcked);
+      if (!lapse || ack.remaining >= lapse.grant.remaining) continue;
+      lapse.ack = ack;
+      // A holder's own report comes first. This one counts only if that holder vanishes too.
+      if (!lane.grant) this.#count(lane);
+    }
+  }
+
+  #count(lane: Lane): void {
+    const lapse = this.#lapsesOf(lane).findLast(({ ack }) => ack);
+    if (!lapse) return;
+    const { grant, head } = lapse;
+    const { next, remaining } = lapse.ack!;
+    // Another has begun the run again since, so its later messages must come again after that repeat.
+    if (lane.lastEpoch > grant.epoch) return this.#lanes.pass(lane.id, head);
+    this.#lanes.pass(lane.id, Math.min(next - 1, grant.through), grant.remaining - remaining);
+    grant.remaining = remaining;
+    Object.assign(lapse, { from: lane.from, head: lane.head, ack: undefined });
+  }
+
+  #lapsesOf(lane: Lane): Lapse[] {
+    const { resetEpoch } = this.#lanes.table;
+    return (this.#lapses.get(lane) ?? []).filter(
+      ({ grant, from }) => from === lane.from && grant.epoch >= resetEpoch,
+    );
+  }
+}
