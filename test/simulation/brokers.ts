@@ -30,12 +30,18 @@ export class Brokers {
   constructor(plan: Plan, tape: Tape) {
     this.settings = toSettings(plan.broker);
     this.tape = tape;
-    this.machines = (plan.hasStandby ? [1, 2] : [1]).map((id) => new Machine(this, id, plan.diskLatencyMs));
+    this.machines = (plan.hasStandby ? [1, 2] : [1]).map(
+      (id) => new Machine(this, id, new SimulatedDisk(plan.diskLatencyMs, plan.smallDiskBytes)),
+    );
     for (const machine of this.machines) machine.boot();
   }
 
   get nameServer(): string {
     return this.machines.map(({ address }) => address).join(';');
+  }
+
+  get isDiskFull(): boolean {
+    return this.leader?.shard?.space.isFull ?? false;
   }
 
   get isReplicated(): boolean {
@@ -54,9 +60,9 @@ export class Machine {
   readonly #name: string;
   #close: (() => Promise<void>) | undefined;
 
-  constructor(brokers: Brokers, id: number, diskLatencyMs: number) {
+  constructor(brokers: Brokers, id: number, disk: SimulatedDisk) {
     this.address = `10.0.0.${id}:9876`;
-    this.disk = new SimulatedDisk(diskLatencyMs);
+    this.disk = disk;
     this.#brokers = brokers;
     this.#name = `broker-${id}`;
   }
@@ -75,7 +81,23 @@ export class Machine {
     this.shard = this.#close = undefined;
     this.disk.openFiles = 0;
     if (this.#brokers.leader === this) this.#brokers.leader = undefined;
-    world.director.after(world.random.duration(100), () => this.isSupervised && this.boot());
+    world.director.after(
+      world.random.duration(100),
+      () => this.isSupervised && !this.process.isAlive && this.boot(),
+    );
+  }
+
+  /** Stops it, does some work on its folder, and starts it again. */
+  async whileDown(work: () => Promise<void>): Promise<void> {
+    this.isSupervised = false;
+    if (world.random.chance(0.5)) {
+      this.stop();
+      await until(() => !this.process.isAlive, 1000);
+    }
+    this.kill({ losesPower: false });
+    await work();
+    this.isSupervised = true;
+    this.boot();
   }
 
   /** As on SIGTERM. One that is not serving is killed. */
@@ -128,6 +150,7 @@ export class Machine {
     this.shard = shard;
     this.#listen(shard);
     world.note('broker leads', `from ${store.end.position}`);
+    if (shard.space.isFull) world.note('broker starts on a full disk');
 
     this.#close = async () => {
       network.listeners.delete(this.address);

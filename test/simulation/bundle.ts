@@ -1,5 +1,5 @@
 // The product has no hooks for the simulator. It is bundled with it instead, and the bundler swaps what it
-// touches at its edges: timers, clocks, randomness and sockets. A planted bug is one more such swap.
+// touches at its edges: timers, clocks, randomness, sockets and the disk. A planted bug is one more such swap.
 import { readFile } from 'node:fs/promises';
 import { createRequire } from 'node:module';
 import { join } from 'node:path';
@@ -43,6 +43,7 @@ const simulatedModules: Plugin = {
     bundler.onResolve({ filter: /^node:(crypto|net|timers\/promises)$/ }, ({ importer }) =>
       importer.startsWith(SOURCE) ? { path: join(HERE, 'world/modules.ts') } : undefined,
     );
+    bundler.onResolve({ filter: /\/local-disk\.ts$/ }, () => ({ path: join(HERE, 'world/local-disk.ts') }));
   },
 };
 

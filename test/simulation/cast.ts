@@ -1,9 +1,9 @@
 import { Admin } from '../../src/client/admin/admin.ts';
-import type { Ordering } from '../../src/protocol/consuming.ts';
+import { MemoryIdempotenceStore } from '../../src/client/idempotence/memory-store.ts';
 import { OrderMqError } from '../../src/protocol/errors.ts';
 import { History } from '../support/history.ts';
 import { Brokers } from './brokers.ts';
-import { Receiver, Sender, type Stage } from './clients.ts';
+import { Receiver, Sender, type Stage, type Version } from './clients.ts';
 import type { GroupPlan, Plan } from './plan.ts';
 import { Tape } from './tape.ts';
 import { Process, until, world } from './world/world.ts';
@@ -12,13 +12,15 @@ import { Process, until, world } from './world/world.ts';
 export class Cast implements Stage {
   readonly plan: Plan;
   readonly history = new History();
-  readonly tape = new Tape(this.history);
+  readonly tape: Tape;
+  readonly database = new MemoryIdempotenceStore();
   readonly brokers: Brokers;
-  readonly nameServer: string;
   readonly senders: Sender[] = [];
   readonly receivers: Receiver[] = [];
-  /** How each group's new members order. */
-  readonly orderings: Map<GroupPlan, Ordering>;
+  /** Of each group's new members. */
+  readonly versions = new Map<GroupPlan, Version>();
+  /** By group: how many messages the broker last said it had skipped. */
+  readonly skipped = new Map<string, number>();
   isCalm = false;
   /** When the last fault that has a duration ends. */
   troubledUntilMs = 0;
@@ -29,10 +31,15 @@ export class Cast implements Stage {
 
   constructor(plan: Plan) {
     this.plan = plan;
+    this.tape = new Tape(plan, this.history);
     this.brokers = new Brokers(plan, this.tape);
-    this.nameServer = this.brokers.nameServer;
-    this.orderings = new Map(plan.groups.map((group) => [group, group.ordering]));
-    this.#admin = new Admin({ nameServer: this.nameServer });
+    for (const group of plan.groups) {
+      this.versions.set(group, {
+        ordering: group.ordering,
+        filter: this.history.addFilter(group.name, group.tags),
+      });
+    }
+    this.#admin = new Admin({ nameServer: this.brokers.nameServer });
   }
 
   get liveSenders(): Sender[] {
@@ -46,9 +53,10 @@ export class Cast implements Stage {
   /** Starts a client for each that is gone. */
   replenish(): void {
     while (this.liveSenders.length < this.plan.producers) this.senders.push(new Sender(this));
-    for (const [group, ordering] of this.orderings) {
+    if (this.plan.startsLate && !this.isCalm) return;
+    for (const [group, version] of this.versions) {
       while (this.liveReceivers.filter((receiver) => receiver.group === group).length < group.members) {
-        this.receivers.push(new Receiver(this, group, ordering));
+        this.receivers.push(new Receiver(this, group, version));
       }
     }
   }

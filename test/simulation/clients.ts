@@ -1,11 +1,15 @@
+import type { HandlerContext } from '../../src/client/consumer/dispatcher.ts';
 import { PushConsumer } from '../../src/client/consumer/push-consumer.ts';
+import { idempotent } from '../../src/client/idempotence/idempotent.ts';
+import type { MemoryIdempotenceStore } from '../../src/client/idempotence/memory-store.ts';
 import type { ReceivedMessage } from '../../src/client/message.ts';
 import { Producer } from '../../src/client/producer/producer.ts';
 import type { Ordering } from '../../src/protocol/consuming.ts';
 import { hasCode, OrderMqError } from '../../src/protocol/errors.ts';
 import { javaHash } from '../../src/protocol/java-hash.ts';
-import type { History } from '../support/history.ts';
-import { type GroupPlan, type Plan, TOPIC } from './plan.ts';
+import type { Filter, History } from '../support/history.ts';
+import type { Brokers } from './brokers.ts';
+import { type GroupPlan, type Plan, TAGS, TOPIC } from './plan.ts';
 import { network } from './world/network.ts';
 import { Random } from './world/random.ts';
 import { Process, sleep, stackOf, world } from './world/world.ts';
@@ -13,9 +17,17 @@ import { Process, sleep, stackOf, world } from './world/world.ts';
 export interface Stage {
   readonly plan: Plan;
   readonly history: History;
-  readonly nameServer: string;
+  readonly brokers: Pick<Brokers, 'nameServer' | 'isDiskFull'>;
+  /** Stands for a database that all consumers share, and that no fault touches. */
+  readonly database: MemoryIdempotenceStore;
   /** The faults have stopped, and handlers no longer fail. */
   isCalm: boolean;
+}
+
+/** What a deploy changes in a group's members. */
+export interface Version {
+  readonly ordering: Ordering;
+  readonly filter: Filter;
 }
 
 /** A body is an id, padded with spaces. */
@@ -62,7 +74,7 @@ export class Sender extends Client {
 
   constructor(stage: Stage, sendTimeoutMs = stage.plan.sendTimeoutMs) {
     super(stage, 'producer');
-    this.#producer = new Producer({ nameServer: stage.nameServer, sendTimeoutMs });
+    this.#producer = new Producer({ nameServer: stage.brokers.nameServer, sendTimeoutMs });
   }
 
   /** None is awaited before the next is made. */
@@ -84,6 +96,11 @@ export class Sender extends Client {
     const delayMs = key && random.chance(plan.delayedShare) ? random.integer(1, 600) : undefined;
     const mishap =
       !isCalm && random.chance(plan.refusedShare) ? random.pick(['empty', 'too late', 'abort']) : '';
+    const { dueEveryMs } = plan;
+    const dueAtMs =
+      delayMs && dueEveryMs && mishap !== 'too late'
+        ? Math.round((Date.now() + delayMs / 4) / dueEveryMs) * dueEveryMs
+        : undefined;
     const aborter = mishap === 'abort' ? new AbortController() : undefined;
     if (aborter) this.process.after(random.duration(5), () => aborter.abort());
 
@@ -92,10 +109,10 @@ export class Sender extends Client {
       {
         topic: TOPIC,
         key,
-        tag: random.pick(['created', 'paid']),
+        tag: random.pick(TAGS),
         // The producer refuses the first, and the broker the second.
-        body: mishap === 'empty' ? '' : id.padEnd(random.pick([0, 100, 700])),
-        delayMs: mishap === 'too late' ? 1e12 : delayMs,
+        body: mishap === 'empty' ? '' : id.padEnd(random.pick(plan.bodyBytes)),
+        ...(dueAtMs ? { deliverAt: new Date(dueAtMs) } : { delayMs: mishap === 'too late' ? 1e12 : delayMs }),
       },
       { selector: key ? undefined : (queues) => queues[number % queues.length], signal: aborter?.signal },
     );
@@ -104,11 +121,14 @@ export class Sender extends Client {
       producer: this.process.name,
       orderedBy,
       isDelayed: delayMs !== undefined || mishap === 'too late',
+      dueAtMs,
     };
     const outcome = await history.send(sent, result);
     world.note(`send ${outcome}`, id);
     const mayFail =
       plan.mayLoseTail ||
+      plan.rollbacks > 0 ||
+      plan.smallDiskBytes !== undefined ||
       plan.sendTimeoutMs < 30_000 ||
       plan.refusedShare > 0 ||
       plan.faults.includes('disk full');
@@ -120,19 +140,23 @@ export class Sender extends Client {
 
 export class Receiver extends Client {
   readonly group: GroupPlan;
+  readonly filter: Filter;
   readonly consumer: PushConsumer;
   hasJoined = false;
   isLeaving = false;
+  readonly #failure: Error;
 
-  constructor(stage: Stage, group: GroupPlan, ordering: Ordering) {
+  constructor(stage: Stage, group: GroupPlan, { ordering, filter }: Version) {
     super(stage, group.name);
-    const { name, tag, concurrency, leaseMs, maxAttempts, onExhausted } = group;
+    const { name, concurrency, leaseMs, maxAttempts, onExhausted } = group;
     this.group = group;
+    this.filter = filter;
+    this.#failure = new Error('declined'.padEnd(group.errorChars, '!'));
     this.consumer = new PushConsumer({
-      nameServer: stage.nameServer,
+      nameServer: stage.brokers.nameServer,
       topic: TOPIC,
       group: name,
-      tags: tag,
+      tags: filter.tags?.join(' || '),
       ordering,
       concurrency,
       leaseMs,
@@ -159,22 +183,32 @@ export class Receiver extends Client {
   async #join(): Promise<void> {
     while (!this.hasJoined && !this.isLeaving) {
       try {
-        await this.consumer.start((message, { signal }) => this.#handle(message, signal));
+        await this.consumer.start((message, context) => this.#handle(message, context));
+        this.stage.history.join(this.filter);
         this.hasJoined = true;
       } catch (error) {
         if (!(error instanceof OrderMqError)) throw error;
         world.note('join refused', error.code);
+        if (error.code === 'SUBSCRIPTION_CONFLICT')
+          world.complain('progress', `A deploy stalls: ${error.message}`);
         if (!this.isLeaving) await sleep(100);
       }
     }
   }
 
-  async #handle({ body, position }: ReceivedMessage, signal: AbortSignal): Promise<void> {
+  async #handle(message: ReceivedMessage, context: HandlerContext): Promise<void> {
+    const { signal } = context;
     const { name: group, handlerMs, failureShare, poisonShare, leaseMs } = this.group;
     const { history, isCalm } = this.stage;
     const { random } = world;
-    const id = idOf(body);
-    const attempt = history.start({ group, consumer: this.process.name, id, position: Number(position) });
+    const [id, position] = [idOf(message.body), Number(message.position)];
+    const attempt = history.start({
+      group,
+      consumer: this.process.name,
+      tags: this.filter.tags,
+      id,
+      position,
+    });
     world.note('handler starts', `${id} at ${position}`);
     if (handlerMs > 0) {
       signal.addEventListener('abort', attempt.loseLease);
@@ -182,10 +216,24 @@ export class Receiver extends Client {
     }
     const isPoison = new Random(world.seed + javaHash(group + id)).chance(poisonShare);
     const fails = !this.stage.isCalm && (isPoison || random.chance(signal.aborted ? 0.5 : failureShare));
+    // A failure may also come after the commit, as when the reply to that is lost.
+    if (this.group.isIdempotent && (!fails || (!isPoison && random.chance(0.3))))
+      await this.#commit(message, context);
     attempt.end(!fails);
     world.note(fails ? 'handler fails' : 'handler succeeds', id);
-    if (fails) throw HANDLER_FAILURE;
+    if (this.stage.brokers.isDiskFull) world.note(`handler ${fails ? 'fails' : 'succeeds'} on a full disk`);
+    if (fails) throw this.#failure;
+  }
+
+  /** It takes no simulated time, so no process can die or freeze while it has its turn in the shared database. */
+  async #commit(message: ReceivedMessage, context: HandlerContext): Promise<void> {
+    const { history, database } = this.stage;
+    const id = idOf(message.body);
+    let outcome = 'effect dropped';
+    await idempotent(() => {
+      outcome = 'effect applied';
+      history.apply(this.group.name, id, Number(message.position));
+    }, database)(message, context);
+    world.note(outcome, id);
   }
 }
-
-const HANDLER_FAILURE = new Error('declined');

@@ -2,8 +2,8 @@ import type { Admin } from '../../src/client/admin/admin.ts';
 import type { LaneSummary } from '../../src/protocol/descriptions.ts';
 import type { Machine } from './brokers.ts';
 import type { Cast } from './cast.ts';
-import type { Client } from './clients.ts';
-import { type Fault, type Operation, TOPIC } from './plan.ts';
+import { type Client, Receiver } from './clients.ts';
+import { type Fault, FILTERS, type Operation, TOPIC } from './plan.ts';
 import { errno, INJECTED } from './world/disk.ts';
 import { network, type Socket } from './world/network.ts';
 import { sleep, world } from './world/world.ts';
@@ -28,9 +28,10 @@ export const FAULTS: Record<Fault, Disturbance> = {
   },
   async 'disk full'(cast) {
     const { disk } = machineOf(cast);
-    disk.freeBytes = world.random.pick([0, 500, 3000]);
+    const takenBytes = Math.max(0, disk.freeBytes - world.random.pick([0, 500, 3000]));
+    disk.freeBytes -= takenBytes;
     await sleep(spell(cast));
-    disk.freeBytes = 2 ** 30;
+    disk.freeBytes += takenBytes;
   },
   async 'disk stall'(cast) {
     const { disk } = machineOf(cast);
@@ -66,16 +67,48 @@ export const FAULTS: Record<Fault, Disturbance> = {
 
 export const OPERATIONS: Record<Operation, Disturbance> = {
   resize: (cast) => cast.operate((admin) => admin.resizeTopic(TOPIC, world.random.integer(1, 6))),
-  reset(cast) {
-    const { name: group, resetsForward } = world.random.pick(cast.plan.groups);
-    const recently = new Date(Date.now() - world.random.integer(0, 500));
-    const to = resetsForward ? world.random.pick(['first', 'last', recently] as const) : 'first';
-    return cast.operate((admin) => admin.resetGroup({ group, topic: TOPIC, to }));
+  async reset(cast) {
+    const { random } = world;
+    const { name: group, resetsForward } = random.pick(cast.plan.groups);
+    const recently = new Date(Date.now() - random.integer(0, 500));
+    const dryRun = random.chance(0.15);
+    const maySkip = resetsForward || dryRun;
+    const to = random.pick(['first', recently, maySkip ? 'last' : recently] as const);
+    const skipUnfinished = maySkip && random.chance(0.6);
+    const toMs = to === 'first' ? -Infinity : to === 'last' ? Infinity : to.getTime();
+    const skips = to === 'last' || skipUnfinished;
+    const settle = dryRun ? undefined : cast.tape.expectReset(group, toMs, skips);
+    const counts = await cast.operate((admin) =>
+      admin.resetGroup({ group, topic: TOPIC, to, skipUnfinished, dryRun }),
+    );
+    settle?.();
+    if (counts?.skipped) world.note(dryRun ? 'dry run would skip' : 'reset skips unfinished');
   },
   'switch ordering'(cast) {
     const group = world.random.pick(cast.plan.groups);
-    cast.orderings.set(group, cast.orderings.get(group) === 'key' ? 'queue' : 'key');
+    const { ordering, filter } = cast.versions.get(group)!;
+    cast.versions.set(group, { ordering: ordering === 'key' ? 'queue' : 'key', filter });
     for (const receiver of cast.liveReceivers) if (receiver.group === group) receiver.close();
+  },
+  /** A rolling deploy: a new member starts beside the old ones, which then leave one by one. */
+  async 'change tags'(cast) {
+    const group = world.random.pick(cast.plan.groups);
+    const members = cast.receivers.filter((receiver) => receiver.group === group && !receiver.isGone);
+    // Nobody can say which is newer of two that are starting at once.
+    if (members.length === 0 || members.some(({ hasJoined }) => !hasJoined)) return;
+    const { ordering, filter } = cast.versions.get(group)!;
+    const tags = world.random.pick(FILTERS.filter((other) => other !== filter.tags));
+    const version = { ordering, filter: cast.history.addFilter(group.name, tags) };
+    world.note('tags changed', `${group.name} to ${tags?.join(' || ') ?? '*'}`);
+    cast.versions.set(group, version);
+    cast.receivers.push(new Receiver(cast, group, version));
+    await Promise.all(
+      members.map(async (member) => {
+        await sleep(spell(cast));
+        member.close();
+        cast.replenish();
+      }),
+    );
   },
   'consumer restart': (cast) => anyOf(cast.liveReceivers)?.close(),
   async pause(cast) {
@@ -88,7 +121,7 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
       const group = world.random.pick(cast.plan.groups).name;
       const lane = anyOf(await admin.listKeys({ group, topic: TOPIC }));
       if (!lane?.head) return;
-      cast.history.pass(group, lane.head.preview!.trimEnd());
+      cast.history.skip(group, lane.head.preview!.trimEnd());
       const { skipped } = await admin.skipKey({ ...nameOf(group, lane), position: lane.head.position });
       if (skipped) world.note('skipped', String(lane.head.position));
     }),

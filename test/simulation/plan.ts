@@ -2,6 +2,9 @@ import type { BrokerOptions } from '../../src/server/settings.ts';
 import type { Random } from './world/random.ts';
 
 export const TOPIC = 'orders';
+const HOUR_MS = 3_600_000;
+export const TAGS = ['created', 'paid', 'refunded'];
+export const FILTERS = [undefined, ['paid'], ['paid', 'refunded'], ['created', 'paid']];
 
 const FAULTS = [
   'power loss',
@@ -26,6 +29,7 @@ const OPERATIONS = [
   'resize',
   'reset',
   'switch ordering',
+  'change tags',
   'consumer restart',
   'pause',
   'skip',
@@ -44,8 +48,19 @@ export function makePlan(random: Random) {
   const isGlobal = random.chance(0.08);
   const flush = random.chance(0.1) ? 'async' : 'sync';
   const faults = some(FAULTS, random.pick([0, 0.15, 0.15, 0.3, 0.3, 0.6]));
-  const operations = some(OPERATIONS, random.pick([0.2, 0.5])).filter(
-    (name) => name !== 'resize' || !isGlobal,
+  const operationShare = random.pick([0.2, 0.5]);
+  const rollbacks = random.chance(0) ? random.integer(1, 2) : 0;
+  /** Copies are what makes a rollback hard, so such a run mostly has delays, dead letters and redrives. */
+  const hasCopies = rollbacks > 0 && random.chance(0.7);
+  /** Sends and failures fill it, and nobody but the broker ever makes room. */
+  const smallDiskBytes = rollbacks === 0 && random.chance(0) ? random.pick([98_304, 163_840]) : undefined;
+  const retentionMs = random.pick(smallDiskBytes ? [1, HOUR_MS] : [1, 1, 300, HOUR_MS]);
+  const groupCount = random.pick([1, 1, 2]);
+  const operations = OPERATIONS.filter(
+    (name) =>
+      (random.chance(operationShare) || (name === 'redrive' && hasCopies)) &&
+      name !== 'change tags' &&
+      (name !== 'resize' || !isGlobal),
   );
   return {
     durationMs: random.pick([600, 1200, 2500]),
@@ -54,38 +69,54 @@ export function makePlan(random: Random) {
     mayLoseTail: flush === 'async' && (faults.includes('power loss') || faults.includes('disk error')),
     operations,
     disturbances: random.integer(3, 14),
-    hasStandby: random.chance(0.2),
+    /** How often a backup is put back. */
+    rollbacks,
+    hasStandby: rollbacks === 0 && !smallDiskBytes && random.chance(0.2),
+    smallDiskBytes,
+    /** The only group starts when the faults stop, and is owed all that was sent before. */
+    startsLate:
+      retentionMs === HOUR_MS &&
+      groupCount === 1 &&
+      rollbacks === 0 &&
+      !operations.includes('reset') &&
+      random.chance(0.5),
     networkLatencyMs: random.pick([0.2, 2, 8]),
     diskLatencyMs: random.pick([0.1, 1, 4]),
     broker: {
       flush,
-      segmentBytes: random.pick([4096, 4096, 16_384, 65_536]),
-      retentionMs: random.pick([1, 1, 300, 3_600_000]),
-      diskReserveBytes: 2048,
+      segmentBytes: random.pick(smallDiskBytes ? [4096, 16_384] : [4096, 4096, 16_384, 65_536]),
+      retentionMs,
+      diskReserveBytes: smallDiskBytes ? undefined : 2048,
       maxLanes: random.pick([3, 1000, 1000, 1000]),
     } satisfies BrokerOptions,
     isGlobal,
     queues: isGlobal ? 1 : random.integer(1, 4),
     producers: random.integer(1, 2),
     bursts: random.integer(8, 24),
+    bodyBytes: smallDiskBytes ? [100, 2000, 3000] : [0, 100, 700],
     keys: random.pick([1, 3, 6, 12]),
     selectorShare: random.pick([0, 0, 0.3, 1]),
-    delayedShare: random.pick([0, 0, 0.15]),
+    delayedShare: hasCopies ? 0.15 : random.pick([0, 0, 0.15, 0.6]),
+    /** Delays end on a multiple of this, so that many messages are due at once. */
+    dueEveryMs: random.pick<number | undefined>([undefined]),
     refusedShare: random.pick([0, 0, 0.04]),
     sendTimeoutMs: random.pick([150, 1000, 30_000]),
-    groups: ['billing', 'shipping'].slice(0, random.pick([1, 1, 2])).map((name) => ({
+    groups: ['billing', 'shipping'].slice(0, groupCount).map((name) => ({
       name,
       ordering: random.pick(['key', 'key', 'queue'] as const),
-      tag: random.chance(0.2) ? 'paid' : undefined,
+      tags: random.chance(0.3) ? random.pick(FILTERS) : undefined,
+      isIdempotent: !smallDiskBytes && random.chance(rollbacks > 0 ? 0.9 : 0),
       members: random.integer(1, 3),
       concurrency: random.pick([1, 2, 8]),
       leaseMs: random.pick([400, 1000]),
       handlerMs: random.pick([0, 2, 15]),
-      failureShare: random.pick([0, 0.05, 0.2]),
+      failureShare: hasCopies ? 0.2 : random.pick([0, 0.05, 0.2]),
       /** Of messages that fail for as long as the faults last. */
-      poisonShare: random.pick([0, 0, 0.04]),
-      maxAttempts: random.pick([undefined, 1, 3]),
-      onExhausted: random.pick(['park', 'dead-letter'] as const),
+      poisonShare: random.pick(smallDiskBytes ? [0.2, 1] : [0, 0, 0.04]),
+      errorChars: smallDiskBytes ? 1000 : 8,
+      maxAttempts: hasCopies ? 1 : random.pick([undefined, 1, 3]),
+      onExhausted: hasCopies ? 'dead-letter' : random.pick(['park', 'dead-letter'] as const),
+      /** Its resets may pass over unfinished messages. */
       resetsForward: random.chance(0.3),
     })),
   };

@@ -1,5 +1,6 @@
 // One seed, from start to verdict. This is the entry of the bundle: see `bundle.ts`.
 import { setImmediate as onRealTurn } from 'node:timers';
+import { Backup } from './backup.ts';
 import { Cast } from './cast.ts';
 import { Sender } from './clients.ts';
 import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
@@ -29,7 +30,7 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
     const cast = new Cast(plan);
     await cast.operate((admin) => admin.createTopic(TOPIC, { queues: plan.queues, global: plan.isGlobal }));
     cast.replenish();
-    // A group holds the log only once it exists.
+    // Against the passing of time, a group holds the log only once it exists.
     await until(() => cast.receivers.every(({ hasJoined }) => hasJoined));
     await disturb(cast);
     const stall = await recover(cast);
@@ -43,16 +44,38 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
 }
 
 async function disturb(cast: Cast): Promise<void> {
+  let backup: Backup | undefined;
+  for (let left = cast.plan.rollbacks; left > 0; left--) {
+    const backUp = async () => {
+      await sleep((world.random.fraction() * cast.plan.durationMs) / (cast.plan.rollbacks + 1));
+      return Backup.take(cast);
+    };
+    [backup] = await Promise.all([backup && world.random.chance(0.7) ? backup : backUp(), playAct(cast)]);
+    await backup.putBack();
+  }
+  await playAct(cast);
+  await sleep(Math.max(0, cast.troubledUntilMs - world.nowMs) + 1);
+  for (const { disk } of cast.brokers.machines) disk.beforeChange = undefined;
+  cast.isCalm = true;
+  world.note('calm');
+  if (cast.plan.startsLate)
+    world.note(`first consumer starts ${cast.brokers.isDiskFull ? 'on a full disk' : 'late'}`);
+  cast.replenish();
+}
+
+/** Rollbacks divide a run into acts, which share its time, its sends and its disturbances. */
+async function playAct(cast: Cast): Promise<void> {
   const { plan } = cast;
   const { random, director } = world;
+  const share = 1 / (plan.rollbacks + 1);
   const atSomeTime = (act: () => unknown) =>
-    director.after(random.fraction() * plan.durationMs, () => director.spawn(async () => act()));
+    director.after(random.fraction() * plan.durationMs * share, () => director.spawn(async () => act()));
 
-  for (let burst = 0; burst < plan.bursts; burst++) {
+  for (let burst = 0; burst < plan.bursts * share; burst++) {
     atSomeTime(() => random.pick(cast.liveSenders).sendBurst(random.integer(1, 8)));
   }
   const names = [...plan.faults, ...plan.operations];
-  for (let count = 0; count < plan.disturbances && names.length > 0; count++) {
+  for (let count = 0; count < plan.disturbances * share && names.length > 0; count++) {
     atSomeTime(() => {
       const name = random.pick(names);
       world.note(name);
@@ -61,21 +84,18 @@ async function disturb(cast: Cast): Promise<void> {
       return disturbance;
     });
   }
-  await sleep(plan.durationMs + 1);
-  await sleep(Math.max(0, cast.troubledUntilMs - world.nowMs) + 1);
-  for (const { disk } of cast.brokers.machines) disk.beforeChange = undefined;
-  cast.isCalm = true;
-  world.note('calm');
+  await sleep(plan.durationMs * share + 1);
 }
 
 /** Waits until all that was sent is finished, or else says what is not. */
 async function recover(cast: Cast): Promise<string | undefined> {
   const { brokers, history, plan } = cast;
-  const deadlineMs = world.nowMs + PATIENCE_MS;
   const isSettled = () =>
     cast.errands === 0 && [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
   // A full disk is noticed to have room again within a round of retention.
   const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
+  const stall = plan.smallDiskBytes && (await drain(cast));
+  if (stall) return stall;
   if (!(await until(() => isSettled() && isServing(), PATIENCE_MS))) return 'The broker does not serve';
 
   if (plan.mayLoseTail) {
@@ -88,15 +108,26 @@ async function recover(cast: Cast): Promise<string | undefined> {
   latecomer.sendBurst(3);
   await sleep(1);
   await until(isSettled, PATIENCE_MS);
+  return drain(cast);
+}
 
+/** Retries what is parked. Dead letters are redriven where effects are judged, and purged where they take room. */
+async function drain(cast: Cast): Promise<string | undefined> {
+  const { plan } = cast;
+  const deadlineMs = world.nowMs + PATIENCE_MS;
   for (let waitMs = 20; ; waitMs *= 1.5) {
     const unfinished = await cast.operate(async (admin) => {
       const { delayed } = await admin.describeTopic(TOPIC);
       const lanes = [];
-      for (const { name } of plan.groups) {
+      for (const { name, isIdempotent } of plan.groups) {
         lanes.push(...(await retryParked(admin, name)));
-        const [{ lag }] = (await admin.describeGroup(name)).topics as [{ lag: number }];
+        const { topics, deadLetters } = await admin.describeGroup(name);
+        const { lag, skipped } = topics.find(({ topic }) => topic === TOPIC)!;
+        cast.skipped.set(name, skipped);
         if (lag > 0) lanes.push({ state: name, waiting: lag });
+        if (deadLetters === 0 || !(isIdempotent || plan.smallDiskBytes)) continue;
+        lanes.push({ state: 'dead letters', waiting: deadLetters });
+        await admin[isIdempotent ? 'redriveDeadLetters' : 'purgeDeadLetters']({ group: name });
       }
       return [
         ...lanes.map(({ state, waiting }) => `${state} (${waiting})`),
@@ -135,14 +166,15 @@ async function close(cast: Cast): Promise<void> {
     world.complain('leak', 'The broker does not stop');
 }
 
-function judge({ plan, history, tape }: Cast): void {
-  tape.play(plan);
+function judge({ plan, history, tape, skipped }: Cast): void {
+  tape.play();
   if (plan.mayLoseTail) return;
-  const groups = plan.groups.map(({ name, tag, ordering }) => ({
+  const groups = plan.groups.map(({ name, ordering, isIdempotent }) => ({
     name,
-    tag,
+    isIdempotent,
+    skipped: skipped.get(name),
     isAlwaysByQueue: ordering === 'queue' && !plan.operations.includes('switch ordering'),
-    expectsNoRepeats: plan.faults.length === 0 && !plan.operations.includes('reset'),
+    expectsNoRepeats: plan.faults.length + plan.rollbacks === 0 && !plan.operations.includes('reset'),
   }));
   for (const { rule, detail } of history.check(groups, plan)) world.complain(rule, detail);
 }

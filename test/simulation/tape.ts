@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from 'node:util';
 import type { LanesRecord, StateRecord } from '../../src/core/records.ts';
 import { ShardState } from '../../src/core/shard-state.ts';
 import { decodeRecords } from '../../src/protocol/record-list.ts';
-import { ownerOf } from '../../src/protocol/names.ts';
+import { DELAY_TOPIC, ownerOf } from '../../src/protocol/names.ts';
 import { keyOf, Property } from '../../src/protocol/properties.ts';
 import {
   BATCH_HEADER_BYTES,
@@ -12,19 +12,41 @@ import {
   replayBatch,
   STATE_HEADER_BYTES,
 } from '../../src/store/batch.ts';
-import type { History } from '../support/history.ts';
+import type { History, Reset, Timeline } from '../support/history.ts';
 import { idOf } from './clients.ts';
 import { type Plan, TOPIC } from './plan.ts';
 import { world } from './world/world.ts';
 
-/** A copy of the whole log, which retention does not touch. */
-export class Tape {
-  readonly #history: History;
-  /** By position. */
-  readonly #batches = new Map<number, { bytes: Buffer; at: number }>();
+/** By position. */
+type Batches = Map<number, { bytes: Buffer; at: number }>;
 
-  constructor(history: History) {
+export interface Bookmark {
+  readonly timeline: Timeline;
+  readonly batches: Batches;
+  readonly at: number;
+}
+
+/** A copy of the whole log in each of its timelines, which retention does not touch. */
+export class Tape {
+  readonly #plan: Plan;
+  readonly #history: History;
+  readonly #reels = new Map<Timeline, Batches>();
+  readonly #resetCalls: {
+    group: string;
+    toMs: number;
+    skips: boolean;
+    calledAt: number;
+    liveUntil: number;
+  }[] = [];
+
+  constructor(plan: Plan, history: History) {
+    this.#plan = plan;
     this.#history = history;
+    this.#reels.set(history.timeline, new Map());
+  }
+
+  get #batches(): Batches {
+    return this.#reels.get(this.#history.timeline)!;
   }
 
   record(batch: Buffer): void {
@@ -51,51 +73,103 @@ export class Tape {
     for (const position of this.#batches.keys()) if (position >= end) this.#batches.delete(position);
   }
 
+  bookmark(): Bookmark {
+    return { timeline: this.#history.timeline, batches: new Map(this.#batches), at: this.#history.now() };
+  }
+
+  /** Leases from before may be trusted for `leaseLeftMs` more. */
+  goBackTo({ timeline, batches, at }: Bookmark, leaseLeftMs: number): void {
+    const next = this.#history.goBackTo(timeline, at);
+    this.#reels.set(next, new Map(batches));
+    if (leaseLeftMs <= 0) return;
+    next.mixedUntil = Infinity;
+    world.director.after(leaseLeftMs, () => (next.mixedUntil = this.#history.now()));
+  }
+
   /**
-   * Tells the history what is stored. A checkpoint is the live state of its moment, so each must equal what a
-   * replay of the records before it gives: any difference is a change that the broker forgot to log.
+   * The log shows when a reset took effect, and the operator's call says what it was to do. Call the result once
+   * that has settled. Where there are faults, a first try may still arrive after that.
    */
-  play(plan: Plan): void {
+  expectReset(group: string, toMs: number, skips: boolean): () => void {
+    const call = { group, toMs, skips, calledAt: this.#history.now(), liveUntil: Infinity };
+    this.#resetCalls.push(call);
+    return () => {
+      if (this.#plan.faults.length === 0) call.liveUntil = this.#history.now();
+    };
+  }
+
+  /** Tells the history what is stored. */
+  play(): void {
+    for (const [timeline, batches] of this.#reels) this.#play(timeline, batches);
+  }
+
+  /**
+   * A checkpoint is the live state of its moment, so each must equal what a replay of the records before it
+   * gives: any difference is a change that the broker forgot to log.
+   */
+  #play(timeline: Timeline, batches: Batches): void {
     let state = emptyState();
-    for (const [position, { bytes, at }] of this.#batches) {
+    let end = 0;
+    for (const [position, { bytes, at }] of batches) {
       const records = [...recordsOf(bytes)];
+      // What this timeline has from an earlier one was counted there.
+      const note = (kind: string, detail?: string) => at > timeline.startedAt && world.note(kind, detail);
+      if (position > end)
+        state.replayState({ type: 'retired', start: end, end: position, isWhole: true, minOffsets: [] });
+      end = position + bytes.length;
       if (readBatchHeader(bytes).flags & BatchFlag.checkpoint) {
         compare([...state.snapshot()], records as StateRecord[], position);
         replayBatch(bytes, (state = emptyState()));
         continue;
       }
-      for (const record of records) if (!('type' in record)) this.#noteMessage(record, at);
+      for (const record of records) {
+        if ('type' in record) continue;
+        noteMessage(timeline, record, at);
+        if (ownerOf(record.topic) !== undefined) note('dead letter', idOf(record.body));
+      }
       replayBatch(bytes, {
         replayMessage: (...place) => state.replayMessage(...place),
         replayState: (record: StateRecord) => {
+          if (record.type === 'retired') note(record.isWhole ? 'segment deleted' : 'segment thinned');
+          if (record.type === 'reset') timeline.resets.push(this.#resetOf(record.group, state, at, note));
           state.replayState(record);
-          if (record.type === 'retired') world.note(record.isWhole ? 'segment deleted' : 'segment thinned');
-          if (record.type !== 'reset') return;
-          // Below a queue's minimum, retention has left holes in what was finished.
-          const topic = state.topics.get(TOPIC);
-          const offsets = topic.offsets.next.map((_, id) =>
-            Math.max(record.offsets[id] ?? 0, topic.minOffset(id)),
-          );
-          const mayGoForward = plan.groups.find(({ name }) => name === record.group)!.resetsForward;
-          this.#history.resets.push({ group: record.group, at, offsets, mayGoForward });
         },
       });
     }
   }
 
-  #noteMessage({ topic, body, position, queueId, offset, properties }: Message, at: number): void {
-    const id = idOf(body);
-    if (topic === TOPIC) {
-      const [key, tag, onlyGroup] = [
-        keyOf(properties),
-        properties[Property.tag],
-        properties[Property.onlyGroup],
-      ];
-      this.#history.log.set(position, { id, position, queueId, offset, key, tag, onlyGroup });
-    } else if (ownerOf(topic) !== undefined) {
-      world.note('dead letter', id);
-      this.#history.pass(ownerOf(topic)!, id, at);
-    }
+  /** Where it may stem from several calls, it must do what all of them ask, and may do what any does. */
+  #resetOf(group: string, state: ShardState, at: number, note: (kind: string) => void): Reset {
+    const calls = this.#resetCalls.filter(
+      (call) => call.group === group && call.calledAt < at && at < call.liveUntil,
+    );
+    if (calls.length === 0) world.complain('phantom', `${group} was reset, and nobody had asked for that`);
+    const replaysFromMs = Math.max(...calls.map(({ toMs }) => toMs));
+    const skipsBeforeMs = Math.max(...calls.filter(({ skips }) => skips).map(({ toMs }) => toMs));
+    const { lanes, queueFailures } = state.groups.findSubscription(group, TOPIC)!;
+    const hasFailures =
+      queueFailures.queueIds().length > 0 || [...lanes.table].some(({ failure }) => failure);
+    if (hasFailures && replaysFromMs > skipsBeforeMs) note('reset to a time with failing keys');
+    const topic = state.topics.get(TOPIC);
+    const minOffsets = topic.offsets.next.map((_, queueId) => topic.minOffset(queueId));
+    return { group, at, minOffsets, replaysFromMs, skipsBeforeMs };
+  }
+}
+
+function noteMessage(timeline: Timeline, message: Message, at: number): void {
+  const { topic, body, position, queueId, offset, storedAtMs, properties } = message;
+  const id = idOf(body);
+  if (topic === TOPIC) {
+    const [key, tag, onlyGroup] = [
+      keyOf(properties),
+      properties[Property.tag],
+      properties[Property.onlyGroup],
+    ];
+    timeline.log.set(position, { id, position, queueId, offset, key, tag, onlyGroup, at, storedAtMs });
+  } else if (topic === DELAY_TOPIC) {
+    timeline.delayed.set(position, id);
+  } else {
+    timeline.deadLetters.push({ group: ownerOf(topic)!, id, at });
   }
 }
 

@@ -4,10 +4,10 @@ import { world } from './world.ts';
 
 /** Smaller than any real one, so that even short writes tear. */
 const SECTOR_BYTES = 128;
-const TOTAL_BYTES = 2 ** 30;
 /** In the message of every error that is a fault of the simulation's own making. */
 export const INJECTED = 'injected';
 
+export type Files = ReadonlyMap<string, Buffer>;
 type Change = { readonly at: number; readonly bytes: Buffer } | { readonly size: number };
 /** Paths that come to name a file, or nothing, in one step. */
 type Relinking = readonly (readonly [path: string, file: Inode | undefined])[];
@@ -55,16 +55,18 @@ class Inode {
 /** A file system that keeps only what POSIX promises. */
 export class SimulatedDisk implements Disk {
   latencyMs: number;
-  /** What something else has left of it. */
-  freeBytes = TOTAL_BYTES;
+  /** What the broker and anything else have left of it. */
+  freeBytes: number;
   openFiles = 0;
   /** Called before each change. It may cut the power, or throw. */
   beforeChange: ((operation: string) => void) | undefined;
+  readonly #totalBytes: number;
   #files = new Map<string, Inode>();
   readonly #durableFiles = new Map<string, Inode>();
   #unsyncedLinks: Relinking[] = [];
 
-  constructor(latencyMs: number) {
+  constructor(latencyMs: number, totalBytes = 2 ** 30) {
+    this.freeBytes = this.#totalBytes = totalBytes;
     this.latencyMs = latencyMs;
   }
 
@@ -72,19 +74,41 @@ export class SimulatedDisk implements Disk {
     for (const relinking of this.#unsyncedLinks.splice(0)) {
       if (world.random.chance(0.5)) relink(this.#durableFiles, relinking);
     }
+    this.freeBytes += this.#usedBytes();
     this.#files = new Map(this.#durableFiles);
     for (const file of this.#files.values()) {
       file.persistSome();
       file.cached = new Contents();
       file.cached.apply({ at: 0, bytes: file.durable.bytes });
+      file.writtenBytes = Math.min(file.writtenBytes, file.cached.size);
     }
+    this.freeBytes -= this.#usedBytes();
   }
 
   erase(): void {
-    for (const file of this.#files.values()) this.freeBytes += file.writtenBytes;
+    this.freeBytes += this.#usedBytes();
     this.#files.clear();
     this.#durableFiles.clear();
     this.#unsyncedLinks = [];
+  }
+
+  /** An atomic snapshot of a folder, by paths within it. */
+  copyOf(folder: string): Files {
+    const inside = [...this.#files].filter(([path]) => path.startsWith(`${folder}/`));
+    return new Map(
+      inside.map(([path, { cached }]) => [path.slice(folder.length), Buffer.from(cached.bytes)]),
+    );
+  }
+
+  /** At once, and durably. */
+  copyIn(folder: string, files: Files): void {
+    for (const [path, bytes] of files) {
+      const file = new Inode();
+      this.#write(file, bytes, 0);
+      for (const change of file.unsynced.splice(0)) file.durable.apply(change);
+      this.#files.set(folder + path, file);
+      this.#durableFiles.set(folder + path, file);
+    }
   }
 
   async makeDirectory(): Promise<void> {}
@@ -115,12 +139,16 @@ export class SimulatedDisk implements Disk {
   }
 
   rename(from: string, to: string): Promise<void> {
-    return this.#change(`rename ${from}`, () =>
-      this.#relink([
-        [to, this.#fileAt(from)],
-        [from, undefined],
-      ]),
-    );
+    return this.#change(`rename ${from}`, () => {
+      this.freeBytes += this.#files.get(to)?.writtenBytes ?? 0;
+      const inside = [...this.#files.keys()].filter((path) => path.startsWith(`${from}/`));
+      this.#relink(
+        (inside.length > 0 ? inside : [from]).flatMap((path): Relinking => [
+          [to + path.slice(from.length), this.#fileAt(path)],
+          [path, undefined],
+        ]),
+      );
+    });
   }
 
   syncDirectory(directory: string): Promise<void> {
@@ -132,7 +160,7 @@ export class SimulatedDisk implements Disk {
   }
 
   space() {
-    return this.#later(() => ({ freeBytes: this.freeBytes, totalBytes: TOTAL_BYTES }));
+    return this.#later(() => ({ freeBytes: Math.max(0, this.freeBytes), totalBytes: this.#totalBytes }));
   }
 
   async tryLock() {
@@ -153,13 +181,21 @@ export class SimulatedDisk implements Disk {
         this.#change(
           `write ${path}`,
           () => {
-            const fitting = bytes.subarray(0, Math.max(0, file.writtenBytes + this.freeBytes - at));
+            const fitting = bytes.subarray(
+              0,
+              Math.max(0, file.writtenBytes + Math.max(0, this.freeBytes) - at),
+            );
             this.#write(opened(), fitting, at);
             if (fitting.length < bytes.length) throw errno('ENOSPC', INJECTED);
           },
           () => this.#write(file, bytes.subarray(0, world.random.integer(0, bytes.length)), at),
         ),
-      resize: (size) => this.#change(`resize ${path}`, () => opened().change({ size })),
+      resize: (size) =>
+        this.#change(`resize ${path}`, () => {
+          opened().change({ size });
+          this.freeBytes += Math.max(0, file.writtenBytes - size);
+          file.writtenBytes = Math.min(file.writtenBytes, size);
+        }),
       sync: () =>
         this.#change(
           `sync ${path}`,
@@ -181,8 +217,12 @@ export class SimulatedDisk implements Disk {
     if (bytes.length === 0) return;
     const addedBytes = Math.max(0, at + bytes.length - file.writtenBytes);
     file.writtenBytes += addedBytes;
-    this.freeBytes = Math.max(0, this.freeBytes - addedBytes);
+    this.freeBytes -= addedBytes;
     file.change({ at, bytes: Buffer.from(bytes) });
+  }
+
+  #usedBytes(): number {
+    return [...this.#files.values()].reduce((sum, { writtenBytes }) => sum + writtenBytes, 0);
   }
 
   #fileAt(path: string): Inode {
