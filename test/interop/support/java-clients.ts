@@ -52,12 +52,27 @@ export interface JavaConsumerOptions {
   routePollMs?: number;
   /** The part of the client id after the host. Default: one that no other client has. */
   instanceName?: string;
+  /** How often it sends its offsets. Default: every 5 s. */
+  commitMs?: number;
+  /** The body of a message that the listener always fails. */
+  failOn?: string;
+  broadcasting?: boolean;
 }
 
-export interface JavaConsumer {
-  /** Grows as the listener finishes messages. */
-  readonly handled: JavaHandled[];
+export type JavaPollerOptions = Pick<JavaConsumerOptions, 'group' | 'topic' | 'tags' | 'routePollMs' | 'commitMs'>;
+
+export interface JavaPoller {
+  /** Grows as the application finishes messages. */
+  readonly handled: JavaReceived[];
+  /** Changes its tags while it runs. A plain pull consumer cannot. */
+  subscribe(tags: string): Promise<void>;
   close(): Promise<void>;
+}
+
+export interface JavaConsumer extends JavaPoller {
+  readonly handled: JavaHandled[];
+  /** Grows with each attempt at `failOn`. */
+  readonly failed: JavaReceived[];
 }
 
 export type JavaClients = Awaited<ReturnType<typeof startJavaClients>>;
@@ -76,6 +91,18 @@ export async function startJavaClients(options: {
     properties: options.properties,
   });
   const kill = () => commands.child.kill();
+
+  async function startPoller(command: string, consumer: JavaPollerOptions): Promise<JavaPoller> {
+    const name = randomUUID();
+    const handled: JavaReceived[] = [];
+    commands.on(name, (message) => handled.push(message));
+    await commands.call(command, { name, tags: '*', ...consumer });
+    return {
+      handled,
+      subscribe: (tags) => commands.call('subscribePoller', { name, topic: consumer.topic, tags }),
+      close: () => commands.call('closePoller', { name }),
+    };
+  }
 
   return {
     /** Creates or resizes a topic on every broker, as `mqadmin updateTopic` does, and waits for its route. */
@@ -101,15 +128,27 @@ export async function startJavaClients(options: {
     async orderlyConsumer(consumer: JavaConsumerOptions): Promise<JavaConsumer> {
       const name = randomUUID();
       const handled: JavaHandled[] = [];
+      const failed: JavaReceived[] = [];
       commands.on(name, (message) => handled.push(message));
+      commands.on(`${name} failed`, (message) => failed.push(message));
       await commands.call('startConsumer', {
         name,
         tags: '*',
         from: 'CONSUME_FROM_FIRST_OFFSET',
         ...consumer,
       });
-      return { handled, close: () => commands.call('closeConsumer', { name }) };
+      return {
+        handled,
+        failed,
+        subscribe: (tags) => commands.call('subscribeConsumer', { name, topic: consumer.topic, tags }),
+        close: () => commands.call('closeConsumer', { name }),
+      };
     },
+
+    /** A `DefaultLitePullConsumer` that subscribes, polls, and commits by itself. */
+    litePullConsumer: (consumer: JavaPollerOptions) => startPoller('startLitePoller', consumer),
+    /** A `DefaultMQPullConsumer` that pulls its share of the queues, and commits after each pull. */
+    pullConsumer: (consumer: JavaPollerOptions) => startPoller('startPlainPoller', consumer),
 
     /** Reads each queue from the group's offset to its end with a `DefaultMQPullConsumer`, and commits. */
     pullAll: (pull: { group: string; topic: string; tags?: string }) =>

@@ -7,6 +7,7 @@ import java.util.Map;
 import java.util.TreeSet;
 import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.locks.LockSupport;
+import org.apache.rocketmq.client.ClientConfig;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.PullStatus;
 import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
@@ -43,6 +44,12 @@ public final class Driver {
       case "closeProducer" -> PRODUCERS.remove(name).shutdown();
       case "startConsumer" -> CONSUMERS.put(name, startConsumer(name, arguments));
       case "closeConsumer" -> CONSUMERS.remove(name).shutdown();
+      case "subscribeConsumer" ->
+          CONSUMERS.get(name).subscribe(arguments.getString("topic"), arguments.getString("tags"));
+      case "startLitePoller" -> Pollers.startLite(name, arguments);
+      case "startPlainPoller" -> Pollers.startPlain(name, arguments);
+      case "subscribePoller" -> Pollers.subscribe(name, arguments.getString("topic"), arguments.getString("tags"));
+      case "closePoller" -> Pollers.close(name);
       case "send" -> {
         var messages = arguments.getJSONArray("messages").toJavaList(JSONObject.class);
         return messages.stream().map(message -> trySend(PRODUCERS.get(name), message)).toList();
@@ -101,10 +108,8 @@ public final class Driver {
     consumer.subscribe(options.getString("topic"), options.getString("tags"));
     consumer.setConsumeFromWhere(ConsumeFromWhere.valueOf(options.getString("from")));
     if (options.containsKey("instanceName")) consumer.setInstanceName(options.getString("instanceName"));
-    if (options.containsKey("routePollMs")) {
-      consumer.setPollNameServerInterval(options.getIntValue("routePollMs"));
-      consumer.setHeartbeatBrokerInterval(options.getIntValue("routePollMs"));
-    }
+    if (options.getBooleanValue("broadcasting")) broadcast(consumer);
+    setTimers(consumer, options);
     long handlerNanos = options.getLongValue("handlerMs") * 1_000_000;
     consumer.registerMessageListener(
         (MessageListenerOrderly)
@@ -112,12 +117,28 @@ public final class Driver {
               for (MessageExt message : messages) {
                 JSONObject event = describe(message).fluentPut("startedAtMs", System.currentTimeMillis());
                 LockSupport.parkNanos(handlerNanos);
+                if (event.getString("body").equals(options.getString("failOn"))) {
+                  Commands.emit(name + " failed", event);
+                  return ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT;
+                }
                 Commands.emit(name, event.fluentPut("endedAtMs", System.currentTimeMillis()));
               }
               return ConsumeOrderlyStatus.SUCCESS;
             });
     Clients.start(consumer::start);
     return consumer;
+  }
+
+  /** `MessageModel` is in another package in 5.x, and this file is compiled for both. */
+  private static void broadcast(DefaultMQPushConsumer consumer) {
+    consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
+  }
+
+  static void setTimers(ClientConfig consumer, JSONObject options) {
+    if (options.containsKey("commitMs")) consumer.setPersistConsumerOffsetInterval(options.getIntValue("commitMs"));
+    if (!options.containsKey("routePollMs")) return;
+    consumer.setPollNameServerInterval(options.getIntValue("routePollMs"));
+    consumer.setHeartbeatBrokerInterval(options.getIntValue("routePollMs"));
   }
 
   private static List<JSONObject> pullAll(String group, String topic, String tags) throws Exception {
@@ -141,7 +162,7 @@ public final class Driver {
     }
   }
 
-  private static JSONObject describe(MessageExt message) {
+  static JSONObject describe(MessageExt message) {
     return new JSONObject()
         .fluentPut("id", message.getMsgId())
         .fluentPut("body", new String(message.getBody(), UTF_8))
