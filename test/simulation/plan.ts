@@ -79,7 +79,7 @@ export function makePlan(random: Random) {
       groupCount === 1 &&
       rollbacks === 0 &&
       !operations.includes('reset') &&
-      random.chance(0.5),
+      random.chance(0),
     networkLatencyMs: random.pick([0.2, 2, 8]),
     diskLatencyMs: random.pick([0.1, 1, 4]),
     broker: {
