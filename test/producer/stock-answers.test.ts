@@ -1,5 +1,5 @@
 // Answers that a real RocketMQ gives only under duress. The proxy makes our broker pass for one.
-import { expect, test } from 'vitest';
+import { expect, onTestFinished, test, vi } from 'vitest';
 import { RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
 import { isBatch, nextTurn, rig, TOPIC } from './rig.ts';
 import { numbered } from './stored.ts';
@@ -48,6 +48,8 @@ test.each([
   [ResponseCode.busy, '[TIMEOUT_CLEAN_QUEUE]broker busy, start flow control for a while'],
   [ResponseCode.systemError, '[PC_SYNCHRONIZED]broker busy, start flow control for a while'],
   [ResponseCode.systemError, 'request queueId[3] is illegal'],
+  [ResponseCode.systemError, 'in-sync replicas not enough'],
+  [ResponseCode.systemError, 'create mapped file failed, server is busy or broken.'],
   [ResponseCode.unavailable, 'service not available now'],
   [ResponseCode.topicUnknown, 'topic[orders] not exist'],
   [ResponseCode.goAway, ''],
@@ -60,8 +62,9 @@ test.each([
 });
 
 test.each([
-  [ResponseCode.flushTimeout, true, 'stored'],
-  [ResponseCode.noReplica, true, 'stored'],
+  [ResponseCode.flushTimeout, true, 'OUTCOME_UNKNOWN'],
+  [ResponseCode.noReplica, true, 'OUTCOME_UNKNOWN'],
+  [ResponseCode.replicaTimeout, true, 'OUTCOME_UNKNOWN'],
   [ResponseCode.systemError, true, 'OUTCOME_UNKNOWN'],
   [ResponseCode.noPermission, false, 'ACCESS_DENIED'],
 ])('code %i is not retried', async (code, isStored, expected) => {
@@ -69,6 +72,26 @@ test.each([
   answerNext(code, 'a remark', isStored);
   expect([await send('A', 'A1'), await send('A', 'A2')]).toEqual([expected, 'stored']);
   expect(await bodies()).toEqual({ A: isStored ? ['A1', 'A2'] : ['A2'] });
+});
+
+test('a refusal that comes as late as a quorum times out is not retried', async () => {
+  const { proxy, send, bodies, answerNext } = await stockRig();
+  const now = performance.now.bind(performance);
+  const clock = vi.spyOn(performance, 'now');
+  onTestFinished(() => clock.mockRestore());
+  proxy.intercept((passage) => {
+    if (isSend(passage)) clock.mockImplementation(() => now() + 2500);
+  });
+  answerNext(ResponseCode.systemError, 'in-sync replicas not enough', true);
+  expect(await send('A', 'A1')).toBe('OUTCOME_UNKNOWN');
+  expect(await bodies()).toEqual({ A: ['A1'] });
+});
+
+test('a broker whose timers are off has certainly not stored the message', async () => {
+  const { send, answerNext } = await stockRig();
+  const remark = 'accurate timer message is not enabled, timerWheelEnable is false';
+  answerNext(ResponseCode.systemError, remark, false);
+  expect(await send('A', 'A1')).toBe('UNSUPPORTED');
 });
 
 test('a lost reply is an unknown outcome, and fails what waited behind it', async () => {

@@ -18,20 +18,27 @@ const PRODUCER_GROUP = 'ordermq-producer';
 /** Release 5.0.0. Older brokers ignore the timer properties, and would deliver at once. */
 const FIRST_VERSION_WITH_TIMERS = 413;
 
-/** The last three say that the message is in the log, though not yet on disk or on a replica. */
-const STORED: readonly number[] = [
-  ResponseCode.success,
-  ResponseCode.flushTimeout,
-  ResponseCode.noReplica,
-  ResponseCode.replicaTimeout,
-];
+/** The message is in the broker's log, but not as safe as the broker was set up to make it. */
+const SHORTFALLS = new Map<number, string>([
+  [ResponseCode.flushTimeout, 'flushing it to disk timed out'],
+  [ResponseCode.noReplica, 'no replica is available'],
+  [ResponseCode.replicaTimeout, 'copying it to a replica timed out'],
+]);
 
 /** Refusals that RocketMQ tells from a failure of unknown outcome only by their words. */
 const REFUSALS_BY_REMARK: readonly (readonly [RegExp, ErrorCode])[] = [
   [/^request queueId\[\d+\] is illegal/, 'STALE_ROUTE'],
-  [/broker busy/, 'UNAVAILABLE'],
-  [/timer is not enabled/, 'UNSUPPORTED'],
+  [/broker busy|^in-sync replicas not enough|^create mapped file failed/, 'UNAVAILABLE'],
+  [/^timer message is under flow control/, 'UNAVAILABLE'],
+  [/timer (message )?is not enabled/, 'UNSUPPORTED'],
 ];
+
+/**
+ * These refusals come at once. A broker on DLedger uses the same words after it has waited in vain for a
+ * quorum, for 2.5 s by default, and that message may yet be committed.
+ */
+const ALSO_QUORUM_TIMEOUT = /^in-sync replicas not enough|^\[PC_SYNCHRONIZED]/;
+const QUORUM_WAIT_MS_MIN = 2000;
 
 /** Sends to one broker of a real RocketMQ. */
 export class StockChannel extends Channel {
@@ -77,9 +84,10 @@ export class StockChannel extends Channel {
         const problem = `delayMs and deliverAt need RocketMQ 5, and ${quote(this.shardName)} is older`;
         return this.#onRefusal(outbox, sends, new OrderMqError('UNSUPPORTED', problem));
       }
+      const sentAtMs = performance.now();
       const answer = await connection.exchange(toRequest(sends), { timeoutMs: this.#timeoutMs });
-      if (STORED.includes(answer.code)) this.#onStored(outbox, sends, answer);
-      else this.#onRefusal(outbox, sends, toCertainRefusal(answer));
+      if (answer.code === ResponseCode.success) this.#onStored(outbox, sends, answer);
+      else this.#onRefusal(outbox, sends, toCertainRefusal(answer, performance.now() - sentAtMs));
     } catch (thrown) {
       const error = (this.trouble = asOrderMqError(thrown));
       for (const send of sends) outbox.source.ledger.fail(send, error);
@@ -144,8 +152,11 @@ function toRequest(sends: readonly Send[]): Request {
 }
 
 /** Throws the refusal if the batch may have been stored in spite of it. */
-function toCertainRefusal(answer: Frame): OrderMqError {
+function toCertainRefusal(answer: Frame, waitedMs: number): OrderMqError {
+  const shortfall = SHORTFALLS.get(answer.code);
+  if (shortfall) throw new OrderMqError('BROKER_ERROR', `The broker has the message, but ${shortfall}`);
   const refusal = fromRefusal(answer);
+  if (waitedMs >= QUORUM_WAIT_MS_MIN && ALSO_QUORUM_TIMEOUT.test(answer.remark ?? '')) throw refusal;
   const code = REFUSALS_BY_REMARK.find(([remark]) => remark.test(answer.remark ?? ''))?.[1];
   if (code) return new OrderMqError(code, refusal.message);
   if (refusal.code === 'BROKER_ERROR') throw refusal;
