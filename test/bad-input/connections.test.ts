@@ -165,6 +165,19 @@ test('a connection past the limit is dropped', async () => {
   expect(reasons).toEqual(['There are already 1 connections']);
 });
 
+test('at the limit of connections, the one that has long been silent gives way', async () => {
+  const { connect, settle, clock, reasons } = await listening({ connections: 2 });
+  const leaked = connect();
+  await leaked.ask(PING);
+  clock.nowMs = 120_000;
+  await settle();
+
+  expect(await connect().ask(PING)).toMatchObject({ code: 0 });
+  await leaked.closed;
+  await settle();
+  expect(reasons).toEqual([expect.stringContaining('silent the longest')]);
+});
+
 test('more held pulls than may run at once are all answered by one message', async () => {
   const { address } = await testBroker();
   await using producer = new Producer({ nameServer: address });

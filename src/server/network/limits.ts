@@ -13,6 +13,8 @@ export const PEER_LIMITS = {
 /** What all connections together may cost. */
 export const LISTENER_LIMITS = {
   connections: 20_000,
+  /** One that has been silent for this long gives way to a new one. It is twice the longest wait for messages. */
+  idleMs: 120_000,
   halfFrameBytes: 256 * MIB,
   /** From a frame's first byte to its last; also for the first byte on a TLS port, and for the handshake. */
   halfFrameMs: 60_000,

@@ -51,13 +51,18 @@ export class Listener {
     this.#server = createServer(
       { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
       (socket) => {
+        if (
+          this.#sockets.size >= limits.connections &&
+          !this.#closeIdlest(clock.steadyMs() - limits.idleMs)
+        ) {
+          socket.destroy();
+          return onError(new Error(`There are already ${limits.connections} connections`));
+        }
         this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
         if (door) door.enter(socket);
         else admit(socket);
       },
     );
-    this.#server.maxConnections = limits.connections;
-    this.#server.on('drop', () => onError(new Error(`There are already ${limits.connections} connections`)));
     this.#server.once('listening', () => {
       const sweeper = setInterval(() => budgets.halfFrames.closeOlderThan(limits.halfFrameMs), SWEEP_MS);
       this.#server.on('error', onError).once('close', () => clearInterval(sweeper));
@@ -76,6 +81,18 @@ export class Listener {
     const timer = setTimeout(() => this.#sockets.forEach((socket) => socket.destroy()), LINGER_MS);
     await closed;
     clearTimeout(timer);
+  }
+
+  /** A program that leaks clients must not keep out all others, and the operator with them. */
+  #closeIdlest(silentSinceMs: number): boolean {
+    let idlest: Peer | undefined;
+    for (const peer of this.peers) {
+      const isIdle = peer.isOpen && peer.pendingCount === 0;
+      if (isIdle && peer.lastHeardMs <= (idlest?.lastHeardMs ?? silentSinceMs)) idlest = peer;
+    }
+    const problem = 'The broker is at its limit of connections, and this one had been silent the longest';
+    idlest?.destroy(new OrderMqError('LIMIT_EXCEEDED', problem));
+    return idlest !== undefined;
   }
 }
 
