@@ -1,11 +1,11 @@
 // Whether a client's message may be stored, and in what form.
 import { OrderMqError } from '../protocol/errors.ts';
-import { LIMITS } from '../protocol/limits.ts';
+import { KIB, LIMITS } from '../protocol/limits.ts';
 import { type MessageContent, SystemFlag } from '../protocol/message-record.ts';
 import { decodeProperties, encodeProperties, keyOf, Property } from '../protocol/properties.ts';
 import { PropertyPicker } from '../protocol/property-picker.ts';
 import { DELAY_PROPERTIES, dueAtMsOf } from './delay.ts';
-import type { Topic } from './topic.ts';
+import type { TopicRecord } from './records.ts';
 
 export interface Incoming extends MessageContent {
   readonly queueId: number;
@@ -19,29 +19,48 @@ export interface Accepted {
   readonly dueAtMs?: number | undefined;
 }
 
+/** All that admission asks of a topic, which therefore need not exist yet. */
+interface Terms extends Pick<TopicRecord, 'keyProperty'> {
+  /** By how much the body and the properties may pass their limits. */
+  readonly spareBytes?: number;
+}
+
+/** A stock consumer adds its notes to what it sends back, and compresses even a body that grows by that. */
+const RETURNED: Terms = { spareBytes: 16 * KIB };
+
 /** Any of these takes a message off the fast path. */
 const SPECIAL = [Property.onlyGroup, Property.origin, Property.transactional, ...DELAY_PROPERTIES];
 const EXAMINED = new PropertyPicker([Property.key, Property.goKey, Property.tag, ...SPECIAL]);
 const Examined = { key: 0, goKey: 1, tag: 2, firstSpecial: 3 } as const;
 
-export function accept(topic: Topic, message: Incoming, nowMs: number): Accepted {
+export function accept(terms: Terms, message: Incoming, nowMs: number): Accepted {
   const { body, properties, queueId } = message;
-  const kind = examine(topic, body.length, properties, 0, properties.length);
+  const kind = examine(terms, body.length, properties, 0, properties.length);
   if (message.systemFlags & SystemFlag.transactionMask) throw transactionsUnsupported();
-  if (kind === 'special') return acceptRewritten(topic, message, nowMs);
+  if (kind === 'special') return acceptRewritten(terms, message, nowMs);
   return { content: message, queueId, isKeyed: kind === 'keyed' };
+}
+
+/** For a message that a consumer sends back. To refuse it would keep the consumer from getting past it. */
+export function acceptReturned(message: Incoming, nowMs: number): Accepted {
+  return accept(RETURNED, message, nowMs);
 }
 
 /** Checks a message whose properties lie in `bytes`. A special one cannot be stored as it is. */
 export function examine(
-  topic: Topic,
+  terms: Terms,
   bodyBytes: number,
   bytes: Buffer,
   propertiesStart: number,
   propertiesEnd: number,
 ): 'keyed' | 'keyless' | 'special' {
-  checkSize('body', bodyBytes, LIMITS.bodyBytes);
-  checkSize('properties', propertiesEnd - propertiesStart, LIMITS.propertiesBytes);
+  const { keyProperty, spareBytes = 0 } = terms;
+  checkSize('body', bodyBytes, LIMITS.bodyBytes + spareBytes);
+  // Measured as decoded, since that is how every copy of the message has them. See `checkExamined`.
+  if (3 * (propertiesEnd - propertiesStart) > LIMITS.propertiesBytes) {
+    const decoded = bytes.toString('utf8', propertiesStart, propertiesEnd);
+    checkSize('properties', Buffer.byteLength(decoded), LIMITS.propertiesBytes + spareBytes);
+  }
   if (bodyBytes === 0) throw new OrderMqError('INVALID_ARGUMENT', 'A message needs a body');
 
   EXAMINED.scan(bytes, propertiesStart, propertiesEnd);
@@ -50,7 +69,7 @@ export function examine(
   checkExamined('tag', Examined.tag, LIMITS.tagBytes);
   if (EXAMINED.hasAnyFrom(Examined.firstSpecial)) return 'special';
   if (EXAMINED.has(keyPlace)) return 'keyed';
-  return topic.record.keyProperty === undefined ? 'keyless' : 'special';
+  return keyProperty === undefined ? 'keyless' : 'special';
 }
 
 /** A byte that is not UTF-8 takes three once it is decoded. */
@@ -59,7 +78,7 @@ function checkExamined(what: string, place: number, bytesMax: number): void {
     checkSize(what, Buffer.byteLength(EXAMINED.text(place)!), bytesMax);
 }
 
-function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, nowMs: number): Accepted {
+function acceptRewritten({ keyProperty, spareBytes = 0 }: Terms, message: Incoming, nowMs: number): Accepted {
   const sent = decodeProperties(message.properties.toString());
   if (sent[Property.transactional]?.toLowerCase() === 'true') throw transactionsUnsupported();
   const dueAtMs = dueAtMsOf(sent, nowMs);
@@ -75,7 +94,7 @@ function acceptRewritten({ record: { keyProperty } }: Topic, message: Incoming, 
     [Property.origin]: undefined,
   };
   const properties = Buffer.from(encodeProperties(rewritten));
-  checkSize('properties', properties.length, LIMITS.propertiesBytes);
+  checkSize('properties', properties.length, LIMITS.propertiesBytes + spareBytes);
   return {
     content: { ...message, properties },
     queueId: message.queueId,

@@ -1,16 +1,19 @@
 import { OrderMqError, quote } from '../protocol/errors.ts';
-import { LIMITS } from '../protocol/limits.ts';
+import { queueIndexOf } from '../protocol/java-hash.ts';
 import type { MessageRecord } from '../protocol/message-record.ts';
-import { deadLetterTopicOf, isRetryTopic, retryTopicOf } from '../protocol/names.ts';
-import { encodeProperties, NAME_END, type Properties, Property, VALUE_END } from '../protocol/properties.ts';
+import { deadLetterTopicOf, isRetryTopic, ownerOf, retryTopicOf } from '../protocol/names.ts';
+import { keyOf, NAME_END, type Properties, Property, VALUE_END } from '../protocol/properties.ts';
 import type { Receipt } from '../protocol/sequenced-send.ts';
 import type { Context } from './context.ts';
 import { DELAY_PROPERTIES, levelDelayMs } from './delay.ts';
 import type { Groups } from './groups.ts';
 import { copyOf, type Intake, type Original, queueIn } from './intake.ts';
 import type { Subscription } from './subscription.ts';
+import type { Topic } from './topic.ts';
 import type { Topics } from './topics.ts';
 
+/** A client may choose an id so long that a record has no room for it twice. */
+const ORIGIN_ID_CHARS_MAX = 1024;
 const WITHOUT_DELAY = Object.fromEntries(DELAY_PROPERTIES.map((name) => [name, undefined]));
 
 /**
@@ -44,23 +47,47 @@ export class DeadLetters {
     const subscription = this.#groups.ensureSubscription(group, topic.name);
     // What the topic has already is from a deleted group of this name, and may have been redriven.
     if (!subscription.terms.holdsLog) subscription.setOffsets([[0, topic.nextOffset(0)]]);
-    const origin = { ...originOf(record), [Property.deadLetterAttempts]: String(attempts) };
-    const reason = error.replaceAll(NAME_END, ' ').replaceAll(VALUE_END, ' ') || undefined;
-    // Java takes a longer length for a negative one, and drops the whole pull.
-    const notes = [{ ...origin, [Property.deadLetterError]: reason }, origin].find((candidate) =>
-      fits(record, candidate),
-    );
-    return this.#intake.store(topic, [copyOf(record, notes ?? origin)]);
+    const notes = {
+      ...notesOnHome(record),
+      [Property.deadLetterAttempts]: String(attempts),
+      [Property.deadLetterError]: error.replaceAll(NAME_END, ' ').replaceAll(VALUE_END, ' ') || undefined,
+    };
+    return this.#intake.store(topic, [copyOf(record, notes)]);
   }
 
   /** A stock concurrent consumer's retry: the message comes again through the group's retry topic. */
+  retry(group: string, record: Original, dueAtMs: number | undefined): Receipt[] {
+    const topic = this.#topics.ofGroup(retryTopicOf(group));
+    return this.#intake.store(topic, [{ ...copyOf(record, notesOnHome(record)), dueAtMs }], 'upkeep');
+  }
+
+  /** Counts a failure, and retries the message or gives up on it. */
   sendBack(group: string, record: MessageRecord, delayLevel: number, maxRetries: number): void {
     const attempts = record.reconsumeCount + 1;
     const next = { ...record, reconsumeCount: attempts };
-    if (delayLevel < 0 || attempts > maxRetries) return void this.add(group, next, attempts);
-    const dueAtMs = this.#context.clock.wallMs() + levelDelayMs(delayLevel || 2 + attempts);
-    const topic = this.#topics.ofGroup(retryTopicOf(group));
-    this.#intake.store(topic, [{ ...copyOf(next, originOf(record)), dueAtMs }]);
+    if (delayLevel < 0 || attempts > maxRetries) this.add(group, next, attempts);
+    else this.retry(group, next, this.#context.clock.wallMs() + levelDelayMs(delayLevel || 2 + attempts));
+  }
+
+  /**
+   * A Java client with a namespace puts it before the names of its group and its topics, as in `staging%orders`,
+   * but leaves it out where it notes a message's topic.
+   */
+  fullTopicName(group: string, noted: string): string {
+    const namespace = group.slice(0, group.indexOf('%') + 1);
+    const name = ownerOf(noted) ?? noted;
+    if (name.startsWith(namespace)) return noted;
+    const full = noted.slice(0, -name.length) + namespace + name;
+    const consumes = (topic: string): boolean => !!this.#groups.findSubscription(group, topic);
+    return consumes(noted) && !consumes(full) ? noted : full;
+  }
+
+  /** The topic that a dead letter came from. Where the broker has not noted the queue, a client named it. */
+  homeOf(group: string, { properties }: Pick<MessageRecord, 'properties'>): string {
+    const noted = properties[Property.originTopic] ?? '';
+    return noted === '' || Property.deadLetterQueueId in properties
+      ? noted
+      : this.fullTopicName(group, noted);
   }
 
   /**
@@ -68,14 +95,13 @@ export class DeadLetters {
    * any topic that is only on this shard may have been resized since.
    */
   redrive(subscription: Subscription, record: MessageRecord, isOnlyHere: (topic: string) => boolean): void {
-    const origin = record.properties[Property.originTopic];
-    const topic = origin === undefined ? undefined : this.#topics.find(origin);
+    const home = this.homeOf(subscription.group, record);
+    const topic = this.#topics.find(home);
     if (!topic) {
-      const problem = `The dead letter at offset ${record.offset} came from ${quote(origin ?? '')}, which is no topic`;
+      const problem = `The dead letter at offset ${record.offset} came from ${quote(home)}, which is no topic`;
       throw new OrderMqError('TOPIC_NOT_FOUND', `${problem}. Create it, or purge the dead letters`);
     }
-    const formerQueueId = Number(record.properties[Property.deadLetterQueueId]) >>> 0;
-    const queueId = queueIn(topic, record, formerQueueId, isOnlyHere(topic.name));
+    const queueId = queueIn(topic, record, formerQueueOf(record, topic), isOnlyHere(topic.name));
     const changes = {
       [Property.onlyGroup]: subscription.group,
       [Property.originTopic]: undefined,
@@ -89,17 +115,20 @@ export class DeadLetters {
 }
 
 /** A message that came through the retry topic already says where it is from. */
-function originOf({ topic, queueId, properties }: Original): Partial<Properties> {
+function notesOnHome({ topic, queueId, properties }: Original): Partial<Properties> {
   const isRetried = isRetryTopic(topic);
   return {
     ...WITHOUT_DELAY,
     [Property.onlyGroup]: undefined,
     [Property.originTopic]: isRetried ? properties[Property.originTopic] : topic,
     [Property.deadLetterQueueId]: isRetried ? properties[Property.deadLetterQueueId] : String(queueId),
-    [Property.originId]: properties[Property.originId] ?? properties[Property.id],
+    [Property.originId]:
+      properties[Property.originId] ?? properties[Property.id]?.slice(0, ORIGIN_ID_CHARS_MAX),
   };
 }
 
-function fits({ properties }: Original, changes: Partial<Properties>): boolean {
-  return Buffer.byteLength(encodeProperties({ ...properties, ...changes })) <= LIMITS.propertiesBytes;
+/** Where nothing says which queue it was, the key is the best guess. */
+function formerQueueOf({ properties }: MessageRecord, { queueCount }: Topic): number {
+  const noted = properties[Property.deadLetterQueueId];
+  return noted === undefined ? queueIndexOf(keyOf(properties) ?? '', queueCount) : Number(noted) >>> 0;
 }

@@ -16,20 +16,21 @@ export function levelDelayMs(level: number): number {
   return 1000 * LEVEL_SECONDS[Math.min(level, LEVEL_SECONDS.length) - 1]!;
 }
 
-/** When a message with these properties is due, unless that is now. They rank as they do in RocketMQ. */
+/** When a message with these properties is due. A fixed time may be past. They rank as they do in RocketMQ. */
 export function dueAtMsOf(properties: Properties, nowMs: number): number | undefined {
   const [level = 0, seconds, ms, atMs = 0] = DELAY_PROPERTIES.map((name) =>
     wholeNumber(name, properties[name]),
   );
-  const delayMs =
-    level > 0 ? levelDelayMs(level) : seconds === undefined ? (ms ?? atMs - nowMs) : 1000 * seconds;
-  if (delayMs > DELAY_DAYS_MAX * 86_400_000) {
+  const delayMs = level > 0 ? levelDelayMs(level) : seconds === undefined ? ms : 1000 * seconds;
+  if ((delayMs ?? atMs) <= 0) return undefined;
+  const dueAtMs = delayMs === undefined ? atMs : nowMs + delayMs;
+  if (dueAtMs - nowMs > DELAY_DAYS_MAX * 86_400_000) {
     throw new OrderMqError(
       'INVALID_ARGUMENT',
       `A message cannot be delayed by more than ${DELAY_DAYS_MAX} days`,
     );
   }
-  return delayMs > 0 ? nowMs + delayMs : undefined;
+  return dueAtMs;
 }
 
 function wholeNumber(name: string, text: string | undefined): number | undefined {

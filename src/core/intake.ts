@@ -8,6 +8,7 @@ import { encodeProperties, keyOf, type Properties, Property } from '../protocol/
 import type { Receipt } from '../protocol/sequenced-send.ts';
 import { accept, type Accepted, checkSize, examine, type Incoming } from './admission.ts';
 import type { Context } from './context.ts';
+import type { Purpose } from './limits.ts';
 import type { TimerRecord } from './records.ts';
 import type { Timers } from './timers.ts';
 import { type Topic, Traffic } from './topic.ts';
@@ -17,7 +18,7 @@ import type { Topics } from './topics.ts';
 export type Original = Omit<MessageRecord, 'offset' | 'storeHost'>;
 
 /** No topic has this id, so no consumer sees the messages that wait under it. */
-const DELAY_TOPIC_ID = 0;
+export const DELAY_TOPIC_ID = 0;
 const DELAY_TOPIC_NAME = Buffer.from(DELAY_TOPIC);
 
 /** What the record's length field can hold. */
@@ -38,7 +39,7 @@ export class Intake {
   /** Stores all of a client's messages, or refuses them all. */
   send(topic: Topic, messages: readonly Incoming[]): Receipt[] {
     const nowMs = this.#context.clock.wallMs();
-    const accepted = messages.map((message) => accept(topic, message, nowMs));
+    const accepted = messages.map((message) => accept(topic.record, message, nowMs));
     return this.store(topic, accepted);
   }
 
@@ -51,7 +52,7 @@ export class Intake {
       if (drafts.queueId(start) >= topic.queueCount)
         throw new OrderMqError('INVALID_ARGUMENT', `There is no queue ${drafts.queueId(start)}`);
       const kind = examine(
-        topic,
+        topic.record,
         drafts.bodyBytes(start),
         bytes,
         drafts.propertiesStart(start),
@@ -77,20 +78,21 @@ export class Intake {
     return receipts;
   }
 
-  accept(topic: Topic, message: Incoming): Accepted {
-    return accept(topic, message, this.#context.clock.wallMs());
+  /** Throws what `send` would, if the topic were created for these messages. */
+  checkForNewTopic(messages: readonly Incoming[]): void {
+    const nowMs = this.#context.clock.wallMs();
+    const accepted = messages.map((message) => accept({}, message, nowMs));
+    this.#timers.checkRoomFor(accepted.filter((message) => this.#mustWait(message, nowMs)).length);
   }
 
-  store(topic: Topic, messages: readonly Accepted[]): Receipt[] {
-    let delayed = 0;
-    for (const { dueAtMs } of messages) if (dueAtMs !== undefined) delayed++;
-    if (delayed > 0) this.#timers.checkRoomFor(delayed);
+  store(topic: Topic, messages: readonly Accepted[], purpose?: Purpose): Receipt[] {
     const nowMs = this.#context.clock.wallMs();
-    return messages.map((message) =>
-      message.dueAtMs === undefined
-        ? this.#append(topic, message, nowMs)
-        : this.#delay(topic, message, nowMs),
-    );
+    const waiting = new Set(messages.filter((message) => this.#mustWait(message, nowMs)));
+    this.#timers.checkRoomFor(waiting.size, purpose);
+    return messages.map((message) => {
+      topic.note(trafficOf(message.isKeyed, message.content.systemFlags));
+      return waiting.has(message) ? this.#delay(topic, message, nowMs) : this.#append(topic, message, nowMs);
+    });
   }
 
   /** A delayed message takes its place in the order now, in the queue that today's size gives it. */
@@ -103,8 +105,11 @@ export class Intake {
     this.#timers.finish(timer);
   }
 
-  #append(topic: Topic, { content, queueId: chosenQueueId, isKeyed }: Accepted, storedAtMs: number): Receipt {
-    topic.note(trafficOf(isKeyed, content.systemFlags));
+  #mustWait({ dueAtMs }: Accepted, nowMs: number): boolean {
+    return dueAtMs !== undefined && this.#timers.holds(dueAtMs, nowMs);
+  }
+
+  #append(topic: Topic, { content, queueId: chosenQueueId }: Accepted, storedAtMs: number): Receipt {
     const queueId = topic.storingQueueOf(chosenQueueId);
     const offset = topic.nextOffset(queueId);
     const place = { topicName: topic.nameBytes, queueId, offset, storedAtMs };

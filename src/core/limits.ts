@@ -12,8 +12,22 @@ export const SHARD_LIMITS = {
   'resize gates of a topic': 512,
 } as const;
 
+type Limit = keyof typeof SHARD_LIMITS;
+
+/** `upkeep`: the broker needs it to get a group past a failing message, and no client asked for it. */
+export type Purpose = 'request' | 'upkeep';
+
+/** Room past a limit that only upkeep may use. Every group can have its retry and its dead-letter topic. */
+const UPKEEP_ROOM: Partial<Record<Limit, number>> = {
+  topics: 2 * SHARD_LIMITS.groups,
+  queues: 2 * SHARD_LIMITS.groups,
+  subscriptions: 2 * SHARD_LIMITS.groups,
+  'delayed messages': 100_000,
+};
+
 /** Refuses to go past a limit. `count` includes what is being added. */
-export function checkLimit(what: keyof typeof SHARD_LIMITS, count: number): void {
-  if (count <= SHARD_LIMITS[what]) return;
+export function checkLimit(what: Limit, count: number, purpose: Purpose = 'request'): void {
+  const room = purpose === 'upkeep' ? (UPKEEP_ROOM[what] ?? 0) : 0;
+  if (count <= SHARD_LIMITS[what] + room) return;
   throw new OrderMqError('LIMIT_EXCEEDED', `The broker is at its limit of ${SHARD_LIMITS[what]} ${what}`);
 }

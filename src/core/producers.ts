@@ -1,8 +1,8 @@
 import { OrderMqError } from '../protocol/errors.ts';
 import { LIMITS } from '../protocol/limits.ts';
-import type { SequencedSendFields } from '../protocol/sequenced-send.ts';
+import { FIRST_EPOCH, type SequencedSendFields } from '../protocol/sequenced-send.ts';
 import type { Context } from './context.ts';
-import { checkLimit } from './limits.ts';
+import { SHARD_LIMITS } from './limits.ts';
 import type { ProducerRecord } from './records.ts';
 
 interface Producer {
@@ -25,12 +25,18 @@ export class Producers {
     this.#context = context;
   }
 
+  has(id: string): boolean {
+    return this.#producers.has(id);
+  }
+
   open(id: string, epoch: number): { sequence: number; receipts: [number, string][] } {
-    if (!this.#producers.has(id)) checkLimit('producers', this.#producers.size + 1);
+    if (!this.#producers.has(id)) this.#admit(id, epoch);
     const producer = this.#touch(id);
     if (epoch < producer.epoch) throw new OrderMqError('OUT_OF_SEQUENCE', 'The producer has a newer session');
     producer.epoch = epoch;
-    const receipts = producer.batches.map(({ sequence, receipts }): [number, string] => [sequence, receipts]);
+    const receipts = producer.batches.flatMap(({ sequence, receipts }): [number, string][] =>
+      receipts ? [[sequence, receipts]] : [],
+    );
     return { sequence: lastSequenceOf(producer), receipts };
   }
 
@@ -74,6 +80,16 @@ export class Producers {
 
   *snapshot(): Generator<ProducerRecord> {
     for (const { batches } of this.#producers.values()) yield* batches;
+  }
+
+  /**
+   * A producer is in the log before it can send, so one that returns and is unknown has been forgotten, with
+   * whatever it had stored. Its numbers then go on from the log's position, which none of its own has reached.
+   */
+  #admit(id: string, epoch: number): void {
+    if (this.#producers.size >= SHARD_LIMITS.producers) this.close(this.#producers.keys().next().value!);
+    const sequence = epoch <= FIRST_EPOCH ? 0 : this.#context.log.nextPosition;
+    this.#context.commit({ type: 'producer', id, sequence, confirmed: sequence, receipts: '' });
   }
 
   #touch(id: string): Producer {

@@ -1,6 +1,6 @@
 import Heap from 'tinyqueue';
 import type { Context } from './context.ts';
-import { checkLimit } from './limits.ts';
+import { checkLimit, type Purpose } from './limits.ts';
 import type { TimerRecord } from './records.ts';
 
 const byDueTime = (a: TimerRecord, b: TimerRecord): number =>
@@ -22,14 +22,23 @@ export class Timers {
     return this.#byPosition.has(position);
   }
 
+  at(position: number): TimerRecord | undefined {
+    return this.#byPosition.get(position);
+  }
+
+  /** Whether a message must wait. One that is due already does, behind any that were due no later. */
+  holds(dueAtMs: number, nowMs: number): boolean {
+    return dueAtMs > nowMs || (this.#upcoming.peek()?.dueAtMs ?? Infinity) <= dueAtMs;
+  }
+
   countFor(topicId: number): number {
     let count = 0;
     for (const timer of this.#byPosition.values()) if (timer.topicId === topicId) count++;
     return count;
   }
 
-  checkRoomFor(added: number): void {
-    checkLimit('delayed messages', this.#byPosition.size + added);
+  checkRoomFor(added: number, purpose?: Purpose): void {
+    if (added > 0) checkLimit('delayed messages', this.#byPosition.size + added, purpose);
   }
 
   /** The first timers that are due, in order. They stay until each is `finish`ed. */
@@ -46,7 +55,7 @@ export class Timers {
     return due;
   }
 
-  /** Its message cannot be read. It is kept, and tried again after a restart. */
+  /** Its message cannot be delivered. It is kept, and tried again after a restart. */
   setAside(timer: TimerRecord): void {
     this.#setAside.add(timer);
   }

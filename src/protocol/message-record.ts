@@ -6,8 +6,8 @@
 //  84 body (u32 length) | topic (u8 length, or u16 after the long-topic magic) | properties (u16 length)
 //
 // A real RocketMQ may widen either host to 16+4 bytes. We read that form and never write it.
-import { setUint64 } from './byte-reader.ts';
-import type { Properties } from './properties.ts';
+import { setUint64, viewOf } from './byte-reader.ts';
+import { encodeProperties, type Properties } from './properties.ts';
 
 export const SHORT_TOPIC_MAGIC = 0xdaa320a7;
 const LONG_TOPIC_MAGIC = 0xdaa320ab;
@@ -42,6 +42,8 @@ export const SystemFlag = {
   codecMask: 0x700,
   /** Ours: the key chose the queue, so even a consumer that locks queues sees the key in order. */
   routedByKey: 0x100_0000,
+  /** Ours, and only in the answer to a lookup: the message is delayed, and has not reached its queue. */
+  waiting: 0x200_0000,
 } as const;
 
 /** What a sender decides about a message. */
@@ -135,6 +137,16 @@ export function writeRecord(
   target.set(topicName, at);
   view.setUint16((at += topicName.length), properties.length);
   target.set(properties, at + 2);
+}
+
+/** A record that we wrote, after it was decoded and changed. It has no body CRC. */
+export function encodeRecord(record: MessageRecord): Buffer {
+  const content = { ...record, properties: Buffer.from(encodeProperties(record.properties)) };
+  const topicName = Buffer.from(record.topic);
+  const bytes = Buffer.allocUnsafe(recordBytes(content, topicName));
+  writeRecord(bytes, viewOf(bytes), 0, content, { ...record, topicName });
+  bytes.set(record.storeHost, RecordField.storeHost);
+  return bytes;
 }
 
 /** Where the encoded properties begin in a record that we wrote. They run to its end. */

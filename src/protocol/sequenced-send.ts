@@ -6,16 +6,22 @@
 // a new session with a higher epoch. That fences off whatever is still on its way, and the answer
 // says exactly which batches were stored. The rest may then be sent again, regrouped or dropped.
 //
+// A shard forgets a producer that has long been silent, or the longest silent one when it has too many. If
+// that one returns, it is told a number that none of its batches has, and their outcome stays unknown.
+//
 // Request body: the messages as drafts (see draft.ts)
 // Response body, per message: queue id u16 | offset u64 | position u64
 import { ByteReader, setUint64, viewOf } from './byte-reader.ts';
+
+/** Of a producer's first session with a shard. */
+export const FIRST_EPOCH = 2;
 
 /** The request's fields. Numbers travel as decimal text. */
 export interface SequencedSendFields {
   readonly topic: string;
   readonly producerId: string;
   readonly epoch: number;
-  /** From 1. */
+  /** Follows the last one stored, or the one that the session was opened with. */
   readonly sequence: number;
   /** The producer has the receipts up to this batch, so the shard may forget them. */
   readonly confirmed: number;

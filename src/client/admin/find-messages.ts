@@ -1,6 +1,8 @@
+import { ExtraField } from '../../protocol/calls.ts';
 import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
-import { type MessageRecord, positionId, positionInId } from '../../protocol/message-record.ts';
+import { type MessageRecord, positionId, positionInId, SystemFlag } from '../../protocol/message-record.ts';
+import { Property } from '../../protocol/properties.ts';
 import { decodeRecords } from '../../protocol/record-list.ts';
 import { type ReceivedMessage, toMessage } from '../message.ts';
 import type { Shard } from '../transport/route.ts';
@@ -9,7 +11,10 @@ import { byAge } from './merge.ts';
 import type { FindMessagesOptions } from './options.ts';
 
 /** A message as it is stored, apart from any group. */
-export type StoredMessage = Omit<ReceivedMessage, 'lane' | 'attempt'>;
+export interface StoredMessage extends Omit<ReceivedMessage, 'lane' | 'attempt'> {
+  /** Set while a delayed message waits. It gets another `offset` and `position` when it is due. */
+  dueAt?: Date;
+}
 
 export async function findMessages(
   errand: Errand,
@@ -33,6 +38,7 @@ export async function findMessages(
     beginTimestamp: 0,
     endTimestamp: Number.MAX_SAFE_INTEGER,
     _UNIQUE_KEY_QUERY: id !== undefined,
+    [ExtraField.ourClient]: 1,
   };
   const findOn = async (shard: Shard): Promise<StoredMessage[]> => {
     const { body } = await errand.request(shard, { code: RequestCode.findByKey, fields }, [
@@ -49,7 +55,10 @@ export async function findMessages(
 async function readAt(errand: Errand, shard: Shard, topic: string, id: string): Promise<MessageRecord[]> {
   const position = positionInId(id);
   if (!Number.isSafeInteger(position)) return [];
-  const request = { code: RequestCode.fetchByPosition, fields: { topic, offset: position } };
+  const request = {
+    code: RequestCode.fetchByPosition,
+    fields: { topic, offset: position, [ExtraField.ourClient]: 1 },
+  };
   const { body } = await errand.request(shard, request, [ResponseCode.systemError]);
   return decodeRecords(body).filter(
     (record) => record.topic === topic && positionId(record.storeHost, record.position) === id.toUpperCase(),
@@ -58,5 +67,6 @@ async function readAt(errand: Errand, shard: Shard, topic: string, id: string): 
 
 function toStored(record: MessageRecord, shard: Shard): StoredMessage {
   const { lane: _lane, attempt: _attempt, ...stored } = toMessage(record, shard.name);
-  return stored;
+  if (!(record.systemFlags & SystemFlag.waiting)) return stored;
+  return { ...stored, dueAt: new Date(Number(record.properties[Property.deliverAtMs])) };
 }

@@ -60,9 +60,11 @@ export class Outbox {
   refuse(batch: readonly Send[], refusal: OrderMqError): void {
     const isDivisible =
       batch.length > 1 && hasCode(refusal, 'INVALID_ARGUMENT', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED');
+    // Halving would take a round trip for each of them, while the plain messages ran out of time.
+    const blamesDelayed = refusal.code === 'LIMIT_EXCEEDED' && batch.some(({ isDelayed }) => isDelayed);
     for (const send of batch) {
       if (isDivisible) send.batchMessagesMax = Math.ceil(batch.length / 2);
-      else this.source.ledger.fail(send, refusal);
+      else if (send.isDelayed || !blamesDelayed) this.source.ledger.fail(send, refusal);
     }
   }
 

@@ -6,7 +6,12 @@ import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/err
 import type { Frame } from '../../protocol/frame.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { fromRefusal } from '../../protocol/refusal.ts';
-import { decodeReceipts, RECEIPT_BYTES, type SequencedSendFields } from '../../protocol/sequenced-send.ts';
+import {
+  decodeReceipts,
+  FIRST_EPOCH,
+  RECEIPT_BYTES,
+  type SequencedSendFields,
+} from '../../protocol/sequenced-send.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import { Channel, PATIENCE_MS } from './channel.ts';
@@ -27,7 +32,7 @@ export class SequencedChannel extends Channel {
   readonly #producerId = randomUUID();
   readonly #outboxes = new Map<Source, Outbox>();
   /** Raised when a session ends, so that its late answers are ignored. */
-  #epoch = 1;
+  #epoch = FIRST_EPOCH - 1;
   /** The last batch known to be stored. Those in flight have the numbers that follow it. */
   #confirmed = 0;
   #inFlight: Batch[] = [];
@@ -66,7 +71,7 @@ export class SequencedChannel extends Channel {
       throw new OrderMqError('PROTOCOL_ERROR', `${connection.address} opened a session without a sequence`);
     }
     const storedCount = sequence - this.#confirmed;
-    if (storedCount < 0) {
+    if (storedCount < 0 || storedCount > this.#inFlight.length) {
       const problem = `The shard ${quote(this.shardName)} no longer remembers this producer's sends`;
       const error = new OrderMqError('OUT_OF_SEQUENCE', problem);
       for (const batch of this.#inFlight.splice(0)) failBatch(batch, error);

@@ -3,15 +3,19 @@ import type { Wire } from '../../protocol/calls.ts';
 import type { DeadLetter } from '../../protocol/descriptions.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
+import { type MessageRecord, SystemFlag } from '../../protocol/message-record.ts';
 import { decodeRecords } from '../../protocol/record-list.ts';
 import { Property } from '../../protocol/properties.ts';
 import type { Handlers } from '../network/exchange.ts';
 import { waitingInQueue } from '../shard/heads.ts';
+import { findOriginalOfLetter } from '../shard/originals.ts';
 import { endOffset } from '../shard/progress.ts';
 import type { Shard } from '../shard/shard.ts';
 import { calls } from './calls.ts';
 import { summarize } from './message-summary.ts';
 
+/** In one step of a redrive, which must be answered in time. */
+const LOOKUPS_MS_MAX = 500;
 const NONE = { count: 0, before: 0, done: true };
 
 export const DEAD_LETTER_HANDLERS: Handlers = calls({
@@ -21,7 +25,7 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     for (const entry of subscription ? await oldest(exchange.shard, subscription, limit) : []) {
       const { summary, record } = await summarize(exchange, subscription!.topicName, entry);
       const properties = record?.properties ?? {};
-      const topic = properties[Property.originTopic] ?? '';
+      const topic = exchange.shard.state.deadLetters.homeOf(group, { properties });
       if (![topic, subscription!.topicName].some((name) => exchange.access.isAllowed('read', 'topic', name)))
         continue;
       deadLetters.push({
@@ -46,11 +50,11 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     const entries = (await oldest(shard, subscription, LIMITS.batchMessages)).filter(
       ({ offset, sizeBytes }) => offset < before && (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes,
     );
-    const records = decodeRecords(await shard.read(entries));
+    const records = await withTheirQueues(shard, request.group, decodeRecords(await shard.read(entries)));
     if (records.length > 0) shard.space.checkRoomForSend();
     // A member can write a dead letter that names any topic as its origin.
-    for (const { properties } of records)
-      access.check('write', 'topic', properties[Property.originTopic] ?? '');
+    for (const record of records)
+      access.check('write', 'topic', shard.state.deadLetters.homeOf(request.group, record));
     // Another redrive may have got there first.
     const fresh = records.filter(
       ({ offset }) => !subscription.isDeleted && offset >= subscription.floorOf(0),
@@ -72,6 +76,34 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
     return { count, before, done: true };
   },
 });
+
+/** The first letters, at least one. For those that do not name their queue, it is looked up. */
+async function withTheirQueues(
+  shard: Shard,
+  group: string,
+  letters: MessageRecord[],
+): Promise<MessageRecord[]> {
+  const { topics, deadLetters } = shard.state;
+  const deadlineMs = shard.clock.steadyMs() + LOOKUPS_MS_MAX;
+  const placed: MessageRecord[] = [];
+  for (const letter of letters) {
+    const topic = topics.find(deadLetters.homeOf(group, letter));
+    const isLost = topic && !(Property.deadLetterQueueId in letter.properties);
+    const original = isLost ? await findOriginalOfLetter(shard, topic, letter) : undefined;
+    placed.push(original ? placedAs(letter, original) : letter);
+    if (shard.clock.steadyMs() > deadlineMs) break;
+  }
+  return placed;
+}
+
+function placedAs(letter: MessageRecord, { topic, queueId, systemFlags }: MessageRecord): MessageRecord {
+  const notes = { [Property.originTopic]: topic, [Property.deadLetterQueueId]: String(queueId) };
+  return {
+    ...letter,
+    properties: { ...letter.properties, ...notes },
+    systemFlags: letter.systemFlags | (systemFlags & SystemFlag.routedByKey),
+  };
+}
 
 function subscriptionOf({ state }: Shard, group: string): Subscription | undefined {
   const subscription = state.deadLetters.subscriptionOf(state.groups.get(group).name);

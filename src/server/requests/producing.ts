@@ -1,7 +1,9 @@
+import type { Incoming } from '../../core/admission.ts';
 import type { Topic } from '../../core/topic.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import { Drafts } from '../../protocol/draft.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { checkTopicName } from '../../protocol/names.ts';
 import { encodeReceipts, type SequencedSendFields } from '../../protocol/sequenced-send.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { calls } from './calls.ts';
@@ -10,7 +12,11 @@ import { checkMayCreateBySend } from './placement.ts';
 export const PRODUCING_HANDLERS: Handlers = {
   [RequestCode.sendSequenced]: sendSequenced,
   ...calls({
-    openProducer: ({ producerId, epoch }, { shard }) => shard.state.producers.open(producerId, epoch),
+    openProducer({ producerId, epoch }, { shard: { state, space } }) {
+      // A new session is written to the log, and must not use the room that acknowledgements need.
+      if (!state.producers.has(producerId)) space.checkRoomForSend();
+      return state.producers.open(producerId, epoch);
+    },
     closeProducer: ({ producerId }, { shard }) => shard.state.producers.close(producerId),
   }),
 };
@@ -27,7 +33,11 @@ function sendSequenced(exchange: Exchange): Reply {
   };
   shard.state.producers.checkIsNext(fields);
   shard.space.checkRoomForSend();
-  const topic = topicToSendTo(exchange, fields.topic, shard.settings.defaultQueues);
+  const topic =
+    shard.state.topics.find(fields.topic) ??
+    createBySend(exchange, fields.topic, shard.settings.defaultQueues, () =>
+      new Drafts(request.body, Buffer.from(fields.topic), peer.bornHost).decode(),
+    );
   if (fields.queueCount !== topic.queueCount) {
     throw new OrderMqError(
       'STALE_ROUTE',
@@ -41,12 +51,24 @@ function sendSequenced(exchange: Exchange): Reply {
   return { body: receipts };
 }
 
-export function topicToSendTo(exchange: Exchange, name: string, queuesIfNew: number): Topic {
+/** Creates a missing topic for its first messages, unless they would be refused. */
+export function createBySend(
+  exchange: Exchange,
+  name: string,
+  queueCount: number,
+  messages: () => Incoming[],
+): Topic {
   const { shard, access } = exchange;
-  const { topics } = shard.state;
-  const topic = topics.find(name);
-  if (topic || !shard.settings.autoCreateTopics) return topic ?? topics.get(name);
+  const { topics, intake } = shard.state;
+  if (!shard.settings.autoCreateTopics) return topics.get(name);
   checkMayCreateBySend(exchange, name);
-  if (access.isAllowed('admin', 'topic', name)) return topics.create(name, {}, queuesIfNew);
-  throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
+  if (!access.isAllowed('admin', 'topic', name))
+    throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
+  checkTopicName(name);
+  const first = messages();
+  // A producer that has not seen the route yet assumes no more queues than the template has.
+  const stray = first.find(({ queueId }) => queueId >= shard.settings.defaultQueues);
+  if (stray) throw new OrderMqError('INVALID_ARGUMENT', `A new topic has no queue ${stray.queueId}`);
+  intake.checkForNewTopic(first);
+  return topics.create(name, {}, queueCount);
 }

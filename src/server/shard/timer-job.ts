@@ -1,3 +1,4 @@
+import { messageOf } from '../../protocol/errors.ts';
 import { MIB } from '../../protocol/limits.ts';
 import { decodeRecords } from '../../protocol/record-list.ts';
 import { Job } from './job.ts';
@@ -14,12 +15,14 @@ export function timerJob(shard: Shard): Job {
     let start = 0;
     for (const timer of due) {
       const record = bytes.subarray(start, (start += timer.sizeBytes));
-      const error = unreadable.get(timer.position);
-      if (error) {
-        logger.error(`A delayed message cannot be delivered. ${error.message}`);
-        state.timers.setAside(timer);
-      } else {
+      try {
+        const damage = unreadable.get(timer.position);
+        if (damage) throw damage;
         state.intake.release(timer, decodeRecords(record)[0]!);
+      } catch (error) {
+        if (shard.isStopped) throw error;
+        logger.error(`A delayed message cannot be delivered. ${messageOf(error)}`);
+        state.timers.setAside(timer);
       }
     }
     job.wake();

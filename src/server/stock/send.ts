@@ -4,13 +4,12 @@ import { RequestCode } from '../../protocol/codes.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { plausibleTime, positionId, SystemFlag } from '../../protocol/message-record.ts';
-import { checkGroupName, isRetryTopic, ownerOf } from '../../protocol/names.ts';
-import { decodeProperties } from '../../protocol/properties.ts';
+import { isRetryTopic, ownerOf } from '../../protocol/names.ts';
 import type { Receipt } from '../../protocol/sequenced-send.ts';
 import { decodeStockBatch } from '../../protocol/stock-batch.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
-import { topicToSendTo } from '../requests/producing.ts';
-import { entryAt } from './lookup.ts';
+import { createBySend } from '../requests/producing.ts';
+import { DEFAULT_MAX_RETRIES, RETURN_HANDLERS, takeReturned } from './returns.ts';
 
 const LONG_NAMES = {
   topic: 'topic',
@@ -38,7 +37,6 @@ export const SHORT_NAMES: FieldNames = {
   isBatch: 'm',
 };
 
-const DEFAULT_MAX_RETRIES = 16;
 /** The rest describe a record's layout, which is not the sender's to say. */
 const SENDER_FLAGS =
   SystemFlag.compressed | SystemFlag.multiTag | SystemFlag.transactionMask | SystemFlag.codecMask;
@@ -49,31 +47,23 @@ export const SEND_HANDLERS: Handlers = {
   [RequestCode.send]: (exchange) => send(exchange, LONG_NAMES),
   [RequestCode.sendCompact]: (exchange) => send(exchange, SHORT_NAMES),
   [RequestCode.sendBatch]: (exchange) => send(exchange, SHORT_NAMES),
-
-  async [RequestCode.sendBack](exchange) {
-    const { shard } = exchange;
-    const group = exchange.text('group');
-    checkGroupName(group);
-    const record = await shard.readRecord(await entryAt(exchange, exchange.natural('offset')));
-    const maxRetries = exchange.integer('maxReconsumeTimes', -1);
-    shard.space.checkRoomForAck();
-    shard.state.deadLetters.sendBack(
-      group,
-      record,
-      exchange.integer('delayLevel', 0),
-      maxRetries < 0 ? DEFAULT_MAX_RETRIES : maxRetries,
-    );
-    return {};
-  },
+  ...RETURN_HANDLERS,
 };
 
-function send(exchange: Exchange, names: FieldNames): Reply {
+function send(exchange: Exchange, names: FieldNames): Reply | Promise<Reply> {
   const { shard, peer } = exchange;
   const topicName = exchange.text(names.topic);
-  const receipts = isRetryTopic(topicName) ? sendForRetry(exchange, names) : sendToTopic(exchange, names);
-  shard.state.topics.find(topicName)?.noteStockClient();
-  const msgId = receipts.map(({ position }) => positionId(peer.storeHost, position)).join(',');
-  return { fields: { msgId, queueId: receipts[0]!.queueId, queueOffset: receipts[0]!.offset } };
+  const toReply = (receipts: Receipt[]): Reply => {
+    shard.state.topics.find(topicName)?.noteStockClient();
+    const msgId = receipts.map(({ position }) => positionId(peer.storeHost, position)).join(',');
+    return { fields: { msgId, queueId: receipts[0]!.queueId, queueOffset: receipts[0]!.offset } };
+  };
+  if (!isRetryTopic(topicName)) return toReply(sendToTopic(exchange, names));
+
+  const [message, ...more] = messagesOf(exchange, names, 0);
+  if (more.length > 0) throw new OrderMqError('INVALID_ARGUMENT', 'A retry topic takes no batch');
+  const maxRetries = exchange.integer(names.maxRetries, DEFAULT_MAX_RETRIES);
+  return takeReturned(exchange, ownerOf(topicName)!, message!, maxRetries).then(toReply);
 }
 
 function sendToTopic(exchange: Exchange, names: FieldNames): Receipt[] {
@@ -84,31 +74,13 @@ function sendToTopic(exchange: Exchange, names: FieldNames): Receipt[] {
     1,
     Math.min(exchange.integer(names.queuesIfNew, 4), shard.settings.defaultQueues),
   );
-  const topic = topicToSendTo(exchange, exchange.text(names.topic), queuesIfNew);
+  const name = exchange.text(names.topic);
+  const topic =
+    shard.state.topics.find(name) ??
+    createBySend(exchange, name, queuesIfNew, () =>
+      messagesOf(exchange, names, exchange.integer(names.queueId, -1)),
+    );
   return shard.state.intake.send(topic, messagesOf(exchange, names, queueIdOf(exchange, names, topic)));
-}
-
-/** A Java orderly consumer gives up on a message by sending it to its retry topic, with its retries used up. */
-function sendForRetry(exchange: Exchange, names: FieldNames): Receipt[] {
-  const { state, space, log, clock } = exchange.shard;
-  const topic = state.topics.ofGroup(exchange.text(names.topic));
-  const messages = messagesOf(exchange, names, 0);
-  space.checkRoomForAck();
-  if (exchange.integer(names.retries, 0) < exchange.integer(names.maxRetries, DEFAULT_MAX_RETRIES)) {
-    return state.intake.send(topic, messages);
-  }
-  return messages.flatMap((message) => {
-    const { content } = state.intake.accept(topic, message);
-    const record = {
-      ...content,
-      topic: topic.name,
-      queueId: 0,
-      position: log.nextPosition,
-      storedAtMs: clock.wallMs(),
-      properties: decodeProperties(content.properties.toString()),
-    };
-    return state.deadLetters.add(ownerOf(topic.name)!, record, Math.max(1, content.reconsumeCount));
-  });
 }
 
 function queueIdOf(exchange: Exchange, names: FieldNames, topic: Topic): number {

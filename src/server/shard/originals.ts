@@ -1,0 +1,76 @@
+// A stock consumer that gives up on a message sends the message itself, as a new one. Of the place where it
+// was, that says only the topic, without its namespace. The rest is found by the message's id.
+import type { Subscription } from '../../core/subscription.ts';
+import type { Topic } from '../../core/topic.ts';
+import { hasCode } from '../../protocol/errors.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
+import { type MessageRecord, SystemFlag } from '../../protocol/message-record.ts';
+import { Property } from '../../protocol/properties.ts';
+import { breathe } from './job.ts';
+import type { Shard } from './shard.ts';
+
+type Copy = Pick<MessageRecord, 'body' | 'properties' | 'systemFlags'>;
+
+/** By queue, the offset of the message that was last taken for an original. Not stored. */
+const lastTaken = new WeakMap<Subscription, Map<number, number>>();
+
+/** The message that a group's consumer has sent back, which the group has therefore not finished. */
+export async function findUnfinishedOriginal(
+  shard: Shard,
+  subscription: Subscription,
+  copy: Copy,
+): Promise<MessageRecord | undefined> {
+  const { topic, floorOf } = subscription;
+  if (!topic) return undefined;
+  const taken = lastTaken.get(subscription) ?? new Map<number, number>();
+  lastTaken.set(subscription, taken);
+  const isUnfinished = (entry: IndexEntry): boolean =>
+    entry.offset >= floorOf(entry.queueId) && subscription.isAddressedBy(entry);
+
+  // Applications send one `Message` several times, and it keeps its id.
+  let first: MessageRecord | undefined;
+  for await (const record of withIdOf(shard, topic, copy, isUnfinished, floorOf)) {
+    first ??= record;
+    if (!mayHaveSameBody(record, copy) || record.offset <= (taken.get(record.queueId) ?? -1)) continue;
+    taken.set(record.queueId, record.offset);
+    return record;
+  }
+  return first;
+}
+
+/** The message that a dead letter was made from, if it does not say, and retention has left that. */
+export async function findOriginalOfLetter(
+  shard: Shard,
+  topic: Topic,
+  letter: MessageRecord,
+): Promise<MessageRecord | undefined> {
+  for await (const record of withIdOf(shard, topic, letter, ({ position }) => position < letter.position)) {
+    if (mayHaveSameBody(record, letter)) return record;
+  }
+  return undefined;
+}
+
+async function* withIdOf(
+  shard: Shard,
+  topic: Topic,
+  { properties: { [Property.id]: id } }: Copy,
+  isCandidate: (entry: IndexEntry) => boolean,
+  floorOf?: (queueId: number) => number,
+): AsyncGenerator<MessageRecord> {
+  if (id === undefined) return;
+  for await (const entries of shard.store.catalog.find(topic.id, { id }, 0, floorOf)) {
+    for (const entry of entries.filter(isCandidate)) {
+      const record = await shard.readRecord(entry).catch((error: unknown) => {
+        if (hasCode(error, 'DATA_DAMAGED', 'MESSAGE_NOT_FOUND')) return undefined;
+        throw error;
+      });
+      if (record?.properties[Property.id] === id) yield record;
+    }
+    await breathe();
+  }
+}
+
+/** The consumer has decompressed the body, and compresses a large one in its own way. */
+function mayHaveSameBody(a: Copy, b: Copy): boolean {
+  return ((a.systemFlags | b.systemFlags) & SystemFlag.compressed) !== 0 || a.body.equals(b.body);
+}
