@@ -3,8 +3,11 @@ import { randomBytes } from 'node:crypto';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { LIMITS } from '../../protocol/limits.ts';
 import { checkTopicName } from '../../protocol/names.ts';
+import { NOTES } from '../../protocol/notes.ts';
 import { NAME_END, type Properties, Property, VALUE_END } from '../../protocol/properties.ts';
-import { checkInteger } from '../options.ts';
+import type { StoredMessage } from '../admin/find-messages.ts';
+import type { ReceivedMessage } from '../message.ts';
+import { checkInteger, checkOptionNames, type OptionNames } from '../options.ts';
 import type { OutgoingMessage } from './types.ts';
 
 export interface Content {
@@ -14,6 +17,30 @@ export interface Content {
   readonly properties: string;
   readonly isDelayed: boolean;
 }
+
+const FIELDS: OptionNames<OutgoingMessage> = {
+  topic: true,
+  body: true,
+  key: true,
+  tag: true,
+  properties: true,
+  delayMs: true,
+  deliverAt: true,
+};
+
+/** A message that was received or found may be passed on whole. Where it has been is left behind. */
+const FORWARDED_FIELDS: OptionNames<OutgoingMessage & ReceivedMessage & StoredMessage> = {
+  ...FIELDS,
+  id: true,
+  queue: true,
+  offset: true,
+  position: true,
+  lane: true,
+  attempt: true,
+  bornAt: true,
+  storedAt: true,
+  dueAt: true,
+};
 
 /** Properties that would change how a message is treated, and what to do instead. Consumers hide them. */
 const RESERVED = new Map<string, string>([
@@ -28,19 +55,6 @@ const RESERVED = new Map<string, string>([
   [Property.transactional, 'transactional sends are not supported'],
 ]);
 
-/** What brokers and clients note about one message's journey. It would be wrong on another message. */
-const BOOKKEEPING = new Set<string>([
-  Property.onlyGroup,
-  Property.deadLetterError,
-  Property.deadLetterAttempts,
-  Property.deadLetterQueueId,
-  Property.originTopic,
-  Property.originId,
-  ...`CLUSTER WAIT MSG_REGION TRACE_ON MIN_OFFSET MAX_OFFSET CONSUME_START_TIME REAL_TOPIC REAL_QID PGROUP
-      RECONSUME_TIME MAX_RECONSUME_TIMES TRANSACTION_CHECK_TIMES TIMER_OUT_MS TIMER_ENQUEUE_MS
-      TIMER_DEQUEUE_MS TIMER_ROLL_TIMES`.split(/\s+/),
-]);
-
 const UNSENDABLE = new RegExp(`[${NAME_END}${VALUE_END}\\p{Cs}]`, 'u');
 
 /**
@@ -48,11 +62,13 @@ const UNSENDABLE = new RegExp(`[${NAME_END}${VALUE_END}\\p{Cs}]`, 'u');
  * a loop of un-awaited sends has gone on with other keys; checking first stops the loop at the bad message.
  */
 export function checkMessage(message: OutgoingMessage): void {
-  checkTopicName(message.topic);
+  checkTopicName(message?.topic);
   toContent(message);
 }
 
 export function toContent(message: OutgoingMessage, traceProperties?: Properties): Content {
+  const isForwarded = 'storedAt' in message || 'position' in message;
+  checkOptionNames('A message', message, isForwarded ? FORWARDED_FIELDS : FIELDS);
   const { key, tag, properties } = message;
   const id = nextId();
   const delay = encodeDelay(message);
@@ -107,7 +123,8 @@ function encodeOwnProperties(properties: unknown): string {
   }
   let text = '';
   for (const [name, value] of Object.entries(properties as Record<string, unknown>)) {
-    if (value === undefined || BOOKKEEPING.has(name)) continue;
+    // A note would be wrong on another message.
+    if (value === undefined || NOTES.has(name)) continue;
     const remedy = RESERVED.get(name);
     if (remedy !== undefined) {
       throw invalid(`The property ${quote(name)} is reserved: ${remedy}`);

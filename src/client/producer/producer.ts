@@ -3,7 +3,13 @@ import { asOrderMqError, OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS, MIB } from '../../protocol/limits.ts';
 import { checkTopicName } from '../../protocol/names.ts';
 import type { Properties } from '../../protocol/properties.ts';
-import { checkInteger, type WaitOptions } from '../options.ts';
+import {
+  checkInteger,
+  checkOptionNames,
+  CLIENT_OPTIONS,
+  type OptionNames,
+  type WaitOptions,
+} from '../options.ts';
 import { isTracing, traceSend } from '../tracing.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { Shard } from '../transport/route.ts';
@@ -17,6 +23,15 @@ import { StockChannel } from './stock-channel.ts';
 import { type SenderContext, TopicSender } from './topic-sender.ts';
 import type { OutgoingMessage, ProducerOptions, SendOptions, SendResult } from './types.ts';
 
+const PRODUCER_OPTIONS: OptionNames<ProducerOptions> = {
+  ...CLIENT_OPTIONS,
+  sendTimeoutMs: true,
+  bufferBytes: true,
+  holdFailedKeys: true,
+};
+const WAIT_OPTIONS: OptionNames<WaitOptions> = { signal: true };
+const SEND_OPTIONS: OptionNames<SendOptions> = { ...WAIT_OPTIONS, selector: true, arg: true };
+
 /**
  * Sends messages. Those of one key are stored in the order that `send` was called, awaited or not, and
  * once each. It connects on first use, batches and retries by itself, and one serves a whole process.
@@ -29,6 +44,7 @@ export class Producer implements AsyncDisposable {
   #closing: Promise<void> | undefined;
 
   constructor(options: ProducerOptions = {}) {
+    checkOptionNames('new Producer', options, PRODUCER_OPTIONS);
     const { sendTimeoutMs = 30_000, bufferBytes = 64 * MIB, holdFailedKeys = false } = options;
     setMaxListeners(0, this.#closer.signal);
     this.#context = {
@@ -74,12 +90,12 @@ export class Producer implements AsyncDisposable {
   /** Waits until the buffer has room. A loop that awaits this before each send never meets `BUFFER_FULL`. */
   ready(options?: WaitOptions): Promise<void> {
     if (this.#closing) return Promise.reject(closedError());
-    return abortable(this.#context.backlog.ready(), options?.signal);
+    return waitFor('ready', this.#context.backlog.ready(), options);
   }
 
   /** Waits until every send made so far has succeeded or failed. Each reports its own failure. */
   flush(options?: WaitOptions): Promise<void> {
-    return abortable(this.#context.backlog.flushed(), options?.signal);
+    return waitFor('flush', this.#context.backlog.flushed(), options);
   }
 
   /** Under `holdFailedKeys`, accepts sends of `key` again. Leave `key` out for a topic's keyless sends. */
@@ -92,6 +108,7 @@ export class Producer implements AsyncDisposable {
    * the producer closes at once.
    */
   async close(options?: WaitOptions): Promise<void> {
+    checkCallOptions('close', options, WAIT_OPTIONS);
     this.#closing ??= this.#flushAndDisconnect();
     await abortable(this.#closing, options?.signal).catch(() => this.#disconnect());
     await this.#closing;
@@ -109,6 +126,7 @@ export class Producer implements AsyncDisposable {
     traceProperties?: Properties,
   ): void {
     const { backlog } = this.#context;
+    checkCallOptions('send', options, SEND_OPTIONS);
     const signal = options?.signal;
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
       throw new OrderMqError('INVALID_ARGUMENT', 'signal must be an AbortSignal');
@@ -172,6 +190,20 @@ function bindSelector<Arg>(message: OutgoingMessage, body: Buffer, options: Send
   if (typeof copy.body !== 'string') copy.body = body;
   if (copy.properties) copy.properties = { ...copy.properties };
   return (queues) => selector(queues, copy, arg as Arg);
+}
+
+/** An `AbortController` serves as `{ signal }`. */
+function checkCallOptions(call: string, options: unknown, known: OptionNames<WaitOptions>): void {
+  if (options && !(options instanceof AbortController)) checkOptionNames(call, options, known);
+}
+
+/** Loops call `ready` for each message, mostly without options, and then it costs no promise of its own. */
+function waitFor(call: string, done: Promise<void>, options?: WaitOptions): Promise<void> {
+  if (!options) return done;
+  return new Promise((resolve) => {
+    checkCallOptions(call, options, WAIT_OPTIONS);
+    resolve(abortable(done, options.signal));
+  });
 }
 
 function closedError(): OrderMqError {
