@@ -2,7 +2,7 @@ import type { TopicOptions } from '../protocol/descriptions.ts';
 import { OrderMqError, quote } from '../protocol/errors.ts';
 import { checkTopicName, ownerOf } from '../protocol/names.ts';
 import type { Context } from './context.ts';
-import { checkLimit } from './limits.ts';
+import { checkLimit, type Purpose } from './limits.ts';
 import type { ShardRecord, TopicRecord } from './records.ts';
 import { Topic } from './topic.ts';
 
@@ -38,7 +38,7 @@ export class Topics {
   }
 
   /** Does nothing if the topic exists with the options that are given. */
-  create(name: string, options: TopicOptions, defaultQueues: number): Topic {
+  create(name: string, options: TopicOptions, defaultQueues: number, purpose?: Purpose): Topic {
     checkTopicName(name);
     const { queues, global, ...settings } = options;
     const isSingle = global || ownerOf(name) !== undefined;
@@ -54,8 +54,8 @@ export class Topics {
       return existing;
     }
     const queueCount = isSingle ? 1 : (queues ?? defaultQueues);
-    checkLimit('topics', this.#byName.size + 1);
-    this.checkRoomForQueues(queueCount);
+    checkLimit('topics', this.#byName.size + 1, purpose);
+    this.checkRoomForQueues(queueCount, purpose);
     const id = this.#lastId + 1;
     this.#context.commit({
       type: 'topic',
@@ -72,15 +72,15 @@ export class Topics {
 
   /** A group's retry or dead-letter topic, made on first use. */
   ofGroup(name: string): Topic {
-    return this.find(name) ?? this.create(name, {}, 1);
+    return this.find(name) ?? this.create(name, {}, 1, 'upkeep');
   }
 
   delete(name: string): void {
     this.#context.commit({ type: 'topicDeleted', name: this.get(name).name });
   }
 
-  checkRoomForQueues(added: number): void {
-    checkLimit('queues', this.#queueCount + added);
+  checkRoomForQueues(added: number, purpose?: Purpose): void {
+    if (added > 0) checkLimit('queues', this.#queueCount + added, purpose);
   }
 
   applyTopic(record: TopicRecord): Topic {

@@ -8,11 +8,11 @@ import { LIMITS, MIB } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
 import { TagFilter } from '../../protocol/tags.ts';
 import { queueKeyOf } from '../../store/queue-table.ts';
-import { withBodyCrcs } from '../../store/stored-records.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { endOffset } from '../shard/progress.ts';
 import { broadcasterId, checkNotRefused } from './membership.ts';
 import { commit, subscribedQueueOf } from './offsets.ts';
+import { forStockClient } from './stock-records.ts';
 import { filterUnsupported } from './unsupported.ts';
 
 /** How far one pull looks for a match before it reports how far it got. */
@@ -208,7 +208,8 @@ class Pull {
   }
 
   #found(records: Buffer, nextOffset: number): Reply {
-    const body = this.#exchange.has(ExtraField.ourClient) ? records : withBodyCrcs(records);
+    const { version } = this.#exchange.request;
+    const body = this.#exchange.has(ExtraField.ourClient) ? records : forStockClient(records, version);
     return { ...this.#reply(ResponseCode.success, nextOffset), body };
   }
 
