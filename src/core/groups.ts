@@ -1,5 +1,5 @@
 import { OrderMqError, quote } from '../protocol/errors.ts';
-import { checkGroupName, checkTopicName } from '../protocol/names.ts';
+import { checkGroupName, checkTopicName, ownerOf } from '../protocol/names.ts';
 import type { Context } from './context.ts';
 import { Group } from './group.ts';
 import { checkLimit } from './limits.ts';
@@ -60,7 +60,11 @@ export class Groups {
   ensureSubscription(group: string, topic: string): Subscription {
     if (!this.findSubscription(group, topic)) {
       checkTopicName(topic);
-      checkLimit('subscriptions', this.subscriptions.size + 1);
+      checkLimit(
+        'subscriptions',
+        this.subscriptions.size + 1,
+        ownerOf(topic) === group ? 'upkeep' : 'request',
+      );
       this.ensure(group);
       const terms = { tags: '*', ordering: 'queue', holdsLog: false, usesLocks: false } as const;
       this.#context.commit({ type: 'subscription', group, topic, ...terms });

@@ -101,7 +101,9 @@ export class Membership {
   /** Admits a stock client or refreshes it, or else returns why not. */
   registerStock(groupName: string, member: StockMember): OrderMqError | undefined {
     const group = this.#groups.ensure(groupName);
-    checkLimit('members of a group', group.memberCount + group.refused.size);
+    // The limit is for newcomers. A member whose heartbeat it refused would lose its place.
+    if (!group.stockMembers.has(member.id) && !group.refused.has(member.link))
+      checkLimit('members of a group', group.memberCount + group.refused.size + 1);
     const error =
       member.unsupported ?? this.twinError(group, member.id, member.link) ?? this.#conflictOf(group, member);
     if (error) {
