@@ -1,6 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { OrderMqError } from '../protocol/errors.ts';
+import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
 import type { DataFolder } from '../store/data-folder.ts';
 import { TEMPORARY_SUFFIX, withFile } from '../store/disk.ts';
 import { damageIn, readBatches, segmentName } from '../store/segment-file.ts';
@@ -33,14 +34,21 @@ export class Archive {
     return this.#nats.ensureStream(this.#stream, `${this.#subjectPrefix}*`);
   }
 
-  /** As of the registry's last refresh. Nothing if the shard has not been founded. */
+  /** As of the registry's last refresh. Nothing if the shard has not been founded. Throws if it is too new. */
   get current(): Entry<Base> | undefined {
-    return this.#registry.get<Base>(this.#key);
+    const entry = this.#registry.get<Base>(this.#key);
+    checkFormat(`The log in the NATS stream ${this.#stream}`, entry?.value.format ?? 1);
+    return entry;
   }
 
   /** Founds the shard with an empty log, unless another broker is first. */
   foundEmpty(logId: string): Promise<void> {
-    return this.#registry.replace(this.#key, 0, { logId, position: 0, files: [] } satisfies Base);
+    return this.#registry.replace(this.#key, 0, {
+      format: FORMAT_VERSION,
+      logId,
+      position: 0,
+      files: [],
+    } satisfies Base);
   }
 
   /** Makes these parts of the folder's log the base, unless another broker has replaced `previous`. */
@@ -66,6 +74,7 @@ export class Archive {
     const files = parts.map((part) => byName.get(nameOf(part))!);
     const position = (parts.at(-1)?.start ?? 0) + (parts.at(-1)?.sizeBytes ?? 0);
     await this.#registry.replace(this.#key, revision, {
+      format: FORMAT_VERSION,
       logId: folder.logId,
       position,
       files,

@@ -15,6 +15,8 @@ export interface BaseFile extends SegmentPart {
 }
 
 export interface Base {
+  /** Of its files. Absent for format 1. */
+  readonly format?: number;
   readonly logId: string;
   readonly position: number;
   /** In log order. The last is of generation 0, and ends at `position`. */

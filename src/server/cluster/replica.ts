@@ -8,6 +8,7 @@ import type { Clock } from '../../core/context.ts';
 import type { RetiredRecord, StateRecord } from '../../core/records.ts';
 import { keptPositionsOf } from '../../core/retention.ts';
 import type { ShardState } from '../../core/shard-state.ts';
+import { checkFormat } from '../../protocol/format.ts';
 import { BatchFlag, readBatchHeader, replayBatch } from '../../store/batch.ts';
 import { withFile } from '../../store/disk.ts';
 import type { Reporter } from '../../store/reporter.ts';
@@ -119,8 +120,12 @@ export class Replica {
     replayBatch(batch, {
       replayMessage: (topicId, queueId, offset) => this.state?.replayMessage(topicId, queueId, offset),
       replayState: (record) => {
+        const known = record as StateRecord;
+        // Also while there is no state: what follows may not even be laid out as this broker expects.
+        if (known.type === 'format')
+          checkFormat(`The log in the NATS stream ${this.#parts.stream.name}`, known.version);
         this.state?.replayState(record);
-        if ((record as StateRecord).type === 'retired') retirements.push(record as RetiredRecord);
+        if (known.type === 'retired') retirements.push(known);
       },
     });
     for (const record of retirements) await this.#retire(record);

@@ -2,7 +2,9 @@ import type { Link } from '../../cluster/chain.ts';
 import type { Registry } from '../../cluster/registry.ts';
 import { StreamJournal } from '../../cluster/stream-journal.ts';
 import { Trimmer } from '../../cluster/trimmer.ts';
+import type { StateRecord } from '../../core/records.ts';
 import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import { FORMAT_VERSION } from '../../protocol/format.ts';
 import { hasErrno } from '../../store/disk.ts';
 import type { Peer } from '../network/peer.ts';
 import { breathe, Job } from '../shard/job.ts';
@@ -82,6 +84,8 @@ export class Term {
   }
 
   async start(): Promise<void> {
+    // First, so that an older standby stops here, and reads nothing that it would take for something else.
+    this.shard.log.appendState({ type: 'format', version: FORMAT_VERSION } satisfies StateRecord);
     await this.shard.start();
     this.assumeOldRoutes();
     this.#announcer.job.wake();
