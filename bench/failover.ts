@@ -84,7 +84,7 @@ async function withBrokers(count: number, flags: string[], use: (brokers: Broker
 console.log(`Node ${process.version}, ${availableParallelism()} cores`);
 await withBrokers(1, [], (brokers) => reportThroughput('One broker', brokers));
 await using nats = await startNats(3);
-await withBrokers(3, ['--nats', nats.urls], async (brokers) => {
+await withBrokers(3, ['--nats', nats.urls, '--nats-monitor', nats.monitors], async (brokers) => {
   for (const signal of ['SIGKILL', 'SIGTERM'] as const) {
     const pausesMs: number[] = [];
     while (pausesMs.length < rounds) pausesMs.push(Math.round(await pauseMs(brokers, signal)));

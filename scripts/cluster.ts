@@ -7,7 +7,8 @@ console.log('Starting. The first run may take a few minutes, to build nats-serve
 await using nats = await startNats(3);
 const brokers: BrokerProcess[] = [];
 try {
-  while (brokers.length < 3) brokers.push(await BrokerProcess.start(['--nats', nats.urls]));
+  while (brokers.length < 3)
+    brokers.push(await BrokerProcess.start(['--nats', nats.urls, '--nats-monitor', nats.monitors]));
   console.log();
   for (const { url, pid } of nats.servers) console.log(`NATS    ${url}  pid ${pid}`);
   for (const { address, pid } of brokers) console.log(`broker  ${address}  pid ${pid}`);

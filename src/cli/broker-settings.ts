@@ -111,6 +111,15 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     help: 'how many NATS servers keep each stream (default: 3)',
     parse: parseWholeNumber,
   },
+  natsMonitor: {
+    flag: '--nats-monitor <urls>',
+    help: "every NATS server's monitoring port, to see that it syncs each write (URL[,URL])",
+  },
+  natsAssumeSync: {
+    flag: '--nats-assume-sync',
+    help: 'start without seeing that (default: off)',
+    parse: parseBoolean,
+  },
   natsUser: { flag: '--nats-user <name>', help: 'the user to log in to NATS as' },
   natsPassword: { flag: '--nats-password <secret>', help: 'its password', isSecret: true },
   natsToken: { flag: '--nats-token <secret>', help: 'a token for NATS', isSecret: true },

@@ -46,6 +46,10 @@ export interface BrokerOptions extends SecurityOptions {
   shard?: string | undefined;
   /** How many NATS servers keep each stream. Default: 3. */
   natsReplicas?: number | undefined;
+  /** Every NATS server's monitoring port, as `URL[,URL]`. The broker starts only if they show that all sync always. */
+  natsMonitor?: string | undefined;
+  /** Starts without that check. Unless NATS has `sync_interval: always`, a power cut can lose messages. */
+  natsAssumeSync?: boolean | undefined;
   natsUser?: string | undefined;
   natsPassword?: string | undefined;
   natsToken?: string | undefined;
@@ -72,6 +76,10 @@ function isNatsList(text: string): boolean {
   return text
     .split(',')
     .every((url) => !url.includes('@') && isAddress(url.trim().replace(/^(nats|tls):\/\//, '')));
+}
+
+function isMonitorList(text: string): boolean {
+  return text.split(',').every((url) => /^https?:\/\/[^\s@?#]+$/.test(url.trim()) && URL.canParse(url));
 }
 
 const schema = z.strictObject({
@@ -118,6 +126,14 @@ const schema = z.strictObject({
     .regex(/^[\w-]{1,64}$/, 'expected up to 64 ASCII letters, digits, _ and -')
     .default('broker-a'),
   natsReplicas: z.int().min(1).max(5).default(3),
+  natsMonitor: z
+    .string()
+    .refine(
+      isMonitorList,
+      'expected http://host:port or https://host:port, with commas between and no credentials',
+    )
+    .optional(),
+  natsAssumeSync: z.boolean().default(false),
   natsUser: z.string().min(1).optional(),
   natsPassword: z.string().min(1).optional(),
   natsToken: z.string().min(1).optional(),

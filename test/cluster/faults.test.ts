@@ -19,7 +19,14 @@ beforeAll(async () => {
   await Promise.all(
     nats.servers.map(async () => {
       const wire = await Wire.to(nats);
-      const broker = await BrokerProcess.start(['--nats', wire.urls, '--segment-size', '256KiB']);
+      const broker = await BrokerProcess.start([
+        '--nats',
+        wire.urls,
+        '--nats-monitor',
+        nats.monitors,
+        '--segment-size',
+        '256KiB',
+      ]);
       brokers.push(broker);
       wires.set(broker, wire);
     }),

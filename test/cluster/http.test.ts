@@ -9,8 +9,7 @@ test("a standby is ready, shows the leader's messages, and reports them once it 
     const broker = await startBroker({
       port: 0,
       httpPort: 0,
-      nats: nats.urls,
-      natsReplicas: 1,
+      ...nats.options,
       logLevel: 'silent',
     });
     onTestFinished(() => broker.close());

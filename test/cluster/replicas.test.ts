@@ -118,7 +118,7 @@ test("a single broker's data becomes the first shard", async () => {
   await sendEach(clientsOf(single).producer, 20);
   const before = await storedIn(single.address, 'orders');
   const cluster = await testCluster();
-  await single.restart({ nats: cluster.nats.urls, natsReplicas: 1 });
+  await single.restart(cluster.nats.options);
   const joined = await cluster.broker();
   const { producer } = clientsOf(joined);
   await producer.send({ topic: 'orders', key: 'busy', body: 'after' });
@@ -160,7 +160,7 @@ test('a folder is refused where its log does not belong', async () => {
   await expect(member.restart({ shard: 'other' })).rejects.toThrow(/belongs to the shard "broker-a"/);
   await expect(member.restart({ nats: undefined })).rejects.toThrow(/is a copy of the shard "broker-a"/);
   const fresh = await testCluster();
-  await expect(member.restart({ nats: fresh.nats.urls })).rejects.toThrow(/this NATS does not have/);
+  await expect(member.restart(fresh.nats.options)).rejects.toThrow(/this NATS does not have/);
 
   await rm(join(member.dataDir, 'shard'));
   await expect(member.restart()).rejects.toThrow(/holds another log/);
@@ -189,11 +189,11 @@ test("after the loss of NATS's data, a copy founds the shard again, and no posit
   await leader.close();
 
   const fresh = await testCluster();
-  await expect(behind.restart({ nats: fresh.nats.urls })).rejects.toThrow(/ordermq restore/);
+  await expect(behind.restart(fresh.nats.options)).rejects.toThrow(/ordermq restore/);
   const dataDir = join(await temporaryFolder(), 'restored');
   await restoreDataFolder(behind.dataDir, dataDir);
   const founder = await fresh.broker({ dataDir });
-  await leader.restart({ nats: fresh.nats.urls });
+  await leader.restart(fresh.nats.options);
   const next = await clientsOf(founder).producer.send({ topic: 'orders', key: 'a', body: 'new' });
   expect(next.position).toBeGreaterThan(last.position);
   await expectSameLogs([founder, leader]);
@@ -213,7 +213,7 @@ test('a copy that was being fetched does not pass for a log', async () => {
 
 test('a leader whose stream has lost its end stops, and says so', async () => {
   const { nats, streams } = await testCluster();
-  await using broker = await startBroker({ port: 0, nats: nats.urls, natsReplicas: 1, logLevel: 'silent' });
+  await using broker = await startBroker({ port: 0, ...nats.options, logLevel: 'silent' });
   const { producer } = clientsOf(broker);
   await producer.send({ topic: 'orders', body: 'lost' });
   const { config } = await streams.info('ordermq-log-broker-a');

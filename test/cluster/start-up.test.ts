@@ -22,6 +22,11 @@ async function sendThrough(options: BrokerOptions) {
 
 test.for([
   [{ nats: 'nats://user:secret@127.0.0.1:1' }, /^(?!.*secret).*nats: .*no credentials/],
+  [{ nats: '127.0.0.1:1', natsMonitor: 'http://user:secret@127.0.0.1:1' }, /^(?!.*secret).*natsMonitor: /],
+  [
+    { nats: '127.0.0.1:1', natsMonitor: 'http://127.0.0.1:1,nats://127.0.0.1:1' },
+    /natsMonitor: expected http/,
+  ],
   [{ nats: '127.0.0.1:1', shard: 'a.b' }, /shard: /],
   [{ nats: '127.0.0.1:1', flush: 'async' }, /always waits for a quorum/],
   [{ nats: '127.0.0.1:1', host: '0.0.0.0', insecure: true }, /advertise: /],
@@ -63,7 +68,7 @@ test('a password, with the documented permissions, lets a broker in', async () =
     { user: 'deaf', password: 'secret', permissions: { ...permissions, subscribe: ['_INBOX.>'] } },
   ];
   await using nats = await startNats(1, { authorization: { users } });
-  const login = { nats: nats.urls, natsUser: 'ordermq', natsPassword: 'secret' };
+  const login = { ...nats.options, natsUser: 'ordermq', natsPassword: 'secret' };
   await expect(sendThrough({ ...login, natsPassword: 'wrong' })).rejects.toMatchObject({
     code: 'ACCESS_DENIED',
   });
@@ -74,7 +79,7 @@ test('a password, with the documented permissions, lets a broker in', async () =
 test('so does a token', async () => {
   await using nats = await startNats(1, { authorization: { token: 'secret' } });
   await expect(sendThrough({ nats: nats.urls })).rejects.toMatchObject({ code: 'ACCESS_DENIED' });
-  await sendThrough({ nats: nats.urls, natsToken: 'secret' });
+  await sendThrough({ ...nats.options, natsToken: 'secret' });
 });
 
 test('so does a credentials file', async () => {
@@ -107,7 +112,7 @@ test('so does a credentials file', async () => {
       block('USER NKEY SEED', Buffer.from(user.getSeed()).toString()),
   );
   await expect(sendThrough({ nats: nats.urls })).rejects.toMatchObject({ code: 'ACCESS_DENIED' });
-  await sendThrough({ nats: nats.urls, natsCredentialsFile });
+  await sendThrough({ ...nats.options, natsCredentialsFile });
 });
 
 test('TLS is checked in both directions, and never silently left out', async () => {
@@ -119,7 +124,7 @@ test('TLS is checked in both directions, and never silently left out', async () 
   await using nats = await startNats(1, {
     tls: { cert_file: cert, key_file: key, ca_file: cert, verify: true, timeout: 30 },
   });
-  const own = { nats: nats.urls, natsCertFile: cert, natsKeyFile: key };
+  const own = { ...nats.options, natsCertFile: cert, natsKeyFile: key };
   await expect(sendThrough(own)).rejects.toThrow(/self.signed/);
   await expect(sendThrough({ nats: nats.urls, natsCaFile: cert })).rejects.toThrow(/Cannot connect/);
   await sendThrough({ ...own, natsCaFile: cert });

@@ -2,6 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { joinShard } from '../../cluster/join.ts';
 import { Nats } from '../../cluster/nats.ts';
 import { Registry } from '../../cluster/registry.ts';
+import { checkSync } from '../../cluster/sync-check.ts';
 import { hasCode } from '../../protocol/errors.ts';
 import type { Store } from '../../store/store.ts';
 import type { NodeParts, RunningNode, UndoSteps } from '../node/node.ts';
@@ -23,6 +24,7 @@ export async function openClusterNode(parts: NodeParts, undoSteps: UndoSteps): P
   });
 
   const registry = await patiently(() => Registry.open(nats));
+  if (!settings.natsAssumeSync) await patiently(() => checkSync(nats, registry, settings, logger));
   const checkLog = (store: Store): Promise<unknown> => replayState(store, clock, settings);
   const options = { ...settings, disk, dataDir, reporter: logger, checkLog };
   const joined = await patiently(() => joinShard(nats, registry, options));

@@ -1,6 +1,6 @@
 import { randomInt } from 'node:crypto';
 import { once } from 'node:events';
-import { mkdtemp, rm, writeFile } from 'node:fs/promises';
+import { mkdtemp, readFile, rm, writeFile } from 'node:fs/promises';
 import { connect, createServer } from 'node:net';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -53,6 +53,15 @@ export class NatsServer {
     }
   }
 
+  /** Kills it, and starts it again with `sync_interval` set so. */
+  async restartSyncing(interval: string): Promise<void> {
+    await this.kill();
+    const config = JSON.parse(await readFile(this.#configPath, 'utf8'));
+    config.jetstream.sync_interval = interval;
+    await writeFile(this.#configPath, JSON.stringify(config, null, 2));
+    await this.start();
+  }
+
   /** SIGKILL. */
   async kill(): Promise<void> {
     await this.#child?.kill();
@@ -62,6 +71,10 @@ export class NatsServer {
 export interface NatsCluster extends AsyncDisposable {
   readonly servers: NatsServer[];
   readonly urls: string;
+  /** The servers' monitoring ports. */
+  readonly monitors: string;
+  /** What makes a broker join it. */
+  readonly options: { nats: string; natsMonitor: string; natsReplicas: number };
   close(): Promise<void>;
 }
 
@@ -69,8 +82,10 @@ export interface NatsCluster extends AsyncDisposable {
 export async function startNats(count: 1 | 3, settings: object = {}): Promise<NatsCluster> {
   const program = await natsProgram();
   const dir = await mkdtemp(join(tmpdir(), 'ordermq-nats-'));
-  const ports = await freePorts(2 * count);
-  const routeAddresses = ports.slice(count).map((port) => `127.0.0.1:${port}`);
+  const ports = await freePorts(3 * count);
+  const addresses = ports.map((port) => `127.0.0.1:${port}`);
+  const [routeAddresses, monitorAddresses] = [addresses.slice(count, 2 * count), addresses.slice(2 * count)];
+  const scheme = 'tls' in settings ? 'https' : 'http';
   const servers: NatsServer[] = [];
   for (const [index, port] of ports.slice(0, count).entries()) {
     const name = `nats-${index + 1}`;
@@ -78,6 +93,7 @@ export async function startNats(count: 1 | 3, settings: object = {}): Promise<Na
     const config = {
       server_name: name,
       listen: `127.0.0.1:${port}`,
+      [scheme]: monitorAddresses[index],
       jetstream: { store_dir: join(dir, name), sync_interval: 'always' },
       cluster: count > 1 ? { name: 'ordermq', listen: routeAddresses[index], routes } : undefined,
       ...settings,
@@ -95,7 +111,10 @@ export async function startNats(count: 1 | 3, settings: object = {}): Promise<Na
     await close();
     throw error;
   }
-  return { servers, urls: servers.map(({ url }) => url).join(), close, [Symbol.asyncDispose]: close };
+  const urls = servers.map(({ url }) => url).join();
+  const monitors = monitorAddresses.map((address) => `${scheme}://${address}`).join();
+  const options = { nats: urls, natsMonitor: monitors, natsReplicas: count };
+  return { servers, urls, monitors, options, close, [Symbol.asyncDispose]: close };
 }
 
 /** Below the range of outgoing connections, so that none takes a port while its server is down. */

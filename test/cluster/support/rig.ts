@@ -20,7 +20,7 @@ export async function testCluster(shared: BrokerOptions = {}) {
     connection,
     streams: (await jetstreamManager(connection)).streams,
     broker: (options: BrokerOptions = {}) =>
-      testBroker({ nats: nats.urls, natsReplicas: 1, logLevel: 'silent', ...shared, ...options }),
+      testBroker({ ...nats.options, logLevel: 'silent', ...shared, ...options }),
   };
 }
 
