@@ -7,6 +7,11 @@ import { mqadmin } from './support/java.ts';
 import { CLIENT_OF_SERVER } from './support/maven.ts';
 import { SERVER_VERSIONS, startRocketMq } from './support/rocketmq.ts';
 
+const conflict = (text: string) => ({
+  code: 'SUBSCRIPTION_CONFLICT',
+  message: expect.stringContaining(text),
+});
+
 describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
   let rocketMq, nameServer, admin, producer, java;
 
@@ -100,6 +105,48 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
     expect(byKey(all())).toEqual(byKey(interleaved(keys, 1, rounds)));
     await theirs.close();
   });
+
+  test.concurrent('a member that reads another topic or other tags is refused', async (context) => {
+    const { expect } = context;
+    const { ledger, send, consume } = await stage(context, 'alike');
+    await admin.createTopic('unlike', { queues: 4 });
+    const first = await consume('first', { tags: 'paid || refunded' });
+    await expect(consume('topic', { topic: 'unlike' })).rejects.toMatchObject(conflict('other topics'));
+    await expect(consume('tags', { tags: 'paid' })).rejects.toMatchObject(conflict('other tags'));
+    const second = await consume('second', { tags: 'refunded||paid' });
+    await send(interleaved(someKeys(80), 1, 1), 'refunded');
+    await expect.poll(() => ledger.done.length).toBe(80);
+
+    await Promise.all([first.close(), second.close()]);
+    await consume('next', { tags: 'shipped' });
+    await send(['A1'], 'shipped');
+    await expect.poll(() => ledger.startedBy('next')).toEqual(['A1']);
+  });
+
+  test.concurrent('of two that differ and start together, no more than one runs', async (context) => {
+    const { consume } = await stage(context, 'together');
+    const starts = await Promise.allSettled(['paid', 'shipped'].map((tags) => consume(tags, { tags })));
+    context.expect(starts).toContainEqual({
+      status: 'rejected',
+      reason: context.expect.objectContaining({ code: 'SUBSCRIPTION_CONFLICT' }),
+    });
+  });
+
+  test.concurrent(
+    'beside a Java member with other tags, ours is refused, or reports it and waits',
+    async (context) => {
+      const { expect } = context;
+      const { topic, ledger, send, consume } = await stage(context, 'mixed');
+      const errors = [];
+      await consume('ours', { tags: 'paid', onError: (error) => errors.push(error) });
+      const theirs = await java.orderlyConsumer({ group: topic, topic, tags: 'paid || refunded' });
+      await expect.poll(() => errors).toContainEqual(expect.objectContaining(conflict('other tags')));
+      await expect(consume('late', { tags: 'paid' })).rejects.toMatchObject(conflict('other tags'));
+      await theirs.close();
+      await send(interleaved(someKeys(20), 1, 1), 'paid');
+      await expect.poll(() => ledger.done.length).toBe(20);
+    },
+  );
 
   test.concurrent('a new group starts where it is told to, and an old one where it was', async (context) => {
     const { expect } = context;

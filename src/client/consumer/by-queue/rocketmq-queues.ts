@@ -12,6 +12,7 @@ import type { Connection, Request, RequestOptions } from '../../transport/connec
 import type { SessionContext } from '../session.ts';
 import { commitOffset, findOffset, listIn, readOffset } from '../stock-requests.ts';
 import type { QueueBroker, QueueCommit, QueueFailure } from './queue-broker.ts';
+import { conflictOver, type Difference, findDifference, markedId } from './rocketmq-peers.ts';
 import { placeNewGroup } from './rocketmq-start.ts';
 
 const HEARTBEAT_INTERVAL_MS = 20_000;
@@ -32,6 +33,8 @@ interface Lock {
 export class RocketMqQueues implements QueueBroker {
   readonly commitDelayMs = 100;
   readonly #context: SessionContext;
+  /** This member, as the broker knows it. */
+  readonly #id: string;
   readonly #readQueues: () => readonly MessageQueue[];
   readonly #options: RequestOptions;
   readonly #locks = new Map<number, Lock>();
@@ -41,9 +44,12 @@ export class RocketMqQueues implements QueueBroker {
   /** A broker knows its members by connection, and forgets its locks when it restarts. */
   #heartbeat: { connection: Connection; atMs: number } | undefined;
   #lockedOn: Connection | undefined;
+  /** What was found when the group's members last changed. */
+  #peers: { ids: string; difference?: Difference | undefined } = { ids: '' };
 
   constructor(context: SessionContext, readQueues: () => readonly MessageQueue[]) {
     this.#context = context;
+    this.#id = markedId(context.member, context.settings);
     this.#readQueues = readQueues;
     this.#options = { timeoutMs: REQUEST_TIMEOUT_MS, signal: context.lease.ended };
   }
@@ -51,18 +57,18 @@ export class RocketMqQueues implements QueueBroker {
   join(timeoutMs: number): Promise<void> {
     const { settings, shard, from, closing } = this.#context;
     const queues = this.#readQueues().filter(({ brokerName }) => brokerName === shard);
+    const options = { timeoutMs, signal: closing };
     return this.#on(async (connection) => {
-      await placeNewGroup(
-        connection,
-        { group: settings.group, queues, from },
-        { timeoutMs, signal: closing },
-      );
-      await this.#sendHeartbeat(connection, { timeoutMs, signal: closing });
+      await this.#checkPeers(connection, options);
+      await placeNewGroup(connection, { group: settings.group, queues, from }, options);
+      await this.#sendHeartbeat(connection, options);
+      // Of two that start together, at least one sees the other now.
+      await this.#checkPeers(connection, options);
     });
   }
 
   leave(timeoutMs: number): Promise<void> {
-    const fields = { clientID: this.#context.member, consumerGroup: this.#context.settings.group };
+    const fields = { clientID: this.#id, consumerGroup: this.#context.settings.group };
     return this.#on(async (connection) => {
       await connection.request(this.#lockRequest(RequestCode.unlock, this.#asked), { timeoutMs });
       await connection.request({ code: RequestCode.unregister, fields }, { timeoutMs });
@@ -72,7 +78,7 @@ export class RocketMqQueues implements QueueBroker {
   lock(queueIds: number[]): Promise<{ grants: QueueGrant[]; members: string[] }> {
     this.#asked = queueIds;
     return this.#on(async (connection) => {
-      const members = await this.#members(connection);
+      const members = await this.#sharers(connection);
       const response = await connection.request(this.#lockRequest(RequestCode.lock, queueIds), this.#options);
       const locked = new Set(
         listIn<MessageQueue>(response.body, 'lockOKMQSet').map(({ queueId }) => queueId),
@@ -167,6 +173,26 @@ export class RocketMqQueues implements QueueBroker {
     await all(queueIds.map((queueId) => store(this.#locks.get(queueId))));
   }
 
+  async #checkPeers(connection: Connection, options: RequestOptions): Promise<void> {
+    const { settings } = this.#context;
+    const difference = await findDifference(connection, settings, options);
+    if (difference) throw conflictOver(difference, settings);
+  }
+
+  /** Those who share the queues. Nobody can refuse a stock member that joins later, so this one gives way. */
+  async #sharers(connection: Connection): Promise<string[]> {
+    const { settings, member, reporter } = this.#context;
+    const members = await this.#members(connection);
+    const ids = JSON.stringify(members.toSorted());
+    if (ids !== this.#peers.ids) {
+      this.#peers = { ids, difference: await findDifference(connection, settings, this.#options) };
+    }
+    const { difference } = this.#peers;
+    if (difference) reporter.error(conflictOver(difference, settings));
+    // A queue that nobody reads only waits. One that is read with the wrong tags loses messages.
+    return difference === 'tags' ? [] : members.map((id) => (id === this.#id ? member : id));
+  }
+
   async #members(connection: Connection): Promise<string[]> {
     const last = this.#heartbeat;
     if (last?.connection !== connection || performance.now() > last.atMs + HEARTBEAT_INTERVAL_MS) {
@@ -177,7 +203,7 @@ export class RocketMqQueues implements QueueBroker {
     this.#heartbeat = undefined;
     const request = { code: RequestCode.members, fields: { consumerGroup: this.#context.settings.group } };
     const members = listIn<string>((await connection.request(request, this.#options)).body, 'consumerIdList');
-    if (members.includes(this.#context.member)) this.#heartbeat = heartbeat;
+    if (members.includes(this.#id)) this.#heartbeat = heartbeat;
     return members;
   }
 
@@ -192,15 +218,17 @@ export class RocketMqQueues implements QueueBroker {
       // The broker keeps one set of topics for a group, so it must be the set that Java members send.
       subscriptionDataSet: [subscription(topic, filter), subscription(retryTopicOf(group), ALL_TAGS)],
     };
-    const body = { clientID: this.#context.member, producerDataSet: [], consumerDataSet: [consumer] };
+    const body = { clientID: this.#id, producerDataSet: [], consumerDataSet: [consumer] };
     await connection.request({ code: RequestCode.heartbeat, body: encodeDialect(body) }, options);
     this.#heartbeat = { connection, atMs: performance.now() };
   }
 
   #lockRequest(code: number, queueIds: number[]): Request {
-    const { settings, member } = this.#context;
     const mqSet = queueIds.map((queueId) => this.#queue(queueId));
-    return { code, body: encodeDialect({ consumerGroup: settings.group, clientId: member, mqSet }) };
+    return {
+      code,
+      body: encodeDialect({ consumerGroup: this.#context.settings.group, clientId: this.#id, mqSet }),
+    };
   }
 
   #deadLetterRequest({ position, topic, properties }: MessageRecord): Request {

@@ -1,0 +1,68 @@
+// A real RocketMQ lets a group's members differ, and has them share each topic's queues all the same. A member
+// then leaves queues to one that reads another topic, or filters away what another wanted. So members look.
+import { createHash } from 'node:crypto';
+import { RequestCode, ResponseCode } from '../../../protocol/codes.ts';
+import { OrderMqError, quote } from '../../../protocol/errors.ts';
+import { decodeDialect } from '../../../protocol/json-dialect.ts';
+import { isRetryTopic } from '../../../protocol/names.ts';
+import { TagFilter } from '../../../protocol/tags.ts';
+import type { Connection, RequestOptions } from '../../transport/connection.ts';
+import type { Settings } from '../options.ts';
+import { listIn } from '../stock-requests.ts';
+
+type Interest = Pick<Settings, 'group' | 'topic' | 'filter'>;
+type SubscriptionTable = Record<string, { subString?: string; expressionType?: string }>;
+
+/** What another member does not share with this one. */
+export type Difference = 'topics' | 'tags';
+
+const MARK = /~([\da-f]{8})\.([\da-f]{8})$/;
+
+/** The broker keeps one subscription for a whole group, so only its id can say what a member reads. */
+export function markedId(member: string, { topic, filter }: Interest): string {
+  return `${member}~${digestOf(topic)}.${digestOf(filter.expression)}`;
+}
+
+/** Stock members are judged by the group's subscription, whose topics each heartbeat replaces. */
+export async function findDifference(
+  connection: Connection,
+  interest: Interest,
+  options: RequestOptions,
+): Promise<Difference | undefined> {
+  const { code, body } = await connection.request(
+    { code: RequestCode.groupConnections, fields: { consumerGroup: interest.group } },
+    { ...options, accept: [ResponseCode.consumerOffline] },
+  );
+  if (code === ResponseCode.consumerOffline) return undefined;
+  const { subscriptionTable = {} } = decodeDialect(body) as { subscriptionTable?: SubscriptionTable };
+  const differences = listIn<{ clientId: string }>(body, 'connectionSet').map(({ clientId }) => {
+    const [, topic, tags] = MARK.exec(clientId) ?? [];
+    if (topic === undefined) return differenceFrom(subscriptionTable, interest);
+    if (topic !== digestOf(interest.topic)) return 'topics';
+    return tags === digestOf(interest.filter.expression) ? undefined : 'tags';
+  });
+  return differences.includes('tags') ? 'tags' : differences.find(Boolean);
+}
+
+export function conflictOver(difference: Difference, { group, topic, filter }: Interest): OrderMqError {
+  const other =
+    difference === 'topics'
+      ? `other topics than ${quote(topic)}`
+      : `${quote(topic)} with other tags than ${quote(filter.expression)}`;
+  return new OrderMqError(
+    'SUBSCRIPTION_CONFLICT',
+    `A member of the group ${quote(group)} reads ${other}, and on a real RocketMQ both would miss messages. Close the one before the other starts, or give each a group of its own`,
+  );
+}
+
+function differenceFrom(table: SubscriptionTable, { topic, filter }: Interest): Difference | undefined {
+  if (Object.hasOwn(table, topic)) {
+    const { subString = '*', expressionType = 'TAG' } = table[topic]!;
+    if (expressionType !== 'TAG' || new TagFilter(subString).expression !== filter.expression) return 'tags';
+  }
+  return Object.keys(table).some((name) => name !== topic && !isRetryTopic(name)) ? 'topics' : undefined;
+}
+
+function digestOf(text: string): string {
+  return createHash('sha256').update(text).digest('hex').slice(0, 8);
+}
