@@ -33,7 +33,7 @@ export function Timeline({ messages, standings, isPartial }: Answer<'key'>): VNo
 }
 
 function Entry({ message, standings }: { message: Json<KeyMessage>; standings: Json<Standing>[] }): VNode {
-  const { tag, storedAt, body, progress } = message;
+  const { tag, storedAt, dueAt, body, progress } = message;
   const marks = progress.map((step, index) => markOf(step, standings[index]!));
   const isBehind = progress.includes('behind') || progress.length === 0;
   const tone = (['bad', 'warn', 'busy'] as const).find((urgent) =>
@@ -51,6 +51,7 @@ function Entry({ message, standings }: { message: Json<KeyMessage>; standings: J
           {formatMoment(storedAt)}
         </time>
         <span class="marks">
+          {dueAt && <Badge tone="plain">{words.key.due(formatMoment(dueAt))}</Badge>}
           {marks.map(({ group, tone, label }) => (
             <Badge key={group} tone={tone}>
               <Text value={group} /> · {label}
@@ -58,7 +59,7 @@ function Entry({ message, standings }: { message: Json<KeyMessage>; standings: J
           ))}
         </span>
       </header>
-      {progress.length < standings.length && <p class="muted">{words.key.otherLane}</p>}
+      {!dueAt && progress.length < standings.length && <p class="muted">{words.key.otherLane}</p>}
       <Block value={bodyText(body)} />
       <Details {...message} />
     </li>

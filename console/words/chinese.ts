@@ -162,6 +162,7 @@ export const chinese: typeof english = {
     noMessages: '保留的消息中没有这个键。',
     partial: '更早的消息可能未列出。',
     finishedHint: '“已完成”指已处理或已跳过。',
+    due: (moment) => `延时至 ${moment}`,
     otherLane: '这条消息只是提到了该键，它在另一条通道中保序。',
     progress: { finished: '已完成', filtered: '已过滤', deadLettered: '已转入死信', behind: '等待中' },
     binary: '二进制',

@@ -160,6 +160,7 @@ export const english = {
     noMessages: 'No retained message has this key.',
     partial: 'Older messages may be left out.',
     finishedHint: 'Finished means handled or skipped.',
+    due: (moment: string): string => `Delayed until ${moment}`,
     otherLane: 'It only mentions this key, and is ordered in another lane.',
     progress: {
       finished: 'Finished',

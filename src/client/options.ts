@@ -70,6 +70,8 @@ export function checkOptionNames(
   if (typeof options !== 'object' || options === null) {
     throw new OrderMqError('INVALID_ARGUMENT', `${call} takes an object, not ${quote(String(options))}`);
   }
+  // It serves as `{ signal }`.
+  if (options instanceof AbortController && Object.hasOwn(known, 'signal')) return;
   for (const name in options) {
     if (Object.hasOwn(known, name) || (options as Record<string, unknown>)[name] === undefined) continue;
     const names = Object.keys(known).filter((option) => option !== 'redirect');

@@ -47,6 +47,7 @@ export function bodyText({ body }: StoredMessage): string {
 function drawTimeline(view: View, messages: StoredMessage[]): void {
   view.table(messages, {
     stored: ({ storedAt }) => storedAt,
+    ...(messages.some(({ dueAt }) => dueAt) && { due: ({ dueAt }: StoredMessage) => dueAt }),
     id: ({ id }) => id,
     position: ({ position }) => position,
     tag: ({ tag }) => tag,
@@ -65,6 +66,7 @@ function drawMessage(view: View, message: StoredMessage): void {
     Position: message.position,
     Sent: message.bornAt,
     Stored: message.storedAt,
+    ...(message.dueAt && { Due: message.dueAt }),
     Properties: Object.keys(properties).length > 0 ? JSON.stringify(properties) : undefined,
     Body: bodyText(message),
   });

@@ -48,10 +48,23 @@ export async function viewKey(admin: Admin, lane: Lane): Promise<KeyView> {
   return {
     standings: readers.map(({ standing }) => standing),
     messages: messages.map((message) => {
-      const { id, tag, queue, offset, position, storedAt, properties } = message;
-      const progress = message.key === key ? readers.map((reader) => progressOf(reader, message)) : [];
+      const { id, tag, queue, offset, position, storedAt, dueAt, properties } = message;
+      const progress =
+        message.key === key && !dueAt ? readers.map((reader) => progressOf(reader, message)) : [];
       const body = showBody(message.body);
-      return { id, key: message.key, tag, queue, offset, position, storedAt, properties, body, progress };
+      return {
+        id,
+        key: message.key,
+        tag,
+        queue,
+        offset,
+        position,
+        storedAt,
+        dueAt,
+        properties,
+        body,
+        progress,
+      };
     }),
     isPartial: messages.length === MESSAGES_MAX || bodyBytes >= LIMITS.readBytes / 2,
   };

@@ -63,9 +63,11 @@ export interface Standing extends KeyExplanation {
 }
 
 export interface KeyMessage extends Omit<MessageSummary, 'preview'> {
+  /** Set while a delayed message waits. */
+  dueAt: Date | undefined;
   properties: Record<string, string>;
   body: { encoding: 'utf8' | 'hex'; start: string; sizeBytes: number; isWhole: boolean };
-  /** In the order of `standings`. Empty if the message is in another lane, and only mentions the key. */
+  /** In the order of `standings`. Empty if the message still waits, or only mentions the key. */
   progress: Progress[];
 }
 
