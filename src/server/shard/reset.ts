@@ -34,6 +34,8 @@ export async function resetGroup(shard: Shard, request: ResetRequest): Promise<R
   if (keepsUnfinished) subscription.rewind(offsets, position, metAgain);
   else subscription.reset(offsets);
   subscription.tally.count('skipped', counts.skipped);
+  if (counts.skipped > 0)
+    shard.logger.warn({ ...request, ...counts }, 'An operator skipped unfinished messages with a reset');
   return counts;
 }
 
