@@ -72,6 +72,14 @@ test('so do nested options, the constructor and startBroker', async () => {
   await expect(startBroker({ port: 0, retention: 1000 })).rejects.toMatchObject(naming('retention'));
 });
 
+test('a queue that was described may be handed back', async () => {
+  const { admin } = await stageWithLetters();
+  const described = [await admin.describeTopic(topic), (await admin.describeGroup(group)).topics[0]];
+  for (const { queues } of described) {
+    expect(await admin.explainKey({ group, topic, queue: queues[0] })).toMatchObject({ state: 'idle' });
+  }
+});
+
 test('a switch that is neither true nor false is refused', async () => {
   const { admin, state, before } = await stageWithLetters();
   const reset = { group, topic, to: 'first' };

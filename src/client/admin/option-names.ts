@@ -1,5 +1,5 @@
 // What each method of `Admin` knows. It refuses the rest, since an ignored option widens what a call does.
-import type { MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
+import type { QueueDescription, QueueProgress, TopicOptions } from '../../protocol/descriptions.ts';
 import { checkOptionNames, CLIENT_OPTIONS, type OptionNames, type WaitOptions } from '../options.ts';
 import type { Admin } from './admin.ts';
 import type {
@@ -81,7 +81,19 @@ const NESTED = {
   autoSplit: { maxQueues: true, lag: true, forMs: true } satisfies OptionNames<
     NonNullable<TopicOptions['autoSplit']>
   >,
-  queue: { topic: true, brokerName: true, queueId: true } satisfies OptionNames<MessageQueue>,
+  // Any queue that `Admin` has described may be handed back.
+  queue: {
+    topic: true,
+    brokerName: true,
+    queueId: true,
+    minOffset: true,
+    maxOffset: true,
+    rate: true,
+    lag: true,
+    sampled: true,
+    committed: true,
+    holder: true,
+  } satisfies OptionNames<QueueDescription & QueueProgress>,
 };
 
 export function checkOptionsOf(method: Method, options: object): void {

@@ -30,7 +30,7 @@ const SHAPES: { readonly [Name in CallName]?: z.ZodRawShape } = {
     topics: list({
       topic: text,
       ...numbers('lag', 'filtered', 'skipped', 'deadLettered', 'expired'),
-      filteredTags: list({ tag: text.optional(), count: number }),
+      filteredTags: list({ tag: text.optional(), count: number, by: text.optional() }),
       lanes: z.object(numbers('unfinished', 'failing', 'parked')),
       queues: list({}),
     }),
