@@ -76,3 +76,9 @@ function parseIsoTime(text: string): Date | undefined {
 export function repeated(value: string, earlier: string[] = []): string[] {
   return [...earlier, value];
 }
+
+/** The tags that an expression names, in order. None for all messages. */
+export function tagsIn(expression: string): string[] {
+  const tags = expression.trim() === '*' ? [] : expression.split('||').map((tag) => tag.trim());
+  return [...new Set(tags.filter(Boolean))].sort();
+}

@@ -1,9 +1,10 @@
+import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
 import { OrderMqError, PushConsumer, type PushConsumerOptions, type ReceivedMessage } from '../../index.ts';
 import { toJson } from '../output.ts';
 import { type Session, whenAborted } from '../session.ts';
 import { quote } from '../text.ts';
-import { parseCount, parseStartPoint } from '../values.ts';
+import { parseCount, parseStartPoint, tagsIn } from '../values.ts';
 import { bodyText, printable } from './message.ts';
 
 interface ConsumeFlags extends Pick<PushConsumerOptions, 'group' | 'from' | 'tags' | 'ordering'> {
@@ -34,6 +35,7 @@ async function consume(session: Session, topic: string, flags: ConsumeFlags): Pr
   session.warnIfNotStock('topic', topic);
   session.warnIfNotStock('group', flags.group);
   await warnIfAbsent(session, topic);
+  await checkTags(session, topic, flags);
 
   const enough = new AbortController();
   const end = AbortSignal.any([enough.signal, output.broken, session.interruption()]);
@@ -67,6 +69,26 @@ function warnWithoutRepeats({ output }: Session): (event: { message: string }) =
     if (message !== last) output.warn(message);
     last = message;
   };
+}
+
+/** The newest member's tags become the group's, so a look from here would filter a service's messages away. */
+async function checkTags(
+  session: Session,
+  topic: string,
+  { group, tags = '*' }: ConsumeFlags,
+): Promise<void> {
+  // A new group has no tags to lose, and on a real RocketMQ the consumer itself is refused.
+  const description = await (await session.admin()).describeGroup(group).catch((error: unknown) => {
+    if (error instanceof OrderMqError && ['GROUP_NOT_FOUND', 'UNSUPPORTED'].includes(error.code))
+      return undefined;
+    throw error;
+  });
+  if (!description?.members.some(({ topics }) => topics.includes(topic))) return;
+  const theirs = description.topics.find((subscription) => subscription.topic === topic)?.tags ?? tags;
+  if (isDeepStrictEqual(tagsIn(theirs), tagsIn(tags))) return;
+  throw new Error(
+    `The group ${quote(group)} is running with the tags ${quote(theirs)}, and this would replace them. Give the same --tags, or use a group of your own`,
+  );
 }
 
 /** Waiting for a topic is allowed, and so is mistyping its name. */

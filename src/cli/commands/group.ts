@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { GroupDescription, ResetGroupOptions, SubscriptionDescription } from '../../index.ts';
 import type { Session } from '../session.ts';
 import { counted, formatNumber, quote } from '../text.ts';
-import { parseStartPoint } from '../values.ts';
+import { parseStartPoint, tagsIn } from '../values.ts';
 import type { View } from '../view.ts';
 
 export function addGroupCommands(program: Command, session: Session): void {
@@ -115,24 +115,32 @@ function drawSubscription(view: View, subscription: SubscriptionDescription): vo
   if (hints.length > 0) view.text(...hints.map((hint) => `Hint: ${hint}`));
 }
 
-function hintsAbout({ tags, filtered, filteredTags, lanes }: SubscriptionDescription): string[] {
-  const hints: string[] = [];
-  if (filtered > 0 && tags !== '*') {
-    const wanted = tags.split('||').map((tag) => tag.trim());
-    const nearMiss = filteredTags.find(
-      ({ tag }) =>
-        tag !== undefined && !wanted.includes(tag) && wanted.map(looseForm).includes(looseForm(tag)),
-    )?.tag;
-    const advice = nearMiss === undefined ? 'Tags must match exactly.' : `Did you mean ${quote(nearMiss)}?`;
-    hints.push(
-      `The tag expression ${quote(tags)} left out ${counted(filtered, 'message')}. ${advice}`,
-      'To get them after all, correct the expression, then run "ordermq group reset".',
-    );
-  }
+function hintsAbout(subscription: SubscriptionDescription): string[] {
+  const { lanes } = subscription;
+  const hints = hintsAboutTags(subscription);
   if (lanes.failing + lanes.parked > 0) hints.push('"ordermq key list" shows what fails, and why.');
   if (lanes.limitReached)
     hints.push("The broker's --max-lanes is reached: new keys wait until others finish.");
   return hints;
+}
+
+/** What was left out may be the work of an expression that has been corrected since. */
+function hintsAboutTags({ tags, filtered, filteredTags }: SubscriptionDescription): string[] {
+  const culprits = [...new Set(filteredTags.map(({ by }) => by))];
+  const hints = culprits.map((culprit) => {
+    const leftOut = filteredTags.filter(({ by }) => by === culprit);
+    const count = culprits.length === 1 ? filtered : leftOut.reduce((sum, tag) => sum + tag.count, 0);
+    const loss = `left out ${counted(count, 'message')}.`;
+    if (culprit === undefined) return `A tag expression ${loss}`;
+    if (culprit !== tags) return `The earlier tag expression ${quote(culprit)} ${loss}`;
+    const wanted = tagsIn(tags).map(looseForm);
+    const nearMiss = leftOut.find(({ tag }) => tag !== undefined && wanted.includes(looseForm(tag)))?.tag;
+    const advice = nearMiss === undefined ? 'Tags must match exactly.' : `Did you mean ${quote(nearMiss)}?`;
+    return `The tag expression ${quote(tags)} ${loss} ${advice}`;
+  });
+  if (hints.length === 0) return hints;
+  const first = culprits.includes(tags) ? 'correct the expression, then ' : '';
+  return [...hints, `To get them after all, ${first}run "ordermq group reset".`];
 }
 
 /** Equal for tags that differ only in case, spacing or punctuation. */
