@@ -1,6 +1,7 @@
 // The console does what its question said and no more, and shows no figure that it cannot know.
 import { expect, test } from 'vitest';
 import { ACCOUNTS, DEAD_LETTERING, declinePayments, stage } from '../http/stage.ts';
+import { announceBroadcaster } from '../support/broadcaster.ts';
 import { click, logIn, openConsole, textOf } from './browser.ts';
 
 test.for([
@@ -39,6 +40,19 @@ test('growth that was confirmed does not shrink a topic that has grown meanwhile
   await click(page.getByRole('dialog'), 'button', 'Resize');
   await textOf(page.getByRole('alert')).toContain('has been resized to 16 meanwhile');
   expect((await admin.describeTopic('orders')).queues).toHaveLength(16);
+});
+
+test('a resize that could break order takes a tick as well', async () => {
+  const { broker, admin } = await stage();
+  await admin.createTopic('orders', { queues: 4 });
+  await announceBroadcaster(broker.address, 'orders');
+  const page = await openConsole(broker, 'topic?topic=orders');
+  await click(page, 'button', 'Resize…');
+  await click(page.getByRole('dialog'), 'button', 'Resize');
+  await textOf(page.getByRole('alert')).toContain('broadcasting consumers');
+  await page.getByRole('checkbox').check();
+  await click(page.getByRole('dialog'), 'button', 'Resize');
+  await textOf(page.getByRole('main')).toContain('Queues 8');
 });
 
 test('an account that may see no group is not told that there is none, or no lag', async () => {

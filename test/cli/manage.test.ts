@@ -1,4 +1,5 @@
 import { expect, test } from 'vitest';
+import { announceBroadcaster } from '../support/broadcaster.ts';
 import { testProxy } from '../support/proxy.ts';
 import { run, testSetup } from './run.ts';
 
@@ -33,6 +34,15 @@ test('topic: create, configure, list, describe, resize and delete', async () => 
   await expect.poll(async () => (await admin.describeTopic(topic)).queues).toHaveLength(4);
   await json('topic', 'delete', topic);
   expect(await ordermq('topic', 'describe', topic)).toMatchObject({ status: 1, stdout: '' });
+});
+
+test('topic: a resize past broadcasting consumers must be forced', async () => {
+  const { nameServer, admin, ordermq, json } = await testSetup();
+  await admin.createTopic(topic);
+  await announceBroadcaster(nameServer, topic);
+  expect((await ordermq('topic', 'resize', topic, '--queues', '8')).stderr).toContain('--force');
+  await json('topic', 'resize', topic, '--queues', '8', '--force');
+  expect((await admin.describeTopic(topic)).queues).toHaveLength(8);
 });
 
 test('group: reset, list and delete', async () => {
