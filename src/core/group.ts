@@ -15,6 +15,11 @@ export interface StockMember {
   readonly kind: 'push' | 'pull' | 'broadcast';
   readonly startsAt: string;
   readonly filters: ReadonlyMap<string, TagFilter>;
+  /**
+   * The topics whose filter above is truly its own, each with the client's number for that subscription, or 0.
+   * A plain pull consumer says `*`, and names its tags with each pull.
+   */
+  readonly declared: ReadonlyMap<string, number>;
   /** A feature that it asks for and cannot have. */
   readonly unsupported: OrderMqError | undefined;
   readonly heardAtMs: number;
@@ -77,7 +82,7 @@ export class Group {
   queueSharers(topic?: string): string[] {
     const stock = [...this.stockMembers.values()]
       .filter(({ kind, filters }) => kind !== 'broadcast' && (topic === undefined || filters.has(topic)))
-      .map(({ id, kind, filters }) => ({ id, isOutdated: kind === 'push' && this.#areOutdated(filters) }));
+      .map(({ id, filters }) => ({ id, isOutdated: this.#areOutdated(filters) }));
     const ours = [...this.subscriptions.values()]
       .filter(({ topicName, ordering }) => ordering === 'queue' && (topic ?? topicName) === topicName)
       .flatMap(({ members, filter: groups }) =>
@@ -160,7 +165,8 @@ export class Group {
 export function claimOf({ id, kind, filters }: StockMember): Claim {
   // A pull consumer names its tags with each pull, and its topics only as it comes to them.
   const known = kind === 'push' ? filters : anyTags(...filters.keys());
-  return { id, ordering: 'queue', filters: known, needsSameTopics: kind === 'push', isConnected: true };
+  const needsSameTopics = kind === 'push';
+  return { id, ordering: 'queue', filters: known, mayChangeTags: true, needsSameTopics, isConnected: true };
 }
 
 const anyTags = (...topics: string[]): Claim['filters'] => new Map(topics.map((topic) => [topic, undefined]));

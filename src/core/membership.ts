@@ -112,11 +112,11 @@ export class Membership {
       return error;
     }
 
-    for (const [topic, filter] of member.kind === 'push' ? member.filters : []) {
+    for (const topic of member.declared.keys()) {
       if (isRetryTopic(topic)) this.#topics.ofGroup(topic);
       const subscription = this.#groups.ensureSubscription(groupName, topic);
-      subscription.change({ ordering: 'queue', holdsLog: true });
-      subscription.filters.offer(filter);
+      if (member.kind === 'push') subscription.change({ ordering: 'queue', holdsLog: true });
+      subscription.stockTags.declare(member.id, member.filters.get(topic)!, group.stockMembers);
     }
     if (group.stockMembers.get(member.id)?.link !== member.link)
       this.#context.events.rebalanceNeeded(groupName);

@@ -12,6 +12,7 @@ export type ShardRecord =
   | { type: 'format'; version: number }
   | TopicRecord
   | { type: 'topicDeleted'; name: string }
+  | FormerGroupsRecord
   /** Only in checkpoints; elsewhere the messages and `retired` say it. */
   | { type: 'topicOffsets'; name: string; min: number[]; next: number[] }
   | { type: 'lastTopicId'; id: number }
@@ -34,6 +35,13 @@ export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
   gates: Gate[];
   /** While set, a send for queue q is stored in queue `q % modulus`. */
   funnel?: { modulus: number } | undefined;
+}
+
+/** See `FormerGroups`. The whole list, for the topic with this name. */
+export interface FormerGroupsRecord {
+  type: 'formerGroups';
+  name: string;
+  groups: readonly string[];
 }
 
 export interface ProducerRecord {
@@ -67,8 +75,8 @@ export type SubscriptionRecord =
   | ({ type: 'subscription' } & SubscriptionTerms)
   | { type: 'offsets'; offsets: [queueId: number, offset: number][] }
   | { type: 'reset'; generation: number; offsets: number[] }
-  /** The queues whose reset no stock client has picked up. Until one does, stock commits are stale. */
-  | { type: 'resetPending'; queueIds: number[]; isPending: boolean }
+  | MoveRecord
+  | StockTagsRecord
   | MemberRecord
   | { type: 'memberLeft'; id: string }
   | LockRecord
@@ -86,6 +94,21 @@ export interface SubscriptionTerms {
   /** It keeps its place on the broker, so retention waits for it. */
   holdsLog: boolean;
   usesLocks: boolean;
+}
+
+/** See `QueueMoves`. */
+export interface MoveRecord {
+  type: 'resetPending';
+  queueIds: number[];
+  isPending: boolean;
+  isUnconfirmed?: true | undefined;
+}
+
+/** See `StockTags`. Without `declared`, the client is forgotten. */
+export interface StockTagsRecord {
+  type: 'stockTags';
+  id: string;
+  declared?: { tags: string; startedAtMs: number };
 }
 
 export interface MemberRecord {

@@ -2,6 +2,7 @@ import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
 import type { Log, Replayer } from '../protocol/log.ts';
 import type { Clock, Context, Events } from './context.ts';
 import { DeadLetters } from './dead-letters.ts';
+import { FormerGroups } from './former-groups.ts';
 import { Groups } from './groups.ts';
 import { Intake } from './intake.ts';
 import { Membership } from './membership.ts';
@@ -29,6 +30,7 @@ export class ShardState implements Replayer {
   readonly timers: Timers;
   readonly intake: Intake;
   readonly groups: Groups;
+  readonly formerGroups: FormerGroups;
   readonly membership: Membership;
   readonly deadLetters: DeadLetters;
   readonly retention: Retention;
@@ -59,6 +61,7 @@ export class ShardState implements Replayer {
     this.timers = new Timers(context);
     this.intake = new Intake(context, this.topics, this.timers);
     this.groups = new Groups(context, this.topics);
+    this.formerGroups = new FormerGroups(context);
     this.membership = new Membership(context, this.topics, this.groups);
     this.deadLetters = new DeadLetters(context, this.topics, this.groups, this.intake);
     this.retention = new Retention(context, this.topics, this.groups, this.timers);
@@ -80,6 +83,11 @@ export class ShardState implements Replayer {
     for (const subscription of this.groups.subscriptions) subscription.start();
   }
 
+  deleteTopic(name: string): void {
+    this.formerGroups.add(this.topics.get(name).name, this.groups.ofTopic(name));
+    this.topics.delete(name);
+  }
+
   /** Lets time pass. */
   tick(): void {
     const nowMs = this.#context.clock.steadyMs();
@@ -97,6 +105,7 @@ export class ShardState implements Replayer {
     yield* this.producers.snapshot();
     yield* this.timers.snapshot();
     yield* this.groups.snapshot();
+    yield* this.formerGroups.snapshot();
   }
 
   #apply(record: StateRecord): void {
@@ -110,6 +119,8 @@ export class ShardState implements Replayer {
         this.groups.applyDeleted(this.groups.ofTopic(record.name));
         this.timers.applyTopicDeleted(this.topics.get(record.name).id);
         return this.topics.applyDeleted(record.name);
+      case 'formerGroups':
+        return this.formerGroups.apply(record);
       case 'topicOffsets':
         this.topics.get(record.name).offsets = record;
         return;

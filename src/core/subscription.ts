@@ -10,7 +10,9 @@ import { LateCommits } from './late-commits.ts';
 import { Member } from './member.ts';
 import { QueueFailures } from './queue-failures.ts';
 import { QueueLocks } from './queue-locks.ts';
+import { QueueMoves } from './queue-moves.ts';
 import type { SubscriptionRecord, SubscriptionTerms, TopicRecord } from './records.ts';
+import { StockTags } from './stock-tags.ts';
 import { Tally } from './tally.ts';
 import type { Topic } from './topic.ts';
 
@@ -31,8 +33,9 @@ export class Subscription {
   /** A client has asked for its offsets, as one that means to commit does. Not stored. */
   hasReadOffsets = false;
   readonly members = new Map<string, Member>();
-  readonly resetPending = new Set<number>();
+  readonly moves: QueueMoves;
   readonly filters: Filters;
+  readonly stockTags = new StockTags(this);
   readonly locks: QueueLocks;
   readonly lateCommits = new LateCommits(this);
   readonly queueFailures: QueueFailures;
@@ -49,6 +52,7 @@ export class Subscription {
     this.topicName = topicName;
     this.topic = topic;
     this.#context = context;
+    this.moves = new QueueMoves(this, context);
     this.filters = new Filters(this, context.clock);
     this.locks = new QueueLocks(this, context);
     this.queueFailures = new QueueFailures(this, context);
@@ -156,11 +160,6 @@ export class Subscription {
     this.lanes.rewind(0);
   }
 
-  noteResetPickedUp(queueId: number): void {
-    if (this.resetPending.has(queueId))
-      this.commit({ type: 'resetPending', queueIds: [queueId], isPending: false });
-  }
-
   /** Passes over a lane's or queue's first unfinished message. */
   pass(entry: IndexEntry, reason: 'skipped' | 'deadLettered'): void {
     this.tally.count(reason);
@@ -266,9 +265,9 @@ export class Subscription {
         this.tally.applyReset();
         return this.queueFailures.applyReset();
       case 'resetPending':
-        for (const queueId of record.queueIds)
-          this.resetPending[record.isPending ? 'add' : 'delete'](queueId);
-        return;
+        return this.moves.apply(record);
+      case 'stockTags':
+        return this.stockTags.apply(record);
       case 'member':
         this.members.set(record.id, new Member({ tags: this.terms.tags, ...record }));
         return;
@@ -303,7 +302,7 @@ export class Subscription {
     const kept = queueIds.map((queueId) => Math.max(offsets[queueId] ?? 0, this.lowestOffset(queueId)));
     this.change({ holdsLog: true });
     this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
-    this.commit({ type: 'resetPending', queueIds, isPending: true });
+    this.moves.begin(queueIds);
     for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
     this.#context.events.subscriptionChanged(this);
   }
@@ -322,7 +321,8 @@ export class Subscription {
     yield { type: 'subscription', ...this.terms };
     yield { type: 'reset', generation: this.generation, offsets: [] };
     yield { type: 'offsets', offsets };
-    yield { type: 'resetPending', queueIds: [...this.resetPending], isPending: true };
+    yield* this.moves.snapshot();
+    yield* this.stockTags.snapshot();
     for (const member of this.members.values()) yield member.toRecord();
     yield* this.locks.snapshot();
     yield* this.queueFailures.snapshot();

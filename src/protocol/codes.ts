@@ -48,6 +48,9 @@ export const RequestCode = {
   fetchLanes: 24_001,
 } as const;
 
+/** From the broker to a stock push consumer, which drops the queues that are named and takes them anew. */
+export const RECALL_CODE = 220;
+
 export const ResponseCode = {
   success: 0,
   systemError: 1,

@@ -6,11 +6,11 @@ import { RequestCode } from '../../src/protocol/codes.ts';
 import { stage } from '../consumer/stage.ts';
 import { testBrokerProcess } from '../support/broker-process.ts';
 
-function stockConsumer(address: string, clientID: string, subString: string, messageModel?: string) {
+function stockConsumer(address: string, clientID: string, topic: string, messageModel?: string) {
   const connection = new Connection(address, {}, () => {});
   onTestFinished(() => connection.close());
   const consumerDataSet = [
-    { groupName: 'billing', messageModel, subscriptionDataSet: [{ topic: 'orders', subString }] },
+    { groupName: 'billing', messageModel, subscriptionDataSet: [{ topic, subString: '*' }] },
   ];
   const body = Buffer.from(JSON.stringify({ clientID, consumerDataSet }));
   return {
@@ -20,16 +20,16 @@ function stockConsumer(address: string, clientID: string, subString: string, mes
 }
 
 test.for([
-  { cause: 'other tags', id: 'second', tags: 'paid', code: 'SUBSCRIPTION_CONFLICT' },
-  { cause: 'the same client id', id: 'first', tags: '*', code: 'DUPLICATE_CLIENT_ID' },
+  { cause: 'another topic', id: 'second', topic: 'refunds', code: 'SUBSCRIPTION_CONFLICT' },
+  { cause: 'the same client id', id: 'first', topic: 'orders', code: 'DUPLICATE_CLIENT_ID' },
 ])(
   'a stock consumer with $cause waits, while the broker serves on, until the first leaves',
   async (second) => {
     const { address } = await testBrokerProcess();
     await using admin = new Admin({ nameServer: address });
-    const first = stockConsumer(address, 'first', '*');
+    const first = stockConsumer(address, 'first', 'orders');
     await first.heartbeat();
-    await expect(stockConsumer(address, second.id, second.tags).heartbeat()).rejects.toMatchObject({
+    await expect(stockConsumer(address, second.id, second.topic).heartbeat()).rejects.toMatchObject({
       code: second.code,
     });
 
@@ -49,7 +49,7 @@ test.for([
 
 test('a broadcasting consumer is given no share of the queues, which nobody would then lock', async () => {
   const { nameServer, send, consume, expectDone } = await stage();
-  await stockConsumer(nameServer, 'broadcaster', '*', 'BROADCASTING').heartbeat();
+  await stockConsumer(nameServer, 'broadcaster', 'orders', 'BROADCASTING').heartbeat();
   await consume('only', { ordering: 'queue' });
   const names = ['A1', 'B1', 'C1', 'D1'];
   await send(names);

@@ -3,6 +3,7 @@ import { hasCode, OrderMqError } from '../../protocol/errors.ts';
 import { bytesIn } from '../../protocol/frame.ts';
 import { MIB } from '../../protocol/limits.ts';
 import { toRefusal } from '../../protocol/refusal.ts';
+import { asOffsetRefusal } from '../stock/offsets.ts';
 import type { Exchange, Handlers, Reply } from './exchange.ts';
 
 /** Enough for a held pull on every queue of the largest topics. */
@@ -36,7 +37,7 @@ async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
         ? await peer.during(outcome, request, LONG_POLLS.has(request.code))
         : outcome;
   } catch (error) {
-    reply = refusalFor(error, exchange);
+    reply = asOffsetRefusal(request, refusalFor(error, exchange));
   }
   const replyBytes = bytesIn(reply.body);
   peer.owe(replyBytes);
@@ -46,7 +47,7 @@ async function answer(handlers: Handlers, exchange: Exchange): Promise<void> {
     peer.reply(request, reply);
   } catch (error) {
     // What the request changed may or may not be on disk. A refusal would say that it is not.
-    if (hasCode(error, 'LIMIT_EXCEEDED')) peer.reply(request, toRefusal(error));
+    if (hasCode(error, 'LIMIT_EXCEEDED')) peer.reply(request, asOffsetRefusal(request, toRefusal(error)));
     else peer.destroy();
   }
   peer.owe(-replyBytes);

@@ -109,13 +109,13 @@ export class Peer implements Link {
 
   promptRebalance(consumerGroup: string): void {
     if (this.#socket.writableLength > PEER_LIMITS.unsentBytes) return;
-    const header = {
-      code: RequestCode.membersChanged,
-      opaque: 0,
-      flag: FrameFlag.oneway,
-      fields: { consumerGroup },
-    };
-    this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, EMPTY_BODY);
+    this.notify(RequestCode.membersChanged, { consumerGroup });
+  }
+
+  /** Sends the client a request that has no answer. */
+  notify(code: number, fields: Frame['fields'], body = EMPTY_BODY): void {
+    const header = { code, opaque: 0, flag: FrameFlag.oneway, fields };
+    this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, body);
   }
 
   /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */

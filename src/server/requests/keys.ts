@@ -17,6 +17,7 @@ import {
 import { endOffset } from '../shard/progress.ts';
 import type { Shard } from '../shard/shard.ts';
 import { IDLE, type Standing, standingInQueue, standingOfLane } from '../shard/standing.ts';
+import { recallMembers } from '../stock/place.ts';
 import { calls } from './calls.ts';
 import { summarize } from './message-summary.ts';
 
@@ -56,17 +57,23 @@ export const KEY_HANDLERS: Handlers = calls({
     const { generation, ordering } = subscription;
     const head = await firstOf(waitingIn(shard, target));
     if (head?.position !== request.position) return { skipped: false };
-    const { state, failure, reason, isBehindAnother } = await standingOf(shard, target, head);
+    const { state, holder, failure, reason, isBehindAnother } = await standingOf(shard, target, head);
 
     const hasChanged =
       subscription.isDeleted || subscription.generation !== generation || subscription.ordering !== ordering;
     if (hasChanged || subscription.isFinished(head)) return { skipped: false };
-    if (isBehindAnother || (state === 'running' && !failure)) {
+    // A stock consumer reports no failure, and starts nothing in a queue while its listener still runs there.
+    const mayBeStock = ordering === 'queue' && !subscription.members.has(holder ?? '');
+    if (isBehindAnother || (state === 'running' && !failure && !mayBeStock)) {
       throw new OrderMqError('CONFLICT', `The message cannot be skipped now. ${reason}`, {
         retryable: !isBehindAnother,
       });
     }
     subscription.pass(head, 'skipped');
+    if (mayBeStock) {
+      subscription.moves.begin([head.queueId]);
+      recallMembers(shard, subscription);
+    }
     shard.logger.warn(
       { group: request.group, topic: request.topic, position: head.position },
       'An operator skipped a message',

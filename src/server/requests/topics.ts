@@ -43,7 +43,7 @@ export const TOPIC_HANDLERS: Handlers = calls({
     resizer.resize(topics.get(name), queues, { force });
   },
 
-  deleteTopic: ({ topic }, { shard }) => shard.state.topics.delete(topic),
+  deleteTopic: ({ topic }, { shard }) => shard.state.deleteTopic(topic),
 
   listTopics: (_, { shard, access }) => ({
     topics: [...shard.state.topics]

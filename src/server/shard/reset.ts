@@ -5,6 +5,7 @@ import type { Topic } from '../../core/topic.ts';
 import type { CallRequest } from '../../protocol/calls.ts';
 import type { LaneId, StartPoint } from '../../protocol/consuming.ts';
 import type { ResetCounts } from '../../protocol/descriptions.ts';
+import { recallMembers } from '../stock/place.ts';
 import { breathe } from './job.ts';
 import { offsetsFrom, raiseOffsets } from './progress.ts';
 import type { Shard } from './shard.ts';
@@ -36,6 +37,7 @@ export async function resetGroup(shard: Shard, request: ResetRequest): Promise<R
   subscription.tally.count('skipped', counts.skipped);
   if (counts.skipped > 0)
     shard.logger.warn({ ...request, ...counts }, 'An operator skipped unfinished messages with a reset');
+  recallMembers(shard, subscription);
   return counts;
 }
 

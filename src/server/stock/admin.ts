@@ -20,8 +20,8 @@ export const STOCK_ADMIN_HANDLERS: Handlers = {
   [RequestCode.updateTopic]: updateTopic,
 
   [RequestCode.deleteTopicInBroker](exchange) {
-    const { topics } = exchange.shard.state;
-    if (topics.find(exchange.text('topic'))) topics.delete(exchange.text('topic'));
+    const { state } = exchange.shard;
+    if (state.topics.find(exchange.text('topic'))) state.deleteTopic(exchange.text('topic'));
     return {};
   },
 

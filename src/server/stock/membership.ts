@@ -9,6 +9,7 @@ import { checkTopicName } from '../../protocol/names.ts';
 import { TagFilter } from '../../protocol/tags.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { checked } from '../requests/calls.ts';
+import { isRecallable, recallIfStale } from './place.ts';
 import { filterUnsupported, popUnsupported } from './unsupported.ts';
 
 /** Stock clients trust a lock for 30 s after each grant. */
@@ -28,7 +29,12 @@ const CONSUMER = z.object({
   consumeFromWhere: shortText.nullish().catch(undefined),
   subscriptionDataSet: z
     .array(
-      z.object({ topic: z.string(), subString: z.string().nullish(), expressionType: shortText.nullish() }),
+      z.object({
+        topic: z.string(),
+        subString: z.string().nullish(),
+        subVersion: z.number().catch(0),
+        expressionType: shortText.nullish(),
+      }),
     )
     .max(HEARTBEAT_ENTRIES_MAX)
     .nullish(),
@@ -63,8 +69,10 @@ export const MEMBERSHIP_HANDLERS: Handlers = {
     const member = group.stockMemberOn(exchange.peer);
     membership.unregisterStock(group, exchange.peer, exchange.text('clientID'));
     if (!member || group.stockMembers.get(member.id) === member) return {};
-    for (const topic of member.filters.keys())
+    for (const topic of member.filters.keys()) {
       topics.find(topic)?.broadcasters.noteLeft(broadcasterId(group.name, member));
+      group.subscriptions.get(topic)?.stockTags.forget(member.id);
+    }
     return {};
   },
 
@@ -139,24 +147,29 @@ function toMember(
           .find(Boolean);
   for (const { topic } of subscriptions) checkTopicName(topic);
   const isBroadcast = data.messageModel?.toUpperCase() === 'BROADCASTING';
+  const kind = isBroadcast ? 'broadcast' : data.consumeType === 'CONSUME_ACTIVELY' ? 'pull' : 'push';
+  const declared = subscriptions.filter(
+    ({ subVersion }) => kind === 'push' || (kind === 'pull' && subVersion > 0),
+  );
   return {
     id,
     link: peer,
     language: request.language,
     version: request.version,
-    kind: isBroadcast ? 'broadcast' : data.consumeType === 'CONSUME_ACTIVELY' ? 'pull' : 'push',
+    kind,
     startsAt: data.consumeFromWhere ?? 'CONSUME_FROM_LAST_OFFSET',
     filters: new Map(
       unsupported ? [] : subscriptions.map(({ topic, subString }) => [topic, new TagFilter(subString ?? '')]),
     ),
+    declared: new Map(declared.map(({ topic, subVersion }) => [topic, subVersion])),
     unsupported,
     heardAtMs: shard.clock.steadyMs(),
   };
 }
 
 function lock(exchange: Exchange): Reply {
-  const { peer, shard } = exchange;
-  const { topics, groups, membership } = shard.state;
+  const { request, peer, shard } = exchange;
+  const { topics, groups, formerGroups, membership } = shard.state;
   const { consumerGroup, clientId, mqSet } = lockRequestOf(exchange);
   const group = groups.ensure(consumerGroup);
   // Older clients lock even when they broadcast, and each must get every queue.
@@ -166,8 +179,12 @@ function lock(exchange: Exchange): Reply {
   const isRefused = group.refused.has(peer) || membership.twinError(group, clientId, peer);
   const lockOKMQSet = mqSet.filter(({ topic, brokerName, queueId }) => {
     if (isRefused || brokerName !== shard.name || !topics.find(topic)?.hasQueue(queueId)) return false;
-    const { ordering, members, locks } = groups.ensureSubscription(consumerGroup, topic);
+    const subscription = groups.ensureSubscription(consumerGroup, topic);
+    const { ordering, members, locks } = subscription;
     if (ordering === 'key' && members.size > 0) return false;
+    formerGroups.settle(subscription);
+    // A client takes its queues one by one, and renews them together. With a full cache it may do nothing else.
+    if (mqSet.length > 1 && isRecallable(request.language)) recallIfStale(shard, peer, subscription, queueId);
     return locks.acquire(group.holderName(clientId, peer), queueId, STOCK_LEASE_MS) !== undefined;
   });
   return { body: encodeDialect({ lockOKMQSet }) };

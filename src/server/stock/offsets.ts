@@ -1,24 +1,30 @@
+import type { StockMember } from '../../core/group.ts';
 import type { Subscription } from '../../core/subscription.ts';
 import type { Topic } from '../../core/topic.ts';
 import { ExtraField } from '../../protocol/calls.ts';
 import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
+import type { Frame } from '../../protocol/frame.ts';
 import { GIB } from '../../protocol/limits.ts';
 import { isRetryTopic } from '../../protocol/names.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { endOffset, offsetFrom, raiseOffsets } from '../shard/progress.ts';
 import { checkNotRefused } from './membership.ts';
+import { isRecallable, Place, recallIfStale } from './place.ts';
 
 /** Stands for RocketMQ's "still in memory": see `isYoung`. */
 const YOUNG_BYTES = 4 * GIB;
+/** What the first Java client of RocketMQ 5 calls itself. */
+const JAVA_5_VERSION = 412;
 
 export const OFFSET_HANDLERS: Handlers = {
   [RequestCode.readOffset]: readOffset,
 
   [RequestCode.commitOffset](exchange) {
     const { subscription, queueId } = subscribedQueueOf(exchange);
-    commit(exchange, subscription, queueId);
-    return {};
+    const member = exchange.shard.state.groups.get(subscription.group).stockMemberOn(exchange.peer);
+    if (commit(exchange, subscription, queueId, member?.kind)) return {};
+    throw movedError(subscription);
   },
 
   [RequestCode.minOffset](exchange) {
@@ -66,14 +72,21 @@ export function subscribedQueueOf(exchange: Exchange): {
   subscription: Subscription;
 } {
   const { topic, queueId } = queueOf(exchange);
-  const subscription = exchange.shard.state.groups.ensureSubscription(
-    exchange.text('consumerGroup'),
-    topic.name,
-  );
+  const { groups, formerGroups } = exchange.shard.state;
+  const subscription = groups.ensureSubscription(exchange.text('consumerGroup'), topic.name);
+  if (!exchange.has(ExtraField.ourClient)) formerGroups.settle(subscription);
   return { topic, queueId, subscription };
 }
 
-/** Java 4.9 takes any error here for "no offset" and may skip to the end, so a refused member is answered too. */
+/**
+ * Java 4 takes every refusal of an offset query for "no offset", and starts over or skips to the end. An answer
+ * that lacks the offset fails in the client instead, which then asks again.
+ */
+export function asOffsetRefusal({ code, language, version }: Frame, refusal: Reply): Reply {
+  const isMisread = code === RequestCode.readOffset && language === 'JAVA' && version < JAVA_5_VERSION;
+  return isMisread ? { ...refusal, code: ResponseCode.success } : refusal;
+}
+
 async function readOffset(exchange: Exchange): Promise<Reply> {
   const { shard } = exchange;
   const { topic, queueId, subscription } = subscribedQueueOf(exchange);
@@ -83,7 +96,11 @@ async function readOffset(exchange: Exchange): Promise<Reply> {
     const startsAtZero =
       subscription.committed(queueId) === undefined && (await isYoung(exchange, topic, queueId));
     if (subscription.isDeleted) return readOffset(exchange);
-    if (!isLockedByAnother(exchange, subscription, queueId)) subscription.noteResetPickedUp(queueId);
+    // In a topic that was made again, the group goes on at the beginning, wherever it would start by itself.
+    if (subscription.moves.stageOf(queueId) === 'pending')
+      subscription.setOffsets([[queueId, subscription.floorOf(queueId)]]);
+    if (!isLockedByAnother(exchange, subscription, queueId)) subscription.moves.setStage(queueId, undefined);
+    new Place(shard, exchange.peer, subscription, queueId).noteArrived();
     if (startsAtZero) return { fields: { offset: subscription.committed(queueId) ?? 0 } };
   }
   const offset = subscription.committed(queueId);
@@ -106,8 +123,14 @@ async function isYoung({ shard, peer, request }: Exchange, topic: Topic, queueId
   return !first || shard.store.catalog.end - first.position < YOUNG_BYTES;
 }
 
-/** Takes the request's `commitOffset`, unless it is from before a reset or from a former holder. */
-export function commit(exchange: Exchange, subscription: Subscription, queueId: number): void {
+/** Takes the request's `commitOffset`, if it is news. False if it is from before the broker moved the offset. */
+export function commit(
+  exchange: Exchange,
+  subscription: Subscription,
+  queueId: number,
+  kind: StockMember['kind'] | undefined,
+): boolean {
+  const { shard, peer, request } = exchange;
   checkNotRefused(exchange, subscription.group);
   const offset = exchange.natural('commitOffset');
   if (exchange.has(ExtraField.ourClient)) {
@@ -115,12 +138,24 @@ export function commit(exchange: Exchange, subscription: Subscription, queueId: 
       const problem = `The group ${quote(subscription.group)} was reset after these messages were pulled`;
       throw new OrderMqError('GROUP_RESET', `${problem}. Go on from its committed offset`);
     }
-  } else {
-    const isStale =
-      offset < subscription.floorOf(queueId) && isLockedByAnother(exchange, subscription, queueId);
-    if (isStale || subscription.resetPending.has(queueId)) return;
+    subscription.commitOffset(queueId, offset);
+    return true;
   }
+  if (!new Place(shard, peer, subscription, queueId).couldCommit(offset)) {
+    if (isRecallable(request.language, kind)) recallIfStale(shard, peer, subscription, queueId);
+    return false;
+  }
+  // Only a consumer that chooses its own offsets can mean to go back.
+  const isBehind = offset < subscription.floorOf(queueId);
+  if (isBehind && (kind === 'push' || isLockedByAnother(exchange, subscription, queueId))) return true;
   subscription.commitOffset(queueId, offset);
+  subscription.moves.setStage(queueId, undefined);
+  return true;
+}
+
+export function movedError({ group, topicName }: Subscription): OrderMqError {
+  const problem = `The broker has moved the offsets of the group ${quote(group)} in ${quote(topicName)}`;
+  return new OrderMqError('GROUP_RESET', `${problem}. Ask for the committed offset, and go on from there`);
 }
 
 function isLockedByAnother({ shard, peer }: Exchange, subscription: Subscription, queueId: number): boolean {

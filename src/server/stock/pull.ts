@@ -6,19 +6,21 @@ import { PullFlag, RequestCode, ResponseCode } from '../../protocol/codes.ts';
 import type { OrderMqError } from '../../protocol/errors.ts';
 import { LIMITS, MIB } from '../../protocol/limits.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
-import { TagFilter } from '../../protocol/tags.ts';
 import { queueKeyOf } from '../../store/queue-table.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { endOffset } from '../shard/progress.ts';
 import { broadcasterId, checkNotRefused } from './membership.ts';
-import { commit, subscribedQueueOf } from './offsets.ts';
+import { commit, movedError, subscribedQueueOf } from './offsets.ts';
+import { passUnwanted } from './pass-unwanted.ts';
+import { isRecallable, Place, recallIfStale } from './place.ts';
+import { type Sieve, sieveOf, type Verdict } from './sieve.ts';
 import { forStockClient } from './stock-records.ts';
 import { filterUnsupported } from './unsupported.ts';
 
 /** How far one pull looks for a match before it reports how far it got. */
 const SCANNED_MAX = 16_384;
-/** A stock consumer sends its offset with each pull, so ending a pull early gets the commit that a gate needs. */
-const GATE_WAIT_MS = 1000;
+/** A stock consumer sends its offset and tags with each pull, so one that waits for those to change ends early. */
+const HELD_UP_MS = 1000;
 /** How long a gate waits for the first commit of a group that has only read its offsets. */
 const FIRST_COMMIT_MS = 15_000;
 
@@ -36,9 +38,13 @@ class Pull {
   readonly #subscription: Subscription;
   readonly #offset: number;
   readonly #flags: number;
-  readonly #filter: TagFilter | undefined;
+  readonly #sieve: (() => Sieve) | undefined;
+  /** Only a stock client has one. */
+  readonly #place: Place | undefined;
   /** `push`: it goes by the group's progress. `pull`: by offsets of its own. `broadcast`: it has no progress here. */
   readonly #kind: 'push' | 'pull' | 'broadcast';
+  readonly #isMember: boolean;
+  #hasWaited = false;
 
   constructor(exchange: Exchange) {
     const { request, peer, shard } = exchange;
@@ -69,85 +75,99 @@ class Pull {
     const member = group.stockMemberOn(peer);
     const namesTags = this.#flags & PullFlag.hasSubscription;
     this.#kind = exchange.has(ExtraField.member) ? 'push' : (member?.kind ?? (namesTags ? 'pull' : 'push'));
+    this.#isMember = !!member;
     // The topic may be newer than its last heartbeat.
     if (member?.kind === 'broadcast') this.#topic.noteBroadcaster(broadcasterId(group.name, member));
-    // After a reconnect, pulls may come before the heartbeat. The group's stored tags then serve.
-    const known =
-      member?.filters.get(this.#topic.name) ??
-      (subscription.terms.holdsLog ? subscription.filter : undefined);
-    this.#filter = namesTags ? new TagFilter(request.fields.subscription ?? '') : known;
-    // Shown by `group describe`, beside what they filtered out.
-    const hasOwnTags =
-      subscription.members.size > 0 || [...group.stockMembers.values()].some(({ kind }) => kind === 'push');
-    if (this.#filter && !hasOwnTags && subscription.ordering === 'queue')
-      subscription.change({ tags: this.#filter.expression });
+    this.#sieve = sieveOf(exchange, subscription, this.#kind, member);
+    this.#place = exchange.has(ExtraField.ourClient)
+      ? undefined
+      : new Place(shard, peer, subscription, this.#queueId);
   }
 
   async answer(): Promise<Reply> {
     const exchange = this.#exchange;
     const { shard, peer } = exchange;
-    if (!this.#filter)
+    const subscription = this.#subscription;
+    const redirection = this.#redirection({ mayArrive: true });
+    if (redirection) return redirection;
+    if (!this.#sieve)
       return { code: ResponseCode.subscriptionUnknown, remark: 'The subscription is not known yet' };
-    if (this.#flags & PullFlag.commit && this.#kind !== 'broadcast' && !this.#isPastEnd)
-      commit(exchange, this.#subscription, this.#queueId);
+    if (this.#flags & PullFlag.commit && this.#kind !== 'broadcast')
+      commit(exchange, subscription, this.#queueId, this.#kind);
+    this.#place?.notePulled(this.#offset, this.#offset);
 
     const waitMs =
       this.#flags & PullFlag.mayWait
         ? Math.min(exchange.integer('suspendTimeoutMillis', 0), LIMITS.waitMs)
         : 0;
     const startedAtMs = shard.clock.steadyMs();
-    const { generation } = this.#subscription;
+    const { generation } = subscription;
     for (;;) {
-      if (this.#subscription.isDeleted) return this.#reply(ResponseCode.noNewMessage, this.#offset);
-      const movedTo = this.#movedTo();
-      if (movedTo !== undefined) return this.#reply(ResponseCode.offsetMoved, movedTo);
-      if (this.#subscription.generation !== generation)
-        return this.#reply(ResponseCode.noNewMessage, this.#offset);
+      if (subscription.isDeleted) return this.#reply(ResponseCode.noNewMessage, this.#offset);
+      const redirection = this.#redirection();
+      if (redirection) return redirection;
+      if (subscription.generation !== generation) return this.#reply(ResponseCode.noNewMessage, this.#offset);
 
       const mark = this.#closedMark();
       const end = Math.min(mark, endOffset(shard, this.#topic, this.#queueId));
+      const sieve = this.#sieve();
       if (this.#offset < end) {
-        const [filter, minOffset] = [this.#filter, this.#topic.minOffset(this.#queueId)];
-        const reply = await peer.inTurn(() => this.#read(filter, minOffset, end));
-        if (reply) return reply;
-        continue;
+        const minOffset = this.#topic.minOffset(this.#queueId);
+        const reply = await peer.inTurn(() => this.#read(sieve, minOffset, end));
+        if (!reply) continue;
+        if (reply !== 'stopped') return reply;
+      } else if (this.#offset >= mark && this.#kind === 'pull') {
+        await passUnwanted(shard, subscription, { queueId: this.#queueId, mark, sieve, place: this.#place });
       }
+      const isHeldUp = this.#offset < end || this.#offset >= mark || this.#isAwaitedAtGate();
       const remainingMs =
-        startedAtMs +
-        (this.#offset >= mark || this.#isAwaitedAtGate() ? Math.min(waitMs, GATE_WAIT_MS) : waitMs) -
-        shard.clock.steadyMs();
+        startedAtMs + Math.min(waitMs, isHeldUp ? HELD_UP_MS : Infinity) - shard.clock.steadyMs();
+      if (subscription.isDeleted || this.#isOutdated || subscription.generation !== generation) continue;
       if (remainingMs <= 0 || !peer.isOpen || shard.isStopped)
         return this.#reply(ResponseCode.noNewMessage, this.#offset);
-      await shard.signals.wait(
-        [queueKeyOf(this.#topic.id, this.#queueId), this.#subscription, peer],
-        remainingMs,
-      );
+      await shard.signals.wait([queueKeyOf(this.#topic.id, this.#queueId), subscription, peer], remainingMs);
+      this.#hasWaited = true;
     }
   }
 
-  /** The offset is from another log, or from a deleted topic, so it says nothing of these messages. */
-  get #isPastEnd(): boolean {
-    return this.#offset > this.#topic.nextOffset(this.#queueId);
+  /** Its client's offset is from before the broker moved the group's. A broadcasting consumer has no part in that. */
+  get #isOutdated(): boolean {
+    const place = this.#place;
+    return !!place && (this.#kind === 'broadcast' ? place.isInFormerTopic : place.isStale);
   }
 
-  /** Where the consumer must go instead, if it cannot go on from its offset. */
-  #movedTo(): number | undefined {
-    const subscription = this.#subscription;
-    const committed = subscription.floorOf(this.#queueId);
-    const isStock = !this.#exchange.has(ExtraField.ourClient) && this.#kind !== 'broadcast';
-    if (isStock && subscription.resetPending.has(this.#queueId)) {
+  /** The answer to a consumer that cannot go on from its offset. */
+  #redirection({ mayArrive = false } = {}): Reply | undefined {
+    const { shard, peer, request } = this.#exchange;
+    const [subscription, queueId, kind] = [this.#subscription, this.#queueId, this.#kind];
+    const minOffset = this.#topic.minOffset(queueId);
+    const committed = kind === 'broadcast' ? minOffset : subscription.floorOf(queueId);
+    if (this.#isOutdated) {
+      if (isRecallable(request.language, kind)) {
+        // One that has sent no heartbeat yet may be broadcasting. If it is not, its next commit will tell.
+        if (this.#isMember) recallIfStale(shard, peer, subscription, queueId);
+        // Any answer with an offset in it could become the client's next commit.
+        throw movedError(subscription);
+      }
       const commits = this.#flags & PullFlag.commit ? this.#exchange.integer('commitOffset') : committed;
-      if (this.#offset !== committed || commits !== committed) return committed;
-      subscription.noteResetPickedUp(this.#queueId);
+      if (this.#offset !== committed || commits !== committed)
+        return this.#reply(ResponseCode.offsetMoved, committed);
+      if (!mayArrive) return this.#reply(ResponseCode.noNewMessage, committed);
+      this.#place!.noteArrived();
+      if (kind !== 'broadcast') subscription.moves.setStage(queueId, 'unconfirmed');
     }
-    if (this.#isPastEnd)
-      return this.#kind === 'push' ? committed : endOffset(this.#exchange.shard, this.#topic, this.#queueId);
+    // The offset is from another log, so it says nothing of these messages.
+    if (this.#offset > this.#topic.nextOffset(queueId))
+      return this.#reply(
+        ResponseCode.offsetMoved,
+        kind === 'push' ? committed : endOffset(shard, this.#topic, queueId),
+      );
+    // Java 4 pulls from -1 when its offset query has failed. This answer moves it on without a pause.
+    if (this.#place && kind === 'push' && this.#offset < committed)
+      return this.#reply(ResponseCode.nothingMatched, committed);
     // Below the queue's minimum, retention has kept this group's unfinished messages.
-    const lowest = Math.min(
-      this.#topic.minOffset(this.#queueId),
-      this.#kind === 'broadcast' ? Infinity : committed,
-    );
-    return this.#offset < lowest ? lowest : undefined;
+    const lowest = Math.min(minOffset, committed);
+    return this.#offset < lowest ? this.#reply(ResponseCode.offsetMoved, lowest) : undefined;
   }
 
   /** The offset at which a resize gate stops this pull. */
@@ -182,17 +202,20 @@ class Pull {
     );
   }
 
-  /** Nothing if retention got in the way, and the pull must start over. */
-  async #read(filter: TagFilter, minOffset: number, end: number): Promise<Reply | undefined> {
+  /** Nothing if the pull must start over. `stopped`: the first message is one that it may neither get nor pass. */
+  async #read(sieve: Sieve, minOffset: number, end: number): Promise<Reply | 'stopped' | undefined> {
     const { shard, peer } = this.#exchange;
     if (!peer.isOpen || shard.isStopped) return this.#reply(ResponseCode.noNewMessage, this.#offset);
-    const { entries, sizeBytes, nextOffset } = await this.#select(filter, end);
-    if (this.#topic.minOffset(this.#queueId) !== minOffset) return undefined;
+    const { entries, sizeBytes, nextOffset } = await this.#select(sieve, end);
+    if (this.#topic.minOffset(this.#queueId) !== minOffset || this.#isOutdated) return undefined;
+    if (nextOffset === this.#offset)
+      return this.#hasWaited && this.#place ? this.#reply(ResponseCode.noNewMessage, nextOffset) : 'stopped';
     if (entries.length === 0) return this.#reply(ResponseCode.nothingMatched, nextOffset);
 
     const { bytes, unreadable } = await peer.whenRoomFor(sizeBytes, () =>
       shard.store.reader.read(entries, peer.storeHost),
     );
+    if (this.#isOutdated) return undefined;
     if (unreadable.size === 0) return this.#found(bytes, nextOffset);
     const soundCount = entries.findIndex(({ position }) => unreadable.has(position));
     const bad = entries[soundCount]!;
@@ -223,11 +246,10 @@ class Pull {
   }
 
   async #select(
-    filter: TagFilter,
+    sieve: Sieve,
     end: number,
   ): Promise<{ entries: IndexEntry[]; sizeBytes: number; nextOffset: number }> {
     const exchange = this.#exchange;
-    const subscription = this.#subscription;
     const maxMessages = Math.max(1, Math.min(exchange.integer('maxMsgNums', 32), LIMITS.readMessages));
     const maxBytes = Math.max(1, Math.min(exchange.integer('maxMsgBytes', MIB), LIMITS.readBytes));
     const selected = { entries: [] as IndexEntry[], sizeBytes: 0, nextOffset: this.#offset };
@@ -245,23 +267,32 @@ class Pull {
       scanned += page.length;
       for (const entry of page) {
         if (isFull()) break;
+        const verdict = entry.offset < end ? this.#judge(sieve, entry) : 'pass';
+        if (verdict === 'stop') return selected;
         selected.nextOffset = Math.min(entry.offset + 1, end);
-        if (entry.offset >= end) break;
-        if (!subscription.isAddressedBy(entry)) continue;
-        if (this.#kind === 'push' && subscription.lanes.isFinished(entry)) continue;
-        if (filter.matches(entry.tag)) {
-          selected.entries.push(entry);
-          selected.sizeBytes += entry.sizeBytes;
-        } else {
-          subscription.tally.countFiltered(entry);
-        }
+        if (verdict === 'pass') continue;
+        selected.entries.push(entry);
+        selected.sizeBytes += entry.sizeBytes;
       }
     }
     return selected;
   }
 
+  #judge(sieve: Sieve, entry: IndexEntry): Verdict {
+    const subscription = this.#subscription;
+    if (!subscription.isAddressedBy(entry)) return 'pass';
+    if (this.#kind === 'push' && subscription.lanes.isFinished(entry)) return 'pass';
+    const verdict = sieve.judge(entry.tag);
+    // While a pull was held, its client may have changed its tags. The next one will say.
+    if (verdict === 'stop' || (verdict === 'pass' && this.#hasWaited && this.#place)) return 'stop';
+    if (!sieve.filter.matches(entry.tag)) subscription.tally.countFiltered(entry, sieve.filter);
+    return verdict;
+  }
+
   #reply(code: number, nextBeginOffset: number): Reply {
     const { shard } = this.#exchange;
+    if (code === ResponseCode.success || code === ResponseCode.nothingMatched)
+      this.#place?.notePulled(nextBeginOffset, nextBeginOffset);
     const fields: Record<string, string | number | boolean | undefined> = {
       nextBeginOffset,
       minOffset: this.#topic.minOffset(this.#queueId),
