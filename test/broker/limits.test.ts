@@ -3,8 +3,8 @@ import { expect, onTestFinished, test } from 'vitest';
 import { SHARD_LIMITS } from '../../src/core/limits.ts';
 import { RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
 import { rawClient } from '../bad-input/raw-client.ts';
-import { group, stage, topic } from '../consumer/stage.ts';
-import { leadingState } from '../core/rig.ts';
+import { failOn, group, stage, topic } from '../consumer/stage.ts';
+import { leadingState, LINK } from '../core/rig.ts';
 import { isReceipt, rig, TOPIC } from '../producer/rig.ts';
 import { numbered, outcome, storedByKey, testProducer } from '../producer/stored.ts';
 
@@ -86,4 +86,30 @@ test('at the limit of delayed messages, a stock consumer can still have a messag
   const [{ position: offset }] = await send(['B1']);
   const answer = await rawClient(nameServer).ask(RequestCode.sendBack, { group, offset });
   expect(answer.code).toBe(ResponseCode.success);
+});
+
+test('at the limits of topics, queues and subscriptions, a group still gets its dead letters', async () => {
+  lowerLimits({ topics: 1, queues: 4, subscriptions: 1 });
+  const { admin, send, consume, expectDone } = await stage();
+  await consume('one', { retry: { maxAttempts: 1, onExhausted: 'dead-letter' } }, failOn('A1'));
+  await send(['A1', 'A2']);
+
+  await expect.poll(async () => (await admin.listDeadLetters({ group })).total).toBe(1);
+  await expectDone(['A2']);
+  await expect(admin.createTopic('another')).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
+});
+
+test('at the limit of members, a newcomer is refused and the heartbeats of the others are not', () => {
+  lowerLimits({ 'members of a group': 2 });
+  const { membership } = leadingState();
+  const heartbeatOf = (id: string) => {
+    const member = { id, link: LINK, kind: 'pull', filters: new Map(), heardAtMs: 0 };
+    try {
+      return membership.registerStock(group, member)?.code ?? 'admitted';
+    } catch (error) {
+      return error.code;
+    }
+  };
+  expect(['a', 'b', 'c'].map(heartbeatOf)).toEqual(['admitted', 'admitted', 'LIMIT_EXCEEDED']);
+  expect(['a', 'b'].map(heartbeatOf)).toEqual(['admitted', 'admitted']);
 });
