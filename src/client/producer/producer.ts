@@ -108,7 +108,7 @@ export class Producer implements AsyncDisposable {
    * the producer closes at once.
    */
   async close(options?: WaitOptions): Promise<void> {
-    checkCallOptions('close', options, WAIT_OPTIONS);
+    if (options) checkOptionNames('close', options, WAIT_OPTIONS);
     this.#closing ??= this.#flushAndDisconnect();
     await abortable(this.#closing, options?.signal).catch(() => this.#disconnect());
     await this.#closing;
@@ -126,7 +126,7 @@ export class Producer implements AsyncDisposable {
     traceProperties?: Properties,
   ): void {
     const { backlog } = this.#context;
-    checkCallOptions('send', options, SEND_OPTIONS);
+    if (options) checkOptionNames('send', options, SEND_OPTIONS);
     const signal = options?.signal;
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
       throw new OrderMqError('INVALID_ARGUMENT', 'signal must be an AbortSignal');
@@ -192,16 +192,11 @@ function bindSelector<Arg>(message: OutgoingMessage, body: Buffer, options: Send
   return (queues) => selector(queues, copy, arg as Arg);
 }
 
-/** An `AbortController` serves as `{ signal }`. */
-function checkCallOptions(call: string, options: unknown, known: OptionNames<WaitOptions>): void {
-  if (options && !(options instanceof AbortController)) checkOptionNames(call, options, known);
-}
-
 /** Loops call `ready` for each message, mostly without options, and then it costs no promise of its own. */
 function waitFor(call: string, done: Promise<void>, options?: WaitOptions): Promise<void> {
   if (!options) return done;
   return new Promise((resolve) => {
-    checkCallOptions(call, options, WAIT_OPTIONS);
+    checkOptionNames(call, options, WAIT_OPTIONS);
     resolve(abortable(done, options.signal));
   });
 }
