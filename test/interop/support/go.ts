@@ -7,9 +7,10 @@ import { Child, outputOf } from './child.ts';
 
 const MODULE_DIR = fileURLToPath(new URL('../go', import.meta.url));
 
-/** The names of the tests in `test/interop/go`. */
+/** The names of the tests in `test/interop/go` that need no operator. */
 export async function listGoScenarios(): Promise<string[]> {
-  return (await outputOf(new Child(await testProgram(), ['-test.list', '.']))).split('\n');
+  const names = await outputOf(new Child(await testProgram(), ['-test.list', '.']));
+  return names.split('\n').filter((name) => !name.startsWith('TestOperated'));
 }
 
 /** Runs one of them, and gives its report. Fails with that report if the test does. */

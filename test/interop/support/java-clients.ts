@@ -59,7 +59,10 @@ export interface JavaConsumerOptions {
   broadcasting?: boolean;
 }
 
-export type JavaPollerOptions = Pick<JavaConsumerOptions, 'group' | 'topic' | 'tags' | 'routePollMs' | 'commitMs'>;
+export type JavaPollerOptions = Pick<
+  JavaConsumerOptions,
+  'group' | 'topic' | 'tags' | 'routePollMs' | 'commitMs'
+>;
 
 export interface JavaPoller {
   /** Grows as the application finishes messages. */
