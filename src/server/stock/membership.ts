@@ -1,7 +1,7 @@
 import * as z from 'zod';
 import type { StockMember } from '../../core/group.ts';
 import { RequestCode } from '../../protocol/codes.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
 import { checkJsonBounds } from '../../protocol/json-bounds.ts';
 import { decodeDialect, encodeDialect } from '../../protocol/json-dialect.ts';
 import { LIMITS } from '../../protocol/limits.ts';
@@ -122,7 +122,7 @@ function heartbeat(exchange: Exchange): Reply {
   let firstError: OrderMqError | undefined;
   for (const [group, member] of members) {
     const wasRefused = groups.find(group)?.refused.has(peer);
-    const error = membership.registerStock(group, member);
+    const error = register(exchange, group, member);
     if (error && !wasRefused)
       shard.logger.warn({ client: peer.address }, `Refused a consumer. ${error.message}`);
     firstError ??= error;
@@ -131,6 +131,16 @@ function heartbeat(exchange: Exchange): Reply {
   }
   if (firstError) throw firstError;
   return {};
+}
+
+/** A limit that one of a client's groups meets must not cost it its place in the others. */
+function register({ shard }: Exchange, group: string, member: StockMember): OrderMqError | undefined {
+  try {
+    return shard.state.membership.registerStock(group, member);
+  } catch (error) {
+    if (hasCode(error, 'LIMIT_EXCEEDED')) return error;
+    throw error;
+  }
 }
 
 function toMember(
