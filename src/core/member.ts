@@ -14,6 +14,8 @@ export class Member {
   readonly lanes = new Set<Lane>();
   expiresAtMs = Infinity;
   link: Link | undefined;
+  /** See the record `memberAway`. It is stored, or a second restart would take a grown log for the member's. */
+  awaySincePosition: number | undefined;
   /** No grant that it holds is newer than this. */
   lastEpoch = 0;
   /** By queue, from its last renewal, and not stored: it takes no share, and which handlers are late. */

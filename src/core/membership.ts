@@ -22,7 +22,6 @@ export class Membership {
   readonly #context: Context;
   readonly #topics: Topics;
   readonly #groups: Groups;
-  #startPosition = 0;
 
   constructor(context: Context, topics: Topics, groups: Groups) {
     this.#context = context;
@@ -70,11 +69,6 @@ export class Membership {
     return subscription.hearFrom(id, link)!;
   }
 
-  /** Begins to lead, after a replay. */
-  start(): void {
-    this.#startPosition = this.#context.log.nextPosition;
-  }
-
   /** For a request that cannot say what the member has seen, and so must follow one that does. */
   get(ref: MemberRef): { subscription: Subscription; member: Member } {
     const found = this.#find(ref);
@@ -85,7 +79,7 @@ export class Membership {
   /** Finds one of our members that is making a request, and renews its lease. */
   hearFrom(ref: MemberRef, link: Link): { subscription: Subscription; member: Member } {
     const found = this.#find(ref);
-    if (!found.member.link && !this.#continuesFrom(ref.seenPosition)) {
+    if (!continuesFrom(found.member, ref.seenPosition)) {
       throw new OrderMqError('LEASE_LOST', `The log was rolled back or restored under ${quote(ref.member)}`);
     }
     found.subscription.hearFrom(ref.member, link);
@@ -167,11 +161,6 @@ export class Membership {
     throw new OrderMqError('LEASE_LOST', `${quote(id)} is no longer a member of the group ${quote(group)}`);
   }
 
-  /** A member that an older copy of the log still lists has offsets and grants from a history that is gone. */
-  #continuesFrom(seenPosition = this.#startPosition): boolean {
-    return seenPosition <= this.#startPosition && this.#startPosition - seenPosition < RESTORE_LEAP / 2;
-  }
-
   #readmit(group: Group, member: StockMember): void {
     try {
       this.registerStock(group.name, member);
@@ -184,4 +173,10 @@ export class Membership {
   #conflictOf(group: Group, member: StockMember): OrderMqError | undefined {
     return member.kind === 'broadcast' ? undefined : group.conflictWith(claimOf(member));
   }
+}
+
+/** A member that an older copy of the log still lists has offsets and grants from a history that is gone. */
+function continuesFrom({ awaySincePosition }: Member, seenPosition: number | undefined): boolean {
+  if (awaySincePosition === undefined || seenPosition === undefined) return true;
+  return seenPosition <= awaySincePosition && awaySincePosition - seenPosition < RESTORE_LEAP / 2;
 }

@@ -78,6 +78,8 @@ export type SubscriptionRecord =
   | MoveRecord
   | StockTagsRecord
   | MemberRecord
+  /** A broker began to lead at `position`, and none has heard from this member since. Without it, one has. */
+  | { type: 'memberAway'; id: string; position?: number | undefined }
   | { type: 'memberLeft'; id: string }
   | LockRecord
   | { type: 'unlock'; queueId: number }

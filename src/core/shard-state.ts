@@ -79,8 +79,8 @@ export class ShardState implements Replayer {
   lead(log: Log, events: Events): void {
     Object.assign(this.#leading, { log, events });
     this.resizer.restartWaits();
-    this.membership.start();
-    for (const subscription of this.groups.subscriptions) subscription.start();
+    const position = log.nextPosition;
+    for (const subscription of this.groups.subscriptions) subscription.start(position);
   }
 
   deleteTopic(name: string): void {

@@ -172,6 +172,7 @@ export class Subscription {
   hearFrom(memberId: string, link: Link): Member | undefined {
     const member = this.members.get(memberId);
     if (!member) return undefined;
+    if (member.awaySincePosition !== undefined) this.commit({ type: 'memberAway', id: memberId });
     member.link = link;
     member.renew(this.#context.clock.steadyMs());
     return member;
@@ -212,8 +213,12 @@ export class Subscription {
   }
 
   /** Begins to lead, after a replay. */
-  start(): void {
-    for (const member of this.members.values()) member.renew(this.#context.clock.steadyMs());
+  start(position: number): void {
+    for (const member of this.members.values()) {
+      member.renew(this.#context.clock.steadyMs());
+      if (member.awaySincePosition === undefined)
+        this.commit({ type: 'memberAway', id: member.id, position });
+    }
     this.locks.restartLeases();
     this.lanes.start();
     this.#context.events.subscriptionChanged(this);
@@ -271,6 +276,11 @@ export class Subscription {
       case 'member':
         this.members.set(record.id, new Member({ tags: this.terms.tags, ...record }));
         return;
+      case 'memberAway': {
+        const member = this.members.get(record.id);
+        if (member) member.awaySincePosition = record.position;
+        return;
+      }
       case 'memberLeft':
         this.members.delete(record.id);
         return;
@@ -323,7 +333,11 @@ export class Subscription {
     yield { type: 'offsets', offsets };
     yield* this.moves.snapshot();
     yield* this.stockTags.snapshot();
-    for (const member of this.members.values()) yield member.toRecord();
+    for (const member of this.members.values()) {
+      const { id, awaySincePosition: position } = member;
+      yield member.toRecord();
+      if (position !== undefined) yield { type: 'memberAway', id, position };
+    }
     yield* this.locks.snapshot();
     yield* this.queueFailures.snapshot();
     yield this.tally.toRecord();
