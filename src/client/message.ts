@@ -2,6 +2,7 @@ import { laneOf, type LaneScope } from '../protocol/consuming.ts';
 import type { MessageQueue } from '../protocol/descriptions.ts';
 import { messageOf, OrderMqError, quote } from '../protocol/errors.ts';
 import { type MessageRecord, positionId, SystemFlag } from '../protocol/message-record.ts';
+import { type Origin, originOf } from '../protocol/origin.ts';
 import { keyOf, type Properties, Property } from '../protocol/properties.ts';
 import { decompress } from './decompress.ts';
 
@@ -19,7 +20,7 @@ export interface ReceivedMessage {
   queue: MessageQueue;
   /** Its place in its queue. */
   offset: number;
-  /** Its place in the log. It grows along a lane, and compares only within one. */
+  /** Its place in the log. It grows along a lane (on a real RocketMQ, within one queue of it). */
   position: bigint;
   /** Names the messages that are handled one after another. Opaque, and never reused by another log. */
   lane: string;
@@ -30,6 +31,12 @@ export interface ReceivedMessage {
   /** When it was stored, by the broker's clock. */
   storedAt: Date;
 }
+
+/** A symbol, so that it stays on a message that is spread, and out of one that is printed or sent on. */
+export const ORIGIN = Symbol('origin');
+
+/** Has an origin if a delay, a dead letter or a redrive has stored it anew. */
+export type TracedMessage = ReceivedMessage & { [ORIGIN]?: Origin };
 
 export interface Reception {
   /** Default: 1. */
@@ -68,7 +75,7 @@ export function toMessage(
 ): ReceivedMessage {
   const { topic, queueId, properties } = record;
   const key = keyOf(properties);
-  return {
+  const message: TracedMessage = {
     topic,
     body: record.systemFlags & SystemFlag.compressed ? decompressBody(record) : ownCopyOf(record.body),
     key,
@@ -83,6 +90,9 @@ export function toMessage(
     bornAt: new Date(record.bornAtMs),
     storedAt: new Date(record.storedAtMs),
   };
+  const origin = originOf(record);
+  if (origin) message[ORIGIN] = origin;
+  return message;
 }
 
 /** The key comes last and after a colon, so that no key can pass for a queue. */
@@ -96,6 +106,18 @@ function laneName(
   if (typeof lane === 'number') return `${scope.id}/${lane}`;
   const isOrderedAcrossQueues = !byQueue || record.systemFlags & SystemFlag.routedByKey;
   return isOrderedAcrossQueues ? `${scope.id}/:${lane}` : `${scope.id}/${record.queueId}:${lane}`;
+}
+
+/** A key that did not choose its queue has one lane name when consumed by key, and another by queue. */
+export function otherNameOfLane({ lane, key, queue }: ReceivedMessage): string | undefined {
+  const log = logOfLane(lane);
+  const names = [`${log}/:${key}`, `${log}/${queue.queueId}:${key}`];
+  return names.includes(lane) ? names.find((name) => name !== lane) : undefined;
+}
+
+/** Names the log that the lane's positions count in. */
+export function logOfLane(lane: string): string {
+  return lane.split('/', 1)[0]!;
 }
 
 function stockScope({ topic, storeHost }: MessageRecord, brokerName: string): LaneScope {

@@ -8,7 +8,8 @@ export type Origin = Pick<MessageRecord, 'position' | 'storedAtMs'>;
 
 /** Nothing for a record that is no copy. */
 export function originOf({ properties }: Pick<MessageRecord, 'properties'>): Origin | undefined {
-  const match = /^(\d{1,16})@(\d{1,16})$/.exec(properties[Property.origin] ?? '');
+  const text = properties[Property.origin];
+  const match = text && /^(\d{1,16})@(\d{1,15})$/.exec(text);
   return match ? { position: Number(match[1]), storedAtMs: Number(match[2]) } : undefined;
 }
 

@@ -1,6 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { idempotent, MemoryIdempotenceStore } from '../../src/index.ts';
+import { messageAt } from './messages.ts';
 
 function setUp(options, work = async () => {}) {
   const store = new MemoryIdempotenceStore(options);
@@ -10,7 +11,7 @@ function setUp(options, work = async () => {}) {
     applied.push(`${group} ${lane}${position}`);
   }, store);
   const deliver = (lane, position, group = 'g') =>
-    handler({ lane, position: BigInt(position) }, { group, signal: new AbortController().signal });
+    handler(messageAt(position, 0, { lane }), { group, signal: new AbortController().signal });
   return { store, applied, deliver };
 }
 

@@ -115,7 +115,10 @@ describe('the store', () => {
   test('ends a frozen transaction, which then cannot commit', async () => {
     const store = new PostgresIdempotenceStore(pool, { stallTimeoutMs: 1000 });
     const thaw = gate();
-    const former = await stalled(store, {}, 'former', () => thaw.opened);
+    const former = await stalled(store, {}, 'former', async ({ connection: { stream } }) => {
+      stream.cork();
+      await thaw.opened;
+    });
     // This waits for the frozen transaction's lock, with no next holder to end it.
     await pool.query('TRUNCATE entries');
     await apply(store, {}, (client) => write(client, 'next'));
@@ -170,7 +173,7 @@ test('a replay is dropped until the store is cleared, and a redriven dead letter
   expect(await entries()).toEqual(['1', '3']);
 
   refused = undefined;
-  await admin.redriveDeadLetters(subscription);
+  await admin.redriveDeadLetters({ group: subscription.group });
   await expect.poll(entries).toEqual(['1', '3', '2']);
   await expect.poll(lag).toBe(0);
 

@@ -1,27 +1,84 @@
 import QuickLru from 'quick-lru';
-import { checkInteger } from '../options.ts';
-import type { IdempotenceMark, IdempotenceStore } from './idempotent.ts';
+import { checkInteger, checkOptionNames, type OptionNames } from '../options.ts';
+import type { IdempotenceStore } from './idempotent.ts';
+import { checkGroupToClear, type IdempotenceMark } from './mark.ts';
+import { type IdempotenceEntries, type IdempotenceEntry, idempotenceRule } from './rule.ts';
 
 export interface MemoryIdempotenceStoreOptions {
-  /** It remembers at least this many lanes of each group, the most recent, and at most twice as many. Default: 100,000. */
+  /**
+   * It remembers at least this many lanes of each group, the most recent, and at most twice as many. So too
+   * for receipts. Default: 100,000.
+   */
   maxLanes?: number | undefined;
+}
+
+const OPTIONS: OptionNames<MemoryIdempotenceStoreOptions> = { maxLanes: true };
+
+/** One group's entries. Receipts are kept apart, so that many delayed messages push out no lane. */
+class Entries {
+  readonly #lanes: QuickLru<string, IdempotenceEntry>;
+  readonly #receipts: QuickLru<string, IdempotenceEntry>;
+
+  constructor(maxSize: number) {
+    this.#lanes = new QuickLru({ maxSize });
+    this.#receipts = new QuickLru({ maxSize });
+  }
+
+  read(mark: IdempotenceMark): IdempotenceEntries {
+    const names = idempotenceRule.namesOf(mark);
+    return new Map(names.map((name) => [name, this.#lanes.get(name) ?? this.#receipts.get(name)]));
+  }
+
+  write(changes: ReadonlyMap<string, IdempotenceEntry>): void {
+    for (const [name, entry] of changes) {
+      (typeof entry === 'string' ? this.#receipts : this.#lanes).set(name, entry);
+    }
+  }
 }
 
 /** For state that lives and dies with this process. It knows nothing of what other processes have applied. */
 export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
   readonly #maxLanes: number;
-  readonly #positionsByGroup = new Map<string, QuickLru<string, bigint>>();
+  readonly #entriesByGroup = new Map<string, Entries>();
   /** The end of the last call of each lane that has one under way. */
   readonly #turns = new Map<string, Promise<unknown>>();
 
-  constructor({ maxLanes = 100_000 }: MemoryIdempotenceStoreOptions = {}) {
+  constructor(options: MemoryIdempotenceStoreOptions = {}) {
+    checkOptionNames('MemoryIdempotenceStore', options, OPTIONS);
+    const { maxLanes = 100_000 } = options;
     this.#maxLanes = checkInteger('maxLanes', maxLanes, 1);
   }
 
-  async applyOnce(mark: IdempotenceMark, apply: (transaction: undefined) => Promise<void>): Promise<void> {
+  applyOnce(mark: IdempotenceMark, apply: (transaction: undefined) => Promise<void>): Promise<void> {
+    return this.#inTurn(mark, async (entries) => {
+      const changes = idempotenceRule.admit(mark, entries.read(mark));
+      if (!changes) return;
+      await apply(undefined);
+      entries.write(changes);
+    });
+  }
+
+  pin(mark: IdempotenceMark): Promise<void> {
+    return this.#inTurn(mark, async (entries) =>
+      entries.write(idempotenceRule.pin(mark, entries.read(mark))),
+    );
+  }
+
+  /** Forgets what a group has applied, or what every group has, so that a replay is applied again. */
+  clear(group?: string): void {
+    checkGroupToClear(group);
+    if (group === undefined) this.#entriesByGroup.clear();
+    else this.#entriesByGroup.delete(group);
+  }
+
+  async #inTurn({ group, lane }: IdempotenceMark, work: (entries: Entries) => Promise<void>): Promise<void> {
     // No group's name has a line break.
-    const id = `${mark.group}\n${mark.lane}`;
-    const run = (): Promise<void> => this.#applyIfNew(mark, apply);
+    const id = `${group}\n${lane}`;
+    const run = (): Promise<void> => {
+      const entries = this.#entriesByGroup.get(group) ?? new Entries(this.#maxLanes);
+      this.#entriesByGroup.set(group, entries);
+      return work(entries);
+    };
     const turn = this.#turns.get(id)?.then(run, run) ?? run();
     this.#turns.set(id, turn);
     try {
@@ -29,22 +86,5 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
     } finally {
       if (this.#turns.get(id) === turn) this.#turns.delete(id);
     }
-  }
-
-  /** Forgets what a group has applied, or what every group has, so that a replay is applied again. */
-  clear(group?: string): void {
-    if (group === undefined) this.#positionsByGroup.clear();
-    else this.#positionsByGroup.delete(group);
-  }
-
-  async #applyIfNew(
-    { group, lane, position }: IdempotenceMark,
-    apply: (transaction: undefined) => Promise<void>,
-  ): Promise<void> {
-    const positions = this.#positionsByGroup.get(group) ?? new QuickLru({ maxSize: this.#maxLanes });
-    this.#positionsByGroup.set(group, positions);
-    if (position <= (positions.get(lane) ?? -1n)) return;
-    await apply(undefined);
-    positions.set(lane, position);
   }
 }

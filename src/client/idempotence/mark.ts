@@ -1,0 +1,50 @@
+import { OrderMqError } from '../../protocol/errors.ts';
+import { logOfLane, otherNameOfLane, ORIGIN, type TracedMessage } from '../message.ts';
+
+/** Names one message as one group sees it. */
+export interface IdempotenceMark {
+  readonly group: string;
+  readonly lane: string;
+  readonly position: bigint;
+  /** For `idempotenceRule`, which without it goes by the position alone. */
+  readonly identity?: Identity | undefined;
+}
+
+/** What tells a message from another that has, or had, its position. */
+export interface Identity {
+  readonly storedAtMs: number;
+  readonly bornAtMs: number;
+  readonly queueId: number;
+  /** Otherwise its lane may be in two queues at once, and in order only within each. */
+  readonly isByKey: boolean;
+  /** The record that it began as, which is itself unless the broker has stored it anew. */
+  readonly origin: { readonly position: bigint; readonly storedAtMs: number };
+  /** The same for a message and all its copies, and for no other message or lane. */
+  readonly receiptName: string;
+  /** What its lane is called under the other ordering, if that may differ. */
+  readonly otherLane: string | undefined;
+}
+
+export function markOf(group: string, message: TracedMessage, isByKey: boolean): IdempotenceMark {
+  const { lane, position } = message;
+  const storedAtMs = message.storedAt.getTime();
+  const first = message[ORIGIN] ?? { position, storedAtMs };
+  const origin = { position: BigInt(first.position), storedAtMs: first.storedAtMs };
+  const bornAtMs = message.bornAt.getTime();
+  const identity = {
+    storedAtMs,
+    bornAtMs,
+    queueId: message.queue.queueId,
+    isByKey,
+    origin,
+    receiptName: `${origin.position} ${origin.storedAtMs} ${bornAtMs} in ${logOfLane(lane)}`,
+    otherLane: otherNameOfLane(message),
+  };
+  return { group, lane, position, identity };
+}
+
+/** Anything else would clear no group, or every group, without a word. */
+export function checkGroupToClear(group: unknown): void {
+  if (group === undefined || typeof group === 'string') return;
+  throw new OrderMqError('INVALID_ARGUMENT', "clear takes a group's name, or nothing for every group");
+}

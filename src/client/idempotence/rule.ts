@@ -1,0 +1,147 @@
+// Tells a repeat from a new message. It does no I/O: a store reads the entries that it names, and writes those
+// that it returns.
+//
+// A lane's entry lists its tips: the applied messages that no other has passed. One passes another if it is at
+// or after it both in the log and in time, so there is usually one tip. A log that was put back gives positions
+// out again at later times, and a clock that was set back gives times out again at later positions: either adds
+// a tip, until the lane has passed the old one. Whatever was applied is behind some tip, so it is never applied
+// twice, whatever the clocks do.
+//
+// Tips cannot judge a message that leaves its place in the lane: its copy is ahead of them though it may have
+// been applied, and its original is behind them though it may not have been. Such a message has a receipt,
+// which overrules them.
+import type { IdempotenceMark } from './mark.ts';
+
+export interface Tip {
+  /** In decimal, since entries are stored as JSON. */
+  readonly position: string;
+  readonly storedAtMs: number;
+  /** The latest among the messages that it has passed. A second clock, should the broker's go back with its log. */
+  readonly bornAtMs: number;
+  /** Absent: it stands for every queue. */
+  readonly queueId?: number | undefined;
+  /** See `withBarePosition`. Up to here, copies were applied without a receipt. */
+  readonly barePosition?: string | undefined;
+}
+
+export type Receipt = 'open' | 'done';
+
+/** Plain JSON. */
+export type IdempotenceEntry = readonly Tip[] | Receipt;
+
+/** Some of one group's entries, by name. */
+export type IdempotenceEntries = ReadonlyMap<string, IdempotenceEntry | undefined>;
+
+const TIPS_MAX = 64;
+
+export const idempotenceRule = {
+  /** The entries that the other two need. */
+  namesOf({ lane, identity }: IdempotenceMark): string[] {
+    return [lane, identity?.receiptName, identity?.otherLane].filter((name) => name !== undefined);
+  },
+
+  /** What to write together with the message's effects. Nothing for a repeat. */
+  admit(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> | undefined {
+    const { lane, identity } = mark;
+    const receipt = identity && found.get(identity.receiptName);
+    if (receipt ? receipt === 'done' : isRepeatByTips(mark, found)) return undefined;
+    const tip = identity?.isByKey ? { ...tipOf(mark), queueId: undefined } : tipOf(mark);
+    const changes = new Map<string, IdempotenceEntry>([[lane, withTip(tipsIn(found, lane), tip)]]);
+    if (identity && (receipt || isCopy(mark))) changes.set(identity.receiptName, 'done');
+    return changes;
+  },
+
+  /** What to write before the lane may go on without this message: a receipt, while the tips can still tell. */
+  pin(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> {
+    const name = mark.identity?.receiptName;
+    if (name === undefined || found.get(name)) return new Map();
+    return new Map([[name, isRepeatByTips(mark, found) ? 'done' : 'open']]);
+  },
+};
+
+/** For a message without a receipt. */
+function isRepeatByTips(mark: IdempotenceMark, found: IdempotenceEntries): boolean {
+  const { origin, otherLane } = mark.identity ?? {};
+  const own = tipOf(mark);
+  // A bare position does not say under which ordering it was reached.
+  const otherTips = tipsIn(found, otherLane).filter((tip) => tip.barePosition !== tip.position);
+  const tips = [...tipsIn(found, mark.lane), ...otherTips];
+  if (!isCopy(mark)) return tips.some((tip) => covers(tip, own));
+  return tips.some(
+    (tip) =>
+      (tip.storedAtMs === origin?.storedAtMs && BigInt(tip.position) === origin.position) ||
+      (covers(tip, own) && BigInt(tip.barePosition ?? -1) >= mark.position),
+  );
+}
+
+function isCopy({ position, identity }: IdempotenceMark): boolean {
+  return identity !== undefined && identity.origin.position !== position;
+}
+
+/** `tips` after `added` was applied. */
+function withTip(tips: readonly Tip[], added: Tip): readonly Tip[] {
+  if (tips.some((tip) => covers(tip, added))) return tips;
+  const passed = tips.filter((tip) => hasPassed(added, tip));
+  const kept = [...tips.filter((tip) => !passed.includes(tip)), passed.reduce(join, added)];
+  return kept.length > TIPS_MAX ? [join(kept[0]!, kept[1]!), ...kept.slice(2)] : kept;
+}
+
+/**
+ * For a store whose rows can also be advanced by an earlier release, which writes a position and nothing else.
+ * That message was stored no later than `storedByMs`.
+ */
+export function withBarePosition(
+  entry: IdempotenceEntry = [],
+  position: bigint,
+  storedByMs: number,
+): IdempotenceEntry {
+  if (typeof entry === 'string' || position <= highestPositionIn(entry)) return entry;
+  const tip = { position: String(position), storedAtMs: storedByMs, bornAtMs: Number.MAX_SAFE_INTEGER };
+  return [...entry, { ...tip, barePosition: tip.position }];
+}
+
+/** -1 for a receipt, or no tips. */
+export function highestPositionIn(entry: IdempotenceEntry): bigint {
+  if (typeof entry === 'string') return -1n;
+  return BigInt(entry.map((tip) => tip.position).reduce(later, '-1'));
+}
+
+function covers(tip: Tip, other: Tip): boolean {
+  return hasPassed(tip, other) && tip.bornAtMs >= other.bornAtMs;
+}
+
+function hasPassed(tip: Tip, other: Tip): boolean {
+  return (
+    (tip.queueId === undefined || tip.queueId === other.queueId) &&
+    tip.storedAtMs >= other.storedAtMs &&
+    BigInt(tip.position) >= BigInt(other.position)
+  );
+}
+
+/** The least tip that covers both. */
+function join(a: Tip, b: Tip): Tip {
+  return {
+    position: later(a.position, b.position),
+    storedAtMs: Math.max(a.storedAtMs, b.storedAtMs),
+    bornAtMs: Math.max(a.bornAtMs, b.bornAtMs),
+    queueId: a.queueId === b.queueId ? a.queueId : undefined,
+    barePosition:
+      a.barePosition && b.barePosition
+        ? later(a.barePosition, b.barePosition)
+        : (a.barePosition ?? b.barePosition),
+  };
+}
+
+function later(a: string, b: string): string {
+  return BigInt(a) > BigInt(b) ? a : b;
+}
+
+function tipOf({ position, identity }: IdempotenceMark): Tip {
+  const { storedAtMs = 0, bornAtMs = 0, queueId } = identity ?? {};
+  return { position: String(position), storedAtMs, bornAtMs, queueId };
+}
+
+function tipsIn(found: IdempotenceEntries, lane: string | undefined): readonly Tip[] {
+  const entry = lane === undefined ? undefined : found.get(lane);
+  return typeof entry === 'object' ? entry : [];
+}
