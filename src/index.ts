@@ -23,3 +23,4 @@ export { checkMessage } from './client/producer/content.ts';
 export { idempotent, type IdempotenceMark, type IdempotenceStore } from './client/idempotence/idempotent.ts';
 export * from './client/idempotence/memory-store.ts';
 export * from './client/idempotence/postgres-store.ts';
+export { type IdempotenceEntry, idempotenceRule } from './client/idempotence/rule.ts';

@@ -6,6 +6,7 @@ import type { MessageQueue } from '../../protocol/descriptions.ts';
 import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
 import type { Frame } from '../../protocol/frame.ts';
 import { decodeDialect } from '../../protocol/json-dialect.ts';
+import { ConsumerLink } from '../idempotence/consumer-link.ts';
 import type { ClientOptions } from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { RequestOptions } from '../transport/connection.ts';
@@ -36,6 +37,7 @@ const RESET_MEMBER_OFFSETS = 220;
 
 /** A push consumer from `start` to `close`: it finds the shards, and keeps a member at each. */
 export class Consumption {
+  readonly link: ConsumerLink;
   readonly #cluster: Cluster;
   readonly #parts: ConsumerParts;
   readonly #credit: Credit;
@@ -49,7 +51,12 @@ export class Consumption {
 
   constructor(options: ClientOptions, settings: Settings, reporter: Reporter, handler: Handler) {
     this.#cluster = new Cluster(options, (request) => this.#hear(request));
-    const dispatcher = new Dispatcher(handler, settings, reporter, (nowMs) => {
+    this.link = new ConsumerLink(
+      settings.retry,
+      () => this.ordering,
+      (message) => reporter.notice({ code: 'REPEATS_DROPPED', message }),
+    );
+    const dispatcher = new Dispatcher(handler, settings, reporter, this.link, (nowMs) => {
       for (const { member } of this.#members.values()) member.keepAlive(nowMs);
     });
     const closing = this.#closing.signal;
@@ -101,6 +108,7 @@ export class Consumption {
     this.setPaused(true);
     this.#lookUpWakeup.notify();
     await dispatcher.whenIdle();
+    this.link.flush();
 
     const members = [...this.#members.values()].map(({ member }) => member);
     const waitMs = Math.min(Math.max(settings.leaseMs, CLOSE_WAIT_MS.min), CLOSE_WAIT_MS.max);

@@ -4,6 +4,7 @@ import { LIMITS } from '../../protocol/limits.ts';
 import { type MessageRecord, SystemFlag } from '../../protocol/message-record.ts';
 import { keyOf } from '../../protocol/properties.ts';
 import { explain } from '../explain.ts';
+import { type ConsumerLink, Postponement } from '../idempotence/consumer-link.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { isTracing, traceHandling } from '../tracing.ts';
 import type { Lease } from './lease.ts';
@@ -46,10 +47,13 @@ const SLICE_MS = 100;
 /** Most handlers never look at their signal, and making one costs more than all else that a message needs. */
 class Attempt implements HandlerContext {
   readonly group: string;
+  /** For `idempotent`. */
+  readonly consumer: ConsumerLink;
   #controller: AbortController | undefined;
 
-  constructor(group: string) {
+  constructor(group: string, consumer: ConsumerLink) {
     this.group = group;
+    this.consumer = consumer;
   }
 
   get signal(): AbortSignal {
@@ -83,6 +87,7 @@ export class Dispatcher {
   readonly #handler: Handler;
   readonly #settings: Settings;
   readonly #reporter: Reporter;
+  readonly #link: ConsumerLink;
   readonly #keepAlive: (nowMs: number) => void;
   readonly #slots = new Map<string, Slot>();
   readonly #ready = new Set<Work>();
@@ -103,10 +108,17 @@ export class Dispatcher {
    * Handlers that wake together compute one after another, and no timer or socket gets a turn between them.
    * `keepAlive` is called between them.
    */
-  constructor(handler: Handler, settings: Settings, reporter: Reporter, keepAlive: (nowMs: number) => void) {
+  constructor(
+    handler: Handler,
+    settings: Settings,
+    reporter: Reporter,
+    link: ConsumerLink,
+    keepAlive: (nowMs: number) => void,
+  ) {
     this.#handler = handler;
     this.#settings = settings;
     this.#reporter = reporter;
+    this.#link = link;
     this.#keepAlive = keepAlive;
   }
 
@@ -191,7 +203,7 @@ export class Dispatcher {
         nowMs = performance.now();
         continue;
       }
-      const attempt = (slot.attempt = new Attempt(this.#settings.group));
+      const attempt = (slot.attempt = new Attempt(this.#settings.group, this.#link));
       const timer = this.#limitTime(attempt);
       let failure: { cause: unknown } | undefined;
       let bodyBytes = 0;
@@ -262,6 +274,11 @@ export class Dispatcher {
   }
 
   #judge(work: Work, attempt: Attempt, failure: { cause: unknown } | undefined): Outcome {
+    if (failure?.cause instanceof Postponement) {
+      // The user hears of it, but the broker does not, so it uses up no attempt.
+      if (!Attempt.abortReason(attempt) || Attempt.timeout(attempt)) this.#failed(work, failure.cause);
+      return 'interrupted';
+    }
     const timeout = Attempt.timeout(attempt);
     if (timeout) return this.#failed(work, timeout);
     if (!failure) return 'succeeded';

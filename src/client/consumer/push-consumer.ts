@@ -38,6 +38,11 @@ export class PushConsumer implements AsyncDisposable {
     return this.#consumption?.ordering ?? this.#settings.ordering;
   }
 
+  /** How many messages `idempotent` has dropped as repeats in this consumer. */
+  get droppedRepeats(): number {
+    return this.#consumption?.link.droppedRepeats ?? 0;
+  }
+
   get paused(): boolean {
     return this.#isPaused;
   }

@@ -8,8 +8,10 @@ export interface Notice {
    * - `OFFSET_MOVED`: the broker no longer has the offset that was next, or the group was reset.
    * - `QUEUE_ORDERING`: the server is a real RocketMQ, so `ordering` became `'queue'`.
    * - `QUEUE_PARKED`: under `ordering: 'queue'`, a message has used up its attempts and holds its queue.
+   * - `REPEATS_DROPPED`: how many messages `idempotent` has dropped since the last such notice. At most one a minute.
    */
-  readonly code: 'HANDLER_FAILED' | 'MIXED_KEYS' | 'OFFSET_MOVED' | 'QUEUE_ORDERING' | 'QUEUE_PARKED';
+  readonly code:
+    'HANDLER_FAILED' | 'MIXED_KEYS' | 'OFFSET_MOVED' | 'QUEUE_ORDERING' | 'QUEUE_PARKED' | 'REPEATS_DROPPED';
   readonly message: string;
   readonly cause?: unknown;
 }
