@@ -38,7 +38,7 @@ describe.for(CLIENT_VERSIONS)('Java %s', { concurrent: true }, (version) => {
     'a rolling deploy of a %s that adds a tag loses no message with it',
     async (kind, context) => {
       const { expect } = context;
-      const { place, send } = await topicOn(stage, context, 2);
+      const { place, send, progress } = await topicOn(stage, context, 2);
       const sendToBoth = (body: string) => Promise.all([0, 1].map((id) => send([`${body}-${id}`], id)));
       const options = { ...place, routePollMs: 1000, commitMs: 300 };
       const old = await stage.java[kind]({ ...options, tags: 'A' });
@@ -49,6 +49,7 @@ describe.for(CLIENT_VERSIONS)('Java %s', { concurrent: true }, (version) => {
       await expect
         .poll(() => stage.admin.describeGroup(place.group))
         .toMatchObject({ members: { length: 2 } });
+      await expect.poll(progress).toMatchObject({ tags: 'A || B' });
       // Time for the old member's heartbeats, which must not turn the filter back.
       await sleep(2500);
       for (const body of ['B1', 'C1', 'A2']) await sendToBoth(body);
