@@ -4,7 +4,7 @@ import { SHARD_LIMITS } from '../../src/core/limits.ts';
 import { RequestCode, ResponseCode } from '../../src/protocol/codes.ts';
 import { rawClient } from '../bad-input/raw-client.ts';
 import { failOn, group, stage, topic } from '../consumer/stage.ts';
-import { leadingState, LINK } from '../core/rig.ts';
+import { leadingState } from '../core/rig.ts';
 import { isReceipt, rig, TOPIC } from '../producer/rig.ts';
 import { numbered, outcome, storedByKey, testProducer } from '../producer/stored.ts';
 
@@ -99,17 +99,35 @@ test('at the limits of topics, queues and subscriptions, a group still gets its 
   await expect(admin.createTopic('another')).rejects.toMatchObject({ code: 'LIMIT_EXCEEDED' });
 });
 
-test('at the limit of members, a newcomer is refused and the heartbeats of the others are not', () => {
+/** A stock client in these groups. Its heartbeat gives `'admitted'`, or the code of the error. */
+function stockClient(nameServer: string, clientID: string, groups = [group]) {
+  const { ask } = rawClient(nameServer);
+  const consumerDataSet = groups.map((groupName) => ({
+    groupName,
+    consumeType: 'CONSUME_PASSIVELY',
+    messageModel: 'CLUSTERING',
+    subscriptionDataSet: [{ topic, subString: '*' }],
+  }));
+  const heartbeat = async () =>
+    (await ask(RequestCode.heartbeat, {}, { clientID, consumerDataSet })).fields.errorCode ?? 'admitted';
+  return { ask, heartbeat };
+}
+
+test('at the limit of members, a newcomer is refused and the heartbeats of the others are not', async () => {
   lowerLimits({ 'members of a group': 2 });
-  const { membership } = leadingState();
-  const heartbeatOf = (id: string) => {
-    const member = { id, link: LINK, kind: 'pull', filters: new Map(), heardAtMs: 0 };
-    try {
-      return membership.registerStock(group, member)?.code ?? 'admitted';
-    } catch (error) {
-      return error.code;
-    }
-  };
-  expect(['a', 'b', 'c'].map(heartbeatOf)).toEqual(['admitted', 'admitted', 'LIMIT_EXCEEDED']);
-  expect(['a', 'b'].map(heartbeatOf)).toEqual(['admitted', 'admitted']);
+  const { nameServer } = await stage();
+  const [a, b, c] = ['a', 'b', 'c'].map((id) => stockClient(nameServer, id));
+  const answers = [];
+  for (const { heartbeat } of [a, b, c, a, b]) answers.push(await heartbeat());
+  expect(answers).toEqual(['admitted', 'admitted', 'LIMIT_EXCEEDED', 'admitted', 'admitted']);
+});
+
+test('a group that is one too many does not keep a stock client out of its other groups', async () => {
+  lowerLimits({ groups: 1 });
+  const { nameServer, consume } = await stage();
+  await (await consume('one')).close();
+  const { ask, heartbeat } = stockClient(nameServer, 'java', ['another', group]);
+
+  expect(await heartbeat()).toBe('LIMIT_EXCEEDED');
+  expect(String((await ask(RequestCode.members, { consumerGroup: group })).body)).toContain('"java"');
 });
