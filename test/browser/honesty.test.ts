@@ -26,9 +26,10 @@ test.for([
   await consumer.close();
   await textOf(page.getByRole('dialog')).toContain('299');
   await click(page.getByRole('dialog'), 'button', action);
-  await textOf(page.getByRole('status')).toContain(outcome);
+  await page.getByRole('dialog').waitFor({ state: 'detached' });
   const { deadLetters } = await admin.listDeadLetters({ group: 'billing' });
   expect(deadLetters.map(({ key }) => key).sort()).toEqual([0, 1, 2, 3, 4].map((n) => `late-${n}`));
+  await textOf(page.getByRole('status')).toContain(outcome);
 });
 
 test('growth that was confirmed does not shrink a topic that has grown meanwhile', async () => {
