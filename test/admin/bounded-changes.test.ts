@@ -15,7 +15,7 @@ async function stage(nameServer: string) {
   const send = (...keys: string[]) =>
     Promise.all(keys.map((key) => producer.send({ topic, key, body: key })));
   const lettersLeft = async () =>
-    (await admin.listDeadLetters({ group })).deadLetters.map(({ key }) => key).sort();
+    (await admin.listDeadLetters({ group })).deadLetters.map(({ key }) => key!).sort();
   /** Sends a message for each key, and waits until the group has dead-lettered all. */
   const letDie = async (...keys: string[]) => {
     await send(...keys);

@@ -133,7 +133,7 @@ test('what cannot be a key is refused', () => {
   }
 });
 
-test.for([
+test.for<[file: string | Buffer, complaint: string]>([
   ['orderId,status\n17,paid\n', 'looks like CSV'],
   ['\ufeff"orderId";"status"\r\n17;paid', 'looks like CSV'],
   [Buffer.from('numéro,état\n17,payé\n', 'latin1'), 'looks like CSV'],

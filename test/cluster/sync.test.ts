@@ -106,7 +106,7 @@ test("another NATS's port, a redirect and a stranger's page vouch for nothing", 
     else response.end('<html>');
   });
   await once(server.listen(0, '127.0.0.1'), 'listening');
-  onTestFinished(() => void server.close().closeAllConnections());
+  onTestFinished(() => server.close().closeAllConnections());
   const origin = `http://127.0.0.1:${(server.address() as AddressInfo).port}`;
   await expect(check(`${origin}/moved`)).rejects.toThrow('status 302');
   await expect(check(`${origin}/long`)).rejects.toThrow('too long');

@@ -2,31 +2,18 @@
 import type { QueueDescription, QueueProgress, TopicOptions } from '../../protocol/descriptions.ts';
 import { checkOptionNames, CLIENT_OPTIONS, type OptionNames, type WaitOptions } from '../options.ts';
 import type { Admin } from './admin.ts';
-import type {
-  AdminOptions,
-  ConfigureTopicOptions,
-  CreateTopicOptions,
-  DrainDeadLettersOptions,
-  FindMessagesOptions,
-  GroupOptions,
-  LaneOptions,
-  ListOptions,
-  ResetGroupOptions,
-  ResizeTopicOptions,
-  SkipKeyOptions,
-  SubscriptionOptions,
-} from './options.ts';
+import type * as Takes from './options.ts';
 
 export type Method = Exclude<keyof Admin & string, 'close'>;
 
-export const ADMIN_OPTIONS: OptionNames<AdminOptions> = { ...CLIENT_OPTIONS, timeoutMs: true };
+export const ADMIN_OPTIONS: OptionNames<Takes.AdminOptions> = { ...CLIENT_OPTIONS, timeoutMs: true };
 
 const wait: OptionNames<WaitOptions> = { signal: true };
-const group: OptionNames<GroupOptions> = { group: true, ...wait };
-const subscription: OptionNames<SubscriptionOptions> = { group: true, topic: true, ...wait };
-const lane: OptionNames<LaneOptions> = { ...subscription, key: true, queue: true };
-const drain: OptionNames<DrainDeadLettersOptions> = { ...group, upTo: true };
-const settings: OptionNames<ConfigureTopicOptions> = {
+const group: OptionNames<Takes.GroupOptions> = { group: true, ...wait };
+const subscription: OptionNames<Takes.SubscriptionOptions> = { group: true, topic: true, ...wait };
+const lane: OptionNames<Takes.LaneOptions> = { ...subscription, key: true, queue: true };
+const drain: OptionNames<Takes.DrainDeadLettersOptions> = { ...group, upTo: true };
+const settings: OptionNames<Takes.ConfigureTopicOptions> = {
   keyProperty: true,
   modulo: true,
   autoSplit: true,
@@ -43,11 +30,11 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
     shards: true,
     orderTopicConf: true,
     ...settings,
-  } satisfies OptionNames<CreateTopicOptions>,
+  } satisfies OptionNames<Takes.CreateTopicOptions>,
   listTopics: wait,
   describeTopic: wait,
   configureTopic: settings,
-  resizeTopic: { force: true, ...wait } satisfies OptionNames<ResizeTopicOptions>,
+  resizeTopic: { force: true, ...wait } satisfies OptionNames<Takes.ResizeTopicOptions>,
   deleteTopic: wait,
   findMessages: {
     topic: true,
@@ -55,7 +42,7 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
     id: true,
     limit: true,
     ...wait,
-  } satisfies OptionNames<FindMessagesOptions>,
+  } satisfies OptionNames<Takes.FindMessagesOptions>,
 
   listGroups: wait,
   describeGroup: wait,
@@ -64,15 +51,17 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
     to: true,
     skipUnfinished: true,
     dryRun: true,
-  } satisfies OptionNames<ResetGroupOptions>,
+  } satisfies OptionNames<Takes.ResetGroupOptions>,
   deleteGroup: wait,
 
-  listKeys: { ...subscription, limit: true } satisfies OptionNames<SubscriptionOptions & ListOptions>,
+  listKeys: { ...subscription, limit: true } satisfies OptionNames<
+    Takes.SubscriptionOptions & Takes.ListOptions
+  >,
   explainKey: lane,
   retryKey: lane,
-  skipKey: { ...lane, position: true } satisfies OptionNames<SkipKeyOptions>,
+  skipKey: { ...lane, position: true } satisfies OptionNames<Takes.SkipKeyOptions>,
 
-  listDeadLetters: { ...group, limit: true } satisfies OptionNames<GroupOptions & ListOptions>,
+  listDeadLetters: { ...group, limit: true } satisfies OptionNames<Takes.GroupOptions & Takes.ListOptions>,
   redriveDeadLetters: drain,
   purgeDeadLetters: drain,
 };
