@@ -35,6 +35,8 @@ export class Loan<Client extends PostgresClient> {
   #isOver = false;
   #lastTurn: Promise<unknown> = Promise.resolve();
   #turns = 0;
+  /** Of the statement that has just failed. If the server is ending the session, this says why. */
+  #failure: unknown;
 
   constructor(client: Client) {
     this.#client = client;
@@ -63,7 +65,7 @@ export class Loan<Client extends PostgresClient> {
     await this.#client.query(SEAL);
     if (signal.aborted) throw abortError(signal);
     const onAbort = (): void => this.#lost.abort(signal.reason);
-    const onError = (cause: unknown): void => this.#lost.abort(connectionLost(cause));
+    const onError = (cause: unknown): void => this.#lost.abort(connectionLost(this.#failure ?? cause));
     signal.addEventListener('abort', onAbort);
     this.#client.on('error', onError);
     const timer = setInterval(() => {
@@ -122,7 +124,9 @@ export class Loan<Client extends PostgresClient> {
     try {
       result = await send();
     } catch (error) {
-      await this.#checkSeal(error);
+      this.#failure = error;
+      await this.#checkSeal();
+      this.#failure = undefined;
       throw error;
     }
     const results = [result].flat() as { command?: unknown }[];
@@ -130,17 +134,14 @@ export class Loan<Client extends PostgresClient> {
     return result;
   }
 
-  /** `failure` is that of the statement before. */
-  async #checkSeal(failure?: unknown): Promise<void> {
+  async #checkSeal(): Promise<void> {
     this.#throwIfLost();
     try {
       await this.#client.query(TOUCH_SEAL);
     } catch (error) {
       if (sqlStateOf(error) === IN_FAILED_TRANSACTION) return;
-      const cause = failure ?? error;
-      this.#lost.abort(
-        sqlStateOf(error) === NO_SUCH_CURSOR ? endedByHandler(failure) : connectionLost(cause),
-      );
+      const cause = this.#failure ?? error;
+      this.#lost.abort(sqlStateOf(error) === NO_SUCH_CURSOR ? endedByHandler(cause) : connectionLost(cause));
       this.#throwIfLost();
     }
   }

@@ -38,6 +38,8 @@ export interface RocketMqBroker {
   kill(): Promise<void>;
   /** Starts it again on the same port and store, after killing it if it still runs. */
   restart(): Promise<void>;
+  /** Starts it again on the same port, with an empty store. */
+  wipe(): Promise<void>;
 }
 
 export interface RocketMq {
@@ -155,6 +157,12 @@ class Server implements RocketMqBroker {
 
   async kill(): Promise<void> {
     await this.#child?.kill();
+  }
+
+  async wipe(): Promise<void> {
+    await this.kill();
+    await rm(join(this.#plan.rootDir, this.name), { recursive: true });
+    await this.restart();
   }
 
   async restart(): Promise<void> {
