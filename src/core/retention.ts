@@ -1,4 +1,5 @@
 import type { IndexEntry, PositionRange } from '../protocol/log.ts';
+import { ownerOf } from '../protocol/names.ts';
 import type { Context } from './context.ts';
 import { markOf } from './gates.ts';
 import type { Groups } from './groups.ts';
@@ -14,7 +15,12 @@ export interface Needs {
   readonly sizeBytes: number;
   /** The groups that have not finished them. */
   readonly groups: Set<string>;
+  /** The topics that no group holds, whose messages stay for the first that will. */
+  readonly unreadTopics: Set<string>;
 }
+
+/** How much must stay, besides delayed messages: nothing, what groups have not finished, or the unread too. */
+export type Keeping = 'nothing' | 'unfinished' | 'unread';
 
 /** Which messages may be deleted, and what follows when they are. When is the server's affair. */
 export class Retention {
@@ -36,18 +42,40 @@ export class Retention {
     return this.#deleted.some((range) => range.start <= start && start < end && end <= range.end);
   }
 
-  needsOf(entries: readonly IndexEntry[]): Needs {
+  needsOf(entries: readonly IndexEntry[], keeping: Keeping): Needs {
     const groups = new Set<string>();
+    const unreadTopics = new Set<string>();
     const needed = entries.filter((entry) => {
+      if (keeping === 'unread' && this.#isUnread(entry)) {
+        unreadTopics.add(this.#topics.withId(entry.topicId)!.name);
+        return true;
+      }
       let isNeeded = this.#timers.has(entry.position);
-      for (const subscription of this.#subscriptionsOf(entry)) {
+      for (const subscription of keeping === 'nothing' ? [] : this.#subscriptionsOf(entry)) {
         if (!holds(subscription, entry)) continue;
         groups.add(subscription.group);
         isNeeded = true;
       }
       return isNeeded;
     });
-    return { entries: needed, sizeBytes: needed.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0), groups };
+    const sizeBytes = needed.reduce((sum, entry) => sum + entry.sizeBytes, 0);
+    return { entries: needed, sizeBytes, groups, unreadTopics };
+  }
+
+  /** How many of these messages no group has come for, by topic. */
+  countUnread(entries: readonly IndexEntry[]): Map<string, number> {
+    const counts = new Map<string, number>();
+    for (const entry of entries.filter((candidate) => this.#isUnread(candidate))) {
+      const { name } = this.#topics.withId(entry.topicId)!;
+      counts.set(name, (counts.get(name) ?? 0) + 1);
+    }
+    return counts;
+  }
+
+  /** Whether its messages wait for a first group. A group's own topics have none to wait for once it is deleted. */
+  awaitsGroup({ name }: Topic): boolean {
+    for (const { terms } of this.#groups.ofTopic(name)) if (terms.holdsLog) return false;
+    return ownerOf(name) === undefined;
   }
 
   /** Makes every group give up on these messages, which must be the log's oldest. Returns the losses. */
@@ -114,6 +142,14 @@ export class Retention {
 
   *snapshot(): Generator<RetiredRecord> {
     for (const range of this.#deleted) yield { type: 'retired', ...range, isWhole: true, minOffsets: [] };
+  }
+
+  /** No group has finished it, and a new one would be given it. */
+  #isUnread({ topicId, queueId, offset, onlyGroup }: IndexEntry): boolean {
+    const topic = this.#topics.withId(topicId);
+    return (
+      !!topic && onlyGroup === undefined && offset >= topic.minOffset(queueId) && this.awaitsGroup(topic)
+    );
   }
 
   #subscriptionsOf({ topicId }: IndexEntry): Iterable<Subscription> {

@@ -6,8 +6,8 @@ export interface AppenderOptions {
   readonly flush: 'sync' | 'async';
   /** Zeros, written ahead. A small write is synced sooner when the file needs no new size or block for it. */
   readonly preallocationBytes: number;
-  /** The disk refused a write. It is tried again until it succeeds. */
-  readonly onOutOfSpace: () => void;
+  /** The disk refused a write, which is tried until it succeeds. Resolves to whether any space was freed. */
+  readonly makeRoom: (bytes: number) => Promise<boolean>;
 }
 
 const ASYNC_FLUSH_MS = 200;
@@ -50,13 +50,18 @@ export class Appender {
     this.synced = active.end;
   }
 
+  /** Written ahead, and not yet used. */
+  get spareBytes(): number {
+    return Math.max(0, this.#allocatedBytes - this.#writtenBytes);
+  }
+
   async append(batch: Buffer): Promise<void> {
     if (this.#syncFailure) throw this.#syncFailure.error;
     const neededBytes = this.#writtenBytes + batch.length;
     const { flush, preallocationBytes } = this.#options;
     const isSmall = batch.length * PREALLOCATED_BATCHES_MIN <= preallocationBytes;
     if (flush === 'sync' && isSmall && neededBytes > this.#allocatedBytes) await this.#preallocate();
-    await this.#insisting(() => this.#file.write(batch, this.#writtenBytes));
+    await this.#insisting(batch.length, () => this.#file.write(batch, this.#writtenBytes));
     this.#writtenBytes = neededBytes;
     if (flush === 'sync') this.synced = this.#start + neededBytes;
     else this.#syncTimer ??= setTimeout(() => this.#syncInBackground(), ASYNC_FLUSH_MS);
@@ -67,7 +72,7 @@ export class Appender {
     await this.#finishFile();
     const { disk, logDirectory } = this.#folder;
     const previous = this.#file;
-    this.#file = await this.#insisting(() => disk.open(next.path, modeOf(this.#options)));
+    this.#file = await this.#insisting(0, () => disk.open(next.path, modeOf(this.#options)));
     this.#start = next.start;
     this.#writtenBytes = this.#allocatedBytes = 0;
     await previous.close();
@@ -98,10 +103,13 @@ export class Appender {
   /** A disk that has no room for it may still have room for the batch. */
   async #preallocate(): Promise<void> {
     const zeros = Buffer.alloc(this.#options.preallocationBytes);
-    this.#allocatedBytes = this.#writtenBytes + zeros.length;
-    await this.#file.write(zeros, this.#writtenBytes).catch((error: unknown) => {
+    try {
+      await this.#file.write(zeros, this.#writtenBytes);
+      this.#allocatedBytes = this.#writtenBytes + zeros.length;
+    } catch (error) {
       if (!isOutOfSpace(error)) throw error;
-    });
+      this.#allocatedBytes = await this.#file.size();
+    }
   }
 
   async #finishFile(): Promise<void> {
@@ -132,15 +140,15 @@ export class Appender {
       });
   }
 
-  async #insisting<T>(write: () => Promise<T>): Promise<T> {
-    for (let failures = 0; ; failures++) {
+  async #insisting<T>(bytes: number, write: () => Promise<T>): Promise<T> {
+    for (;;) {
       try {
         return await write();
       } catch (error) {
-        if (!isOutOfSpace(error) || (this.#isGivingUp && failures > 0)) throw error;
-        this.#options.onOutOfSpace();
-        await this.#folder.releaseReserve();
-        if (failures > 0) await new Promise((resolve) => setTimeout(resolve, OUT_OF_SPACE_RETRY_MS));
+        if (!isOutOfSpace(error)) throw error;
+        if (await this.#options.makeRoom(bytes)) continue;
+        if (this.#isGivingUp) throw error;
+        await new Promise((resolve) => setTimeout(resolve, OUT_OF_SPACE_RETRY_MS));
       }
     }
   }

@@ -1,10 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { dirname, join } from 'node:path';
 import { OrderMqError } from '../protocol/errors.ts';
-import { type Disk, isOutOfSpace, readFile, withFile, writeFileAtomically } from './disk.ts';
+import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
+import { type Disk, readFile, withFile, writeFileAtomically } from './disk.ts';
+import { Reserve } from './reserve.ts';
 
-/** Each format only adds to the one before, so an older folder needs nothing but the new number. */
-export const FORMAT_VERSION = 2;
+export { FORMAT_VERSION };
 const FORMAT_FILE = 'format.json';
 
 /** A data folder, locked against other brokers. */
@@ -14,13 +15,21 @@ export class DataFolder {
   readonly logDirectory: string;
   /** Tells this log from every other, so that positions from two are never compared. */
   readonly logId: string;
+  readonly reserve: Reserve;
   readonly close: () => Promise<void>;
 
-  private constructor(disk: Disk, path: string, logId: string, unlock: () => Promise<void>) {
+  private constructor(
+    disk: Disk,
+    path: string,
+    logId: string,
+    reserve: Reserve,
+    unlock: () => Promise<void>,
+  ) {
     this.disk = disk;
     this.path = path;
     this.logDirectory = join(path, 'log');
     this.logId = logId;
+    this.reserve = reserve;
     this.close = unlock;
   }
 
@@ -39,33 +48,13 @@ export class DataFolder {
         await disk.syncDirectory(dirname(path)).catch(() => {}); // We may have no right to read the parent.
       }
       await disk.syncDirectory(path);
-      const folder = new DataFolder(disk, path, logId ?? newLogId, unlock);
+      const folder = new DataFolder(disk, path, logId ?? newLogId, await Reserve.open(disk, path), unlock);
       await folder.#raiseFormat();
       return folder;
     } catch (error) {
       await unlock();
       throw error;
     }
-  }
-
-  /** Sets disk space aside, for acks to use when something else fills the disk. False if there is no room. */
-  async keepReserve(sizeBytes: number): Promise<boolean> {
-    try {
-      await withFile(this.disk, join(this.path, 'reserve'), 'write', async (file) => {
-        // Random, since a file system may store zeros in no space at all.
-        const block = randomBytes(Math.min(sizeBytes, 1 << 18));
-        for (let at = await file.size(); at < sizeBytes; at += block.length) await file.write(block, at);
-      });
-      return true;
-    } catch (error) {
-      if (!isOutOfSpace(error)) throw error;
-      await this.releaseReserve();
-      return false;
-    }
-  }
-
-  releaseReserve(): Promise<void> {
-    return this.disk.remove(join(this.path, 'reserve'));
   }
 
   /**
@@ -75,14 +64,10 @@ export class DataFolder {
   async #raiseFormat(): Promise<void> {
     const path = join(this.path, FORMAT_FILE);
     const digitAt = (await readFile(this.disk, path)).toString('latin1').search(/(?<="format"\s*:\s*)\d/);
-    const write = (): Promise<void> =>
-      withFile(this.disk, path, 'write-through', (file) =>
-        file.write(Buffer.from(`${FORMAT_VERSION}`), digitAt),
-      );
-    await write().catch((error: unknown) => {
-      if (!isOutOfSpace(error)) throw error;
-      return this.releaseReserve().then(write);
-    });
+    const digit = Buffer.from(`${FORMAT_VERSION}`);
+    await this.reserve.backing(digit.length, () =>
+      withFile(this.disk, path, 'write', (file) => file.write(digit, digitAt).then(() => file.sync())),
+    );
   }
 }
 
@@ -101,10 +86,7 @@ export async function readLogId(disk: Disk, path: string): Promise<string | unde
     );
   }
   const { format, logId } = parseFormat(await readFile(disk, formatPath));
-  if (typeof format === 'number' && format > FORMAT_VERSION) {
-    const problem = `has format ${format}, and this ordermq reads up to ${FORMAT_VERSION}: upgrade ordermq`;
-    throw new OrderMqError('DATA_FORMAT', `The data folder ${path} ${problem}`);
-  }
+  if (typeof format === 'number') checkFormat(`The data folder ${path}`, format);
   if (!Number.isInteger(format) || Number(format) < 1 || typeof logId !== 'string') {
     throw new OrderMqError('DATA_DAMAGED', `${formatPath} is damaged`);
   }

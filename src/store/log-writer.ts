@@ -1,4 +1,5 @@
 import { messageOf, OrderMqError } from '../protocol/errors.ts';
+import { KIB } from '../protocol/limits.ts';
 import type { Log, LogPlace } from '../protocol/log.ts';
 import type { MessageContent } from '../protocol/message-record.ts';
 import { BatchFlag } from './batch.ts';
@@ -23,9 +24,12 @@ export interface LogEnd {
 export interface LogWriterOptions {
   readonly journal: Journal;
   readonly end: LogEnd;
+  readonly checkpointBytes: number;
   readonly segmentBytes: number;
   /** Records that rebuild the state, as it is after everything appended so far. */
   readonly snapshot: () => Iterable<object>;
+  /** How much more the disk can take, after everything appended so far. */
+  readonly roomBytes: () => number;
   readonly onDurable: () => void;
   readonly onFailure: (error: OrderMqError) => void;
 }
@@ -34,12 +38,17 @@ export interface LogWriterOptions {
 const SEGMENT_MESSAGES_MAX = 131_072;
 /** Checkpoints may take up one part in this many of the log. */
 const CHECKPOINT_SPACING = 8;
+/** On a disk that is filling, one part in this many of the room may be used between two checkpoints. */
+const ROOM_PARTS = 8;
+const SLACK_BYTES_MAX = 64 * KIB;
 
 /**
  * Group commit. One batch is on its way to the journal while the next collects records. Batches are sealed
  * only between turns of the event loop, which is what makes a synchronous stretch of appends atomic.
  */
 export class LogWriter implements Log {
+  /** What the files of a new segment may waste. No checkpoint is worth writing to free less. */
+  readonly slackBytes: number;
   readonly #options: LogWriterOptions;
   #open: BatchBuilder;
   #spare: BatchBuilder | undefined;
@@ -52,17 +61,19 @@ export class LogWriter implements Log {
   #durableEnd: number;
   #segmentStart: number;
   #segmentMessages: number;
+  /** The last one that was built, whether or not the disk had room for it. */
   #checkpoint: { position: number; sizeBytes: number };
   #isCheckpointWanted = false;
 
   constructor(options: LogWriterOptions) {
     const { end } = options;
+    this.slackBytes = Math.min(SLACK_BYTES_MAX, options.segmentBytes / 4);
     this.#options = options;
     this.#open = new BatchBuilder(end.position, 0);
     this.#durableEnd = end.position;
     this.#segmentStart = end.segmentStart;
     this.#segmentMessages = end.segmentMessages;
-    this.#checkpoint = { position: end.checkpointPosition, sizeBytes: 0 };
+    this.#checkpoint = { position: end.checkpointPosition, sizeBytes: options.checkpointBytes };
   }
 
   get nextPosition(): number {
@@ -72,6 +83,22 @@ export class LogWriter implements Log {
   /** Appended, but not yet durable. */
   get backlogBytes(): number {
     return this.#open.end - this.#durableEnd;
+  }
+
+  /** What a checkpoint takes, as of the last one that was built. */
+  get checkpointBytes(): number {
+    return this.#checkpoint.sizeBytes;
+  }
+
+  get hasRoomForCheckpoint(): boolean {
+    // It leaves room for the record that lets retention use it.
+    const { checkpointBytes, slackBytes } = this;
+    return checkpointBytes + Math.min(checkpointBytes, slackBytes) <= this.#options.roomBytes();
+  }
+
+  /** Brings `checkpointBytes` up to date. It takes as long as a checkpoint does, and writes nothing. */
+  measureCheckpoint(): void {
+    this.#checkpoint.sizeBytes = this.#buildCheckpoint(this.nextPosition).sizeBytes;
   }
 
   appendMessage(topicId: number, content: MessageContent, place: LogPlace): number {
@@ -99,7 +126,7 @@ export class LogWriter implements Log {
     return this.#latest;
   }
 
-  /** Starts a new segment with a checkpoint, which frees all earlier ones for retention. */
+  /** Starts a new segment with a checkpoint, which frees all earlier ones for retention, if the disk has room. */
   checkpoint(): Promise<void> {
     this.#isCheckpointWanted = true;
     this.#scheduleWrite();
@@ -110,7 +137,9 @@ export class LogWriter implements Log {
   async close(): Promise<void> {
     await this.#latest;
     this.#scheduleWrite();
-    await this.#latest;
+    while (this.#isWriting) await this.#latest;
+    // A request that was waiting for a read may still come to append.
+    this.#failure = new OrderMqError('UNAVAILABLE', 'The broker is shutting down');
   }
 
   #scheduleWrite(): void {
@@ -151,29 +180,44 @@ export class LogWriter implements Log {
     if (this.#open.flags & BatchFlag.startsSegment) this.#startSegment(this.#open.position);
     this.#segmentMessages += this.#open.messageCount;
 
-    let isSegmentFull =
+    const isSegmentFull =
       end - this.#segmentStart >= this.#options.segmentBytes || this.#segmentMessages >= SEGMENT_MESSAGES_MAX;
-    const isCheckpointCheap =
-      end - this.#checkpoint.position >= CHECKPOINT_SPACING * this.#checkpoint.sizeBytes;
-    if (this.#isCheckpointWanted || (isSegmentFull && isCheckpointCheap)) {
-      batches.push(this.#buildCheckpoint(end));
-      isSegmentFull = false;
-    }
+    const checkpoint = this.#isCheckpointDue(end, isSegmentFull) && this.#startCheckpoint(end);
+    if (checkpoint) batches.push(checkpoint);
     this.#open = new BatchBuilder(
       batches.at(-1)!.end,
-      isSegmentFull ? BatchFlag.startsSegment : 0,
+      isSegmentFull && !checkpoint ? BatchFlag.startsSegment : 0,
       this.#spare,
     );
     this.#spare = undefined;
     return batches;
   }
 
+  /**
+   * Only a checkpoint lets retention delete the records of acks and retries. So as the room shrinks they come
+   * sooner, while one still fits, and the log goes round in the space that it has.
+   */
+  #isCheckpointDue(end: number, isSegmentFull: boolean): boolean {
+    const { position, sizeBytes } = this.#checkpoint;
+    if (this.#isCheckpointWanted) return true;
+    if (isSegmentFull && end - position >= CHECKPOINT_SPACING * sizeBytes) return true;
+    const roomPartBytes = this.#options.roomBytes() / ROOM_PARTS;
+    return end - position - sizeBytes >= Math.max(roomPartBytes, sizeBytes / 2, this.slackBytes);
+  }
+
+  /** Nothing if it would leave no room, since every later record would wait behind it. */
+  #startCheckpoint(position: number): BatchBuilder | undefined {
+    const batch = this.#buildCheckpoint(position);
+    this.#checkpoint = { position, sizeBytes: batch.sizeBytes };
+    this.#isCheckpointWanted = false;
+    if (!this.hasRoomForCheckpoint) return undefined;
+    this.#startSegment(position);
+    return batch;
+  }
+
   #buildCheckpoint(position: number): BatchBuilder {
     const batch = new BatchBuilder(position, BatchFlag.startsSegment | BatchFlag.checkpoint);
     for (const record of this.#options.snapshot()) batch.addState(record);
-    this.#checkpoint = { position, sizeBytes: batch.sizeBytes };
-    this.#isCheckpointWanted = false;
-    this.#startSegment(position);
     return batch;
   }
 

@@ -3,13 +3,20 @@
 //   an index is missing or damaged                       rebuild it from its segment
 //   a temporary file, or a superseded generation         delete it
 //   the last segment ends in zeros                       nothing: that is its preallocation
-//   it ends in bytes that no later batch vouches for     a torn write: set them aside, and report it
+//   it ends in bytes that no later batch vouches for     a torn write: set them aside if there is room, and report it
 //   it is empty                                          delete it, and go on with the one before
 //   any other bytes are bad                              refuse, naming the file and position
 import { join } from 'node:path';
 import { BATCH_MAGIC, claimedBatchBytes, isBatchIntact, readBatchHeader } from './batch.ts';
 import type { DataFolder } from './data-folder.ts';
-import { type DiskFile, readRange, TEMPORARY_SUFFIX, withFile, writeFileAtomically } from './disk.ts';
+import {
+  type DiskFile,
+  isOutOfSpace,
+  readRange,
+  TEMPORARY_SUFFIX,
+  withFile,
+  writeFileAtomically,
+} from './disk.ts';
 import type { Reporter } from './reporter.ts';
 import type { SealedIndexes, SealedSegment } from './sealed-segment.ts';
 import {
@@ -87,21 +94,38 @@ async function recoverActive(
 
   const torn = withoutTrailingZeros(rest);
   if (torn.length > 0) {
-    const setAsideIn = join(folder.path, `torn-${contents.end}-${Date.now()}.bin`);
-    await writeFileAtomically(folder.disk, setAsideIn, torn);
-    await folder.disk.syncDirectory(folder.path);
+    const setAsideIn = await setAside(folder, torn, contents.end);
     reporter.warn(
       { file: name.path, position: contents.end, bytes: torn.length, setAsideIn },
-      'The log ended in an unfinished write, which was set aside',
+      `The log ended in an unfinished write, which was ${setAsideIn ? 'set aside' : 'dropped: the disk is full'}`,
     );
   }
   await file.resize(contents.fileBytes);
   // The last broker may have written more than it synced, and from now on all of it is visible. Syncing is not
   // enough: after a failed sync Linux still shows the pages from its cache, and never tries them again.
   const { vouchedBytes, fileBytes } = contents;
-  await file.write(await readRange(file, vouchedBytes, fileBytes - vouchedBytes), vouchedBytes);
+  await folder.reserve.backing(fileBytes - vouchedBytes, async () => {
+    await file.write(await readRange(file, vouchedBytes, fileBytes - vouchedBytes), vouchedBytes);
+  });
   await file.sync();
   return contents;
+}
+
+/** Resolves to the file, or to nothing on a full disk, which is the likeliest cause of the torn write. */
+async function setAside(
+  { disk, path }: DataFolder,
+  torn: Buffer,
+  position: number,
+): Promise<string | undefined> {
+  const tornPath = join(path, `torn-${position}-${Date.now()}.bin`);
+  try {
+    await writeFileAtomically(disk, tornPath, torn);
+  } catch (error) {
+    if (isOutOfSpace(error)) return undefined;
+    throw error;
+  }
+  await disk.syncDirectory(path);
+  return tornPath;
 }
 
 /** Whether `rest`, which starts with bad bytes at `position`, has a batch written after they were synced. */

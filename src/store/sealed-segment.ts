@@ -13,6 +13,10 @@ export interface SealedSegment extends SegmentSummary {
 }
 
 const CACHE_BYTES = 32 * MIB;
+const INDEX_ROW_BYTES = 64;
+
+/** Approximately. */
+export const indexBytesOf = ({ messageCount }: SegmentSummary): number => messageCount * INDEX_ROW_BYTES;
 
 /** The indexes of sealed segments: from memory, else from their files, else rebuilt from the segments. */
 export class SealedIndexes {
@@ -23,6 +27,8 @@ export class SealedIndexes {
     sizeCalculation: (index) => Math.min(index.memoryBytes, CACHE_BYTES / 2),
   });
   readonly #loading = new Map<string, Promise<SegmentIndex>>();
+  /** The paths of the indexes that made way on a full disk. They are not saved again until the next start. */
+  readonly #givenUp = new Set<string>();
   #saving: Promise<void> = Promise.resolve();
 
   constructor(disk: Disk, reporter: Reporter) {
@@ -43,6 +49,7 @@ export class SealedIndexes {
     const { name, index } = contents;
     const summary = contents.summarize();
     this.#cache.set(name.path, index);
+    if (this.#givenUp.has(name.indexPath)) return { ...summary, name };
     this.#saving = this.#saving
       .then(() => writeIndexFile(this.#disk, name.indexPath, summary, index))
       .catch((error: unknown) => {
@@ -63,7 +70,25 @@ export class SealedIndexes {
     await this.#loading.get(name.path)?.catch(() => {});
     await this.#saving;
     this.#cache.delete(name.path);
+    this.#givenUp.delete(name.indexPath);
     await this.#disk.remove(name.indexPath);
+  }
+
+  /** Deletes the first indexes that take up this much: they only save time. False if none was left. */
+  async giveUp(segments: readonly SealedSegment[], wantedBytes: number): Promise<boolean> {
+    const paths: string[] = [];
+    for (const segment of segments) {
+      if (wantedBytes <= 0) break;
+      if (this.#givenUp.has(segment.name.indexPath)) continue;
+      this.#givenUp.add(segment.name.indexPath);
+      paths.push(segment.name.indexPath);
+      wantedBytes -= indexBytesOf(segment);
+    }
+    await this.#saving;
+    for (const path of paths) await this.#disk.remove(path);
+    if (paths.length > 0)
+      this.#reporter.warn({ files: paths }, 'Deleted indexes, to make room on a full disk');
+    return paths.length > 0;
   }
 
   /** Resolves once no index is being saved. */

@@ -11,7 +11,7 @@ import { MessageReader } from './message-reader.ts';
 import { RecentBytes } from './recent-bytes.ts';
 import { recoverLog } from './recovery.ts';
 import type { Reporter } from './reporter.ts';
-import { SealedIndexes, type SealedSegment } from './sealed-segment.ts';
+import { indexBytesOf, SealedIndexes, type SealedSegment } from './sealed-segment.ts';
 import { damageIn, readBatches, SegmentContents, segmentName } from './segment-file.ts';
 import { Segments } from './segments.ts';
 
@@ -32,6 +32,8 @@ export class Store implements Journal {
   readonly reader: MessageReader;
   /** Called when the disk refuses a write, which then waits for space. */
   onOutOfSpace: () => void = () => {};
+  /** The size of the last checkpoint that it has replayed or been given. */
+  checkpointBytes = 0;
   readonly #segments: Segments;
   readonly #indexes: SealedIndexes;
   readonly #recent: RecentBytes;
@@ -53,10 +55,15 @@ export class Store implements Journal {
     const indexes = new SealedIndexes(folder.disk, reporter);
     const recovered = await recoverLog(folder, indexes, reporter).finally(() => indexes.settled());
     const store = new Store(folder, new Segments(recovered, indexes), indexes, segmentBytes);
+    const preallocationBytes = Math.min(PREALLOCATION_BYTES_MAX, segmentBytes >> 2);
     store.#appender = await Appender.open(folder, recovered.active, {
       flush,
-      preallocationBytes: Math.min(PREALLOCATION_BYTES_MAX, segmentBytes >> 2),
-      onOutOfSpace: () => store.onOutOfSpace(),
+      preallocationBytes,
+      makeRoom: async (bytes) => {
+        store.onOutOfSpace();
+        const wantedBytes = bytes + preallocationBytes;
+        return (await folder.reserve.release(wantedBytes)) || store.giveUpIndexes(wantedBytes);
+      },
     });
     return store;
   }
@@ -99,6 +106,11 @@ export class Store implements Journal {
     return this.#sealedBytes + this.#segments.active.fileBytes;
   }
 
+  /** Disk space that it holds for the log to grow into. */
+  get spareBytes(): number {
+    return this.folder.reserve.sizeBytes + this.#appender.spareBytes;
+  }
+
   async append(batch: Buffer): Promise<void> {
     const { flags, position } = readBatchHeader(batch);
     const { active } = this.#segments;
@@ -118,6 +130,7 @@ export class Store implements Journal {
     this.#segments.active.prepare(batch);
     await writing;
     this.#segments.publish(batch);
+    this.#noteCheckpoint(batch);
     this.#isSound = true;
   }
 
@@ -130,6 +143,7 @@ export class Store implements Journal {
       await withFile(this.folder.disk, name.path, 'read', async (file) => {
         for await (const batch of readBatches(file, name.start)) {
           replayBatch(batch, replayer);
+          this.#noteCheckpoint(batch);
           position += batch.length;
         }
       });
@@ -147,6 +161,11 @@ export class Store implements Journal {
     await this.#indexes.remove(segment.name);
     await disk.remove(segment.name.path);
     await disk.syncDirectory(logDirectory);
+  }
+
+  /** Frees about this much of the disk, at the price of reading segments again. False if it can free nothing. */
+  giveUpIndexes(wantedBytes: number): Promise<boolean> {
+    return this.#indexes.giveUp(this.#segments.sealed, wantedBytes);
   }
 
   /** Lets an append that waits for disk space fail. */
@@ -175,16 +194,18 @@ export class Store implements Journal {
     return this.#indexes.seal(contents);
   }
 
+  #noteCheckpoint(batch: Buffer): void {
+    if (readBatchHeader(batch).flags & BatchFlag.checkpoint) this.checkpointBytes = batch.length;
+  }
+
   #replace(at: number, count: 0 | 1, segment: SealedSegment | undefined): void {
     const [removed] = this.#segments.sealed.splice(at, count, ...(segment ? [segment] : []));
     this.#sealedBytes += (segment ? diskBytesOf(segment) : 0) - (removed ? diskBytesOf(removed) : 0);
   }
 }
 
-const INDEX_ROW_BYTES = 64;
-
-export function diskBytesOf({ fileBytes, messageCount }: SealedSegment): number {
-  return fileBytes + messageCount * INDEX_ROW_BYTES;
+function diskBytesOf(segment: SealedSegment): number {
+  return segment.fileBytes + indexBytesOf(segment);
 }
 
 export function missingSegment({ logDirectory }: DataFolder, position: number): OrderMqError {

@@ -135,7 +135,7 @@ describe('damage', () => {
       await broker.restart();
 
       const lane = { group: 'billing', topic: 'orders', key: 'A' };
-      const { bodies } = await consume({ ...lane, ordering: 'queue', tags });
+      const { bodies } = await consume({ group: 'billing', topic: 'orders', ordering: 'queue', tags });
       await expect
         .poll(() => admin.explainKey(lane))
         .toMatchObject({ state: 'parked', lastError: expect.stringContaining(path) });
@@ -150,7 +150,7 @@ describe('damage', () => {
     await broker.restart();
 
     const lane = { group: 'billing', topic: 'orders', key: 'A' };
-    const { bodies } = await consume(lane);
+    const { bodies } = await consume({ group: 'billing', topic: 'orders' });
     await expect
       .poll(() => admin.explainKey(lane))
       .toMatchObject({ state: 'parked', lastError: expect.stringContaining(path) });

@@ -119,7 +119,7 @@ describe.concurrent('retention', () => {
 
     await broker.restart();
     const { bodies } = await consume(billing);
-    await admin.redriveDeadLetters(billing);
+    await admin.redriveDeadLetters({ group: 'billing' });
     await expect.poll(() => bodies.toSorted()).toEqual(['A1', 'B1']);
   });
 

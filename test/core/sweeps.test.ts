@@ -79,6 +79,7 @@ test('an index page that was chosen before a reset does not take the cursor past
   const shard = {
     store: { catalog: { end: 500, scanTopic } },
     settings: {},
+    space: { isCramped: false },
     reportFailureOf: () => () => {},
   };
   const { job } = new LaneFeeder(shard as unknown as Shard, subscription);

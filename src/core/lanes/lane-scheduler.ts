@@ -23,6 +23,8 @@ export class LaneScheduler {
   knownCount = 0;
   /** Those of `ready` and `starving` that have failed before. */
   readonly #retrying = new Set<Lane>();
+  /** Due for another try, and kept from it by `limitRetries`. */
+  readonly #putOff = new Set<Lane>();
   readonly #backingOff = new Set<Lane>();
   /** May also have lanes that have stopped backing off. */
   readonly #backoffs = new Heap<{ lane: Lane; dueAtMs: number }>([], (a, b) => a.dueAtMs - b.dueAtMs);
@@ -77,6 +79,19 @@ export class LaneScheduler {
     while ((this.nextDueAtMs ?? Infinity) <= nowMs) {
       const { lane } = this.#backoffs.pop()!;
       if (lane.shelf === this.#backingOff) this.place(lane);
+    }
+  }
+
+  /** Leaves at most this many failed lanes ready, until it is called again. They take turns. */
+  limitRetries(countMax: number): void {
+    if (this.#retrying.size > countMax) {
+      // In log order, so that whole segments are finished soonest.
+      const lanes = [...this.#retrying].sort((a, b) => a.head - b.head);
+      for (const lane of lanes.slice(countMax)) this.move(lane, this.#putOff);
+    }
+    for (const lane of this.#putOff) {
+      if (this.#retrying.size >= countMax) break;
+      this.place(lane);
     }
   }
 

@@ -1,6 +1,7 @@
 import type { LaneId } from '../../protocol/consuming.ts';
-import type { LaneRow, LanesRecord } from '../records.ts';
+import type { FailureRow, LaneRow, LanesRecord } from '../records.ts';
 import type { Subscription } from '../subscription.ts';
+import { failureOf, FailureRows } from './failure-rows.ts';
 import { Lane } from './lane.ts';
 
 const LANES_PER_SNAPSHOT_RECORD = 10_000;
@@ -18,6 +19,8 @@ export class LaneTable {
   readonly #subscription: Subscription;
   readonly #lanes = new Map<LaneId, Lane>();
   #changed: Set<LaneId> | undefined;
+  /** The error of each lane's last row in the log, which its grants and retries need not repeat. */
+  readonly #storedErrors = new WeakMap<Lane, string>();
 
   constructor(subscription: Subscription) {
     this.#subscription = subscription;
@@ -52,7 +55,7 @@ export class LaneTable {
       const changed = (this.#changed = new Set());
       this.#subscription.saveLater(() => {
         this.#changed = undefined;
-        return this.#toRecord(changed);
+        return this.#toRecord(changed, this.#storedErrors);
       });
     }
     if (lane) this.#changed.add(lane.id);
@@ -61,14 +64,16 @@ export class LaneTable {
   apply(record: LanesRecord): void {
     ({ cursor: this.cursor, epoch: this.epoch, resetEpoch: this.resetEpoch } = record);
     for (const id of record.finished) this.#forget(id);
-    for (const [id, from, last, count, queueId, grant, trouble] of record.lanes) {
+    for (const [id, from, last, count, queueId, grant, trouble, failure] of record.lanes) {
+      const storedError = this.#lanes.get(id)?.failure?.error;
       this.#forget(id);
       const lane = this.add(id, from);
       lane.last = last;
       lane.count = count;
       lane.queueId = queueId;
       lane.suspectThrough = trouble?.suspectThrough ?? -1;
-      lane.failure = trouble?.failure;
+      lane.failure = failure ? failureOf(failure, record.errors, storedError) : trouble?.failure;
+      if (lane.failure) this.#storedErrors.set(lane, lane.failure.error);
       if (!grant) continue;
       const [holder, epoch, remaining, through] = grant;
       const member = this.#subscription.members.get(record.holders[holder]!)!;
@@ -91,22 +96,41 @@ export class LaneTable {
     this.#lanes.delete(id);
   }
 
-  #toRecord(ids: Iterable<LaneId>): LanesRecord {
+  /** Without `storedErrors` the record stands alone. */
+  #toRecord(ids: Iterable<LaneId>, storedErrors?: WeakMap<Lane, string>): LanesRecord {
+    const failures = new FailureRows();
     const holders = new Map<string, number>();
     const lanes: LaneRow[] = [];
     const finished: LaneId[] = [];
     for (const id of ids) {
       const lane = this.#lanes.get(id);
-      if (lane) lanes.push(toRow(lane, holders));
-      else finished.push(id);
+      if (!lane) {
+        finished.push(id);
+      } else if (lane.failure) {
+        lanes.push(toRow(lane, holders, failures.of(lane.failure, storedErrors?.get(lane))));
+        storedErrors?.set(lane, lane.failure.error);
+      } else {
+        lanes.push(toRow(lane, holders));
+        storedErrors?.delete(lane);
+      }
     }
     const { cursor, epoch, resetEpoch } = this;
-    return { type: 'lanes', cursor, epoch, resetEpoch, holders: [...holders.keys()], lanes, finished };
+    const { errors } = failures;
+    return {
+      type: 'lanes',
+      cursor,
+      epoch,
+      resetEpoch,
+      holders: [...holders.keys()],
+      errors,
+      lanes,
+      finished,
+    };
   }
 }
 
-function toRow(lane: Lane, holders: Map<string, number>): LaneRow {
-  const { id, from, last, count, queueId, grant, failure, suspectThrough } = lane;
+function toRow(lane: Lane, holders: Map<string, number>, failure?: FailureRow): LaneRow {
+  const { id, from, last, count, queueId, grant, suspectThrough } = lane;
   const row: LaneRow = [id, from, last, count, queueId];
   if (grant) {
     if (!holders.has(grant.member.id)) holders.set(grant.member.id, holders.size);
@@ -114,7 +138,8 @@ function toRow(lane: Lane, holders: Map<string, number>): LaneRow {
   }
   if (failure || lane.isSuspect) {
     row[5] ??= null;
-    row[6] = { suspectThrough, failure };
+    row[6] = lane.isSuspect ? { suspectThrough } : null;
   }
+  if (failure) row[7] = failure;
   return row;
 }

@@ -1,5 +1,6 @@
 import { dirname, resolve } from 'node:path';
 import { OrderMqError } from '../../protocol/errors.ts';
+import { RESTORE_LEAP } from '../../protocol/log.ts';
 import { BatchFlag } from '../../store/batch.ts';
 import { BatchBuilder } from '../../store/batch-builder.ts';
 import { DataFolder } from '../../store/data-folder.ts';
@@ -13,12 +14,6 @@ export interface RestoreReport extends DataReport {
   /** Set if groups were put back to where they stood at this position. They repeat what came after it. */
   groupsRewoundTo?: number | undefined;
 }
-
-/**
- * The original may have gone on after the copy was taken, and consumers remember the positions that it
- * gave out. Were those given out again, an idempotent handler would take new messages for repeats.
- */
-const POSITION_LEAP = 2 ** 42;
 
 /** Checks every byte of a data folder that no broker is using. It changes nothing. */
 export async function verifyDataFolder(dataDir: string): Promise<DataReport> {
@@ -63,7 +58,7 @@ async function copyInto({ disk, logDirectory }: DataFolder, survey: Survey): Pro
   });
 
   const { state, holePosition } = survey.replay;
-  const position = survey.end + POSITION_LEAP;
+  const position = survey.end + RESTORE_LEAP;
   for (const gap of [...survey.gaps, { start: survey.end, end: position }]) {
     state.replayState({ type: 'retired', ...gap, isWhole: true, minOffsets: [] });
   }

@@ -3,7 +3,7 @@ import type { Subscription } from '../../core/subscription.ts';
 import { hasCode, OrderMqError } from '../../protocol/errors.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
 import { firstOf, headOfLane, waitingInQueue } from './heads.ts';
-import { Job } from './job.ts';
+import { forEachApart, Job } from './job.ts';
 import type { Shard } from './shard.ts';
 
 /** A condemned message, and how to tell after a wait that it still is. */
@@ -30,13 +30,13 @@ export class DeadLetterJob {
     this.job.wake();
   }
 
-  async #run(): Promise<void> {
-    for (const subscription of this.#pending) {
+  #run(): Promise<void> {
+    return forEachApart(this.#pending, async (subscription) => {
       for (let next = this.#nextIn(subscription); next; next = this.#nextIn(subscription)) {
         if (this.job.isStopped || !(await this.#move(subscription, next))) return;
       }
       this.#pending.delete(subscription);
-    }
+    });
   }
 
   #nextIn(subscription: Subscription): Condemned | undefined {
@@ -66,8 +66,8 @@ export class DeadLetterJob {
     const { failure } = condemned;
     const isCurrent = (): boolean => !subscription.isDeleted && condemned.current() === failure;
     try {
-      this.#shard.space.checkRoomForAck();
       const head = await condemned.head();
+      this.#shard.space.checkRoomForAck(head?.sizeBytes);
       const record = head && (await this.#shard.readRecord(head));
       if (!isCurrent()) return true;
       if (head && record) {

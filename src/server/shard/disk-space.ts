@@ -1,51 +1,113 @@
+import type { Needs } from '../../core/retention.ts';
 import { OrderMqError, quote } from '../../protocol/errors.ts';
 import { GIB, MIB } from '../../protocol/limits.ts';
 import type { Shard } from './shard.ts';
 
-/** Retention stops sparing finished messages this close to a limit, so that sends need not be refused. */
-const PRESSURE_FRACTION = 0.8;
+/** Who keeps the oldest part of the log from being deleted. */
+export type Holders = Pick<Needs, 'groups' | 'unreadTopics'>;
+
+/**
+ * How far each kind of writing may go: up to a share of `diskLimitBytes`, and while a share of the reserve is
+ * free, and there is room for some checkpoints.
+ */
+const BOUNDS = {
+  /** From here on retention stops sparing finished messages, so that sends need not be refused. */
+  pressure: { limit: 0.8, reserve: 1.2, checkpoints: 5 },
+  /** Leaves the log room to go round in: a new checkpoint, the records before it, and some growth. */
+  send: { limit: 1, reserve: 1, checkpoints: 4 },
+  /** Delayed messages may be what fills the disk and the checkpoint, and only delivering them frees either. */
+  delayed: { limit: 1.25, reserve: 0.75, checkpoints: 1.5 },
+  ack: { limit: 1.5, reserve: 0.5, checkpoints: 2 },
+};
+type Bound = (typeof BOUNDS)['send'];
+
 const RESERVE_FILE_BYTES = 8 * MIB;
-const GROUPS_NAMED_MAX = 5;
+/** With room for fewer, the next one might not fit. */
+const CHECKPOINTS_MIN = 2;
+/** Retention tries for this long to make room for a send that was too large. */
+const LARGE_SEND_MS = 10_000;
+const TRICKLE_INTERVAL_MS = { min: 100, atMargin: 1000 };
+const HOLDERS_NAMED_MAX = 5;
 
 /** Decides whether there is room for more messages. Acks and other small records are never refused. */
 export class DiskSpace {
-  /** The groups that keep the oldest part of the log from being deleted, as retention last found. */
-  holders: ReadonlySet<string> | undefined;
+  /** As retention last found. */
+  holders: Holders | undefined;
   readonly #shard: Shard;
-  #measured = { freeBytes: Infinity, atPosition: 0 };
+  #measured = { freeBytes: Infinity, spareBytes: 0, atPosition: 0 };
   #reserveBytes = 0;
-  #hasReserveFile = false;
+  /** For small records, and the blocks that files are rounded up to. */
+  #marginBytes = 0;
+  #largeSend = { sizeBytes: 0, atMs: -Infinity };
   #wasFull = false;
 
   constructor(shard: Shard) {
     this.#shard = shard;
   }
 
+  /** How much more the log can take, with what is set aside for it. */
+  get roomBytes(): number {
+    return this.#freeBytes + this.#measured.spareBytes;
+  }
+
   get isUnderPressure(): boolean {
-    return this.#shortage(PRESSURE_FRACTION) !== undefined;
+    const { sizeBytes, atMs } = this.#largeSend;
+    const isWaiting = this.#shard.clock.steadyMs() - atMs < LARGE_SEND_MS;
+    return this.#shortage(BOUNDS.pressure, isWaiting ? sizeBytes : 0) !== undefined;
   }
 
   get isFull(): boolean {
-    return this.#shortage(1) !== undefined;
+    return this.#shortage(BOUNDS.send) !== undefined;
   }
 
-  /** Delayed messages may be what fills the disk, and only delivering them frees it. Acks keep some room. */
+  /** Records that are written now may not be deleted until messages are, so those that free nothing are rationed. */
+  get isCramped(): boolean {
+    return this.roomBytes < CHECKPOINTS_MIN * this.#shard.log.checkpointBytes + this.#marginBytes;
+  }
+
+  /** Between rationed records. It grows faster than the room shrinks, so that the last of it lasts for days. */
+  get trickleIntervalMs(): number {
+    const { min, atMargin } = TRICKLE_INTERVAL_MS;
+    return Math.max(min, atMargin * (this.#marginBytes / Math.max(1, this.roomBytes)) ** 2);
+  }
+
   get hasRoomForDelayed(): boolean {
-    return this.#shortage(1.25) === undefined;
+    return this.#shortage(BOUNDS.delayed) === undefined;
   }
 
-  checkRoomForSend(): void {
-    this.#check(1);
+  /** How many bytes of delayed messages may be put into their topics now. */
+  get roomForDelayedBytes(): number {
+    return this.#shortage(BOUNDS.delayed) ? 0 : this.#marginBytes;
+  }
+
+  /** The last send that is taken may reach into the reserve, but not far. */
+  checkRoomForSend(sizeBytes = 0): void {
+    const excessBytes = Math.max(0, sizeBytes - this.#reserveBytes / 4);
+    const shortage = this.#shortage(BOUNDS.send, excessBytes);
+    if (!shortage) return;
+    if (excessBytes > 0) this.#largeSend = { sizeBytes: excessBytes, atMs: this.#shard.clock.steadyMs() };
+    throw this.#refusal(shortage);
   }
 
   /** For the copy that lets a group get past a message. Refusing those at the limit could keep it there. */
-  checkRoomForAck(): void {
-    this.#check(1.5);
+  checkRoomForAck(sizeBytes = 0): void {
+    const shortage = this.#shortage(BOUNDS.ack, sizeBytes);
+    if (shortage) throw this.#refusal(shortage);
+  }
+
+  /** Whether a file of this size can be written beside the log, once `clearForFile` has made way for it. */
+  hasRoomForFile(sizeBytes: number): boolean {
+    return sizeBytes + this.#marginBytes / 2 <= this.roomBytes;
+  }
+
+  async clearForFile(sizeBytes: number): Promise<void> {
+    const lackingBytes = Math.ceil(sizeBytes + this.#marginBytes / 2 - this.#freeBytes);
+    if (lackingBytes > 0) await this.#shard.store.folder.reserve.release(lackingBytes);
   }
 
   noteOutOfSpace(): void {
-    this.#measured = { freeBytes: -1, atPosition: this.#shard.log.nextPosition };
-    this.#hasReserveFile = false;
+    const { store } = this.#shard;
+    this.#measured = { freeBytes: -1, spareBytes: store.spareBytes, atPosition: store.catalog.end };
   }
 
   async measure(): Promise<void> {
@@ -53,54 +115,91 @@ export class DiskSpace {
     const atPosition = store.catalog.end;
     const { freeBytes, totalBytes } = await store.folder.disk.space(store.folder.path);
     this.#reserveBytes = settings.diskReserveBytes ?? Math.min(GIB, totalBytes / 10);
-    this.#measured = { freeBytes, atPosition };
+    this.#marginBytes = Math.min(MIB, totalBytes / 64);
+    this.#measured = { freeBytes, spareBytes: store.spareBytes, atPosition };
 
-    const shortage = this.#shortage(1);
-    if (shortage && !this.#wasFull) logger.warn(`Refusing sends: ${shortage}`);
+    const shortage = this.#shortage(BOUNDS.send);
+    if (shortage && !this.#wasFull) logger.warn(`Refusing sends: ${shortage}. ${this.#remedy()}`);
     if (!shortage && this.#wasFull) logger.warn('Accepting sends again');
     this.#wasFull = shortage !== undefined;
   }
 
-  async restoreReserve(): Promise<void> {
-    const { store, settings } = this.#shard;
-    const sizeBytes = Math.floor(
-      Math.min(RESERVE_FILE_BYTES, this.#reserveBytes / 2, (settings.diskLimitBytes ?? Infinity) / 32),
+  /** Keeps room for checkpoints: in the reserve file, where nothing else can take it, or at the indexes' cost. */
+  async secureRoom(): Promise<void> {
+    const { store, log, settings } = this.#shard;
+    const { reserve } = store.folder;
+    const wantedBytes = Math.min(
+      Math.max(RESERVE_FILE_BYTES, BOUNDS.send.checkpoints * log.checkpointBytes),
+      this.#reserveBytes / 2,
+      (settings.diskLimitBytes ?? Infinity) / 32,
     );
-    if (this.#hasReserveFile || this.#measured.freeBytes < this.#reserveBytes + sizeBytes) return;
-    this.#hasReserveFile = await store.folder.keepReserve(sizeBytes);
+    const addedBytes = Math.floor(
+      Math.min(wantedBytes - reserve.sizeBytes, this.#freeBytes - this.#marginBytes, RESERVE_FILE_BYTES),
+    );
+    const lackingBytes = log.checkpointBytes + this.#marginBytes - this.roomBytes;
+    if (lackingBytes > 0) await store.giveUpIndexes(lackingBytes);
+    else if (addedBytes > 0) await reserve.grow(addedBytes);
+    else if (reserve.sizeBytes > 2 * wantedBytes)
+      await reserve.release(Math.ceil(reserve.sizeBytes - wantedBytes));
+    else return;
+    await this.measure();
   }
 
-  #check(fraction: number): void {
-    const shortage = this.#shortage(fraction);
-    if (!shortage) return;
-    const holders = [...(this.holders ?? this.#laggingGroups())].slice(0, GROUPS_NAMED_MAX).map(quote);
-    const remedy =
-      holders.length > 0
-        ? `The log is held by what the group ${holders.join(' and the group ')} has not finished: consume, reset or delete it`
-        : 'Sends resume once there is room';
-    throw new OrderMqError('DISK_FULL', `The broker's disk is full: ${shortage}. ${remedy}`);
+  get #freeBytes(): number {
+    return this.#measured.freeBytes - (this.#shard.log.nextPosition - this.#measured.atPosition);
   }
 
-  /** What is short, if `fraction` of the room that sends may use is used. */
-  #shortage(fraction: number): string | undefined {
+  #refusal(shortage: string): OrderMqError {
+    // An account that may send need not be one that may see groups, or other topics.
+    const remedy = this.#shard.settings.accounts ? "The broker's log says what holds it" : this.#remedy();
+    return new OrderMqError('DISK_FULL', `The broker's disk is full: ${shortage}. ${remedy}`);
+  }
+
+  /** What is short, or would be after `addedBytes` more. */
+  #shortage({ limit, reserve, checkpoints }: Bound, addedBytes = 0): string | undefined {
     const { store, log, settings } = this.#shard;
     const { diskLimitBytes = Infinity } = settings;
-    if (store.sizeBytes + log.backlogBytes >= diskLimitBytes * fraction) {
+    if (store.sizeBytes + log.backlogBytes >= diskLimitBytes * limit)
       return `the log has reached its limit of ${diskLimitBytes} bytes`;
-    }
-    const freeBytes = this.#measured.freeBytes - (log.nextPosition - this.#measured.atPosition);
-    const neededBytes = this.#reserveBytes * (2 - fraction);
-    return freeBytes < neededBytes
-      ? `less than its reserve of ${Math.ceil(this.#reserveBytes)} bytes is free`
-      : undefined;
+    if (this.#freeBytes - addedBytes < this.#reserveBytes * reserve)
+      return `less than its reserve of ${Math.ceil(this.#reserveBytes)} bytes is free`;
+    if (this.roomBytes - addedBytes < log.checkpointBytes * checkpoints)
+      return `what is free is needed for checkpoints, of ${log.checkpointBytes} bytes each`;
+    return undefined;
   }
 
-  /** A first guess, for a disk that filled before retention had looked. */
-  #laggingGroups(): Set<string> {
-    const lagging = [...this.#shard.state.groups.subscriptions].filter(
+  #remedy(): string {
+    const { groups, unreadTopics } = (this.holders ??= this.#guessHolders());
+    const listed = (kind: string, names: Set<string>): string =>
+      [...names]
+        .slice(0, HOLDERS_NAMED_MAX)
+        .map((name) => `the ${kind} ${quote(name)}`)
+        .join(' and ');
+    const remedies = [
+      groups.size > 0 && `what ${listed('group', groups)} has not finished: consume, reset or delete it`,
+      unreadTopics.size > 0 &&
+        `${listed('topic', unreadTopics)}, which no group has read: consume or delete it`,
+    ].filter(Boolean);
+    return remedies.length > 0
+      ? `The log is held by ${remedies.join('; and by ')}`
+      : 'Sends resume once there is room';
+  }
+
+  /** For a disk that filled before retention had looked. */
+  #guessHolders(): Holders {
+    const { groups, topics, retention } = this.#shard.state;
+    const lagging = [...groups.subscriptions].filter(
       ({ terms, topic, floorOf }) =>
         terms.holdsLog && topic?.queueIds.some((id) => floorOf(id) < topic.nextOffset(id)),
     );
-    return (this.holders = new Set(lagging.map(({ group }) => group)));
+    const unread = [...topics].filter(
+      (topic) =>
+        retention.awaitsGroup(topic) &&
+        topic.queueIds.some((id) => topic.minOffset(id) < topic.nextOffset(id)),
+    );
+    return {
+      groups: new Set(lagging.map(({ group }) => group)),
+      unreadTopics: new Set(unread.map(({ name }) => name)),
+    };
   }
 }

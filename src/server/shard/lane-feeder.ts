@@ -5,6 +5,7 @@ import type { LaneFetch } from '../../protocol/delivery.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
 import type { Link } from '../../core/context.ts';
 import { breathe, Job } from './job.ts';
+import { Ration } from './ration.ts';
 import type { Shard } from './shard.ts';
 
 interface WaitingFetch {
@@ -24,6 +25,8 @@ export class LaneFeeder {
   /** The longest waiting first. */
   readonly #fetches = new Map<Member, WaitingFetch>();
   readonly #lastFetchIds = new WeakMap<Member, number>();
+  /** Only while the disk is cramped. */
+  #ration: Ration | undefined;
   #backoffTimer: NodeJS.Timeout | undefined;
   #backoffDueAtMs: number | undefined;
   #wasAtLimit = false;
@@ -65,6 +68,11 @@ export class LaneFeeder {
     const { topic, ordering, lanes } = this.#subscription;
     if (topic && ordering === 'key') {
       lanes.scheduler.endDueBackoffs();
+      this.#ration = this.#shard.space.isCramped
+        ? (this.#ration ?? new Ration(this.#shard, this.#subscription))
+        : undefined;
+      this.#ration?.replenish();
+      this.#limitRetries();
       const scannedCount = await this.#scan(topic.id);
       this.#answerFetches();
       this.#watchBackoffs();
@@ -80,11 +88,11 @@ export class LaneFeeder {
     const { lanes, members, floorOf, group, topicName, generation } = this.#subscription;
     const { scanner } = lanes;
     let scannedCount = 0;
-    const cursor = members.size > 0 ? scanner.cursorWants : undefined;
+    const cursor = members.size > 0 && this.#ration?.messages !== 0 ? scanner.cursorWants : undefined;
     if (cursor !== undefined && cursor < store.catalog.end) {
       const page = await store.catalog.scanTopic(topicId, cursor, floorOf);
       // The page leaves out what was finished, which a reset may have brought back since.
-      if (this.#subscription.generation === generation) scanner.advance(page);
+      if (this.#subscription.generation === generation) scanner.advance(this.#ration?.takeFrom(page) ?? page);
       scannedCount += page.entries.length;
       this.job.wake();
     }
@@ -116,12 +124,18 @@ export class LaneFeeder {
     if (!topic) return;
     let competitors = this.#fetches.size;
     for (const [member, fetch] of this.#fetches) {
+      this.#limitRetries();
       const granted = lanes.grant(member, fetch.request, competitors--);
       if (!granted) continue;
+      this.#ration?.noteGranted(granted);
       fetch.end(granted);
       // With fewer lanes ready, the cursor may want to go on.
       this.job.wake();
     }
+  }
+
+  #limitRetries(): void {
+    this.#subscription.lanes.scheduler.limitRetries(this.#ration?.retries ?? Infinity);
   }
 
   #watchBackoffs(): void {

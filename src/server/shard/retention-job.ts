@@ -1,123 +1,132 @@
-import type { Needs } from '../../core/retention.ts';
+import type { Keeping } from '../../core/retention.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
 import type { SealedSegment } from '../../store/sealed-segment.ts';
-import { breathe, Job } from './job.ts';
+import type { Holders } from './disk-space.ts';
+import { EarlyCheckpoints } from './early-checkpoints.ts';
+import { breathe, forEachApart, Job } from './job.ts';
 import { raiseOffsets } from './progress.ts';
+import { isMostlyFree, keepingOf } from './retention-policy.ts';
 import type { Shard } from './shard.ts';
 
-/** A segment is rewritten around its needed messages once they take up no more than this share of it. */
-const NEEDED_FRACTION_MAX = 0.5;
 /** Per run. The oldest held segments are the likeliest to have been freed; the others take turns. */
 const OLDEST_RECHECKS = 2;
+
+/** Why a segment stayed. It need not be looked at again while the log ends at `atPosition`, and as much is kept. */
+interface Hold {
+  readonly holders: Holders;
+  readonly keeping: Keeping;
+  readonly atPosition: number | undefined;
+}
 
 /** Deletes old messages that no group needs. */
 export class RetentionJob {
   readonly job: Job;
   readonly #shard: Shard;
-  /** For each segment that was found to be needed: by whom, and where the log ended then. */
-  readonly #held = new WeakMap<SealedSegment, { groups: Set<string>; atPosition: number }>();
+  readonly #checkpoints: EarlyCheckpoints;
+  readonly #held = new WeakMap<SealedSegment, Hold>();
+  readonly #reportGateFailure: (error: unknown) => void;
   #runCount = 0;
 
   constructor(shard: Shard) {
     this.#shard = shard;
-    this.job = new Job(() => this.#run(), shard.reportFailureOf('Retention'));
+    this.#checkpoints = new EarlyCheckpoints(shard);
+    this.#reportGateFailure = shard.reportFailureOf('Finding where a group stands');
+    const steps = [
+      () => shard.space.measure(),
+      () => this.#retireDue(),
+      () => shard.space.secureRoom(),
+      () => this.#checkpoints.consider(),
+    ];
+    const run = (): Promise<void> => forEachApart(steps, (step) => this.job.isStopped || step());
+    this.job = new Job(run, shard.reportFailureOf('Retention'));
   }
 
-  async #run(): Promise<void> {
+  async #retireDue(): Promise<void> {
     const { store, space, settings } = this.#shard;
-    await space.measure();
-    const segments = [...store.sealedSegments];
+    const { checkpointPosition } = store.end;
+    const segments = store.sealedSegments.filter(({ end }) => end <= checkpointPosition);
     const turn = segments[this.#runCount++ % segments.length];
-    const holders = new Set<string>();
+    let holders: Holders | undefined;
     let rechecks = 0;
-    for (const segment of segments) {
-      if (this.job.isStopped) return;
-      if (!this.#isDue(segment.lastStoredAtMs)) {
-        // Unfinished messages are dropped oldest first, or a key would be left with holes.
-        if (settings.dropUnfinished) break;
-        continue;
-      }
-      const held = this.#held.get(segment);
-      const mayBeFree =
-        !held || (held.atPosition !== store.catalog.end && (rechecks < OLDEST_RECHECKS || segment === turn));
-      if (mayBeFree && (await this.#tryToRetire(segment))) continue;
+    let isOver = false;
+    await forEachApart(segments, async (segment) => {
+      if (isOver || this.job.isStopped) return;
+      const keeping = keepingOf(this.#shard, segment.lastStoredAtMs);
+      // Unfinished messages are dropped oldest first, or a key would be left with holes.
+      if (!keeping) return void (isOver = settings.dropUnfinished);
+      const hold = this.#held.get(segment);
+      const mayHaveChanged = hold?.atPosition !== store.catalog.end || hold.keeping !== keeping;
+      const mayBeFree = !hold || (mayHaveChanged && (rechecks < OLDEST_RECHECKS || segment === turn));
+      if (mayBeFree && (await this.#tryToRetire(segment, keeping))) return;
       rechecks++;
-      if (holders.size === 0) for (const group of this.#held.get(segment)?.groups ?? []) holders.add(group);
-    }
-    await this.#sealActiveIfDue();
-    space.holders = holders.size > 0 ? holders : undefined;
-    await space.restoreReserve();
+      const found = this.#held.get(segment)!.holders;
+      if (found.groups.size + found.unreadTopics.size > 0) holders ??= found;
+    }).finally(() => (space.holders = holders));
   }
 
-  #isDue(storedAtMs: number): boolean {
-    const { store, space, settings, clock } = this.#shard;
-    const { retentionMs, retentionBytes = Infinity } = settings;
-    return (
-      storedAtMs <= clock.wallMs() - retentionMs || store.sizeBytes > retentionBytes || space.isUnderPressure
-    );
-  }
-
-  async #tryToRetire(segment: SealedSegment): Promise<boolean> {
+  async #tryToRetire(segment: SealedSegment, keeping: Keeping): Promise<boolean> {
     const { store, state, log, space } = this.#shard;
     await breathe();
     const entries = (await store.catalog.entriesIn(segment))!;
-    if (segment.end > store.end.checkpointPosition) {
-      // A restart would replay it. Without messages it is not worth a checkpoint ahead of time.
-      if (entries.length === 0 || !this.#findKept(segment, entries)) return false;
-      await log.checkpoint();
-    }
-    for (const subscription of state.groups.subscriptions) {
+    // A gate that cannot be dropped yet is no reason to keep a segment.
+    await forEachApart(state.groups.subscriptions, async (subscription) => {
       if (subscription.topic?.record.gates.length) await raiseOffsets(this.#shard, subscription);
-    }
+    }).catch(this.#reportGateFailure);
+    if (keeping === 'nothing') await this.#expireUpTo(segment, entries);
 
-    const kept = this.#findKept(segment, entries);
-    if (!kept) return false;
+    const needs = state.retention.needsOf(entries, keeping === 'nothing' ? 'unfinished' : keeping);
+    const { entries: kept, groups, unreadTopics } = needs;
+    const hold = (atPosition?: number): void =>
+      void this.#held.set(segment, { holders: { groups, unreadTopics }, keeping, atPosition });
+    hold(store.catalog.end);
+    if (!isMostlyFree(needs, segment.fileBytes)) return false;
+    // Should the rest fail, others may still be freed, and may make the room that this one lacks.
+    hold();
+    if (kept.length > 0 && !space.hasRoomForFile(needs.sizeBytes)) return false;
+
+    if (keeping !== 'unread') this.#reportUnread(entries);
     state.retention.retire(segment, entries, kept);
     await log.durable();
-    try {
-      await store.retire(segment, kept);
-    } catch (error) {
-      // Others may still be freed, and may make the room that this one lacked.
-      this.#held.set(segment, { groups: new Set(), atPosition: store.catalog.end });
-      this.#shard.reportFailureOf('Retention')(error);
-      return false;
-    }
+    if (kept.length > 0) await space.clearForFile(needs.sizeBytes);
+    await store.retire(segment, kept);
     await space.measure();
     return true;
   }
 
-  /** The messages to keep, unless they are so many that the segment stays as it is. */
-  #findKept(segment: SealedSegment, entries: readonly IndexEntry[]): IndexEntry[] | undefined {
-    const { state, store, settings, logger } = this.#shard;
-    for (const [{ group, topicName }, count] of settings.dropUnfinished
-      ? state.retention.expire(entries)
-      : []) {
+  /** A group that passes a message passes all before it, and a reset may have brought earlier ones back. */
+  async #expireUpTo(segment: SealedSegment, entries: readonly IndexEntry[]): Promise<void> {
+    const { store, state } = this.#shard;
+    if (state.retention.needsOf(entries, 'unfinished').groups.size === 0) return;
+    const generations = (): string =>
+      [...state.groups.subscriptions].map(({ generation }) => generation).join();
+    const before = generations();
+    for (const due of store.sealedSegments.filter(({ start }) => start <= segment.start)) {
+      if (!this.#mayBeUnfinished(due)) continue;
+      const dueEntries = (await store.catalog.entriesIn(due))!;
+      if (generations() !== before) return;
+      this.#expire(dueEntries);
+    }
+  }
+
+  #mayBeUnfinished({ queues }: SealedSegment): boolean {
+    return [...this.#shard.state.groups.subscriptions].some(
+      ({ terms, topic, floorOf }) => terms.holdsLog && topic && queues.hasMessages(topic.id, floorOf),
+    );
+  }
+
+  #expire(entries: readonly IndexEntry[]): void {
+    const { state, logger } = this.#shard;
+    for (const [{ group, topicName }, count] of state.retention.expire(entries)) {
       logger.warn(
         { group, topic: topicName, count },
         'Retention dropped messages that a group had not finished',
       );
     }
-    const needs = state.retention.needsOf(entries);
-    if (isMostlyFree(needs, segment.fileBytes)) return needs.entries;
-    this.#held.set(segment, { groups: needs.groups, atPosition: store.catalog.end });
-    return undefined;
   }
 
-  /** A quiet log may never fill its segment, and only sealed ones can be deleted. */
-  async #sealActiveIfDue(): Promise<void> {
-    const { store, state, log, settings, clock } = this.#shard;
-    const active = store.activeSegment;
-    if (active.index.rowCount === 0) return;
-    const isOld = active.index.storedAtMs(0) <= clock.wallMs() - settings.retentionMs;
-    if (!isOld) {
-      if (!this.#isDue(Infinity) || active.fileBytes < settings.segmentBytes / 2) return;
-      const needs = state.retention.needsOf((await store.catalog.entriesIn(active))!);
-      if (!settings.dropUnfinished && !isMostlyFree(needs, active.fileBytes)) return;
-    }
-    await log.checkpoint();
+  #reportUnread(entries: readonly IndexEntry[]): void {
+    const { state, logger } = this.#shard;
+    for (const [topic, count] of state.retention.countUnread(entries))
+      logger.warn({ topic, count }, 'Retention deleted messages that no group had read');
   }
-}
-
-function isMostlyFree({ sizeBytes }: Needs, fileBytes: number): boolean {
-  return sizeBytes <= fileBytes * NEEDED_FRACTION_MAX;
 }

@@ -88,8 +88,10 @@ export class Shard {
     this.log = new LogWriter({
       journal: parts.journal,
       end: store.end,
+      checkpointBytes: store.checkpointBytes,
       segmentBytes: settings.segmentBytes,
       snapshot: () => state.snapshot(),
+      roomBytes: () => this.space.roomBytes,
       onDurable: () => this.#onDurable(),
       onFailure: (error) => {
         void this.stop();

@@ -1,0 +1,80 @@
+import { isSealed, type Segment } from '../../store/segments.ts';
+import { isMostlyFree, isOld, keepingOf } from './retention-policy.ts';
+import type { Shard } from './shard.ts';
+
+// Each kind of work takes time in proportion to its size, so each is done at a pace that keeps its share small.
+const AGED_BYTES_PER_MS = 32;
+const MEASURED_BYTES_PER_MS = 1000;
+const SCANNED_MESSAGES_PER_MS = 100;
+
+/**
+ * A restart replays all from the last checkpoint on, so retention can delete none of that. This asks for the
+ * next checkpoint ahead of time, when what it would free is worth writing the whole state for.
+ */
+export class EarlyCheckpoints {
+  readonly #shard: Shard;
+  #writtenAtMs = -Infinity;
+  #measured = { atMs: -Infinity, atPosition: -1 };
+  #nextScanAtMs = -Infinity;
+
+  constructor(shard: Shard) {
+    this.#shard = shard;
+  }
+
+  async consider(): Promise<void> {
+    const { store, log, space, clock } = this.#shard;
+    if (space.isFull) this.#measureInTurn();
+    if (!log.hasRoomForCheckpoint) return;
+    const { checkpointPosition } = store.end;
+    const replayed = [
+      ...store.sealedSegments.filter(({ end }) => end > checkpointPosition),
+      store.activeSegment,
+    ];
+    // A quiet log may never fill its segment.
+    const isAgedOut =
+      replayed.some((segment) => this.#hasOldMessage(segment)) &&
+      (clock.steadyMs() - this.#writtenAtMs) * AGED_BYTES_PER_MS >= log.checkpointBytes;
+    if (!isAgedOut && !(await this.#wouldFreeEnough(replayed))) return;
+    this.#writtenAtMs = clock.steadyMs();
+    await log.checkpoint();
+  }
+
+  /** The state may have shrunk since the last checkpoint, whose size would then keep sends refused for nothing. */
+  #measureInTurn(): void {
+    const { log, clock } = this.#shard;
+    const { atMs, atPosition } = this.#measured;
+    if (atPosition === log.nextPosition) return;
+    if ((clock.steadyMs() - atMs) * MEASURED_BYTES_PER_MS < log.checkpointBytes) return;
+    log.measureCheckpoint();
+    this.#measured = { atMs: clock.steadyMs(), atPosition: log.nextPosition };
+  }
+
+  #hasOldMessage(segment: Segment): boolean {
+    return isSealed(segment)
+      ? segment.messageCount > 0 && isOld(this.#shard, segment.lastStoredAtMs)
+      : segment.index.rowCount > 0 && isOld(this.#shard, segment.index.storedAtMs(0));
+  }
+
+  async #wouldFreeEnough(replayed: readonly Segment[]): Promise<boolean> {
+    const { store, state, log, space, settings, clock } = this.#shard;
+    // Besides its own size: as much again and half a segment, or whatever helps while sends are refused.
+    const gainBytes = space.isFull
+      ? Math.max(log.checkpointBytes / 8, log.slackBytes)
+      : Math.max(log.checkpointBytes, settings.segmentBytes / 2);
+    const enoughBytes = log.checkpointBytes + gainBytes;
+    const keeping = keepingOf(this.#shard, Infinity);
+    const totalBytes = replayed.reduce((sum, { fileBytes }) => sum + fileBytes, 0);
+    if (!keeping || totalBytes < enoughBytes || clock.steadyMs() < this.#nextScanAtMs) return false;
+
+    let freedBytes = 0;
+    let scannedCount = 0;
+    for (const segment of replayed) {
+      const entries = (await store.catalog.entriesIn(segment))!;
+      const needs = state.retention.needsOf(entries, keeping);
+      if (isMostlyFree(needs, segment.fileBytes)) freedBytes += segment.fileBytes - needs.sizeBytes;
+      scannedCount += entries.length;
+    }
+    this.#nextScanAtMs = clock.steadyMs() + scannedCount / SCANNED_MESSAGES_PER_MS;
+    return freedBytes >= enoughBytes;
+  }
+}

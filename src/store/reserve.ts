@@ -1,0 +1,68 @@
+import { randomBytes } from 'node:crypto';
+import { join } from 'node:path';
+import pLimit from 'p-limit';
+import { KIB } from '../protocol/limits.ts';
+import { type Disk, type DiskFile, isOutOfSpace, withFile } from './disk.ts';
+
+const RESERVE_FILE = 'reserve';
+const BLOCK_BYTES = 256 * KIB;
+
+/** Disk space that is set aside in a file, for the log to use when something else fills the disk. */
+export class Reserve {
+  sizeBytes = 0;
+  readonly #disk: Disk;
+  readonly #path: string;
+  readonly #inTurn = pLimit(1);
+
+  private constructor(disk: Disk, path: string) {
+    this.#disk = disk;
+    this.#path = path;
+  }
+
+  static async open(disk: Disk, folderPath: string): Promise<Reserve> {
+    const reserve = new Reserve(disk, join(folderPath, RESERVE_FILE));
+    if ((await disk.list(folderPath)).includes(RESERVE_FILE))
+      reserve.sizeBytes = await withFile(disk, reserve.#path, 'read', (file) => file.size());
+    return reserve;
+  }
+
+  /** Takes nothing unless the disk has room for all of it. */
+  async grow(addedBytes: number): Promise<void> {
+    // Random, since a file system may store zeros in no space at all.
+    const block = randomBytes(Math.min(addedBytes, BLOCK_BYTES));
+    const append = async (file: DiskFile): Promise<void> => {
+      const end = this.sizeBytes + addedBytes;
+      try {
+        for (let at = this.sizeBytes; at < end; at += block.length)
+          await file.write(block.subarray(0, end - at), at);
+        this.sizeBytes = end;
+      } finally {
+        await file.resize(this.sizeBytes);
+      }
+    };
+    await this.#inTurn(() => withFile(this.#disk, this.#path, 'write', append)).catch((error: unknown) => {
+      if (!isOutOfSpace(error)) throw error;
+    });
+  }
+
+  /** No more than is asked for, since whatever filled the disk would take the rest. False if it was empty. */
+  release(wantedBytes: number): Promise<boolean> {
+    return this.#inTurn(async () => {
+      if (this.sizeBytes === 0) return false;
+      this.sizeBytes = Math.max(0, this.sizeBytes - wantedBytes);
+      await withFile(this.#disk, this.#path, 'write', (file) => file.resize(this.sizeBytes));
+      return true;
+    });
+  }
+
+  /** For a write over bytes that a file has already, which a copy-on-write file system needs room for. */
+  async backing(bytes: number, write: () => Promise<void>): Promise<void> {
+    for (;;) {
+      try {
+        return await write();
+      } catch (error) {
+        if (!isOutOfSpace(error) || !(await this.release(bytes + BLOCK_BYTES))) throw error;
+      }
+    }
+  }
+}
