@@ -15,6 +15,8 @@ export class QueueMoves {
   readonly #stages = new Map<number, Stage>();
   /** Not stored, since it is only compared with what connections have been told. */
   readonly #positions = new Map<number, number>();
+  /** By queue, and not stored: no stock client can have been led beyond this offset. */
+  #reach: number[] = [];
 
   constructor(subscription: Subscription, context: Context) {
     this.#subscription = subscription;
@@ -33,6 +35,21 @@ export class QueueMoves {
   begin(queueIds: number[]): void {
     for (const queueId of queueIds) this.#positions.set(queueId, this.#context.log.nextPosition);
     this.#subscription.commit(recordOf(queueIds, 'pending'));
+  }
+
+  /** Begins to lead, after a replay. */
+  start(): void {
+    this.#reach = this.#subscription.topic?.offsets.next ?? [];
+  }
+
+  noteServed(queueId: number, nextOffset: number): void {
+    this.#reach[queueId] = Math.max(this.#reach[queueId] ?? 0, nextOffset);
+  }
+
+  /** A consumer that goes by the group's offset, and is further than this log has led it, outlived a rollback. */
+  beginIfUnreached(queueId: number, offset: number): void {
+    const reach = Math.max(this.#reach[queueId] ?? 0, this.#subscription.committed(queueId) ?? Infinity);
+    if (offset > reach && this.stageOf(queueId) !== 'pending') this.begin([queueId]);
   }
 
   /** Without a stage, the queue's consumers are believed again. */

@@ -219,6 +219,7 @@ export class Subscription {
       if (member.awaySincePosition === undefined)
         this.commit({ type: 'memberAway', id: member.id, position });
     }
+    this.moves.start();
     this.locks.restartLeases();
     this.lanes.start();
     this.#context.events.subscriptionChanged(this);

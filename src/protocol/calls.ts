@@ -212,4 +212,6 @@ export const ExtraField = {
   generation: 'generation',
   /** On a pull's response: the group's committed offset, if any. A pull from there has seen every reset. */
   committed: 'committed',
+  /** On the response to a pull or a fetch of lanes. See `MemberRef.seenPosition`. */
+  logPosition: 'logPosition',
 } as const;

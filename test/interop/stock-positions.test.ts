@@ -1,8 +1,9 @@
 // Where the broker has put a group, its stock consumers go, whatever they have cached or were about to commit.
+import { cp, rm } from 'node:fs/promises';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, test } from 'vitest';
 import { RequestCode } from '../../src/protocol/codes.ts';
-import { testBroker } from '../support/broker.ts';
+import { temporaryFolder, testBroker } from '../support/broker.ts';
 import { clientsOf } from '../support/clients.ts';
 import { requestOf, testProxy } from '../support/proxy.ts';
 import { runGoScenario } from './support/go.ts';
@@ -117,6 +118,31 @@ describe.concurrent('Java 4.9.8, when the broker restarts', () => {
     await send(['new']);
 
     await expect.poll(() => bodiesOf(consumer)).toEqual(['new']);
+  });
+
+  test('a consumer that outlives a rollback misses nothing, though the queue has grown past it', async (context) => {
+    const { expect } = context;
+    const stage = await startJavaStage('4.9.8', context.onTestFinished);
+    const { place, send, committed } = await topicOn(stage, context);
+    const [kept, lost, fresh] = [numbered('kept', 0, 5), numbered('lost', 0, 10), numbered('new', 0, 25)];
+    const { dataDir } = stage.broker;
+    const backup = await temporaryFolder(context.onTestFinished);
+    await send(kept);
+    const consumer = await stage.java.orderlyConsumer({ ...place, commitMs: COMMIT_MS });
+    await expect.poll(committed).toEqual([5]);
+    await cp(dataDir, backup, { recursive: true });
+    await send(lost);
+    await expect.poll(committed).toEqual([15]);
+
+    stage.java.signal('SIGSTOP');
+    await stage.broker.close();
+    await rm(dataDir, { recursive: true });
+    await cp(backup, dataDir, { recursive: true });
+    await stage.broker.restart();
+    await send(fresh);
+    stage.java.signal('SIGCONT');
+
+    await expect.poll(() => bodiesOf(consumer)).toEqual([...kept, ...lost, ...fresh]);
   });
 
   test('a topic that was made again meanwhile is read from its beginning', async (context) => {

@@ -24,7 +24,7 @@ export class OrderMqMembership implements Membership {
   }
 
   noteSeen(position: number): void {
-    this.#seenPosition = Math.max(this.#seenPosition ?? 0, position);
+    if (position > (this.#seenPosition ?? 0)) this.#seenPosition = position;
   }
 
   async join(timeoutMs: number): Promise<void> {

@@ -40,7 +40,8 @@ export interface Pulled {
   readonly records: RecordList;
   readonly bytes: number;
   readonly nextOffset: number;
-  /** These three come only from ordermq. */
+  /** These come only from ordermq. */
+  readonly logPosition: number;
   readonly scope: LaneScope | undefined;
   readonly generation: string | undefined;
   readonly committed: number | undefined;
@@ -80,6 +81,7 @@ export async function pull(connection: Connection, request: Pull, options: Reque
     records,
     bytes: response.body.length,
     nextOffset,
+    logPosition: Number(response.fields[ExtraField.logPosition] ?? 0),
     scope: scopeId ? { id: scopeId, global: response.fields[ExtraField.global] === 'true' } : undefined,
     generation: response.fields[ExtraField.generation],
     committed: committed === undefined ? undefined : Number(committed),

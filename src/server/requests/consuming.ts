@@ -1,7 +1,7 @@
 import type { Granted } from '../../core/lanes/lanes.ts';
 import type { Member } from '../../core/member.ts';
 import type { Subscription } from '../../core/subscription.ts';
-import type { CallRequest } from '../../protocol/calls.ts';
+import { type CallRequest, ExtraField } from '../../protocol/calls.ts';
 import { RequestCode } from '../../protocol/codes.ts';
 import type { MemberRef, Ordering } from '../../protocol/consuming.ts';
 import { encodeDeliveryHead } from '../../protocol/delivery.ts';
@@ -150,6 +150,7 @@ async function fetchLanes(exchange: Exchange): Promise<Reply> {
 
   const { epoch, runs, messages } = granted;
   const head = encodeDeliveryHead({ epoch, runs, scope: shard.scopeOf(subscription.topic!) });
+  const fields = { [ExtraField.logPosition]: subscription.logPosition };
   const grantIsDurable = shard.log.durable();
   const sizeBytes = messages.reduce((sum, message) => sum + message.sizeBytes, 0);
   const { bytes, unreadable } = await peer.whenRoomFor(sizeBytes, async () => {
@@ -157,7 +158,7 @@ async function fetchLanes(exchange: Exchange): Promise<Reply> {
     await grantIsDurable;
     return result;
   });
-  if (unreadable.size === 0) return { body: [head, bytes], isDurable: true };
+  if (unreadable.size === 0) return { fields, body: [head, bytes], isDurable: true };
 
   for (const error of unreadable.values())
     if (error.code === 'DATA_DAMAGED') shard.logger.error(error.message);

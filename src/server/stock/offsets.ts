@@ -141,7 +141,10 @@ export function commit(
     subscription.commitOffset(queueId, offset);
     return true;
   }
-  if (!new Place(shard, peer, subscription, queueId).couldCommit(offset)) {
+  const place = new Place(shard, peer, subscription, queueId);
+  // Until its heartbeat, only a lock tells a push consumer from a tool that sets an offset.
+  if (kind ? kind === 'push' : subscription.locks.on(queueId)) place.noteClaim(offset);
+  if (!place.couldCommit(offset)) {
     if (isRecallable(request.language, kind)) recallIfStale(shard, peer, subscription, queueId);
     return false;
   }

@@ -91,6 +91,11 @@ export class Place {
     } satisfies Told);
   }
 
+  /** The offset at which a push consumer says it is. */
+  noteClaim(offset: number): void {
+    if (!this.isStale) this.#subscription.moves.beginIfUnreached(this.#queueId, offset);
+  }
+
   notePulled(from: number, until: number): void {
     const pulled = (this.#told.pulled ??= { from: this.#subscription.floorOf(this.#queueId), until });
     pulled.from = Math.min(pulled.from, from);

@@ -88,6 +88,7 @@ class Pull {
     const exchange = this.#exchange;
     const { shard, peer } = exchange;
     const subscription = this.#subscription;
+    if (this.#kind === 'push') this.#place?.noteClaim(this.#offset);
     const redirection = this.#redirection({ mayArrive: true });
     if (redirection) return redirection;
     if (!this.#sieve)
@@ -293,6 +294,8 @@ class Pull {
     const { shard } = this.#exchange;
     if (code === ResponseCode.success || code === ResponseCode.nothingMatched)
       this.#place?.notePulled(nextBeginOffset, nextBeginOffset);
+    if (code !== ResponseCode.noNewMessage)
+      this.#subscription.moves.noteServed(this.#queueId, nextBeginOffset);
     const fields: Record<string, string | number | boolean | undefined> = {
       nextBeginOffset,
       minOffset: this.#topic.minOffset(this.#queueId),
@@ -304,6 +307,7 @@ class Pull {
       fields[ExtraField.scopeId] = scope.id;
       fields[ExtraField.global] = scope.global;
       fields[ExtraField.generation] = this.#subscription.generation;
+      fields[ExtraField.logPosition] = shard.store.catalog.end;
       fields[ExtraField.committed] = this.#subscription.committed(this.#queueId);
     }
     const isDurable = code !== ResponseCode.offsetMoved && !this.#passesGate(nextBeginOffset);

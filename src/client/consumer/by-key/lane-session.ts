@@ -1,4 +1,5 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { ExtraField } from '../../../protocol/calls.ts';
 import { RequestCode } from '../../../protocol/codes.ts';
 import { decodeDelivery, type LaneAck, type LaneFetch } from '../../../protocol/delivery.ts';
 import { hasCode, quote } from '../../../protocol/errors.ts';
@@ -121,7 +122,10 @@ export class LaneSession implements Session {
     const request = { code: RequestCode.fetchLanes, body: Buffer.from(JSON.stringify(fetch)) };
     const options = { timeoutMs: waitMs + lease.requestTimeoutMs, signal: lease.ended };
     const sentAtMs = performance.now();
-    const { body } = await this.membership.request((connection) => connection.request(request, options));
+    const { fields, body } = await this.membership.request((connection) =>
+      connection.request(request, options),
+    );
+    this.membership.noteSeen(Number(fields[ExtraField.logPosition] ?? 0));
     if (body.length > 0) this.#receive(body);
     lease.renew(sentAtMs);
   }
@@ -136,7 +140,6 @@ export class LaneSession implements Session {
     };
     const grant: Grant = { epoch, scope, records, shard, lease, credit: this.#credit, messageBytes, onOver };
     this.#receivedEpoch = epoch;
-    for (let at = 0; at < records.length; at++) this.membership.noteSeen(records.positionAt(at));
     this.#fetchBytesMax = Math.min(LIMITS.readBytes, Math.ceil(this.#fetchBytesMax * 1.25));
 
     const isWanted = this.#wantsWork && epoch >= this.#resetEpoch;

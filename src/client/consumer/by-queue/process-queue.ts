@@ -259,17 +259,15 @@ export class ProcessQueue implements Work {
     if (this.#pullOffset === offset && restMs > 0) await pause(restMs, signal);
   }
 
-  #receive({ status, records, scope, bytes, nextOffset }: Pulled): void {
+  #receive({ status, records, scope, bytes, nextOffset, logPosition }: Pulled): void {
     if (status === 'expired' || status === 'moved') {
       const why = status === 'expired' ? 'the messages between have been deleted' : 'the broker says so';
       const message = `The offset of ${this.#description} moves from ${this.#pullOffset} to ${nextOffset}: ${why}`;
       this.#context.reporter.notice({ code: 'OFFSET_MOVED', message });
     }
     if (status === 'moved') return this.#owner.move(this.queue.queueId, nextOffset);
-    if (records.length > 0) {
-      this.#batches.push({ records, scope, bytes });
-      this.#owner.noteSeen(records.positionAt(records.length - 1));
-    }
+    if (records.length > 0) this.#batches.push({ records, scope, bytes });
+    this.#owner.noteSeen(logPosition);
     this.#pullOffset = Math.max(this.#pullOffset, nextOffset);
     this.#offer();
   }
