@@ -32,7 +32,7 @@ function sendSequenced(exchange: Exchange): Reply {
     queueCount: exchange.natural('queueCount'),
   };
   shard.state.producers.checkIsNext(fields);
-  shard.space.checkRoomForSend();
+  shard.space.checkRoomForSend(request.body.length);
   const topic =
     shard.state.topics.find(fields.topic) ??
     createBySend(exchange, fields.topic, shard.settings.defaultQueues, () =>

@@ -1,5 +1,4 @@
 import { messageOf } from '../../protocol/errors.ts';
-import { MIB } from '../../protocol/limits.ts';
 import { decodeRecords } from '../../protocol/record-list.ts';
 import { Job } from './job.ts';
 import type { Shard } from './shard.ts';
@@ -8,7 +7,7 @@ import type { Shard } from './shard.ts';
 export function timerJob(shard: Shard): Job {
   const { state, store, log, space, logger } = shard;
   const job: Job = new Job(async () => {
-    const due = space.hasRoomForDelayed ? state.timers.due(MIB) : [];
+    const due = state.timers.due(space.roomForDelayedBytes);
     if (due.length === 0) return;
     await log.durable();
     const { bytes, unreadable } = await store.reader.read(due);

@@ -68,7 +68,7 @@ function send(exchange: Exchange, names: FieldNames): Reply | Promise<Reply> {
 
 function sendToTopic(exchange: Exchange, names: FieldNames): Receipt[] {
   const { shard } = exchange;
-  shard.space.checkRoomForSend();
+  shard.space.checkRoomForSend(exchange.request.body.length);
   // The size that the producer has assumed. Any other would move its keys when it learns the real one.
   const queuesIfNew = Math.max(
     1,
