@@ -119,7 +119,7 @@ export class Subscription {
       return;
     this.commit({ type: 'subscription', ...after });
     if (after.ordering !== before.ordering || after.tags !== before.tags) this.lanes.reconsider();
-    if (after.ordering === 'key')
+    if (after.ordering === 'key' || after.tags !== before.tags)
       for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);
     this.#context.events.subscriptionChanged(this);
   }
@@ -161,8 +161,9 @@ export class Subscription {
   }
 
   /** Passes over a lane's or queue's first unfinished message. */
-  pass(entry: IndexEntry, reason: 'skipped' | 'deadLettered'): void {
-    this.tally.count(reason);
+  pass(entry: IndexEntry, reason: 'skipped' | 'deadLettered' | 'filtered'): void {
+    if (reason === 'filtered') this.tally.countFiltered(entry);
+    else this.tally.count(reason);
     if (this.ordering === 'key') return this.lanes.pass(this.laneOf(entry), entry.position);
     this.setOffsets([[entry.queueId, entry.offset + 1]]);
     this.locks.renewEpoch(entry.queueId);

@@ -151,7 +151,10 @@ export class Lanes {
       else if (!isVoid && error !== undefined && remaining > 0 && next >= lane.from) {
         // Stores where exactly the head is, which decides what a parked lane holds up at a gate.
         this.scheduler.knownCount -= lane.finishBefore(Math.min(next, grant.through));
-        this.#setFailure(lane, failed(lane.failure, error, member.retry, this.#context.clock));
+        // The group may have stopped wanting that message, and the next must not inherit its failure.
+        const isWanted =
+          lane.knownCount > 0 ? lane.head === next : this.#subscription.filter.covers(member.filter);
+        if (isWanted) this.#setFailure(lane, failed(lane.failure, error, member.retry, this.#context.clock));
       }
       if (!keep) this.#revoke(lane);
       this.#changed(lane);

@@ -6,6 +6,7 @@ import { RequestCode } from '../../protocol/codes.ts';
 import type { MemberRef, Ordering } from '../../protocol/consuming.ts';
 import { encodeDeliveryHead } from '../../protocol/delivery.ts';
 import { OrderMqError } from '../../protocol/errors.ts';
+import type { IndexEntry } from '../../protocol/log.ts';
 import { TagFilter } from '../../protocol/tags.ts';
 import type { Exchange, Handlers, Reply } from '../network/exchange.ts';
 import { tagsInLanes } from '../shard/heads.ts';
@@ -74,11 +75,15 @@ export const CONSUMING_HANDLERS: Handlers = {
       return { grants, logPosition: subscription.logPosition };
     },
 
-    failQueue(request, exchange) {
+    async failQueue(request, exchange) {
+      const failed = await entryIfDoubtful(request, exchange);
       const { subscription, member } = memberOf(request, 'queue', exchange);
       const { queueId, attempt, error } = request;
-      if (commitAsHolder(subscription, member, request))
-        subscription.queueFailures.fail(member, queueId, attempt, error);
+      if (commitAsHolder(subscription, member, request)) {
+        // The group may have stopped wanting that message, and the next must not inherit its failure.
+        if (failed && !subscription.wants(failed)) subscription.pass(failed, 'filtered');
+        else subscription.queueFailures.fail(member, queueId, attempt, error);
+      }
       const lock = subscription.locks.heldBy(member.id, queueId);
       return {
         grant: lock && subscription.queueFailures.grantOf(lock),
@@ -106,6 +111,18 @@ async function noteNarrowing(
     if (subscription.filter.expression !== filter.expression) return;
     for (const [tag, count] of dropped) subscription.tally.countFilteredTag(tag, count, filter);
   };
+}
+
+/** The message that a member has failed on, unless the group wants all that this member does. */
+async function entryIfDoubtful(
+  request: CallRequest<'failQueue'>,
+  exchange: Exchange,
+): Promise<IndexEntry | undefined> {
+  const { subscription, member } = memberOf(request, 'queue', exchange);
+  const { topic, filter } = subscription;
+  if (!topic || filter.covers(member.filter)) return undefined;
+  const [entry] = await exchange.shard.store.catalog.scanQueue(topic.id, request.queueId, request.offset, 1);
+  return entry?.offset === request.offset ? entry : undefined;
 }
 
 function memberOf(
