@@ -91,3 +91,24 @@ test('what a misspelt tag left out is laid at its door after it is corrected', a
   await admin.resetGroup({ group, topic, to: 'first' });
   await expectDone(['A1']);
 });
+
+test.for(ORDERINGS)(
+  'by %s, a failure of a message that the group no longer wants is not laid on the next',
+  async (ordering) => {
+    const { admin, ledger, send, consume, gate, expectDone } = await stage({ queues: 1 });
+    const held = gate();
+    const options = { ordering, retry: { maxAttempts: 1, onExhausted: 'dead-letter' } };
+    await send(['A1'], { tag: 'refunded' });
+    await send(['A2'], { tag: 'paid' });
+    await consume('old', { ...options, tags: NEW }, async (name) => {
+      await held.opened;
+      failOn('A1')(name);
+    });
+    await expect.poll(() => ledger.started()).toEqual(['A1']);
+    await consume('new', { ...options, tags: OLD });
+    held.open();
+
+    await expectDone(['A2']);
+    expect((await admin.describeGroup(group)).deadLetters).toBe(0);
+  },
+);
