@@ -1,7 +1,8 @@
 import { constants, writeSync } from 'node:fs';
-import { type FileHandle, mkdir, open, readdir, rename, rm, statfs } from 'node:fs/promises';
-import { createRequire } from 'node:module';
+import { type FileHandle, mkdir, open, readdir, rename, rm } from 'node:fs/promises';
 import { type Disk, type DiskFile, hasErrno, syncingEachWrite } from './disk.ts';
+import { tryLockFile } from './file-lock.ts';
+import { spaceOf } from './free-space.ts';
 
 const READ_WRITE = constants.O_RDWR | constants.O_CREAT;
 /** Messages are nobody else's business. */
@@ -43,17 +44,17 @@ export const localDisk: Disk = {
     await directory.sync().finally(() => directory.close());
   },
 
-  async space(directory) {
-    const { bavail, blocks, bsize } = await statfs(directory);
-    return { freeBytes: bavail * bsize, totalBytes: blocks * bsize };
-  },
+  space: spaceOf,
 
   async tryLock(path) {
-    const locks = createRequire(import.meta.url)('fs-native-extensions') as { tryLock(fd: number): boolean };
     const handle = await open(path, READ_WRITE, OWNER_ONLY);
-    if (locks.tryLock(handle.fd)) return () => handle.close();
-    await handle.close();
-    return undefined;
+    let isLocked = false;
+    try {
+      isLocked = tryLockFile(handle.fd);
+    } finally {
+      if (!isLocked) await handle.close();
+    }
+    return isLocked ? () => handle.close() : undefined;
   },
 };
 
