@@ -75,6 +75,8 @@ export class Appender {
     this.#file = await this.#insisting(0, () => disk.open(next.path, modeOf(this.#options)));
     this.#start = next.start;
     this.#writtenBytes = this.#allocatedBytes = 0;
+    // A flush may have begun on it meanwhile.
+    await this.#backgroundSync;
     await previous.close();
     await disk.syncDirectory(logDirectory);
   }

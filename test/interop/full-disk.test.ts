@@ -44,7 +44,6 @@ async function stage(diskBytes: number, firstCli = CLI) {
     disk,
     dataDir,
     restart,
-    sent,
     send,
     /** Resolves to the refusal, or to nothing after twice the disk's size. */
     async sendUntilRefused(keyCount: number, bodyBytes: number) {
@@ -69,13 +68,15 @@ async function stage(diskBytes: number, firstCli = CLI) {
         if (run.isFailing) throw new Error(`Failure ${run.failures++} of ${key}. `.padEnd(1000, 'at stack '));
         const [names, name] = [(run.handled[key!] ??= []), body.toString().trimEnd()];
         // A restart may repeat the last ones.
-        if (!names.includes(name)) run.count += Math.sign(names.push(name));
+        if (names.includes(name)) return;
+        names.push(name);
+        run.count++;
       });
       return Object.assign(run, {
         close,
         async recover() {
           run.isFailing = false;
-          await expect.poll(() => run.count, { timeout: 120_000 }).toBe(Object.values(sent).flat().length);
+          await expect.poll(() => run.count).toBe(Object.values(sent).flat().length);
           expect(run.handled).toEqual(sent);
         },
       });
@@ -95,12 +96,14 @@ async function backlog(diskBytes = SIZES.diskBytes, firstCli?: string) {
 const MANY_FAILURES = SIZES.diskBytes / 2000;
 
 test('what is sent before the first consumer starts is refused, or else delivered', async () => {
-  const { sendUntilRefused, consumeFailing, sendsResume } = await stage(256 * MIB);
-  expect(await sendUntilRefused(10, MIB)).toMatchObject({
+  const { send, consumeFailing, sendsResume } = await stage(256 * MIB);
+  let refusal;
+  for (let count = 0; count < 400; count++) await send(10, MIB).catch((error) => (refusal = error));
+  await (await consumeFailing()).recover();
+  expect(refusal).toMatchObject({
     code: 'DISK_FULL',
     message: expect.stringContaining('the topic "orders", which no group has read'),
   });
-  await (await consumeFailing()).recover();
   await sendsResume();
 });
 
@@ -124,9 +127,11 @@ test('keys go on failing and being retried, through a crash, and are handled onc
 test('when something else keeps taking every free byte, the backlog is still handled', async () => {
   const { disk, consumeFailing, restart, progress } = await backlog();
   await restart(CLI, () => disk.fill());
-  const filling = setInterval(() => disk.fill(), 500);
+  const filling = setInterval(() => disk.fill(), 200);
   onTestFinished(() => clearInterval(filling));
-  await (await consumeFailing()).recover();
+  const run = await consumeFailing();
+  await expect.poll(() => run.failures).toBeGreaterThan(SIZES.keys);
+  await run.recover();
   await expect.poll(() => progress('billing')).toMatchObject({ lag: 0 });
 });
 
@@ -138,7 +143,7 @@ test.for(['resetting the group', 'deleting the topic', 'deleting the group, and 
     await expect.poll(() => run.failures).toBeGreaterThan(SIZES.keys);
     await run.close();
     await restart(CLI, () => {
-      rmSync(join(dataDir, 'reserve'));
+      rmSync(join(dataDir, 'reserve'), { force: true });
       disk.fill();
     });
 

@@ -71,10 +71,6 @@ export class DiskSpace {
     return Math.max(min, atMargin * (this.#marginBytes / Math.max(1, this.roomBytes)) ** 2);
   }
 
-  get hasRoomForDelayed(): boolean {
-    return this.#shortage(BOUNDS.delayed) === undefined;
-  }
-
   /** How many bytes of delayed messages may be put into their topics now. */
   get roomForDelayedBytes(): number {
     return this.#shortage(BOUNDS.delayed) ? 0 : this.#marginBytes;
@@ -134,7 +130,7 @@ export class DiskSpace {
       (settings.diskLimitBytes ?? Infinity) / 32,
     );
     const addedBytes = Math.floor(
-      Math.min(wantedBytes - reserve.sizeBytes, this.#freeBytes - this.#marginBytes, RESERVE_FILE_BYTES),
+      Math.min(wantedBytes - reserve.sizeBytes, this.#freeBytes - log.slackBytes, RESERVE_FILE_BYTES),
     );
     const lackingBytes = log.checkpointBytes + this.#marginBytes - this.roomBytes;
     if (lackingBytes > 0) await store.giveUpIndexes(lackingBytes);
