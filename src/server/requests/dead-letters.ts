@@ -51,7 +51,8 @@ export const DEAD_LETTER_HANDLERS: Handlers = calls({
       ({ offset, sizeBytes }) => offset < before && (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes,
     );
     const records = await withTheirQueues(shard, request.group, decodeRecords(await shard.read(entries)));
-    if (records.length > 0) shard.space.checkRoomForSend();
+    if (records.length > 0)
+      shard.space.checkRoomForSend(entries.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0));
     // A member can write a dead letter that names any topic as its origin.
     for (const record of records)
       access.check('write', 'topic', shard.state.deadLetters.homeOf(request.group, record));
