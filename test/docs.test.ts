@@ -1,24 +1,9 @@
 import { execFile } from 'node:child_process';
-import {
-  existsSync,
-  mkdirSync,
-  mkdtempSync,
-  readdirSync,
-  readFileSync,
-  rmSync,
-  writeFileSync,
-} from 'node:fs';
+import { existsSync, mkdirSync, mkdtempSync, rmSync, writeFileSync } from 'node:fs';
 import { dirname, join } from 'node:path';
-import { fileURLToPath } from 'node:url';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
-
-/** Markdown, by its path in the checkout. */
-type Pages = Record<string, string>;
-
-const CHECKOUT = fileURLToPath(new URL('..', import.meta.url));
-const CODE_BLOCK = /^ *```(\w*).*\n([^]*?)^ *```$/gm;
-const EXTENSIONS: Record<string, string> = { ts: 'mts', typescript: 'mts', js: 'mjs', javascript: 'mjs' };
+import { CHECKOUT, CODE_BLOCK, EXTENSIONS, MANUAL, type Pages, read } from './support/manual.ts';
 
 /** What a snippet may take from the reader's own program. It must import everything of ours. */
 const READERS_NAMES = `
@@ -27,14 +12,6 @@ declare const events: AsyncIterable<{ orderId: string }>;
 declare function charge(body: Buffer, signal: AbortSignal): Promise<void>;
 declare function record(message: import('ordermq').ReceivedMessage): Promise<void>;
 `;
-
-const read = (path: string): string => readFileSync(join(CHECKOUT, path), 'utf8');
-
-const MANUAL: Pages = Object.fromEntries(
-  ['README.md', 'README.zh-CN.md', ...readdirSync(join(CHECKOUT, 'docs')).map((name) => `docs/${name}`)]
-    .filter((path) => path.endsWith('.md'))
-    .map((path) => [path, read(path)]),
-);
 
 /** Each as `page:line: error`. */
 async function typeErrorsIn(pages: Pages): Promise<string[]> {

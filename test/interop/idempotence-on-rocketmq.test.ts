@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, expect, test } from 'vitest';
-import { Admin, idempotent, MemoryIdempotenceStore, Producer, PushConsumer } from '../../src/index.ts';
+import { idempotent, MemoryIdempotenceStore, Producer, PullConsumer, PushConsumer } from '../../src/index.ts';
 import { queueIndexOf } from '../../src/protocol/java-hash.ts';
 import { mqadmin } from './support/java.ts';
 import { CLIENT_OF_SERVER } from './support/maven.ts';
@@ -20,7 +20,7 @@ const key = numbered('key-', 10).find((candidate) => queueIndexOf(candidate, 2) 
 
 /** With a new producer, which knows the topic's new route. */
 async function send(topic, queues, bodies) {
-  await using admin = new Admin({ nameServer, timeoutMs: 60_000 });
+  await using reader = new PullConsumer({ nameServer, group: 'reader' });
   const sizes = ['-r', String(queues), '-w', String(queues)];
   await mqadmin(CLIENT_OF_SERVER[VERSION], nameServer, [
     'updateTopic',
@@ -30,7 +30,7 @@ async function send(topic, queues, bodies) {
     topic,
     ...sizes,
   ]);
-  await expect.poll(async () => (await admin.describeTopic(topic)).queues).toHaveLength(queues);
+  await expect.poll(() => reader.queues(topic)).toHaveLength(queues);
   await using producer = new Producer({ nameServer });
   await Promise.all(bodies.map((body) => producer.send({ topic, key, body })));
 }

@@ -73,6 +73,15 @@ test.for(['COMMIT', 'end', 'SELECT 1; /* ; */ COMMIT', 'COMMIT AND CHAIN', 'ROLL
   },
 );
 
+test('a ROLLBACK that comes as a submittable is noticed before the next statement', async () => {
+  const outcome = attempt(async (transaction) => {
+    transaction.query(new pg.Query('ROLLBACK'));
+    await write(transaction, 'fee');
+  });
+  await expect(outcome).rejects.toMatchObject({ code: 'CONFLICT' });
+  expect(await entries()).toEqual([]);
+});
+
 test('a handler may go back to a savepoint, but not release its client', async () => {
   await attempt(async (transaction) => {
     await write(transaction, 'before');

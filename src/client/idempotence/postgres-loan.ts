@@ -95,7 +95,9 @@ export class Loan<Client extends PostgresClient> {
     const first = args[0] as (Partial<Submittable> & { callback?: unknown }) | undefined;
     if (typeof first?.submit === 'function') {
       const { connection } = this.#client as { connection?: unknown };
-      this.#inTurn(async () => void send()).catch((error) => first.handleError?.(error, connection));
+      // The client holds the check back until the submittable is done.
+      const submit = (): Promise<void> => (send(), this.#checkSeal().catch(() => {}));
+      this.#inTurn(submit).catch((error) => first.handleError?.(error, connection));
       return first;
     }
     const callback = (typeof args.at(-1) === 'function' ? args.pop() : first?.callback) as
