@@ -48,6 +48,11 @@ export function parkedFor(previous: Failure | undefined, error: string): Failure
   return { state: 'parked', attempts: previous?.attempts ?? 0, error, nextTryAtMs: 0, delayMs: 0 };
 }
 
+/** One more attempt at a condemned message. If that fails too, it is condemned again. */
+export function reprieved(failure: Failure, delayMs: number, clock: Clock): Failure {
+  return { ...failure, state: 'failing', nextTryAtMs: clock.wallMs() + delayMs, delayMs };
+}
+
 /** An operator's retry: a parked message gets its attempts anew, and a failing one is tried now. */
 export function retried(failure: Failure): Failure | undefined {
   return failure.state === 'failing' ? { ...failure, nextTryAtMs: 0, delayMs: 0 } : undefined;

@@ -1,6 +1,6 @@
 // A broker process with default settings, on a real file system that fills.
 import { randomInt } from 'node:crypto';
-import { existsSync, rmSync } from 'node:fs';
+import { existsSync, rmSync, writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { KIB, MIB } from '../../src/protocol/limits.ts';
@@ -134,6 +134,23 @@ test('when something else keeps taking every free byte, the backlog is still han
   await run.recover();
   await expect.poll(() => progress('billing')).toMatchObject({ lag: 0 });
 });
+
+test.for(['key', 'queue'] as const)(
+  'by %s, a message that there is no room to dead-letter is tried again',
+  async (ordering) => {
+    const { disk, send, consume, restart } = await stage(SIZES.diskBytes);
+    await send(1, 100);
+    await restart(CLI, () => {
+      // Less than half the reserve stays free.
+      writeFileSync(join(disk.path, 'other'), Buffer.alloc(disk.freeBytes() - MIB, 1));
+    });
+    const retry = { maxAttempts: 1, onExhausted: 'dead-letter' } as const;
+    const { bodies } = await consume({ ...billing, ordering, retry }, ({ attempt }) => {
+      if (attempt === 1) throw new Error('The bank is down');
+    });
+    await expect.poll(() => bodies).toEqual(['0']);
+  },
+);
 
 test.for(['resetting the group', 'deleting the topic', 'deleting the group, and then the topic'])(
   'with no byte free and no reserve, the broker starts, and %s makes room',

@@ -1,4 +1,4 @@
-import { parkedFor, type Failure } from '../../core/failure.ts';
+import { type Failure, parkedFor, reprieved } from '../../core/failure.ts';
 import type { Subscription } from '../../core/subscription.ts';
 import { hasCode, OrderMqError } from '../../protocol/errors.ts';
 import type { IndexEntry } from '../../protocol/log.ts';
@@ -14,11 +14,15 @@ interface Condemned {
   replace(failure: Failure | undefined): void;
 }
 
+/** How long a message waits for disk space, and then again until its extra attempt. */
+const PATIENCE_MS = 3000;
+
 /** Moves messages that have used up their attempts to the dead letters. The copy and the ack share a batch. */
 export class DeadLetterJob {
   readonly job: Job;
   readonly #shard: Shard;
   readonly #pending = new Set<Subscription>();
+  readonly #lackingRoomSinceMs = new WeakMap<Subscription, number>();
 
   constructor(shard: Shard) {
     this.#shard = shard;
@@ -36,6 +40,7 @@ export class DeadLetterJob {
         if (this.job.isStopped || !(await this.#move(subscription, next))) return;
       }
       this.#pending.delete(subscription);
+      this.#lackingRoomSinceMs.delete(subscription);
     });
   }
 
@@ -78,9 +83,21 @@ export class DeadLetterJob {
       }
     } catch (error) {
       if (!(error instanceof OrderMqError)) throw error;
-      if (hasCode(error, 'DISK_FULL')) return false;
-      if (isCurrent()) condemned.replace(parkedFor(failure, `It cannot be dead-lettered: ${error.message}`));
+      const lacksRoom = hasCode(error, 'DISK_FULL');
+      if (lacksRoom && this.#mayWaitForRoom(subscription)) return false;
+      if (!isCurrent()) return true;
+      // Room may never come unless its group gets past it. One that crashes its consumer is left to an operator.
+      if (lacksRoom && !failure.crashed)
+        condemned.replace(reprieved(failure, PATIENCE_MS, this.#shard.clock));
+      else condemned.replace(parkedFor(failure, `It cannot be dead-lettered: ${error.message}`));
     }
     return true;
+  }
+
+  #mayWaitForRoom(subscription: Subscription): boolean {
+    const nowMs = this.#shard.clock.steadyMs();
+    const sinceMs = this.#lackingRoomSinceMs.get(subscription) ?? nowMs;
+    this.#lackingRoomSinceMs.set(subscription, sinceMs);
+    return nowMs - sinceMs < PATIENCE_MS;
   }
 }
