@@ -69,7 +69,7 @@ describe("on the earlier release's table", () => {
 
   test('members that start together migrate it, while an earlier one is in a transaction', async () => {
     const pool = newPool({ max: 8 });
-    let started;
+    let started: Promise<unknown> | undefined;
     await member(earlier, database.pool, async () => {
       started = Promise.all(
         Array.from({ length: 8 }, () => member(today, pool)).map((deliver) => deliver(1)),

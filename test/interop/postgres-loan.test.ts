@@ -96,7 +96,7 @@ test('a handler may go back to a savepoint, but not release its client', async (
 
 test('a live handler keeps its transaction through a long wait, also from one that waits for its lane', async () => {
   const options = { stallTimeoutMs: 1000 };
-  let rival;
+  let rival: Promise<unknown> | undefined;
   await attempt(async (transaction) => {
     rival = attempt((other) => write(other, 'rival'), options);
     await sleep(2500);
@@ -142,7 +142,7 @@ test('an attempt that is given up frees its connection at once, and still waits 
 
 test('under repeatable read, one that waited for the lane does not apply the message again', async () => {
   const pool = newPool({ options: '-c default_transaction_isolation=repeatable\\ read' });
-  let rival;
+  let rival: Promise<unknown> | undefined;
   const first = async (transaction) => {
     rival = attempt((other) => write(other, 'rival'), { pool }).catch(() => {});
     await sleep(300);

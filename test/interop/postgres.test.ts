@@ -2,39 +2,17 @@ import { randomBytes, randomInt } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { fileURLToPath } from 'node:url';
 import fc from 'fast-check';
-import pg from 'pg';
-import { afterAll, beforeAll, beforeEach, describe, expect, onTestFinished, test } from 'vitest';
+import { describe, expect, onTestFinished, test } from 'vitest';
 import { Admin, idempotent, PostgresIdempotenceStore, Producer, PushConsumer } from '../../src/index.ts';
 import { testBroker } from '../support/broker.ts';
 import { Child } from './support/child.ts';
-import { startPostgres } from './support/postgres.ts';
+import { useEntries } from './support/entries.ts';
 
 const LEDGER_CONSUMER = fileURLToPath(new URL('support/ledger-consumer.ts', import.meta.url));
 const subscription = { group: 'ledger', topic: 'payments' };
 
-let postgres, pool;
-
-beforeAll(async () => {
-  postgres = await startPostgres();
-  pool = new pg.Pool({ connectionString: postgres.url });
-});
-
-afterAll(async () => {
-  await pool?.end();
-  await postgres?.close();
-});
-
-beforeEach(async () => {
-  await pool.query(`
-    DROP SCHEMA public CASCADE;
-    CREATE SCHEMA public;
-    CREATE TABLE entries (id serial, entry text);
-    CREATE TABLE accounts (id text PRIMARY KEY, balance int DEFAULT 0, history int[] DEFAULT '{}')`);
-});
-
-const write = (client, entry) => client.query('INSERT INTO entries (entry) VALUES ($1)', [entry]);
-const entries = async () =>
-  (await pool.query('SELECT * FROM entries ORDER BY id')).rows.map((row) => row.entry);
+const database = useEntries();
+const { write, entries, newPool } = database;
 
 function apply(
   store,
@@ -70,7 +48,7 @@ async function clientsOf({ address: nameServer }) {
 
 describe('the store', () => {
   test('takes any key, and tells groups, lanes and large positions apart', async () => {
-    const store = new PostgresIdempotenceStore(pool, { table: 'public.odd "name"; --' });
+    const store = new PostgresIdempotenceStore(database.pool, { table: 'public.odd "name"; --' });
     const lanes = [
       'a',
       'a\0',
@@ -91,13 +69,13 @@ describe('the store', () => {
   });
 
   test('stores that start together apply a message once', async () => {
-    const stores = Array.from({ length: 8 }, () => new PostgresIdempotenceStore(pool));
+    const stores = Array.from({ length: 8 }, () => new PostgresIdempotenceStore(database.pool));
     await Promise.all(stores.map((store) => apply(store, {}, (client) => write(client, 'x'))));
     expect(await entries()).toEqual(['x']);
   });
 
   test('keeps neither change nor position after a throw, a swallowed SQL error or an abort', async () => {
-    const store = new PostgresIdempotenceStore(pool);
+    const store = new PostgresIdempotenceStore(database.pool);
     const controller = new AbortController();
     const endings = [
       [() => Promise.reject(new Error('declined')), 'declined'],
@@ -113,14 +91,14 @@ describe('the store', () => {
   });
 
   test('ends a frozen transaction, which then cannot commit', async () => {
-    const store = new PostgresIdempotenceStore(pool, { stallTimeoutMs: 1000 });
+    const store = new PostgresIdempotenceStore(database.pool, { stallTimeoutMs: 1000 });
     const thaw = gate();
     const former = await stalled(store, {}, 'former', async ({ connection: { stream } }) => {
       stream.cork();
       await thaw.opened;
     });
     // This waits for the frozen transaction's lock, with no next holder to end it.
-    await pool.query('TRUNCATE entries');
+    await database.pool.query('TRUNCATE entries');
     await apply(store, {}, (client) => write(client, 'next'));
     thaw.open();
     expect((await former.outcome).message).toContain('idle-in-transaction');
@@ -128,7 +106,7 @@ describe('the store', () => {
   });
 
   test('takes a lane from a holder that froze in the middle of a statement', async () => {
-    const store = new PostgresIdempotenceStore(pool, { stallTimeoutMs: 1000 });
+    const store = new PostgresIdempotenceStore(database.pool, { stallTimeoutMs: 1000 });
     let socket;
     const former = await stalled(store, {}, 'former', (client) => {
       socket = client.connection.stream.pause();
@@ -141,14 +119,13 @@ describe('the store', () => {
   });
 
   test('needs no right to create, if its table is there', async () => {
-    await new PostgresIdempotenceStore(pool).clear();
-    await pool.query(`
+    await new PostgresIdempotenceStore(database.pool).clear();
+    await database.pool.query(`
       CREATE ROLE worker LOGIN;
       GRANT USAGE ON SCHEMA public TO worker;
       GRANT SELECT, INSERT, UPDATE ON ordermq_applied TO worker`);
-    const workerPool = new pg.Pool({ connectionString: postgres.url.replace('ordermq@', 'worker@') });
-    onTestFinished(() => workerPool.end());
-    await apply(new PostgresIdempotenceStore(workerPool), {}, () => write(pool, 'x'));
+    const workerPool = newPool({ user: 'worker' });
+    await apply(new PostgresIdempotenceStore(workerPool), {}, () => write(database.pool, 'x'));
     expect(await entries()).toEqual(['x']);
   });
 });
@@ -156,7 +133,7 @@ describe('the store', () => {
 test('a replay is dropped until the store is cleared, and a redriven dead letter is applied', async () => {
   const broker = await testBroker();
   const { admin, producer, lag } = await clientsOf(broker);
-  const store = new PostgresIdempotenceStore(pool);
+  const store = new PostgresIdempotenceStore(database.pool);
   for (const body of ['1', '2', '3']) await producer.send({ topic: 'payments', key: 'a', body });
 
   let refused = '2';
@@ -205,7 +182,12 @@ test(
       balance: 0,
       history: [],
     }));
-    await pool.query('INSERT INTO accounts (id) SELECT unnest($1::text[])', [accounts.map(({ id }) => id)]);
+    await database.pool.query(
+      "CREATE TABLE accounts (id text PRIMARY KEY, balance int DEFAULT 0, history int[] DEFAULT '{}')",
+    );
+    await database.pool.query('INSERT INTO accounts (id) SELECT unnest($1::text[])', [
+      accounts.map(({ id }) => id),
+    ]);
     const pay = () => {
       const account = accounts[below(accounts.length)];
       const payment = { sequence: account.history.length, amount: below(2001) - 1000 };
@@ -220,7 +202,7 @@ test(
         'tsx',
         LEDGER_CONSUMER,
         broker.address,
-        postgres.url,
+        database.url,
       ]);
       onTestFinished(() => child.kill());
       await child.waitForLine(/^started$/);
@@ -251,6 +233,6 @@ test(
     }
 
     await expect.poll(lag).toBe(0);
-    expect((await pool.query('SELECT * FROM accounts ORDER BY id')).rows).toEqual(accounts);
+    expect((await database.pool.query('SELECT * FROM accounts ORDER BY id')).rows).toEqual(accounts);
   },
 );

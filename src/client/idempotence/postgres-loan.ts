@@ -116,7 +116,7 @@ export class Loan<Client extends PostgresClient> {
     }
     this.#turns++;
     const turn = this.#lastTurn.then(() => (this.#throwIfLost(), work()));
-    const leave = (): void => void this.#turns--;
+    const leave = (): number => --this.#turns;
     this.#lastTurn = turn.then(leave, leave);
     return turn;
   }
