@@ -26,23 +26,28 @@ export class Reserve {
     return reserve;
   }
 
-  /** Takes nothing unless the disk has room for all of it. */
-  async grow(addedBytes: number): Promise<void> {
+  /** False if the disk had room for only a part, which it keeps. */
+  async grow(addedBytes: number): Promise<boolean> {
     // Random, since a file system may store zeros in no space at all.
     const block = randomBytes(Math.min(addedBytes, BLOCK_BYTES));
     const append = async (file: DiskFile): Promise<void> => {
-      const end = this.sizeBytes + addedBytes;
       try {
-        for (let at = this.sizeBytes; at < end; at += block.length)
-          await file.write(block.subarray(0, end - at), at);
-        this.sizeBytes = end;
+        for (const end = this.sizeBytes + addedBytes; this.sizeBytes < end;) {
+          const piece = block.subarray(0, end - this.sizeBytes);
+          await file.write(piece, this.sizeBytes);
+          this.sizeBytes += piece.length;
+        }
       } finally {
         await file.resize(this.sizeBytes);
       }
     };
-    await this.#inTurn(() => withFile(this.#disk, this.#path, 'write', append)).catch((error: unknown) => {
+    try {
+      await this.#inTurn(() => withFile(this.#disk, this.#path, 'write', append));
+      return true;
+    } catch (error) {
       if (!isOutOfSpace(error)) throw error;
-    });
+      return false;
+    }
   }
 
   /** No more than is asked for, since whatever filled the disk would take the rest. False if it was empty. */

@@ -13,21 +13,29 @@ import { smallDisk } from './support/small-disk.ts';
 const billing = { group: 'billing', topic: 'orders' };
 const SIZES = { diskBytes: 32 * MIB, keys: 1000, bodyBytes: 4 * KIB };
 
-async function stage(diskBytes: number, firstCli = CLI) {
+/** As under a quota, which the free space need not show. */
+const NEVER_SHORT = `
+  import fs from 'node:fs/promises';
+  import { syncBuiltinESMExports } from 'node:module';
+  fs.statfs = async () => ({ bsize: 4096, blocks: 2 ** 30, bavail: 2 ** 30 });
+  syncBuiltinESMExports();`;
+
+/** A command is Node's arguments, up to "serve". */
+async function stage(diskBytes: number, firstCommand = [CLI]) {
   const disk = await smallDisk(diskBytes, onTestFinished);
   const dataDir = join(disk.path, 'data');
   const port = randomInt(12_000, 14_000);
   let broker: Child | undefined;
   onTestFinished(() => broker?.kill());
   /** Kills the broker that runs. */
-  const restart = async (cli = CLI, whileDown = () => {}) => {
+  const restart = async (whileDown = () => {}, command = [CLI]) => {
     await broker?.kill();
     whileDown();
     const place = ['--data', dataDir, '--port', `${port}`, '--http-port', '0'];
-    broker = new Child(process.execPath, [cli, 'serve', '--json', ...place]);
+    broker = new Child(process.execPath, [...command, 'serve', '--json', ...place]);
     await broker.waitForLine(/"address"/);
   };
-  await restart(firstCli);
+  await restart(undefined, firstCommand);
   const clients = clientsOf(`127.0.0.1:${port}`);
   await clients.admin.createTopic('orders');
 
@@ -85,8 +93,8 @@ async function stage(diskBytes: number, firstCli = CLI) {
 }
 
 /** A backlog has filled the disk, up to where sends are refused. */
-async function backlog(diskBytes = SIZES.diskBytes, firstCli?: string) {
-  const staged = await stage(diskBytes, firstCli);
+async function backlog(diskBytes = SIZES.diskBytes, firstCommand?: string[]) {
+  const staged = await stage(diskBytes, firstCommand);
   await (await staged.consume(billing)).close();
   expect(await staged.sendUntilRefused(SIZES.keys, SIZES.bodyBytes)).toMatchObject({ code: 'DISK_FULL' });
   return staged;
@@ -126,7 +134,7 @@ test('keys go on failing and being retried, through a crash, and are handled onc
 
 test('when something else keeps taking every free byte, the backlog is still handled', async () => {
   const { disk, consumeFailing, restart, progress } = await backlog();
-  await restart(CLI, () => disk.fill());
+  await restart(() => disk.fill());
   const filling = setInterval(() => disk.fill(), 200);
   onTestFinished(() => clearInterval(filling));
   const run = await consumeFailing();
@@ -140,7 +148,7 @@ test.for(['key', 'queue'] as const)(
   async (ordering) => {
     const { disk, send, consume, restart } = await stage(SIZES.diskBytes);
     await send(1, 100);
-    await restart(CLI, () => {
+    await restart(() => {
       // Less than half the reserve stays free.
       writeFileSync(join(disk.path, 'other'), Buffer.alloc(disk.freeBytes() - MIB, 1));
     });
@@ -159,7 +167,7 @@ test.for(['resetting the group', 'deleting the topic', 'deleting the group, and 
     const run = await consumeFailing();
     await expect.poll(() => run.failures).toBeGreaterThan(SIZES.keys);
     await run.close();
-    await restart(CLI, () => {
+    await restart(() => {
       rmSync(join(dataDir, 'reserve'), { force: true });
       disk.fill();
     });
@@ -171,9 +179,16 @@ test.for(['resetting the group', 'deleting the topic', 'deleting the group, and 
   },
 );
 
+test('a disk that claims to have room refuses sends once it has none, and is drained', async () => {
+  const preload = `data:text/javascript,${encodeURIComponent(NEVER_SHORT)}`;
+  const { consumeFailing, sendsResume } = await backlog(SIZES.diskBytes, ['--import', preload, CLI]);
+  await (await consumeFailing()).recover();
+  await sendsResume();
+});
+
 test('a disk that the earlier release filled is drained', async () => {
   const earlierCli = join(await builtRelease(EARLIER_RELEASE), 'cli/main.js');
-  const { disk, dataDir, consumeFailing, restart, sendsResume } = await backlog(160 * MIB, earlierCli);
+  const { disk, dataDir, consumeFailing, restart, sendsResume } = await backlog(160 * MIB, [earlierCli]);
   const run = await consumeFailing();
   await expect.poll(() => !existsSync(join(dataDir, 'reserve')) && disk.freeBytes()).toBe(0);
 

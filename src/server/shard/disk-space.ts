@@ -39,6 +39,8 @@ export class DiskSpace {
   /** For small records, and the blocks that files are rounded up to. */
   #marginBytes = 0;
   #largeSend = { sizeBytes: 0, atMs: -Infinity };
+  /** A write has failed for lack of space. A quota may not show as free space, so only a full reserve file ends this. */
+  #hasRunOut = false;
   #wasFull = false;
 
   constructor(shard: Shard) {
@@ -103,6 +105,7 @@ export class DiskSpace {
 
   noteOutOfSpace(): void {
     const { store } = this.#shard;
+    this.#hasRunOut = true;
     this.#measured = { freeBytes: -1, spareBytes: store.spareBytes, atPosition: store.catalog.end };
   }
 
@@ -129,20 +132,22 @@ export class DiskSpace {
       this.#reserveBytes / 2,
       (settings.diskLimitBytes ?? Infinity) / 32,
     );
-    const addedBytes = Math.floor(
-      Math.min(wantedBytes - reserve.sizeBytes, this.#freeBytes - log.slackBytes, RESERVE_FILE_BYTES),
-    );
+    const missingBytes = Math.floor(wantedBytes - reserve.sizeBytes);
+    const addedBytes = Math.min(missingBytes, this.#measured.freeBytes - log.slackBytes, RESERVE_FILE_BYTES);
+    const isWhole =
+      missingBytes <= 0 ||
+      (addedBytes > 0 && (await reserve.grow(addedBytes)) && addedBytes === missingBytes);
+    if (isWhole) this.#hasRunOut = false;
+    if (-missingBytes > wantedBytes) await reserve.release(-missingBytes);
+    if (missingBytes !== 0) await this.measure();
+
     const lackingBytes = log.checkpointBytes + this.#marginBytes - this.roomBytes;
-    if (lackingBytes > 0) await store.giveUpIndexes(lackingBytes);
-    else if (addedBytes > 0) await reserve.grow(addedBytes);
-    else if (reserve.sizeBytes > 2 * wantedBytes)
-      await reserve.release(Math.ceil(reserve.sizeBytes - wantedBytes));
-    else return;
-    await this.measure();
+    if (lackingBytes > 0 && (await store.giveUpIndexes(lackingBytes))) await this.measure();
   }
 
   get #freeBytes(): number {
-    return this.#measured.freeBytes - (this.#shard.log.nextPosition - this.#measured.atPosition);
+    const { freeBytes, atPosition } = this.#measured;
+    return (this.#hasRunOut ? 0 : freeBytes) - (this.#shard.log.nextPosition - atPosition);
   }
 
   #refusal(shortage: string): OrderMqError {
