@@ -9,7 +9,7 @@ describe.each(ORDERINGS)('tags that change in a rolling deploy, by %s', (orderin
     const { ledger, send, consume, progress, expectDone } = await stage();
     await consume('old', { ordering, tags: OLD });
     await consume('new', { ordering, tags: NEW });
-    const keys = [...'ABCDEFGH'];
+    const keys = 'ABCDEFGH'.split('');
     const names = (number) => keys.map((key) => key + number);
     await send(names(1), { tag: 'paid' });
     await send(names(2), { tag: 'refunded' });
