@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
-import { describe, test } from 'vitest';
+import { describe, test, vi } from 'vitest';
 import type { BrokerOptions } from '../../src/broker.ts';
 import { Producer } from '../../src/index.ts';
 import { KIB } from '../../src/protocol/limits.ts';
@@ -104,4 +104,17 @@ test('with dropUnfinished, what a reset brought back is counted when it is passe
   await sendPadded(producer, ['A81']);
   const { bodies } = await consume(billing);
   await expect.poll(() => bodies).toEqual(named('A', expired + 1, 81));
+});
+
+test('messages that age out before any group has come are counted in the log', async (context) => {
+  const written = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  context.onTestFinished(() => written.mockRestore());
+  const { producer } = await stage({ retentionMs: 1, logLevel: 'warn' }, context.onTestFinished);
+  await sendPadded(producer, named('A', 1, 5));
+  const counted = () =>
+    written.mock.calls
+      .filter(([line]) => String(line).includes('no group had read'))
+      .map(([line]) => JSON.parse(String(line)))
+      .reduce((sum, { topic, count }) => sum + (topic === 'orders' ? count : 0), 0);
+  await context.expect.poll(counted).toBe(5);
 });

@@ -6,7 +6,7 @@ import { temporaryFolder } from '../support/broker.ts';
 const reported = vi.hoisted(() => ({ changes: {} }));
 vi.mock('node:fs/promises', async (importOriginal) => {
   const real = await importOriginal<typeof import('node:fs/promises')>();
-  return { ...real, statfs: async (path) => ({ ...(await real.statfs(path)), ...reported.changes }) };
+  return { ...real, statfs: async (path) => Object.assign(await real.statfs(path), reported.changes) };
 });
 
 const VIRTIOFS = { type: 0x65735546, bsize: 1_048_576, frsize: undefined };
