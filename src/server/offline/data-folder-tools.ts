@@ -63,7 +63,8 @@ async function copyInto({ disk, logDirectory }: DataFolder, survey: Survey): Pro
     state.replayState({ type: 'retired', ...gap, isWhole: true, minOffsets: [] });
   }
   const checkpoint = new BatchBuilder(position, BatchFlag.startsSegment | BatchFlag.checkpoint);
-  for (const record of state.snapshot()) checkpoint.addState(record);
+  // A send that is in doubt may have been delivered since the backup. A forgotten producer does not repeat it.
+  for (const record of state.snapshot()) if (record.type !== 'producer') checkpoint.addState(record);
   await writeFileAtomically(disk, segmentName(logDirectory, position, 0).path, checkpoint.seal(position));
   await disk.syncDirectory(logDirectory);
   return { ...survey.report, groupsRewoundTo: holePosition };
