@@ -5,7 +5,6 @@ import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
 import { type Disk, readFile, withFile, writeFileAtomically } from './disk.ts';
 import { Reserve } from './reserve.ts';
 
-export { FORMAT_VERSION };
 const FORMAT_FILE = 'format.json';
 
 /** A data folder, locked against other brokers. */

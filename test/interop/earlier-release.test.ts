@@ -4,7 +4,7 @@ import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { beforeAll, expect, onTestFinished, test } from 'vitest';
 import type * as Library from '../../src/index.ts';
-import { FORMAT_VERSION } from '../../src/store/data-folder.ts';
+import { FORMAT_VERSION } from '../../src/protocol/format.ts';
 import { byKey, interleaved, Ledger } from '../consumer/ledger.ts';
 import { testBroker } from '../support/broker.ts';
 import { clientsOf } from '../support/clients.ts';
@@ -28,7 +28,8 @@ async function stage() {
   const nameServer = broker.address;
   const admin = new old.Admin({ nameServer });
   const producer = new old.Producer({ nameServer });
-  onTestFinished(async () => void (await Promise.all([admin.close(), producer.close()])));
+  onTestFinished(() => admin.close());
+  onTestFinished(() => producer.close());
   return {
     broker,
     admin,

@@ -4,7 +4,7 @@ import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { verifyDataFolder } from '../../src/broker.ts';
 import { idempotent, MemoryIdempotenceStore } from '../../src/index.ts';
-import { FORMAT_VERSION } from '../../src/store/data-folder.ts';
+import { FORMAT_VERSION } from '../../src/protocol/format.ts';
 import { logFiles } from '../broker/log-files.ts';
 import { byKey } from '../consumer/ledger.ts';
 import { temporaryFolder, testBroker } from '../support/broker.ts';
@@ -37,7 +37,7 @@ test('the sample of today’s format has every type of record', () => {
 test.for(SAMPLES)('%s opens whole', async (sample) => {
   const broker = await brokerOn(sample);
   const { admin, consume, progress } = clientsOf(broker.address);
-  const billing = { group: 'billing', topic: 'orders', tags: 'paid' };
+  const billing = { group: 'billing', topic: 'orders' };
   const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
 
   const groups = (await admin.listGroups()).filter(({ topics }) => !topics.includes('payments'));
@@ -54,9 +54,9 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   });
   const parked = { state: 'parked', attempts: 1, lastError: 'No such account' };
   expect(await admin.explainKey({ ...billing, key: 'A' })).toMatchObject({ ...parked, waiting: 1 });
-  expect(await admin.explainKey({ ...ledger, group: 'stuck', key: 'E' })).toMatchObject(parked);
+  expect(await admin.explainKey({ topic: ledger.topic, group: 'stuck', key: 'E' })).toMatchObject(parked);
 
-  const billed = await consume(billing);
+  const billed = await consume({ ...billing, tags: 'paid' });
   await admin.retryKey({ ...billing, key: 'A' });
   await expect.poll(() => byKey(billed.bodies).A).toEqual(['A2', 'A3']);
   // The delayed message is due a year after the sample was written.

@@ -1,6 +1,6 @@
 // Writes a sample data folder in today's format: npx tsx test/stored-data/write-sample.ts FOLDER
 // Run it once for each new format. A sample that a release wrote is never written again: `format-1-8944320` is
-// from a checkout of that commit, and `format-1` from an earlier one, before there were payments below.
+// from that commit's code, and `format-1` from an earlier one's, before there were payments below.
 import { cpSync, mkdtempSync, rmSync } from 'node:fs';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
@@ -52,10 +52,22 @@ for (let round = 0; round < 3; round++) {
   await producer.send({ topic: 'scratch', body: 'x'.repeat(20_000) });
   await until(async () => (await admin.listTopics()).find(({ name }) => name === 'scratch')!.messages === 0);
 }
+
+// A stock member's tags, and one of ours that is never heard from after the restart.
+const patience = { timeoutMs: 10_000 };
+const retry = { delayMs: 1, maxDelayMs: 1, onExhausted: 'park' } as const;
+const terms = { ordering: 'queue', tags: '*', from: 'first', leaseMs: 1000, retry } as const;
+const early = new Connection(nameServer, {}, () => {});
+const consumerDataSet = [{ groupName: 'gone', subscriptionDataSet: [{ topic: 'scratch', subString: '*' }] }];
+const heartbeat = Buffer.from(JSON.stringify({ clientID: 'java', consumerDataSet }));
+await early.request({ code: RequestCode.heartbeat, body: heartbeat }, patience);
+await call(early, 'joinGroup', { topic: 'scratch', group: 'gone', member: 'away', ...terms }, patience);
+early.close();
 await broker.close();
 broker = await startBroker({ ...settings, port: Number(nameServer.split(':')[1]) });
 
 // The rest stays in the log as it was written.
+await until(async () => (await admin.describeGroup('gone')).members.length === 0);
 await admin.deleteTopic('scratch');
 await admin.createTopic('支付 ledger', { queues: 2, keyProperty: 'KEYS' });
 await send('支付 ledger', 'E1 F1 E2');
@@ -76,20 +88,13 @@ await consume(
   'E2',
   async () => (await progress('stuck')).lanes.parked === 1,
 );
-await admin.resetGroup({ ...ledger, group: 'gone', to: 'last' });
+await admin.resetGroup({ topic: ledger.topic, group: 'gone', to: 'last' });
 await admin.deleteGroup('gone');
 
 // A member that vanishes with a lock, and a stock producer's message.
 const connection = new Connection(nameServer, {}, () => {});
 const member = { topic: ledger.topic, group: 'crashed', member: 'vanishing' };
-const retry = { delayMs: 1, maxDelayMs: 1, onExhausted: 'park' } as const;
-const patience = { timeoutMs: 10_000 };
-await call(
-  connection,
-  'joinGroup',
-  { ...member, ordering: 'queue', tags: '*', from: 'first', leaseMs: 1000, retry },
-  patience,
-);
+await call(connection, 'joinGroup', { ...member, ...terms }, patience);
 await call(connection, 'lockQueues', { ...member, queueIds: [0, 1] }, patience);
 await until(async () => (await admin.describeGroup('crashed')).members.length === 0);
 const fields = { b: 'stock', d: 1, e: 0, i: 'TAGS\u0001paid\u0002KEYS\u0001order-17' };
