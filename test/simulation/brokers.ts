@@ -118,7 +118,7 @@ export class Machine {
     const { settings, tape, isReplicated } = this.#brokers;
     const store = await this.#openStore();
     if (isReplicated) await this.#follow(store);
-    else tape.cutAt(store.end.position);
+    else tape.recoverTo(store.end.position);
     this.#brokers.leader = this;
 
     const journal: Journal = {

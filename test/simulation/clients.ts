@@ -1,6 +1,6 @@
 import type { HandlerContext } from '../../src/client/consumer/dispatcher.ts';
 import { PushConsumer } from '../../src/client/consumer/push-consumer.ts';
-import { idempotent } from '../../src/client/idempotence/idempotent.ts';
+import { type IdempotenceStore, idempotent } from '../../src/client/idempotence/idempotent.ts';
 import type { MemoryIdempotenceStore } from '../../src/client/idempotence/memory-store.ts';
 import type { ReceivedMessage } from '../../src/client/message.ts';
 import { Producer } from '../../src/client/producer/producer.ts';
@@ -9,7 +9,7 @@ import { hasCode, OrderMqError } from '../../src/protocol/errors.ts';
 import { javaHash } from '../../src/protocol/java-hash.ts';
 import type { Filter, History } from '../support/history.ts';
 import type { Brokers } from './brokers.ts';
-import { type GroupPlan, type Plan, TAGS, TOPIC } from './plan.ts';
+import { type GroupPlan, maySendsFail, type Plan, TAGS, TOPIC } from './plan.ts';
 import { network } from './world/network.ts';
 import { Random } from './world/random.ts';
 import { Process, sleep, stackOf, world } from './world/world.ts';
@@ -29,6 +29,8 @@ export interface Version {
   readonly ordering: Ordering;
   readonly filter: Filter;
 }
+
+export const HANDLER_ERROR = 'declined';
 
 /** A body is an id, padded with spaces. */
 export const idOf = (body: Buffer) => body.toString().trimEnd();
@@ -111,7 +113,7 @@ export class Sender extends Client {
         key,
         tag: random.pick(TAGS),
         // The producer refuses the first, and the broker the second.
-        body: mishap === 'empty' ? '' : id.padEnd(random.pick(plan.bodyBytes)),
+        body: mishap === 'empty' ? '' : id.padEnd(isCalm ? 0 : random.pick(plan.bodyBytes)),
         ...(dueAtMs ? { deliverAt: new Date(dueAtMs) } : { delayMs: mishap === 'too late' ? 1e12 : delayMs }),
       },
       { selector: key ? undefined : (queues) => queues[number % queues.length], signal: aborter?.signal },
@@ -125,14 +127,7 @@ export class Sender extends Client {
     };
     const outcome = await history.send(sent, result);
     world.note(`send ${outcome}`, id);
-    const mayFail =
-      plan.mayLoseTail ||
-      plan.rollbacks > 0 ||
-      plan.smallDiskBytes !== undefined ||
-      plan.sendTimeoutMs < 30_000 ||
-      plan.refusedShare > 0 ||
-      plan.faults.includes('disk full');
-    if (outcome !== 'acknowledged' && (isCalm || !mayFail)) {
+    if (outcome !== 'acknowledged' && (isCalm || !maySendsFail(plan))) {
       world.complain('progress', `${id} had the time to be stored, and met ${outcome}`);
     }
   }
@@ -151,7 +146,7 @@ export class Receiver extends Client {
     const { name, concurrency, leaseMs, maxAttempts, onExhausted } = group;
     this.group = group;
     this.filter = filter;
-    this.#failure = new Error('declined'.padEnd(group.errorChars, '!'));
+    this.#failure = new Error(HANDLER_ERROR.padEnd(group.errorChars, '!'));
     this.consumer = new PushConsumer({
       nameServer: stage.brokers.nameServer,
       topic: TOPIC,
@@ -197,10 +192,8 @@ export class Receiver extends Client {
   }
 
   async #handle(message: ReceivedMessage, context: HandlerContext): Promise<void> {
-    const { signal } = context;
-    const { name: group, handlerMs, failureShare, poisonShare, leaseMs } = this.group;
-    const { history, isCalm } = this.stage;
-    const { random } = world;
+    const { name: group, handlerMs, isIdempotent } = this.group;
+    const { history, brokers } = this.stage;
     const [id, position] = [idOf(message.body), Number(message.position)];
     const attempt = history.start({
       group,
@@ -210,30 +203,49 @@ export class Receiver extends Client {
       position,
     });
     world.note('handler starts', `${id} at ${position}`);
-    if (handlerMs > 0) {
-      signal.addEventListener('abort', attempt.loseLease);
-      await sleep(random.duration(!isCalm && random.chance(0.02) ? leaseMs : handlerMs));
-    }
-    const isPoison = new Random(world.seed + javaHash(group + id)).chance(poisonShare);
-    const fails = !this.stage.isCalm && (isPoison || random.chance(signal.aborted ? 0.5 : failureShare));
-    // A failure may also come after the commit, as when the reply to that is lost.
-    if (this.group.isIdempotent && (!fails || (!isPoison && random.chance(0.3))))
-      await this.#commit(message, context);
-    attempt.end(!fails);
-    world.note(fails ? 'handler fails' : 'handler succeeds', id);
-    if (this.stage.brokers.isDiskFull) world.note(`handler ${fails ? 'fails' : 'succeeds'} on a full disk`);
-    if (fails) throw this.#failure;
+    if (handlerMs > 0) context.signal.addEventListener('abort', attempt.loseLease);
+    const succeeds = await (isIdempotent ? this.#transact(message, context) : this.#work(id, context.signal));
+    attempt.end(succeeds);
+    const outcome = succeeds ? 'handler succeeds' : 'handler fails';
+    world.note(outcome, id);
+    if (brokers.isDiskFull) world.note(`${outcome} on a full disk`);
+    if (!succeeds) throw this.#failure;
   }
 
-  /** It takes no simulated time, so no process can die or freeze while it has its turn in the shared database. */
-  async #commit(message: ReceivedMessage, context: HandlerContext): Promise<void> {
+  /** Takes its time, and says whether it went well. */
+  async #work(id: string, signal: AbortSignal): Promise<boolean> {
+    const { name, handlerMs, failureShare, poisonShare, leaseMs } = this.group;
+    const { random } = world;
+    if (handlerMs > 0)
+      await sleep(random.duration(!this.stage.isCalm && random.chance(0.02) ? leaseMs : handlerMs));
+    const isPoison = new Random(world.seed + javaHash(name + id)).chance(poisonShare);
+    return this.stage.isCalm || !(isPoison || random.chance(signal.aborted ? 0.5 : failureShare));
+  }
+
+  /** A turn in the shared database takes no simulated time, so that no process dies or freezes while it has one. */
+  async #transact(message: ReceivedMessage, context: HandlerContext): Promise<boolean> {
     const { history, database } = this.stage;
     const id = idOf(message.body);
-    let outcome = 'effect dropped';
+    let succeeds = false;
+    let isApplied = false;
+    const store: IdempotenceStore<undefined> = {
+      pin(mark) {
+        history.pins.add(`${mark.group} ${id}`);
+        return database.pin(mark);
+      },
+      applyOnce: async (mark, apply, signal) => {
+        succeeds = await this.#work(id, signal);
+        // A failure may also come after the commit, as when the reply to that is lost.
+        if (!succeeds && world.random.chance(0.7)) return;
+        await database.applyOnce(mark, apply);
+        world.note(isApplied ? 'effect applied' : 'repeat dropped', id);
+        if (isApplied && !succeeds) world.note('handler fails after its commit');
+      },
+    };
     await idempotent(() => {
-      outcome = 'effect applied';
+      isApplied = true;
       history.apply(this.group.name, id, Number(message.position));
-    }, database)(message, context);
-    world.note(outcome, id);
+    }, store)(message, context);
+    return succeeds;
   }
 }

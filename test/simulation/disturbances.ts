@@ -104,7 +104,11 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
     cast.receivers.push(new Receiver(cast, group, version));
     await Promise.all(
       members.map(async (member) => {
-        await sleep(spell(cast));
+        // One that loses its lease meanwhile joins again, after the new one.
+        const frozenMs = cast.plan.faults.length > 0 && world.random.chance(0.3) ? group.leaseMs + 200 : 0;
+        if (frozenMs > 0) member.freeze(frozenMs);
+        if (frozenMs > 0) world.note('old member outlives its lease');
+        await sleep(spell(cast, frozenMs));
         member.close();
         cast.replenish();
       }),
@@ -121,7 +125,7 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
       const group = world.random.pick(cast.plan.groups).name;
       const lane = anyOf(await admin.listKeys({ group, topic: TOPIC }));
       if (!lane?.head) return;
-      cast.history.skip(group, lane.head.preview!.trimEnd());
+      cast.history.skip(group, lane.head.preview!.trimEnd(), Number(lane.head.position));
       const { skipped } = await admin.skipKey({ ...nameOf(group, lane), position: lane.head.position });
       if (skipped) world.note('skipped', String(lane.head.position));
     }),
@@ -141,8 +145,9 @@ function nameOf(group: string, { key, queue }: LaneSummary) {
 }
 
 /** How long a fault lasts: mostly less than a lease, and sometimes more than a client's patience. */
-function spell(cast: Cast): number {
+function spell(cast: Cast, leastMs = 0): number {
   const forMs =
+    leastMs +
     world.random.fraction() * (world.random.chance(0.04) ? 5000 : world.random.pick([100, 600, 1200]));
   cast.troubledUntilMs = Math.max(cast.troubledUntilMs, world.nowMs + forMs);
   return forMs;

@@ -7,14 +7,15 @@ import { makePlan } from './plan.ts';
 import { PLANTED_BUGS, type PlantedBug } from './planted-bugs.ts';
 import { Random } from './world/random.ts';
 
-const SEEDS_MAX = 2000;
+const RUNS_MAX = 1500;
 const sound = await loadSimulator();
 
 async function find(bug: PlantedBug): Promise<string | undefined> {
   const simulate = await loadSimulator(bug);
-  for (let seed = 1; seed <= SEEDS_MAX; seed++) {
+  for (let seed = 1, runs = 0; runs < RUNS_MAX; seed++) {
     // Seeds that cannot set the bug off would only cost time.
     if (bug.needs && !bug.needs(makePlan(new Random(seed)))) continue;
+    runs++;
     const problem = (await simulate(seed)).problems.find(({ rule }) => bug.breaks.includes(rule));
     if (!problem || (await sound(seed)).problems.length > 0) continue;
     return `seed ${seed}, ${problem.rule}: ${problem.detail.split('\n')[0]}`;
@@ -25,6 +26,6 @@ async function find(bug: PlantedBug): Promise<string | undefined> {
 for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PLANTED_BUGS)) {
   if (!Object.hasOwn(PLANTED_BUGS, name)) throw new Error(`There is no planted bug ${name}`);
   const finding = await find(PLANTED_BUGS[name]);
-  console.log(`${name}: ${finding ?? `NOT FOUND in ${SEEDS_MAX} seeds`}`);
+  console.log(`${name}: ${finding ?? `NOT FOUND in ${RUNS_MAX} runs`}`);
   if (!finding) process.exitCode = 1;
 }

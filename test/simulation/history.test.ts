@@ -140,7 +140,33 @@ test.each<[string, string[], Story]>([
     ['consume order', 'progress'],
     ({ start, handle }) => [start(1).end(false), handle(2, 3)],
   ],
-  ['going on after a skip', [], ({ history, handle }) => [history.skip('g', 'A1'), handle(2, 3)]],
+  [
+    'going on after a former holder has succeeded',
+    [],
+    ({ history, start, handle }) => {
+      const late = start(1, 'c2');
+      history.freeze('c2');
+      start(1).end(false);
+      late.end(true);
+      handle(2, 3);
+    },
+  ],
+  [
+    'going on after a failure in a replay',
+    ['consume order'],
+    ({ reset, start, handle }) => [handle(1, 2, 3), reset({}), start(1).end(false), handle(2, 1, 2, 3)],
+  ],
+  ['going on after a skip', [], ({ history, handle }) => [history.skip('g', 'A1', 1), handle(2, 3)]],
+  [
+    'a dead letter for the failure of another message',
+    ['wrong blame'],
+    ({ history, start, handle }) => [
+      start(1).end(false),
+      handle(1),
+      history.timeline.deadLetters.push({ group: 'g', id: 'A2', at: history.now(), isForCrash: false }),
+      handle(3),
+    ],
+  ],
   ['a second holder', ['two holders'], ({ start, handle }) => [start(1, 'c2'), handle(1, 2, 3)]],
   [
     'taking over from a frozen holder',
@@ -220,13 +246,35 @@ test.each<[string, string[], Story]>([
   ['each applied once', [], ({ apply }) => apply('A1', 'A2', 'A3')],
   ['one applied twice', ['double effect'], ({ apply }) => apply('A1', 'A2', 'A3', 'A2')],
   ['one acknowledged, and not applied', ['lost effect'], ({ apply }) => apply('A1', 'A3')],
-  ['one that an operator skipped', [], ({ history, apply }) => [history.skip('g', 'A2'), apply('A1', 'A3')]],
+  ...[false, true].map((isRestored): [string, string[], Story] => [
+    `a send in doubt that is stored again after a ${isRestored ? 'restore' : 'rollback'}`,
+    isRestored ? ['double effect'] : [],
+    async ({ history, backUp, send, store, handle, apply }) => {
+      const putBack = backUp();
+      const sent = send('A4', Promise.resolve({ position: 5n }));
+      store('A4', 4);
+      putBack();
+      history.timeline.isRestored = isRestored;
+      store('A4', 5);
+      await sent;
+      handle(5);
+      apply('A1', 'A2', 'A3', 'A4', 'A4');
+    },
+  ]),
+  [
+    'one that an operator skipped',
+    [],
+    ({ history, apply }) => [history.skip('g', 'A2', 2), apply('A1', 'A3')],
+  ],
   [
     'one applied again after a rollback',
     ['double effect'],
     ({ backUp, apply }) => [apply('A1', 'A2', 'A3'), backUp()(), apply('A3')],
   ],
 ])('effects: %s breaks %j', async (_, rules, story) => {
-  const handled: Story = (stage) => [stage.handle(1, 2, 3), story(stage)];
+  const handled: Story = (stage) => {
+    stage.handle(1, 2, 3);
+    return story(stage);
+  };
   expect(await rulesBrokenBy(handled, [{ name: 'g', isIdempotent: true }])).toEqual(rules);
 });

@@ -1,5 +1,6 @@
 // One seed, from start to verdict. This is the entry of the bundle: see `bundle.ts`.
 import { setImmediate as onRealTurn } from 'node:timers';
+import { SHARD_LIMITS } from '../../src/core/limits.ts';
 import { Backup } from './backup.ts';
 import { Cast } from './cast.ts';
 import { Sender } from './clients.ts';
@@ -22,6 +23,7 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
   const { random, problems, counts } = new World(seed, onTrace);
   const plan = makePlan(random);
   world.trace(JSON.stringify(plan));
+  Object.assign(SHARD_LIMITS, { producers: plan.sessionsMax });
   new Network(plan.networkLatencyMs);
 
   const onRejection = (error: unknown) => world.complain('unhandled rejection', stackOf(error));
@@ -32,11 +34,13 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
     cast.replenish();
     // Against the passing of time, a group holds the log only once it exists.
     await until(() => cast.receivers.every(({ hasJoined }) => hasJoined));
+    // The topic and its groups are never in the tail that is lost.
+    if (plan.mayLoseTail) await sleep(300);
     await disturb(cast);
     const stall = await recover(cast);
-    if (!stall) await close(cast);
-    judge(cast);
     if (stall) world.complain('progress', stall);
+    else await close(cast);
+    judge(cast);
   });
   await new Promise((resolve) => onRealTurn(resolve));
   process.off('unhandledRejection', onRejection);
@@ -94,21 +98,27 @@ async function recover(cast: Cast): Promise<string | undefined> {
     cast.errands === 0 && [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
   // A full disk is noticed to have room again within a round of retention.
   const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
-  const stall = plan.smallDiskBytes && (await drain(cast));
+  const stall = plan.smallDiskBytes && (await until(isSettled, PATIENCE_MS)) && (await drainSmallDisk(cast));
   if (stall) return stall;
   if (!(await until(() => isSettled() && isServing(), PATIENCE_MS))) return 'The broker does not serve';
 
-  if (plan.mayLoseTail) {
-    // A consumer that has seen more of the log than there is must be restarted.
-    for (const receiver of cast.liveReceivers) receiver.kill();
-    cast.replenish();
-  }
   const latecomer = new Sender(cast, 30_000);
   cast.senders.push(latecomer);
   latecomer.sendBurst(3);
   await sleep(1);
   await until(isSettled, PATIENCE_MS);
   return drain(cast);
+}
+
+/** Something else may take every free byte first. That leaves what the broker has set aside, which is not for delays. */
+async function drainSmallDisk(cast: Cast): Promise<string | undefined> {
+  const { disk, shard } = cast.brokers.machines[0]!;
+  const hasReserve = (shard?.store.folder.reserve.sizeBytes ?? 0) >= cast.plan.smallDiskBytes! / 25;
+  const takenBytes =
+    hasReserve && cast.plan.delayedShare === 0 && world.random.chance(0.5) ? disk.freeBytes : 0;
+  if (takenBytes > 0) world.note('last free byte taken');
+  disk.freeBytes -= takenBytes;
+  return drain(cast).finally(() => (disk.freeBytes += takenBytes));
 }
 
 /** Retries what is parked. Dead letters are redriven where effects are judged, and purged where they take room. */
@@ -168,7 +178,6 @@ async function close(cast: Cast): Promise<void> {
 
 function judge({ plan, history, tape, skipped }: Cast): void {
   tape.play();
-  if (plan.mayLoseTail) return;
   const groups = plan.groups.map(({ name, ordering, isIdempotent }) => ({
     name,
     isIdempotent,

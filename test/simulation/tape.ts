@@ -13,8 +13,8 @@ import {
   STATE_HEADER_BYTES,
 } from '../../src/store/batch.ts';
 import type { History, Reset, Timeline } from '../support/history.ts';
-import { idOf } from './clients.ts';
-import { type Plan, TOPIC } from './plan.ts';
+import { HANDLER_ERROR, idOf } from './clients.ts';
+import { LEASE_MS_MAX, type Plan, TOPIC } from './plan.ts';
 import { world } from './world/world.ts';
 
 /** By position. */
@@ -68,8 +68,13 @@ export class Tape {
     return this.#batches.get(position)?.bytes;
   }
 
-  /** Recovery found no more than this. */
-  cutAt(end: number): void {
+  /** Recovery found no more than this. Under `flush: 'async'` clients may have seen more, as in a rollback. */
+  recoverTo(end: number): void {
+    const firstLost = this.#batches.get(end);
+    if (firstLost && this.#plan.mayLoseTail) {
+      world.note('tail lost');
+      this.goBackTo({ ...this.bookmark(), at: firstLost.at }, LEASE_MS_MAX);
+    }
     for (const position of this.#batches.keys()) if (position >= end) this.#batches.delete(position);
   }
 
@@ -114,8 +119,7 @@ export class Tape {
       const records = [...recordsOf(bytes)];
       // What this timeline has from an earlier one was counted there.
       const note = (kind: string, detail?: string) => at > timeline.startedAt && world.note(kind, detail);
-      if (position > end)
-        state.replayState({ type: 'retired', start: end, end: position, isWhole: true, minOffsets: [] });
+      if (position > end) replayRestore(state, end, position);
       end = position + bytes.length;
       if (readBatchHeader(bytes).flags & BatchFlag.checkpoint) {
         compare([...state.snapshot()], records as StateRecord[], position);
@@ -169,7 +173,8 @@ function noteMessage(timeline: Timeline, message: Message, at: number): void {
   } else if (topic === DELAY_TOPIC) {
     timeline.delayed.set(position, id);
   } else {
-    timeline.deadLetters.push({ group: ownerOf(topic)!, id, at });
+    const isForCrash = !properties[Property.deadLetterError]?.startsWith(HANDLER_ERROR);
+    timeline.deadLetters.push({ group: ownerOf(topic)!, id, at, isForCrash });
   }
 }
 
@@ -182,6 +187,13 @@ function* recordsOf(batch: Buffer): Generator<StateRecord | Message> {
       ? decodeRecords(record)[0]!
       : JSON.parse(record.toString('utf8', STATE_HEADER_BYTES));
   }
+}
+
+/** A restore leaps ahead, and forgets the producers, whose sends in doubt may have been stored since. */
+function replayRestore(state: ShardState, start: number, end: number): void {
+  state.replayState({ type: 'retired', start, end, isWhole: true, minOffsets: [] });
+  for (const { id } of Array.from(state.producers.snapshot()))
+    state.replayState({ type: 'producerGone', id });
 }
 
 function emptyState(): ShardState {

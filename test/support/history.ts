@@ -93,12 +93,15 @@ export class Timeline {
   /** The ids of delayed messages, by the position that their producers were told. */
   readonly delayed = new Map<number, string>();
   readonly resets: Reset[] = [];
-  readonly deadLetters: { group: string; id: string; at: number }[] = [];
+  /** `isForCrash`: its consumers vanished. Otherwise it is said to have failed in a handler. */
+  readonly deadLetters: { group: string; id: string; at: number; isForCrash: boolean }[] = [];
   /** The stretches of time whose writes it lacks. */
   readonly gaps: readonly { fromAt: number; untilAt: number }[];
   readonly startedAt: number;
   /** Until then a consumer may still trust a lease from the timeline before, and work on what it got there. */
   mixedUntil = 0;
+  /** It began with `restore`, so the broker knows that it has gone back. A copy of the files cannot. */
+  isRestored = false;
   endedAt = Infinity;
 
   constructor(startedAt = 0, gaps: Timeline['gaps'] = []) {
@@ -111,9 +114,11 @@ export class Timeline {
 export class History {
   readonly sends = new Map<string, Send>();
   readonly attempts: Attempt[] = [];
+  /** As `group id`: the messages whose receipts an idempotent handler wrote before a last attempt. */
+  readonly pins = new Set<string>();
   readonly effects: { group: string; id: string; position: number }[] = [];
   /** What an operator told a group to go on without. */
-  readonly skips: { group: string; id: string; at: number }[] = [];
+  readonly skips: { group: string; id: string; position: number; at: number }[] = [];
   /** Oldest first. A group that has none takes every tag. */
   readonly filters: Filter[] = [];
   readonly timelines = [new Timeline()];
@@ -177,9 +182,9 @@ export class History {
     this.effects.push({ group, id, position });
   }
 
-  /** Call it before the operator does. */
-  skip(group: string, id: string): void {
-    this.skips.push({ group, id, at: this.now() });
+  /** Call it before the operator does. A skip names a position, whatever a rollback has since put there. */
+  skip(group: string, id: string, position: number): void {
+    this.skips.push({ group, id, position, at: this.now() });
   }
 
   /** Call it before the first member with these tags starts. */

@@ -43,6 +43,7 @@ export function* checkGroup(
   for (const [lane, messages] of groupBy(debts.messages, lanesOf)) {
     yield* checkLane(`${group.name}, ${lane}`, messages, attemptsByLane.get(lane) ?? [], debts);
   }
+  yield* checkDeadLetters(history, timeline, group);
   if (timeline === history.timeline) yield* checkEnd(group, debts);
 }
 
@@ -59,6 +60,9 @@ function* checkLane(
   const isLeftBehind = (running: Attempt, next: Attempt): boolean =>
     messageOf(running).queueId !== messageOf(next).queueId &&
     debts.isPassed(messageOf(running), next.startedAt);
+  // A former holder's success counts even if it is heard of late, when the next holder has failed the repeat.
+  const isDone = (attempt: Attempt, at: number): boolean =>
+    attempt.succeededAt < at || debts.hasSucceeded(messageOf(attempt), debts.lastResetBefore(at), at);
   let previous: Attempt | undefined;
   for (const attempt of attempts) {
     const { consumer, startedAt, position } = attempt;
@@ -66,7 +70,7 @@ function* checkLane(
     if (previous && previous.heldUntil > startedAt && !isLeftBehind(previous, attempt)) {
       yield violation('two holders', `${starts} while ${previous.consumer} ran ${describe(previous)}`);
     }
-    const due = previous ? indexes.get(previous.position)! + Number(previous.succeededAt < startedAt) : 0;
+    const due = previous ? indexes.get(previous.position)! + Number(isDone(previous, startedAt)) : 0;
     const overtaken = messages
       .slice(due, indexes.get(position))
       .find(
@@ -75,6 +79,18 @@ function* checkLane(
       );
     if (overtaken) yield violation('consume order', `${starts} when ${describe(overtaken)} was due`);
     previous = attempt;
+  }
+}
+
+function* checkDeadLetters({ attempts }: History, timeline: Timeline, { name }: Group): Generator<Violation> {
+  for (const { group, id, at, isForCrash } of timeline.deadLetters) {
+    const isFailure = (attempt: Attempt): boolean =>
+      attempt.group === group &&
+      attempt.id === id &&
+      attempt.startedAt < at &&
+      attempt.succeededAt === Infinity;
+    if (group !== name || isForCrash || attempts.some(isFailure)) continue;
+    yield violation('wrong blame', `${name} dead-lettered ${id}, which had never failed`);
   }
 }
 

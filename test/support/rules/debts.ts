@@ -40,6 +40,10 @@ export class Debts {
     );
   }
 
+  lastResetBefore(at: number): number {
+    return this.#resets.findLast((reset) => reset.at < at)?.at ?? 0;
+  }
+
   isDeadLettered(message: Stored): boolean {
     return isAmong(this.#deadLetters, message);
   }
@@ -88,8 +92,14 @@ export class Debts {
   }
 }
 
-function isAmong(events: readonly { id: string; at: number }[], { id }: Stored, before = Infinity): boolean {
-  return events.some((event) => event.id === id && event.at < before);
+function isAmong(
+  events: readonly { id: string; position?: number; at: number }[],
+  message: Stored,
+  before = Infinity,
+): boolean {
+  return events.some(
+    ({ id, position, at }) => (id === message.id || position === message.position) && at < before,
+  );
 }
 
 function replays({ replaysFromMs, minOffsets }: Reset, { storedAtMs = 0, queueId, offset }: Stored): boolean {

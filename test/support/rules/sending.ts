@@ -13,9 +13,11 @@ export function* checkSending(history: History, timeline: Timeline, isGlobal: bo
     (a, b) => a.position - b.position,
   )) {
     if (onlyGroup !== undefined) continue;
-    const outcome = history.sends.get(id)?.outcome ?? 'never sent';
+    const { outcome = 'never sent', settledAt = 0 } = history.sends.get(id) ?? {};
     if (positions.has(id)) yield violation('duplicate', `${id} is at ${positions.get(id)} and ${position}`);
-    if (!MAY_BE_STORED.includes(outcome)) yield violation('phantom', `${id} is stored, but was ${outcome}`);
+    // A refusal speaks only for the timeline that it came from.
+    if (!MAY_BE_STORED.includes(outcome) && settledAt < timeline.endedAt)
+      yield violation('phantom', `${id} is stored, but was ${outcome}`);
     positions.set(id, position);
   }
   yield* checkLosses(history, timeline, positions);

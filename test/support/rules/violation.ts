@@ -9,6 +9,7 @@ export interface Violation {
     | 'consume order'
     | 'two holders'
     | 'wrong tag'
+    | 'wrong blame'
     | 'repeat'
     | 'progress'
     | 'uncounted'
