@@ -115,6 +115,12 @@ test('a bare position stops repeats, of copies too, but not what was stored long
   expect(byKey(messageAt(60, 3000), copy)).toEqual([true, false]);
 });
 
+test('once a lane has passed a bare position, a log that is put back loses nothing to the allowance for skew', () => {
+  const { entries, byKey } = setUp();
+  entries.set(LANE, withBarePosition(undefined, 50n, 60_000));
+  expect(byKey(messageAt(60, 600), messageAt(50, 500), messageAt(20, 700))).toEqual([true, false, true]);
+});
+
 test('whatever the clocks and positions do, nothing is applied twice, and a lane stays small', () => {
   const number = fc.nat(400);
   const messages = fc.array(fc.tuple(number, number, number, fc.nat(200)), { size: 'max', maxLength: 150 });

@@ -5,15 +5,13 @@ import { messageOf, OrderMqError } from '../../protocol/errors.ts';
 import type { IdempotenceMark } from './mark.ts';
 import { type PostgresClient, sqlStateOf } from './postgres-client.ts';
 import {
+  CLOCK_SKEW_MS_MAX,
   highestPositionIn,
   type IdempotenceEntries,
   type IdempotenceEntry,
   idempotenceRule,
   withBarePosition,
 } from './rule.ts';
-
-/** A message is applied after it was stored. This allows for a broker's clock that is ahead of the database's. */
-const CLOCK_SKEW_MS_MAX = 3_600_000;
 
 const INSUFFICIENT_PRIVILEGE = '42501';
 

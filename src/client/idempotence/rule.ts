@@ -33,6 +33,8 @@ export type IdempotenceEntry = readonly Tip[] | Receipt;
 export type IdempotenceEntries = ReadonlyMap<string, IdempotenceEntry | undefined>;
 
 const TIPS_MAX = 64;
+/** A message is applied after it was stored. This allows for a broker's clock that is ahead of the store's. */
+export const CLOCK_SKEW_MS_MAX = 60_000;
 
 export const idempotenceRule = {
   /** The entries that the other two need. */
@@ -46,7 +48,15 @@ export const idempotenceRule = {
     const receipt = identity && found.get(identity.receiptName);
     if (receipt ? receipt === 'done' : isRepeatByTips(mark, found)) return undefined;
     const tip = identity?.isByKey ? { ...tipOf(mark), queueId: undefined } : tipOf(mark);
-    const changes = new Map<string, IdempotenceEntry>([[lane, withTip(tipsIn(found, lane), tip)]]);
+    const changes = new Map<string, IdempotenceEntry>([
+      [
+        lane,
+        withTip(
+          tipsIn(found, lane).map((older) => boundedBy(tip, older)),
+          tip,
+        ),
+      ],
+    ]);
     if (identity && (receipt || isCopy(mark))) changes.set(identity.receiptName, 'done');
     return changes;
   },
@@ -84,6 +94,13 @@ function withTip(tips: readonly Tip[], added: Tip): readonly Tip[] {
   const passed = tips.filter((tip) => hasPassed(added, tip));
   const kept = [...tips.filter((tip) => !passed.includes(tip)), passed.reduce(join, added)];
   return kept.length > TIPS_MAX ? [join(kept[0]!, kept[1]!), ...kept.slice(2)] : kept;
+}
+
+/** A later message of the lane says by when a bare position's was stored, without the allowance for skew. */
+function boundedBy(later: Tip, tip: Tip): Tip {
+  if (tip.barePosition !== tip.position || BigInt(later.position) <= BigInt(tip.position)) return tip;
+  const gainMs = tip.storedAtMs - later.storedAtMs;
+  return gainMs > 0 && gainMs <= CLOCK_SKEW_MS_MAX ? { ...tip, storedAtMs: later.storedAtMs } : tip;
 }
 
 /**
