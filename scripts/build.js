@@ -10,7 +10,8 @@ const run = (command) => execSync(command, { stdio: ['ignore', process.stderr, p
 const modifiedAtMs = (path) => statSync(path, { throwIfNoEntry: false })?.mtimeMs ?? 0;
 
 const installed =
-  process.argv.includes('--installed') ||
+  // npm prepares the package while it installs, but also before it packs a clone that has nothing installed.
+  (process.argv.includes('--installed') && modifiedAtMs('node_modules/typescript') > 0) ||
   modifiedAtMs('node_modules/.package-lock.json') >= modifiedAtMs('package-lock.json');
 if (!installed) run('npm ci --include=dev --ignore-scripts');
 

@@ -18,16 +18,11 @@ export function run(cwd: string, command: string, ...args: string[]): Promise<st
   return outputOf(new Child(command, args, { cwd, env: ENVIRONMENT }));
 }
 
+/** As the README says: in a clone that has nothing installed. */
 export async function pack(dir: string): Promise<string> {
-  const output = await run(
-    CHECKOUT,
-    'npm',
-    'pack',
-    '--silent',
-    '--ignore-scripts',
-    '--pack-destination',
-    dir,
-  );
+  const clone = join(dir, 'clone');
+  await repositoryIn(clone);
+  const output = await run(clone, 'npm', 'pack', '--silent', '--pack-destination', dir);
   return join(dir, output.trim().split('\n').at(-1)!);
 }
 
