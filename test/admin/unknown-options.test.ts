@@ -22,6 +22,16 @@ async function stageWithLetters() {
   return { ...scene, state, before: await state() };
 }
 
+test('options in a second object are refused, not passed over', async () => {
+  const { admin, state, before } = await stageWithLetters();
+  const refusal = { code: 'INVALID_ARGUMENT', message: expect.stringContaining('in one object') };
+  await expect(admin.resetGroup({ group, topic, to: 'first' }, { dryRun: true })).rejects.toMatchObject(
+    refusal,
+  );
+  await expect(admin.purgeDeadLetters({ group }, { key })).rejects.toMatchObject(refusal);
+  expect(await state()).toEqual(before);
+});
+
 test('every method refuses an option that it does not know, by name, and does nothing', async () => {
   const { admin, state, before } = await stageWithLetters();
   const calls = {

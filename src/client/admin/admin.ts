@@ -141,8 +141,8 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Moves a group, also while it runs, and creates it if need be. Gives what that replays and skips. */
-  async resetGroup(options: ResetGroupOptions): Promise<ResetCounts> {
-    return resetGroup(this.#errand('resetGroup', options), options);
+  async resetGroup(options: ResetGroupOptions, ...more: []): Promise<ResetCounts> {
+    return resetGroup(this.#errand('resetGroup', options, more), options);
   }
 
   /** Forgets where the group stands. Fails with `CONFLICT` while it has members. */
@@ -181,15 +181,15 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Tries a parked or failing lane again now. `retried` is false if it was neither. */
-  async retryKey(options: LaneOptions): Promise<{ retried: boolean }> {
-    const errand = this.#errand('retryKey', options);
+  async retryKey(options: LaneOptions, ...more: []): Promise<{ retried: boolean }> {
+    const errand = this.#errand('retryKey', options, more);
     const { shard, ref } = await locateLane(errand, 'retryKey', options);
     return errand.call(shard, 'retryKey', ref);
   }
 
   /** Gives up on a lane's head. `skipped` is false if that is not at `position`, so a repeat is harmless. */
-  async skipKey(options: SkipKeyOptions): Promise<{ skipped: boolean }> {
-    const errand = this.#errand('skipKey', options);
+  async skipKey(options: SkipKeyOptions, ...more: []): Promise<{ skipped: boolean }> {
+    const errand = this.#errand('skipKey', options, more);
     const given = options.position;
     const position = checkInteger('position', typeof given === 'bigint' ? Number(given) : given, 0);
     const { shard, ref } = await locateLane(errand, 'skipKey', options);
@@ -202,13 +202,13 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Returns the dead letters to the ends of their lanes, in their original order and for this group alone. */
-  async redriveDeadLetters(options: DrainDeadLettersOptions): Promise<{ count: number }> {
-    return drainDeadLetters(this.#errand('redriveDeadLetters', options), 'redriveDeadLetters', options);
+  async redriveDeadLetters(options: DrainDeadLettersOptions, ...more: []): Promise<{ count: number }> {
+    return drainDeadLetters(this.#errand('redriveDeadLetters', options, more), 'redriveDeadLetters', options);
   }
 
   /** Discards the group's dead letters. */
-  async purgeDeadLetters(options: DrainDeadLettersOptions): Promise<{ count: number }> {
-    return drainDeadLetters(this.#errand('purgeDeadLetters', options), 'purgeDeadLetters', options);
+  async purgeDeadLetters(options: DrainDeadLettersOptions, ...more: []): Promise<{ count: number }> {
+    return drainDeadLetters(this.#errand('purgeDeadLetters', options, more), 'purgeDeadLetters', options);
   }
 
   /** The retained messages with a key or an id, oldest first. Past `limit`, the oldest are left out. */
@@ -227,7 +227,10 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Every method starts here, so none can ignore an option. */
-  #errand(method: Method, options: WaitOptions): Errand {
+  #errand(method: Method, options: WaitOptions, more: unknown[] = []): Errand {
+    // Options in a second object, such as `dryRun`, must not be passed over.
+    if (more.some((extra) => typeof extra === 'object'))
+      throw new OrderMqError('INVALID_ARGUMENT', `${method} takes all its options in one object`);
     checkOptionsOf(method, options);
     return new Errand(this.#cluster, this.#timeoutMs, options.signal);
   }
