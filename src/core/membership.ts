@@ -61,7 +61,12 @@ export class Membership {
     subscription.change({ ordering, holdsLog: true });
     const startedAtMs =
       request.startedAtMs === 'now' ? subscription.filters.nextStartMs : request.startedAtMs;
-    subscription.filters.offer(filter, startedAtMs);
+    // After a lost lease, those that it waited for may only be cut off as well.
+    const mustWait =
+      typeof request.startedAtMs === 'number'
+        ? subscription.filters.isStepBack(filter)
+        : subscription.filters.mustWait(filter);
+    if (!mustWait) subscription.filters.offer(filter, startedAtMs);
     subscription.commit({ type: 'member', id, leaseMs, retry, tags: filter.expression, startedAtMs });
     subscription.lanes.noteJoined();
     this.#context.events.rebalanceNeeded(group.name);

@@ -92,6 +92,8 @@ export interface SubscriptionTerms {
   tags: string;
   /** When the newest consumer with these tags started, if it said. */
   tagsSinceMs?: number | undefined;
+  /** The tags that these replaced. */
+  formerTags?: string | undefined;
   ordering: Ordering;
   /** It keeps its place on the broker, so retention waits for it. */
   holdsLog: boolean;

@@ -47,7 +47,10 @@ export class StockTags {
     }
     // Not only its own: a pull consumer may have named other tags while all members were away.
     const newest = [...this.#declared.values()].at(-1)!;
-    filters.offer(newest.filter, newest.startedAtMs);
+    const running = [...this.#declared].flatMap(([other, { filter }]) =>
+      other === id || present.has(other) ? filter : [],
+    );
+    if (!filters.mustWait(newest.filter, running)) filters.offer(newest.filter, newest.startedAtMs);
   }
 
   forget(id: string): void {

@@ -256,8 +256,8 @@ export class Subscription {
   apply(record: SubscriptionRecord): void {
     switch (record.type) {
       case 'subscription': {
-        const { tags, tagsSinceMs, ordering, holdsLog, usesLocks } = record;
-        this.terms = { tags, tagsSinceMs, ordering, holdsLog, usesLocks };
+        const { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks } = record;
+        this.terms = { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks };
         this.filter = new TagFilter(tags);
         return;
       }

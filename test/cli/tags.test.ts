@@ -30,5 +30,8 @@ test("consume does not replace a running service's tags", async () => {
 
   await service.close();
   await producer.send({ topic, tag: 'paid', body: '2' });
-  expect(await look('paid')).toMatchObject({ status: 0 });
+  expect(await look('paid')).toMatchObject({
+    status: 0,
+    stderr: expect.stringContaining('change from "paid || refunded" to "paid"'),
+  });
 });

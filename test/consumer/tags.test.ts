@@ -52,6 +52,21 @@ describe.each(ORDERINGS)('tags that change in a rolling deploy, by %s', (orderin
     await expectDone(['A1', 'A2', 'A3']);
   });
 
+  test('an old member that restarts mid-deploy turns nothing back, until those that want more have left', async () => {
+    const { send, consume, progress, expectDone } = await stage({ queues: 1 });
+    await (await consume('old', { ordering, tags: OLD })).close();
+    const wider = await consume('new', { ordering, tags: NEW });
+    await consume('restarted', { ordering, tags: OLD });
+    await send(['A1'], { tag: 'refunded' });
+    await expectDone(['A1']);
+
+    await wider.close();
+    await send(['A2'], { tag: 'refunded' });
+    await send(['A3'], { tag: 'paid' });
+    await expectDone(['A1', 'A3']);
+    expect(await progress()).toMatchObject({ tags: OLD, filtered: 1 });
+  });
+
   test('a deploy that is rolled back is the newest, and what it leaves out is counted', async () => {
     const { send, consume, progress, explain, expectDone } = await stage({ queues: 1 });
     const failing = await consume('new', { ordering, tags: NEW, retry: { maxAttempts: 1 } }, failOn('A1'));

@@ -83,9 +83,12 @@ async function checkTags(
       return undefined;
     throw error;
   });
-  if (!description?.members.some(({ topics }) => topics.includes(topic))) return;
-  const theirs = description.topics.find((subscription) => subscription.topic === topic)?.tags ?? tags;
+  const theirs = description?.topics.find((subscription) => subscription.topic === topic)?.tags ?? tags;
   if (isDeepStrictEqual(tagsIn(theirs), tagsIn(tags))) return;
+  if (!description!.members.some(({ topics }) => topics.includes(topic))) {
+    const change = `The tags of the group ${quote(group)} change from ${quote(theirs)} to ${quote(tags)}`;
+    return session.output.warn(`${change}. What those leave out, the group passes for good.`);
+  }
   throw new Error(
     `The group ${quote(group)} is running with the tags ${quote(theirs)}, and this would replace them. Give the same --tags, or use a group of your own`,
   );

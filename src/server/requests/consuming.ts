@@ -24,7 +24,8 @@ export const CONSUMING_HANDLERS: Handlers = {
       if (existing?.ordering === 'key' && request.ordering === 'queue') await raiseOffsets(shard, existing);
       const offsets =
         topic && !existing?.terms.holdsLog ? await startOffsets(shard, topic, request.from) : [];
-      const countDropped = existing && (await noteNarrowing(shard, existing, request));
+      const countDropped =
+        existing && (await noteNarrowing(shard, existing, new TagFilter(request.tags), request.startedAtMs));
       const { startedAtMs } = membership.join(
         request,
         topics.find(request.topic) === topic ? offsets : [],
@@ -34,7 +35,16 @@ export const CONSUMING_HANDLERS: Handlers = {
       return { startedAtMs };
     },
 
-    leaveGroup: (request, { shard }) => shard.state.membership.leave(request),
+    async leaveGroup(request, { shard }) {
+      shard.state.membership.leave(request);
+      const subscription = shard.state.groups.findSubscription(request.group, request.topic);
+      const heir = subscription?.filters.heir;
+      if (!heir) return;
+      const countDropped = await noteNarrowing(shard, subscription, heir.filter, heir.startedAtMs);
+      if (subscription.isDeleted || subscription.filters.heir !== heir) return;
+      subscription.filters.offer(heir.filter, heir.startedAtMs);
+      countDropped?.();
+    },
 
     settleLanes(request, exchange) {
       formerSubscriptionOf(request, 'key', exchange)?.lanes.lateAcks.settle(request.member, request.acks);
@@ -95,14 +105,14 @@ export const CONSUMING_HANDLERS: Handlers = {
 
 /**
  * New tags may leave out messages that the lanes have taken on, which would then drop them uncounted. The result
- * counts those, if the join that follows it has changed the group's tags.
+ * counts those, if what follows it has changed the group's tags.
  */
 async function noteNarrowing(
   shard: Shard,
   subscription: Subscription,
-  { tags, startedAtMs }: CallRequest<'joinGroup'>,
+  filter: TagFilter,
+  startedAtMs: number | 'now' | undefined,
 ): Promise<(() => void) | undefined> {
-  const filter = new TagFilter(tags);
   const isNewest = startedAtMs === 'now' || subscription.filters.isNewest(startedAtMs);
   if (!isNewest || filter.covers(subscription.filter)) return undefined;
   const dropped = await tagsInLanes(shard, subscription, (tag) => !filter.matches(tag));
