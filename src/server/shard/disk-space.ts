@@ -17,6 +17,8 @@ const BOUNDS = {
   send: { limit: 1, reserve: 1, checkpoints: 4 },
   /** Delayed messages may be what fills the disk and the checkpoint, and only delivering them frees either. */
   delayed: { limit: 1.25, reserve: 0.75, checkpoints: 1.5 },
+  /** When nothing else holds the log, no room will ever come unless they are delivered. */
+  delayedAlone: { limit: 1.5, reserve: 0.25, checkpoints: 1.5 },
   ack: { limit: 1.5, reserve: 0.5, checkpoints: 2 },
 };
 type Bound = (typeof BOUNDS)['send'];
@@ -33,6 +35,8 @@ const HOLDERS_NAMED_MAX = 5;
 export class DiskSpace {
   /** As retention last found. */
   holders: Holders | undefined;
+  /** Retention has looked, and found no group and no unread topic in its way. */
+  isHeldByDelaysAlone = false;
   readonly #shard: Shard;
   #measured = { freeBytes: Infinity, spareBytes: 0, atPosition: 0 };
   #reserveBytes = 0;
@@ -73,14 +77,18 @@ export class DiskSpace {
     return Math.max(min, atMargin * (this.#marginBytes / Math.max(1, this.roomBytes)) ** 2);
   }
 
-  /** How many bytes of delayed messages may be put into their topics now. */
-  get roomForDelayedBytes(): number {
-    return this.#shortage(BOUNDS.delayed) ? 0 : this.#marginBytes;
+  /** How many bytes of delayed messages may be put into their topics at a time. */
+  get delayedStepBytes(): number {
+    return this.#marginBytes;
   }
 
-  /** The last send that is taken may reach into the reserve, but not far. */
+  hasRoomForDelayed(sizeBytes: number): boolean {
+    const bound = this.isHeldByDelaysAlone ? BOUNDS.delayedAlone : BOUNDS.delayed;
+    return !this.#shortage(bound, this.#excessOf(sizeBytes));
+  }
+
   checkRoomForSend(sizeBytes = 0): void {
-    const excessBytes = Math.max(0, sizeBytes - this.#reserveBytes / 4);
+    const excessBytes = this.#excessOf(sizeBytes);
     const shortage = this.#shortage(BOUNDS.send, excessBytes);
     if (!shortage) return;
     if (excessBytes > 0) this.#largeSend = { sizeBytes: excessBytes, atMs: this.#shard.clock.steadyMs() };
@@ -148,6 +156,11 @@ export class DiskSpace {
   get #freeBytes(): number {
     const { freeBytes, atPosition } = this.#measured;
     return (this.#hasRunOut ? 0 : freeBytes) - (this.#shard.log.nextPosition - atPosition);
+  }
+
+  /** The last message that is taken may reach past its bound, but not far. */
+  #excessOf(sizeBytes: number): number {
+    return Math.max(0, sizeBytes - this.#reserveBytes / 4);
   }
 
   #refusal(shortage: string): OrderMqError {

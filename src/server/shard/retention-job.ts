@@ -61,7 +61,10 @@ export class RetentionJob {
       rechecks++;
       const found = this.#held.get(segment)!.holders;
       if (found.groups.size + found.unreadTopics.size > 0) holders ??= found;
-    }).finally(() => (space.holders = holders));
+    }).finally(() => {
+      space.holders = holders;
+      space.isHeldByDelaysAlone = !holders;
+    });
   }
 
   async #tryToRetire(segment: SealedSegment, keeping: Keeping): Promise<boolean> {

@@ -7,8 +7,9 @@ import type { Shard } from './shard.ts';
 export function timerJob(shard: Shard): Job {
   const { state, store, log, space, logger } = shard;
   const job: Job = new Job(async () => {
-    const due = state.timers.due(space.roomForDelayedBytes);
-    if (due.length === 0) return;
+    const due = state.timers.due(space.delayedStepBytes);
+    const dueBytes = due.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
+    if (due.length === 0 || !space.hasRoomForDelayed(dueBytes)) return;
     await log.durable();
     const { bytes, unreadable } = await store.reader.read(due);
     let start = 0;
