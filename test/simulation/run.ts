@@ -112,6 +112,8 @@ async function recover(cast: Cast): Promise<string | undefined> {
 
 /** Something else may take every free byte first. That leaves what the broker has set aside, which is not for delays. */
 async function drainSmallDisk(cast: Cast): Promise<string | undefined> {
+  // Nor is it for a send that has timed out, and is still on its way.
+  await sleep(500);
   const { disk, shard } = cast.brokers.machines[0]!;
   const hasReserve = (shard?.store.folder.reserve.sizeBytes ?? 0) >= cast.plan.smallDiskBytes! / 25;
   const takenBytes =

@@ -1,14 +1,17 @@
 import { beforeAll, expect, test } from 'vitest';
 import { loadSimulator } from './bundle.ts';
 
-const SEEDS = Array.from({ length: 30 }, (_, index) => index + 1);
+const SEEDS = Array.from({ length: 28 }, (_, index) => index + 1);
 
 let simulate: Awaited<ReturnType<typeof loadSimulator>>;
 beforeAll(async () => {
   simulate = await loadSimulator();
 });
 
-test.each(SEEDS)('seed %i keeps every promise', async (seed) => {
+/** Each of these has found a fault. A change to the product may give it another course. */
+const FINDERS = [1_004_249, 1_007_376];
+
+test.each([...SEEDS, ...FINDERS])('seed %i keeps every promise', async (seed) => {
   expect((await simulate(seed)).problems, `npm run simulate -- --seed ${seed} --trace`).toEqual([]);
 });
 

@@ -1,4 +1,5 @@
 import { isDeepStrictEqual } from 'node:util';
+import { failureOf } from '../../src/core/lanes/failure-rows.ts';
 import type { LanesRecord, StateRecord } from '../../src/core/records.ts';
 import { ShardState } from '../../src/core/shard-state.ts';
 import { decodeRecords } from '../../src/protocol/record-list.ts';
@@ -223,17 +224,16 @@ function factsOf(records: StateRecord[]): string[] {
     .sort();
 }
 
-function factsOfLanes({
-  group,
-  epoch,
-  resetEpoch,
-  holders,
-  lanes,
-}: LanesRecord & { group: string }): object[] {
-  // A row's one list is its grant, which names its holder by a place in this record.
-  const named = (field: unknown) => (Array.isArray(field) ? [holders[field[0]], ...field.slice(1)] : field);
+function factsOfLanes(record: LanesRecord & { group: string }): object[] {
+  const { group, epoch, resetEpoch, holders, errors, lanes } = record;
+  // A row names its holder and its error by their places in this record.
   return [
     { group, epoch, resetEpoch },
-    ...lanes.map(([id, from, last, _count, ...rest]) => [group, id, from, last, ...rest.map(named)]),
+    ...lanes.map(([id, from, last, _count, queueId, grant, trouble, failure]) => [
+      [group, id, from, last, queueId],
+      grant && [holders[grant[0]], ...grant.slice(1)],
+      trouble,
+      failure && failureOf(failure, errors),
+    ]),
   ];
 }
