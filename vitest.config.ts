@@ -7,7 +7,7 @@ export default defineConfig({
         test: {
           name: 'main',
           include: ['test/**/*.test.ts'],
-          exclude: ['test/{browser,cluster,interop,package}/**'],
+          exclude: ['test/system/{browser,cluster,interop,package}/**'],
           testTimeout: 60_000,
           hookTimeout: 60_000,
           expect: { poll: { timeout: 20_000, interval: 20 } },
@@ -16,7 +16,7 @@ export default defineConfig({
       {
         test: {
           name: 'browser',
-          include: ['test/browser/**/*.test.ts'],
+          include: ['test/system/browser/**/*.test.ts'],
           testTimeout: 60_000,
           hookTimeout: 60_000,
           expect: { poll: { timeout: 20_000, interval: 50 } },
@@ -25,7 +25,7 @@ export default defineConfig({
       {
         test: {
           name: 'package',
-          include: ['test/package/**/*.test.ts'],
+          include: ['test/system/package/**/*.test.ts'],
           testTimeout: 240_000,
           hookTimeout: 900_000,
         },
@@ -33,7 +33,7 @@ export default defineConfig({
       {
         test: {
           name: 'interop',
-          include: ['test/interop/**/*.test.ts'],
+          include: ['test/system/interop/**/*.test.ts'],
           testTimeout: 240_000,
           hookTimeout: 600_000,
           // Stock clients spend most of a scenario waiting for their own timers.
@@ -44,7 +44,7 @@ export default defineConfig({
       {
         test: {
           name: 'cluster',
-          include: ['test/cluster/**/*.test.ts'],
+          include: ['test/system/cluster/**/*.test.ts'],
           testTimeout: 240_000,
           hookTimeout: 600_000,
           expect: { poll: { timeout: 90_000, interval: 100 } },

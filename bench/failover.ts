@@ -4,8 +4,8 @@ import { availableParallelism } from 'node:os';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { parseArgs } from 'node:util';
 import { Admin, Producer } from '../src/index.ts';
-import { startNats } from '../test/cluster/support/nats.ts';
 import { BrokerProcess } from '../test/support/broker-process.ts';
+import { startNats } from '../test/system/cluster/support/nats.ts';
 import { figureOf } from './support/figures.ts';
 
 const { values } = parseArgs({

@@ -1,6 +1,6 @@
 // Whether a consumer that reads old data as fast as it can stalls a producer.
 import { fileURLToPath } from 'node:url';
-import { Child } from '../test/interop/support/child.ts';
+import { Child } from '../test/support/child.ts';
 import { printTable, rounded } from './support/figures.ts';
 import { type OrderMq, percentile, Producer, startOrderMq } from './support/ordermq.ts';
 

@@ -1,6 +1,6 @@
 // Three NATS servers and three brokers on loopback, to try. Their data goes when this ends.
 import { BrokerProcess } from '../test/support/broker-process.ts';
-import { startNats } from '../test/cluster/support/nats.ts';
+import { startNats } from '../test/system/cluster/support/nats.ts';
 
 const interrupted = new Promise((resolve) => process.on('SIGINT', resolve).on('SIGTERM', resolve));
 console.log('Starting. The first run may take a few minutes, to build nats-server with Go.');

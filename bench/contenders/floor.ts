@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { createInterface } from 'node:readline';
 import { fileURLToPath } from 'node:url';
-import { Child } from '../../test/interop/support/child.ts';
+import { Child } from '../../test/support/child.ts';
 import { OUTSTANDING } from '../support/ordermq.ts';
 
 const MESSAGE_BYTES = 1024;

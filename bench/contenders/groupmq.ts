@@ -3,8 +3,8 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { Queue, Worker } from 'groupmq';
 import { Redis } from 'ioredis';
-import { Child } from '../../test/interop/support/child.ts';
-import { freePort } from '../../test/interop/support/rocketmq.ts';
+import { Child } from '../../test/support/child.ts';
+import { freePort } from '../../test/system/interop/support/rocketmq.ts';
 import { KEYS } from '../support/ordermq.ts';
 
 const MESSAGES = 10_000;

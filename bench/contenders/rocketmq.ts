@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin } from '../../dist/index.js';
-import { startRocketMq } from '../../test/interop/support/rocketmq.ts';
+import { startRocketMq } from '../../test/system/interop/support/rocketmq.ts';
 import { ROCKETMQ_VERSION, startJavaLoad } from '../support/java-load.ts';
 import { KEYS } from '../support/ordermq.ts';
 import { BACKLOG, LATENCY, msToFirstSend, stockSends } from './common.ts';

@@ -1,6 +1,10 @@
 import { fileURLToPath } from 'node:url';
-import { compileJava, startJava } from '../../test/interop/support/java.ts';
-import { clientClassPath, CLIENT_OF_SERVER, SERVER_VERSIONS } from '../../test/interop/support/maven.ts';
+import { compileJava, startJava } from '../../test/system/interop/support/java.ts';
+import {
+  clientClassPath,
+  CLIENT_OF_SERVER,
+  SERVER_VERSIONS,
+} from '../../test/system/interop/support/maven.ts';
 
 export const ROCKETMQ_VERSION = SERVER_VERSIONS.at(-1)!;
 

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { ShardStatus } from '../../src/protocol/descriptions.ts';
+import type { ShardStatus } from '../../src/model/descriptions.ts';
 import { useLive } from '../hooks.ts';
 import { Badge, Card, Count, Heading, Loaded, Notice, type Tone } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';

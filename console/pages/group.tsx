@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { MemberDescription, SubscriptionDescription } from '../../src/protocol/descriptions.ts';
+import type { MemberDescription, SubscriptionDescription } from '../../src/model/descriptions.ts';
 import type { Answer } from '../api.ts';
 import { total } from '../format.ts';
 import { useLive } from '../hooks.ts';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { MessageSummary } from '../../src/protocol/descriptions.ts';
+import type { MessageSummary } from '../../src/model/descriptions.ts';
 import type { Standing } from '../../src/server/http/views.ts';
 import { act, type Json } from '../api.ts';
 import { useLive } from '../hooks.ts';

@@ -1,5 +1,5 @@
 import type { VNode } from 'preact';
-import type { ResizeDescription, TopicDescription } from '../../src/protocol/descriptions.ts';
+import type { ResizeDescription, TopicDescription } from '../../src/model/descriptions.ts';
 import { act, type Fields } from '../api.ts';
 import { total } from '../format.ts';
 import { useLive } from '../hooks.ts';

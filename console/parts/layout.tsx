@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { LaneState } from '../../src/protocol/descriptions.ts';
+import type { LaneState } from '../../src/model/descriptions.ts';
 import { formatNumber, formatShare } from '../format.ts';
 import type { Live } from '../hooks.ts';
 import { words } from '../words/words.ts';

@@ -1,4 +1,4 @@
-import type { TopicLoad } from '../../src/protocol/descriptions.ts';
+import type { TopicLoad } from '../../src/model/descriptions.ts';
 import type { Standing } from '../../src/server/http/views.ts';
 import type { Json } from '../api.ts';
 import { formatNumber } from '../format.ts';

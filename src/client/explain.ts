@@ -1,5 +1,5 @@
 import { inspect, types } from 'node:util';
-import { messageOf } from '../protocol/errors.ts';
+import { messageOf } from '../model/errors.ts';
 
 const EXPLAINED_ERRORS_MAX = 16;
 

@@ -1,9 +1,9 @@
-import { laneOf, type LaneScope } from '../protocol/consuming.ts';
-import type { MessageQueue } from '../protocol/descriptions.ts';
-import { messageOf, OrderMqError, quote } from '../protocol/errors.ts';
-import { type MessageRecord, positionId, SystemFlag } from '../protocol/message-record.ts';
-import { type Origin, originOf } from '../protocol/origin.ts';
-import { keyOf, type Properties, Property } from '../protocol/properties.ts';
+import { laneOf, type LaneScope } from '../model/consuming.ts';
+import type { MessageQueue } from '../model/descriptions.ts';
+import { messageOf, OrderMqError, quote } from '../model/errors.ts';
+import { keyOf, type MessageRecord, type Properties, Property, SystemFlag } from '../model/message.ts';
+import { type Origin, originOf } from '../model/origin.ts';
+import { positionId } from '../protocol/message/message-record.ts';
 import { decompress } from './decompress.ts';
 
 /** A message as a consumer gets it. It is the receiver's own copy. */

@@ -1,5 +1,5 @@
 import type { ConnectionOptions } from 'node:tls';
-import { OrderMqError, quote } from '../protocol/errors.ts';
+import { OrderMqError, quote } from '../model/errors.ts';
 
 /** What every client takes. */
 export interface ClientOptions {

@@ -8,8 +8,8 @@ import {
   SpanStatusCode,
   trace,
 } from '@opentelemetry/api';
-import { OrderMqError } from '../protocol/errors.ts';
-import type { Properties } from '../protocol/properties.ts';
+import { OrderMqError } from '../model/errors.ts';
+import type { Properties } from '../model/message.ts';
 import { explain } from './explain.ts';
 import type { ReceivedMessage } from './message.ts';
 import type { OutgoingMessage, SendResult } from './producer/types.ts';

@@ -1,6 +1,6 @@
-import type { Log } from '../protocol/log.ts';
+import type { Log } from '../model/log.ts';
+import type { Subscription } from './groups/subscription.ts';
 import type { StateRecord } from './records.ts';
-import type { Subscription } from './subscription.ts';
 
 export interface Clock {
   /** Since 1970. It may jump, so it is for times that are shown or stored. */

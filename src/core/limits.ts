@@ -1,4 +1,4 @@
-import { OrderMqError } from '../protocol/errors.ts';
+import { OrderMqError } from '../model/errors.ts';
 
 /** How much of each thing one shard takes. Each bounds memory, and is set well above real use. */
 export const SHARD_LIMITS = {

@@ -1,9 +1,9 @@
 // Every state record of the log. They are a stored format: add fields and types, and change none.
-import type { Ordering, RetryPolicy } from '../protocol/consuming.ts';
-import type { TopicOptions } from '../protocol/descriptions.ts';
-import type { MessageRef, PositionRange } from '../protocol/log.ts';
-import type { Failure } from './failure.ts';
-import type { Gate } from './gates.ts';
+import type { Ordering, RetryPolicy } from '../model/consuming.ts';
+import type { TopicOptions } from '../model/descriptions.ts';
+import type { MessageRef, PositionRange } from '../model/log.ts';
+import type { Failure } from './groups/failure.ts';
+import type { Gate } from './topics/gates.ts';
 
 export type StateRecord = ShardRecord | (SubscriptionRecord & { group: string; topic: string });
 
@@ -85,7 +85,7 @@ export type SubscriptionRecord =
   | { type: 'unlock'; queueId: number }
   | { type: 'queueFailure'; queueId: number; failure?: Failure | undefined }
   | { type: 'queueCareful'; queueId: number; until: number }
-  | TallyRecord
+  | CountersRecord
   | LanesRecord;
 
 export interface SubscriptionTerms {
@@ -136,7 +136,7 @@ export interface LockRecord {
   isRecalled?: true | undefined;
 }
 
-export interface TallyRecord {
+export interface CountersRecord {
   type: 'tally';
   filtered: number;
   skipped: number;

@@ -1,18 +1,18 @@
-import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
-import type { Log, Replayer } from '../protocol/log.ts';
+import { checkFormat, FORMAT_VERSION } from '../model/format.ts';
+import type { Log, Replayer } from '../model/log.ts';
 import type { Clock, Context, Events } from './context.ts';
-import { DeadLetters } from './dead-letters.ts';
-import { FormerGroups } from './former-groups.ts';
-import { Groups } from './groups.ts';
-import { Intake } from './intake.ts';
-import { Membership } from './membership.ts';
-import { Producers } from './producers.ts';
+import { FormerGroups } from './groups/former-groups.ts';
+import { Groups } from './groups/groups.ts';
+import { Membership } from './groups/membership.ts';
+import { unknownRecord } from './groups/subscription.ts';
+import { DeadLetters } from './messages/dead-letters.ts';
+import { MessageWriter } from './messages/message-writer.ts';
+import { Producers } from './messages/producers.ts';
+import { Retention } from './messages/retention.ts';
+import { Timers } from './messages/timers.ts';
 import type { StateRecord, TopicRecord } from './records.ts';
-import { Resizer } from './resizer.ts';
-import { Retention } from './retention.ts';
-import { unknownRecord } from './subscription.ts';
-import { Timers } from './timers.ts';
-import { Topics } from './topics.ts';
+import { Resizer } from './topics/resizer.ts';
+import { Topics } from './topics/topics.ts';
 
 export interface StateOptions {
   readonly clock: Clock;
@@ -28,7 +28,7 @@ export class ShardState implements Replayer {
   readonly resizer: Resizer;
   readonly producers: Producers;
   readonly timers: Timers;
-  readonly intake: Intake;
+  readonly writer: MessageWriter;
   readonly groups: Groups;
   readonly formerGroups: FormerGroups;
   readonly membership: Membership;
@@ -59,11 +59,11 @@ export class ShardState implements Replayer {
     this.resizer = new Resizer(context, this.topics, resizeSettleMs);
     this.producers = new Producers(context);
     this.timers = new Timers(context);
-    this.intake = new Intake(context, this.topics, this.timers);
+    this.writer = new MessageWriter(context, this.topics, this.timers);
     this.groups = new Groups(context, this.topics);
     this.formerGroups = new FormerGroups(context);
     this.membership = new Membership(context, this.topics, this.groups);
-    this.deadLetters = new DeadLetters(context, this.topics, this.groups, this.intake);
+    this.deadLetters = new DeadLetters(context, this.topics, this.groups, this.writer);
     this.retention = new Retention(context, this.topics, this.groups, this.timers);
   }
 

@@ -1,4 +1,4 @@
-import { OrderMqError } from './errors.ts';
+import { OrderMqError } from '../model/errors.ts';
 import { recurringText } from './recurring-text.ts';
 
 /** Reads big-endian fields from bytes that a peer sent. Running past the end is a `PROTOCOL_ERROR`. */

@@ -1,4 +1,4 @@
-import { asciiHash } from './java-hash.ts';
+import { asciiHash } from '../model/java-hash.ts';
 
 const TEXT_BYTES_MAX = 64;
 const SLOTS = 8192;

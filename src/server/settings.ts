@@ -1,7 +1,7 @@
 import * as z from 'zod';
-import { DEFAULT_PORT, parseAddress } from '../protocol/address.ts';
-import { OrderMqError } from '../protocol/errors.ts';
-import { KIB, LIMITS, MIB } from '../protocol/limits.ts';
+import { DEFAULT_PORT, parseAddress } from '../model/address.ts';
+import { OrderMqError } from '../model/errors.ts';
+import { KIB, LIMITS, MIB } from '../model/limits.ts';
 import { checkSecurity, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
 
 /** The settings of `startBroker` and `ordermq serve`. */

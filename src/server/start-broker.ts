@@ -2,15 +2,15 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join, resolve } from 'node:path';
 import { type Logger, pino } from 'pino';
-import { parseAddress } from '../protocol/address.ts';
-import { messageOf, OrderMqError } from '../protocol/errors.ts';
+import { parseAddress } from '../model/address.ts';
+import { messageOf, OrderMqError } from '../model/errors.ts';
 import { localDisk } from '../store/local-disk.ts';
-import { HANDLERS } from './handlers.ts';
-import { dispatch } from './network/dispatch.ts';
-import { Exchange } from './network/exchange.ts';
-import { Listener } from './network/listener.ts';
 import type { UndoSteps } from './node/node.ts';
-import { openSoleNode } from './node/open-sole-node.ts';
+import { openStandaloneNode } from './node/open-standalone-node.ts';
+import { dispatch } from './remoting/dispatch.ts';
+import { Exchange } from './remoting/exchange.ts';
+import { HANDLERS } from './remoting/handlers.ts';
+import { Listener } from './remoting/listener.ts';
 import { guarded } from './security/guard.ts';
 import { loadTls } from './security/tls.ts';
 import { type BrokerOptions, type Settings, toSettings } from './settings.ts';
@@ -62,8 +62,8 @@ async function start(
   const disk = http?.timed(localDisk) ?? localDisk;
   const openNode =
     settings.nats === undefined
-      ? openSoleNode
-      : (await import('./cluster/open-cluster-node.ts')).openClusterNode;
+      ? openStandaloneNode
+      : (await import('./node/cluster/open-cluster-node.ts')).openClusterNode;
   const node = await openNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
   const listener = new Listener(
     {

@@ -1,5 +1,5 @@
-import { type DiskFile, type FileMode, isOutOfSpace } from './disk.ts';
 import type { DataFolder } from './data-folder.ts';
+import { type DiskFile, type FileMode, isOutOfSpace } from './disk.ts';
 import type { SegmentContents, SegmentName } from './segment-file.ts';
 
 export interface AppenderOptions {

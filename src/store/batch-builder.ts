@@ -1,6 +1,7 @@
-import { KIB, MIB } from '../protocol/limits.ts';
-import type { LogPlace } from '../protocol/log.ts';
-import { type MessageContent, recordBytes, writeRecord } from '../protocol/message-record.ts';
+import { KIB, MIB } from '../model/limits.ts';
+import type { LogPlace } from '../model/log.ts';
+import type { MessageContent } from '../model/message.ts';
+import { recordBytes, writeRecord } from '../protocol/message/message-record.ts';
 import { BATCH_HEADER_BYTES, sealBatch, STATE_HEADER_BYTES, STATE_MAGIC } from './batch.ts';
 import { StoredRecords } from './stored-records.ts';
 

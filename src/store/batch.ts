@@ -5,10 +5,10 @@
 //
 // A state record holds JSON. For a message record, see stored-records.ts.
 import { crc32 } from '@node-rs/crc32';
+import { OrderMqError } from '../model/errors.ts';
+import type { Replayer } from '../model/log.ts';
 import { readUint64, viewOf, writeUint64 } from '../protocol/byte-reader.ts';
-import { OrderMqError } from '../protocol/errors.ts';
-import type { Replayer } from '../protocol/log.ts';
-import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message-record.ts';
+import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message/message-record.ts';
 import { TOPIC_ID_AT } from './stored-records.ts';
 
 export const BATCH_MAGIC = Buffer.from('OMQB');

@@ -1,5 +1,5 @@
 import { LRUCache } from 'lru-cache';
-import { KIB } from '../protocol/limits.ts';
+import { KIB } from '../model/limits.ts';
 import { StoredRecords } from './stored-records.ts';
 
 export const BLOCK_BYTES = 512 * KIB;

@@ -1,4 +1,4 @@
-import type { IndexEntry, IndexPage } from '../protocol/log.ts';
+import type { IndexEntry, IndexPage } from '../model/log.ts';
 import { queueKeyOf } from './queue-table.ts';
 import { firstIndex } from './search.ts';
 import type { Lookup, SegmentIndex } from './segment-index.ts';

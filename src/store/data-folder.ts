@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { dirname, join } from 'node:path';
-import { OrderMqError } from '../protocol/errors.ts';
-import { checkFormat, FORMAT_VERSION } from '../protocol/format.ts';
+import { OrderMqError } from '../model/errors.ts';
+import { checkFormat, FORMAT_VERSION } from '../model/format.ts';
 import { type Disk, readFile, withFile, writeFileAtomically } from './disk.ts';
 import { Reserve } from './reserve.ts';
 

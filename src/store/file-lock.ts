@@ -1,5 +1,5 @@
 import { createRequire } from 'node:module';
-import { messageOf, OrderMqError } from '../protocol/errors.ts';
+import { messageOf, OrderMqError } from '../model/errors.ts';
 import { hasErrno } from './disk.ts';
 
 interface Addon {

@@ -1,6 +1,6 @@
 // Reads segments that may be damaged, for the offline tools. Unlike recovery it goes on past bad bytes.
 import { readUint64 } from '../protocol/byte-reader.ts';
-import { RecordField } from '../protocol/message-record.ts';
+import { RecordField } from '../protocol/message/message-record.ts';
 import {
   BATCH_HEADER_BYTES,
   BATCH_MAGIC,

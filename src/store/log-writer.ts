@@ -1,7 +1,7 @@
-import { messageOf, OrderMqError } from '../protocol/errors.ts';
-import { KIB } from '../protocol/limits.ts';
-import type { Log, LogPlace } from '../protocol/log.ts';
-import type { MessageContent } from '../protocol/message-record.ts';
+import { messageOf, OrderMqError } from '../model/errors.ts';
+import { KIB } from '../model/limits.ts';
+import type { Log, LogPlace } from '../model/log.ts';
+import type { MessageContent } from '../model/message.ts';
 import { BatchFlag } from './batch.ts';
 import { BatchBuilder } from './batch-builder.ts';
 

@@ -1,8 +1,8 @@
 import pLimit from 'p-limit';
+import { OrderMqError } from '../model/errors.ts';
+import type { MessageRef } from '../model/log.ts';
 import { viewOf } from '../protocol/byte-reader.ts';
-import { OrderMqError } from '../protocol/errors.ts';
-import type { MessageRef } from '../protocol/log.ts';
-import { RecordField } from '../protocol/message-record.ts';
+import { RecordField } from '../protocol/message/message-record.ts';
 import { BLOCK_BYTES, BLOCK_READ_BYTES, BlockCache } from './block-cache.ts';
 import { type Disk, type DiskFile, readRange } from './disk.ts';
 import type { RecentBytes } from './recent-bytes.ts';

@@ -1,4 +1,4 @@
-import type { MessageRef } from '../protocol/log.ts';
+import type { MessageRef } from '../model/log.ts';
 
 /** The end of the log, in a ring, so that consumers that keep up never wait for the disk. */
 export class RecentBytes {

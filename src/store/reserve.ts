@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { join } from 'node:path';
 import pLimit from 'p-limit';
-import { KIB } from '../protocol/limits.ts';
+import { KIB } from '../model/limits.ts';
 import { type Disk, type DiskFile, isOutOfSpace, withFile } from './disk.ts';
 
 const RESERVE_FILE = 'reserve';

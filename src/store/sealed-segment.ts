@@ -1,6 +1,6 @@
 import { LRUCache } from 'lru-cache';
-import { messageOf } from '../protocol/errors.ts';
-import { MIB } from '../protocol/limits.ts';
+import { messageOf } from '../model/errors.ts';
+import { MIB } from '../model/limits.ts';
 import { type Disk, withFile } from './disk.ts';
 import { readIndex, readSummary, type SegmentSummary, writeIndexFile } from './index-file.ts';
 import type { Reporter } from './reporter.ts';

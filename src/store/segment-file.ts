@@ -2,8 +2,8 @@
 // byte for byte. Retention makes each later one: a single batch of the messages that are still needed,
 // whose header has the stretch's end in place of `synced`.
 import { join } from 'node:path';
-import { OrderMqError } from '../protocol/errors.ts';
-import { MIB } from '../protocol/limits.ts';
+import { OrderMqError } from '../model/errors.ts';
+import { MIB } from '../model/limits.ts';
 import { BATCH_HEADER_BYTES, BatchFlag, claimedBatchBytes, isBatchIntact, readBatchHeader } from './batch.ts';
 import { type DiskFile, readRange } from './disk.ts';
 import type { SegmentSummary } from './index-file.ts';

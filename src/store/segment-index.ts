@@ -1,9 +1,9 @@
+import { javaHash } from '../model/java-hash.ts';
+import type { IndexEntry } from '../model/log.ts';
+import { Property } from '../model/message.ts';
 import { getUint64, viewOf } from '../protocol/byte-reader.ts';
-import { javaHash } from '../protocol/java-hash.ts';
-import type { IndexEntry } from '../protocol/log.ts';
-import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message-record.ts';
-import { Property } from '../protocol/properties.ts';
-import { PropertyPicker } from '../protocol/property-picker.ts';
+import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message/message-record.ts';
+import { PropertyPicker } from '../protocol/message/property-picker.ts';
 import { BATCH_HEADER_BYTES } from './batch.ts';
 import { queueKeyOf, QueueTable } from './queue-table.ts';
 import { firstIndex } from './search.ts';

@@ -1,5 +1,5 @@
-import { hasCode, type OrderMqError } from '../protocol/errors.ts';
-import type { PositionRange } from '../protocol/log.ts';
+import { hasCode, type OrderMqError } from '../model/errors.ts';
+import type { PositionRange } from '../model/log.ts';
 import type { RecoveredLog } from './recovery.ts';
 import type { SealedIndexes, SealedSegment } from './sealed-segment.ts';
 import { firstIndex } from './search.ts';

@@ -1,6 +1,6 @@
-import { OrderMqError } from '../protocol/errors.ts';
-import { KIB, MIB } from '../protocol/limits.ts';
-import type { MessageRef, PositionRange, Replayer } from '../protocol/log.ts';
+import { OrderMqError } from '../model/errors.ts';
+import { KIB, MIB } from '../model/limits.ts';
+import type { MessageRef, PositionRange, Replayer } from '../model/log.ts';
 import { Appender } from './appender.ts';
 import { BATCH_HEADER_BYTES, BatchFlag, readBatchHeader, replayBatch, sealBatch } from './batch.ts';
 import { Catalog } from './catalog.ts';

@@ -5,9 +5,9 @@
 //
 // The body CRC is zero on disk: the record's own checksum covers the body, and only stock clients ask for it.
 import { crc32 } from '@node-rs/crc32';
+import type { MessageRef } from '../model/log.ts';
 import { getUint64, viewOf } from '../protocol/byte-reader.ts';
-import type { MessageRef } from '../protocol/log.ts';
-import { RecordField } from '../protocol/message-record.ts';
+import { RecordField } from '../protocol/message/message-record.ts';
 
 export const TOPIC_ID_AT = RecordField.storeHost;
 const CHECKSUM_AT = RecordField.storeHost + 4;

@@ -4,8 +4,8 @@ import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
 import { Admin, Producer, PushConsumer } from '../../src/index.ts';
-import { CLI } from '../support/broker-process.ts';
 import { temporaryFolder, testBroker } from '../support/broker.ts';
+import { CLI } from '../support/broker-process.ts';
 
 /** Starts the built command line. `ended` gives its exit status and output. */
 export function start(args, { env, cwd } = {}) {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import type { ShardState } from '../../src/core/shard-state.ts';
-import type { IndexEntry } from '../../src/protocol/log.ts';
+import type { IndexEntry } from '../../src/model/log.ts';
 import { leadingState, LINK, RETRY } from './rig.ts';
 
 const errorsIn = (state: ShardState) =>

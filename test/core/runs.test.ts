@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { IndexEntry } from '../../src/protocol/log.ts';
+import type { IndexEntry } from '../../src/model/log.ts';
 import { leadingState, LINK, RETRY } from './rig.ts';
 
 test('a lane that fell behind catches up with the others, and they all keep their turns', () => {

@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
-import { Broadcasters } from '../../src/core/broadcasters.ts';
-import { TagFilter } from '../../src/protocol/tags.ts';
+import { Broadcasters } from '../../src/core/topics/broadcasters.ts';
+import { TagFilter } from '../../src/model/tag-filter.ts';
 import { leadingState } from './rig.ts';
 
 const fromCheckpoint = (state) => leadingState(JSON.parse(JSON.stringify([...state.snapshot()])));

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import type { IndexEntry } from '../../src/protocol/log.ts';
+import type { IndexEntry } from '../../src/model/log.ts';
 import { LaneFeeder } from '../../src/server/shard/lane-feeder.ts';
 import type { Shard } from '../../src/server/shard/shard.ts';
 import { leadingState, LINK, RETRY } from './rig.ts';

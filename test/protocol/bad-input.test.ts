@@ -2,22 +2,22 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { decodeRoute, decodeShards } from '../../src/client/transport/route.ts';
-import { parseAddress } from '../../src/protocol/address.ts';
-import { decodeDelivery, encodeDeliveryHead } from '../../src/protocol/delivery.ts';
-import { OrderMqError } from '../../src/protocol/errors.ts';
-import { FrameReader } from '../../src/protocol/frame.ts';
-import { decodeDialect } from '../../src/protocol/json-dialect.ts';
-import { LIMITS } from '../../src/protocol/limits.ts';
-import { positionInId } from '../../src/protocol/message-record.ts';
-import { decodeRecords } from '../../src/protocol/record-list.ts';
-import { checkGroupName, checkTopicName } from '../../src/protocol/names.ts';
-import { decodeProperties } from '../../src/protocol/properties.ts';
-import { fromRefusal } from '../../src/protocol/refusal.ts';
-import { decodeReceipts, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
-import { decodeStockBatch } from '../../src/protocol/stock-batch.ts';
-import { TagFilter } from '../../src/protocol/tags.ts';
-import { allCaptured, captured, readFrames } from './captured.ts';
+import { parseAddress } from '../../src/model/address.ts';
+import { OrderMqError } from '../../src/model/errors.ts';
+import { LIMITS } from '../../src/model/limits.ts';
+import { checkGroupName, checkTopicName } from '../../src/model/names.ts';
+import { TagFilter } from '../../src/model/tag-filter.ts';
+import { positionInId } from '../../src/protocol/message/message-record.ts';
+import { decodeProperties } from '../../src/protocol/message/properties.ts';
+import { decodeReceipts, encodeReceipts } from '../../src/protocol/message/receipts.ts';
+import { decodeRecords } from '../../src/protocol/message/record-list.ts';
+import { decodeStockBatch } from '../../src/protocol/message/stock-batch.ts';
+import { decodeDelivery, encodeDeliveryHead } from '../../src/protocol/remoting/delivery.ts';
+import { FrameReader } from '../../src/protocol/remoting/frame.ts';
+import { decodeDialect } from '../../src/protocol/remoting/json-dialect.ts';
+import { fromRefusal } from '../../src/protocol/remoting/refusal.ts';
 import { decodeDrafts, encodeDrafts } from '../support/drafts.ts';
+import { allCaptured, captured, readFrames } from './captured.ts';
 
 fc.configureGlobal({ seed: 20_232, numRuns: 2000 });
 

@@ -1,13 +1,13 @@
 import { describe, expect, test } from 'vitest';
 import { decodeRoute, decodeShards } from '../../src/client/transport/route.ts';
 import { viewOf } from '../../src/protocol/byte-reader.ts';
-import { encodeFrameHead, FrameFlag } from '../../src/protocol/frame.ts';
-import { decodeDialect, encodeDialect } from '../../src/protocol/json-dialect.ts';
-import { positionId, RecordField, writeRecord } from '../../src/protocol/message-record.ts';
-import { decodeRecords } from '../../src/protocol/record-list.ts';
-import { decodeProperties, encodeProperties } from '../../src/protocol/properties.ts';
-import { fromRefusal } from '../../src/protocol/refusal.ts';
-import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
+import { positionId, RecordField, writeRecord } from '../../src/protocol/message/message-record.ts';
+import { decodeProperties, encodeProperties } from '../../src/protocol/message/properties.ts';
+import { decodeRecords } from '../../src/protocol/message/record-list.ts';
+import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/message/stock-batch.ts';
+import { encodeFrameHead, FrameFlag } from '../../src/protocol/remoting/frame.ts';
+import { decodeDialect, encodeDialect } from '../../src/protocol/remoting/json-dialect.ts';
+import { fromRefusal } from '../../src/protocol/remoting/refusal.ts';
 import { withBodyCrcs } from '../../src/store/stored-records.ts';
 import { allCaptured, captured, ENCODINGS, readFrames } from './captured.ts';
 

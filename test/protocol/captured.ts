@@ -1,5 +1,5 @@
 import { readFileSync } from 'node:fs';
-import { type Frame, FrameReader, type HeaderEncoding } from '../../src/protocol/frame.ts';
+import { type Frame, FrameReader, type HeaderEncoding } from '../../src/protocol/remoting/frame.ts';
 
 export const ENCODINGS = ['json', 'binary'] as const;
 

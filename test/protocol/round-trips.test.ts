@@ -1,26 +1,26 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { formatAddress, parseAddress } from '../../src/model/address.ts';
+import { OrderMqError } from '../../src/model/errors.ts';
+import { javaHash, queueIndexOf } from '../../src/model/java-hash.ts';
 import { viewOf } from '../../src/protocol/byte-reader.ts';
-import { formatAddress, parseAddress } from '../../src/protocol/address.ts';
-import { OrderMqError } from '../../src/protocol/errors.ts';
-import { encodeFrameHead } from '../../src/protocol/frame.ts';
-import { javaHash, queueIndexOf } from '../../src/protocol/java-hash.ts';
-import { decodeDialect, encodeDialect } from '../../src/protocol/json-dialect.ts';
 import {
   plausibleTime,
   propertiesStart,
   recordBytes,
   writeRecord,
-} from '../../src/protocol/message-record.ts';
-import { decodeRecords } from '../../src/protocol/record-list.ts';
-import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/properties.ts';
-import { PropertyPicker } from '../../src/protocol/property-picker.ts';
+} from '../../src/protocol/message/message-record.ts';
+import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/message/properties.ts';
+import { PropertyPicker } from '../../src/protocol/message/property-picker.ts';
+import { decodeReceipts, encodeReceipts } from '../../src/protocol/message/receipts.ts';
+import { decodeRecords } from '../../src/protocol/message/record-list.ts';
+import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/message/stock-batch.ts';
 import { recurringText } from '../../src/protocol/recurring-text.ts';
-import { fromRefusal, toRefusal } from '../../src/protocol/refusal.ts';
-import { decodeReceipts, encodeReceipts } from '../../src/protocol/sequenced-send.ts';
-import { decodeStockBatch, encodeStockBatch } from '../../src/protocol/stock-batch.ts';
-import { ENCODINGS, readFrames } from './captured.ts';
+import { encodeFrameHead } from '../../src/protocol/remoting/frame.ts';
+import { decodeDialect, encodeDialect } from '../../src/protocol/remoting/json-dialect.ts';
+import { fromRefusal, toRefusal } from '../../src/protocol/remoting/refusal.ts';
 import { decodeDrafts, encodeDrafts } from '../support/drafts.ts';
+import { ENCODINGS, readFrames } from './captured.ts';
 
 fc.configureGlobal({ seed: 20_231, numRuns: 200 });
 

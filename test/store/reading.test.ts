@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { KIB, MIB } from '../../src/protocol/limits.ts';
+import { KIB, MIB } from '../../src/model/limits.ts';
 import { firstBatch, openStore, TOPIC_ID } from './rig.ts';
 
 test('readers leave a thread free for the log, whether or not their blocks are cached', async () => {

@@ -1,5 +1,5 @@
 import { onTestFinished } from 'vitest';
-import { MIB } from '../../src/protocol/limits.ts';
+import { MIB } from '../../src/model/limits.ts';
 import { BatchBuilder } from '../../src/store/batch-builder.ts';
 import { DataFolder } from '../../src/store/data-folder.ts';
 import type { DiskFile, FileMode } from '../../src/store/disk.ts';

@@ -2,7 +2,7 @@ import { constants, readdirSync, readFileSync, readlinkSync } from 'node:fs';
 import { join } from 'node:path';
 import { setImmediate as nextTurn } from 'node:timers/promises';
 import { describe, expect, onTestFinished, test, vi } from 'vitest';
-import { KIB, MIB } from '../../src/protocol/limits.ts';
+import { KIB, MIB } from '../../src/model/limits.ts';
 import { BATCH_HEADER_BYTES } from '../../src/store/batch.ts';
 import { localDisk } from '../../src/store/local-disk.ts';
 import { temporaryFolder } from '../support/broker.ts';

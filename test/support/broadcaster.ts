@@ -1,5 +1,5 @@
-import { RequestCode } from '../../src/protocol/codes.ts';
-import { rawClient } from '../bad-input/raw-client.ts';
+import { RequestCode } from '../../src/protocol/remoting/codes.ts';
+import { rawClient } from './raw-client.ts';
 
 /** Announces a stock broadcasting consumer of the topic, until the test ends. */
 export async function announceBroadcaster(address: string, topic: string) {

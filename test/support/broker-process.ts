@@ -4,7 +4,7 @@ import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { onTestFinished } from 'vitest';
-import { Child } from '../interop/support/child.ts';
+import { Child } from './child.ts';
 
 /** The built command line: run `npm run build` after changing src. */
 export const CLI = fileURLToPath(new URL('../../dist/cli/main.js', import.meta.url));

@@ -1,5 +1,5 @@
-import { Draft, DraftPad, Drafts } from '../../src/protocol/draft.ts';
-import { SystemFlag } from '../../src/protocol/message-record.ts';
+import { SystemFlag } from '../../src/model/message.ts';
+import { Draft, DraftPad, Drafts } from '../../src/protocol/message/draft.ts';
 
 /** The body of a sequenced send. */
 export function encodeDrafts(topic: string, messages): Buffer {

@@ -1,8 +1,8 @@
 import { once } from 'node:events';
 import { type AddressInfo, connect, createServer, type Server, type Socket } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { parseAddress } from '../../src/protocol/address.ts';
-import { encodeFrameHead, type Frame, FrameFlag, FrameReader } from '../../src/protocol/frame.ts';
+import { parseAddress } from '../../src/model/address.ts';
+import { encodeFrameHead, type Frame, FrameFlag, FrameReader } from '../../src/protocol/remoting/frame.ts';
 
 /** A frame on its way through the proxy. */
 export interface Passage {

@@ -1,4 +1,3 @@
-import { CALL_CODES, type CallResponse } from '../../protocol/calls.ts';
 import type {
   GroupDescription,
   GroupSummary,
@@ -8,16 +7,17 @@ import type {
   ShardStatus,
   TopicDescription,
   TopicSummary,
-} from '../../protocol/descriptions.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+} from '../../model/descriptions.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { checkGroupName, checkTopicName } from '../../model/names.ts';
+import { CALL_CODES, type CallResponse } from '../../protocol/remoting/calls.ts';
 import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { Shard } from '../transport/route.ts';
+import { AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import { cannotResize, createTopic } from './create-topic.ts';
 import { drainDeadLetters, listDeadLetters } from './dead-letters.ts';
-import { Errand, requireOrderMq, unless } from './errand.ts';
 import { findMessages, type StoredMessage } from './find-messages.ts';
 import { locateLane, reviveLane } from './lanes.ts';
 import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries } from './merge.ts';
@@ -57,7 +57,7 @@ export class Admin implements AsyncDisposable {
 
   /** The shards, by name, each with its leader's address if it has one. */
   async listShards(options: WaitOptions = {}): Promise<{ name: string; address: string | undefined }[]> {
-    return (await this.#errand('listShards', options).shards()).map(({ name, address }) => ({
+    return (await this.#operation('listShards', options).shards()).map(({ name, address }) => ({
       name,
       address,
     }));
@@ -65,9 +65,9 @@ export class Admin implements AsyncDisposable {
 
   /** Each shard's leader, epoch and standbys, by name. It also answers while shards are down. */
   async clusterStatus(options: WaitOptions = {}): Promise<ShardStatus[]> {
-    const errand = this.#errand('clusterStatus', options);
-    requireOrderMq(await errand.shards(), 'clusterStatus');
-    const { body } = await errand.askNameServer({
+    const operation = this.#operation('clusterStatus', options);
+    requireOrderMq(await operation.shards(), 'clusterStatus');
+    const { body } = await operation.askNameServer({
       code: CALL_CODES.describeCluster,
       body: Buffer.from('{}'),
     });
@@ -78,77 +78,80 @@ export class Admin implements AsyncDisposable {
   /** Does nothing if the topic exists with these options, and fails with `CONFLICT` if it has others. */
   async createTopic(topic: string, options: CreateTopicOptions = {}): Promise<void> {
     checkTopicName(topic);
-    await createTopic(this.#errand('createTopic', options), topic, options);
+    await createTopic(this.#operation('createTopic', options), topic, options);
   }
 
   async listTopics(options: WaitOptions = {}): Promise<TopicSummary[]> {
-    const errand = this.#errand('listTopics', options);
-    const shards = await errand.shards();
-    if (shards.some(({ isOrderMq }) => !isOrderMq)) return mergeTopicSummaries(await listStockTopics(errand));
-    const answers = await errand.callEach(shards, 'listTopics', {});
+    const operation = this.#operation('listTopics', options);
+    const shards = await operation.shards();
+    if (shards.some(({ isOrderMq }) => !isOrderMq))
+      return mergeTopicSummaries(await listStockTopics(operation));
+    const answers = await operation.callEach(shards, 'listTopics', {});
     return mergeTopicSummaries(answers.flatMap(({ topics }) => topics));
   }
 
   async describeTopic(topic: string, options: WaitOptions = {}): Promise<TopicDescription> {
-    const errand = this.#errand('describeTopic', options);
-    return mergeTopic(await errand.callEach(await shardsOf(errand, topic), 'describeTopic', { topic }));
+    const operation = this.#operation('describeTopic', options);
+    return mergeTopic(await operation.callEach(await shardsOf(operation, topic), 'describeTopic', { topic }));
   }
 
   async configureTopic(topic: string, options: ConfigureTopicOptions): Promise<void> {
-    const errand = this.#errand('configureTopic', options);
+    const operation = this.#operation('configureTopic', options);
     const { keyProperty, modulo, autoSplit } = options;
-    const shards = await shardsOf(errand, topic);
+    const shards = await shardsOf(operation, topic);
     requireOrderMq(shards, 'configureTopic');
     if (autoSplit && shards.length > 1) throw cannotResize(topic);
-    await errand.callEach(shards, 'configureTopic', { topic, keyProperty, modulo, autoSplit });
+    await operation.callEach(shards, 'configureTopic', { topic, keyProperty, modulo, autoSplit });
   }
 
   /** Starts to grow or shrink a live topic, keeping order. Not for a global topic, or one on several shards. */
   async resizeTopic(topic: string, queues: number, options: ResizeTopicOptions = {}): Promise<void> {
-    const errand = this.#errand('resizeTopic', options);
+    const operation = this.#operation('resizeTopic', options);
     checkInteger('queues', queues, 1, LIMITS.queuesPerTopic);
     const force = checkBoolean('force', options.force);
-    const shards = await shardsOf(errand, topic);
+    const shards = await shardsOf(operation, topic);
     requireOrderMq(shards, 'resizeTopic');
     if (shards.length > 1) throw cannotResize(topic);
-    await errand.callEach(shards, 'resizeTopic', { topic, queues, force });
+    await operation.callEach(shards, 'resizeTopic', { topic, queues, force });
   }
 
   /** Deletes the topic with its messages, whether or not groups have finished them. */
   async deleteTopic(topic: string, options: WaitOptions = {}): Promise<void> {
-    const errand = this.#errand('deleteTopic', options);
-    const shards = await shardsOf(errand, topic);
-    if (shards.some(({ isOrderMq }) => !isOrderMq)) return deleteStockTopic(errand, topic, shards);
+    const operation = this.#operation('deleteTopic', options);
+    const shards = await shardsOf(operation, topic);
+    if (shards.some(({ isOrderMq }) => !isOrderMq)) return deleteStockTopic(operation, topic, shards);
     // It was there a moment ago, so "not found" answers a retry of a deletion whose reply was lost.
     await unless(
       'TOPIC_NOT_FOUND',
-      errand.callWherePresent(shards, 'deleteTopic', { topic }, 'TOPIC_NOT_FOUND'),
+      operation.callWherePresent(shards, 'deleteTopic', { topic }, 'TOPIC_NOT_FOUND'),
     );
   }
 
   async listGroups(options: WaitOptions = {}): Promise<GroupSummary[]> {
-    const errand = this.#errand('listGroups', options);
-    const answers = await errand.callEach(await errand.shards(), 'listGroups', {});
+    const operation = this.#operation('listGroups', options);
+    const answers = await operation.callEach(await operation.shards(), 'listGroups', {});
     return mergeGroupSummaries(answers.flatMap(({ groups }) => groups));
   }
 
   /** Members, lag, and everything that was filtered, skipped, dead-lettered or expired. */
   async describeGroup(group: string, options: WaitOptions = {}): Promise<GroupDescription> {
-    const errand = this.#errand('describeGroup', options);
+    const operation = this.#operation('describeGroup', options);
     checkGroupName(group);
-    const shards = await errand.shards();
-    return mergeGroup(await errand.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'));
+    const shards = await operation.shards();
+    return mergeGroup(
+      await operation.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'),
+    );
   }
 
   /** Moves a group, also while it runs, and creates it if need be. Gives what that replays and skips. */
   async resetGroup(options: ResetGroupOptions, ...more: []): Promise<ResetCounts> {
-    return resetGroup(this.#errand('resetGroup', options, more), options);
+    return resetGroup(this.#operation('resetGroup', options, more), options);
   }
 
   /** Forgets where the group stands. Fails with `CONFLICT` while it has members. */
   async deleteGroup(group: string, options: WaitOptions = {}): Promise<void> {
-    const errand = this.#errand('deleteGroup', options);
-    const shards = await errand.shards();
+    const operation = this.#operation('deleteGroup', options);
+    const shards = await operation.shards();
     requireOrderMq(shards, 'deleteGroup');
     // Each shard knows only its own members, and one must not forget a group that another refuses to.
     if ((await this.describeGroup(group, options)).members.length > 0) {
@@ -156,65 +159,69 @@ export class Admin implements AsyncDisposable {
     }
     await unless(
       'GROUP_NOT_FOUND',
-      errand.callWherePresent(shards, 'deleteGroup', { group }, 'GROUP_NOT_FOUND'),
+      operation.callWherePresent(shards, 'deleteGroup', { group }, 'GROUP_NOT_FOUND'),
     );
   }
 
   /** Unfinished lanes: the parked ones, then the failing ones, then the oldest. */
   async listKeys(options: SubscriptionOptions & ListOptions): Promise<LaneSummary[]> {
-    const errand = this.#errand('listKeys', options);
+    const operation = this.#operation('listKeys', options);
     const { group, topic } = options;
     checkGroupName(group);
     const request = { group, topic, limit: limitOf(options) };
-    const shards = await shardsOf(errand, topic);
-    const answers = await errand.callWherePresent(shards, 'listKeys', request, 'GROUP_NOT_FOUND');
+    const shards = await shardsOf(operation, topic);
+    const answers = await operation.callWherePresent(shards, 'listKeys', request, 'GROUP_NOT_FOUND');
     const lanes = answers.flatMap((answer) => answer.lanes.map(reviveLane));
     return lanes.sort(byUrgency).slice(0, request.limit);
   }
 
   /** Answers "why is this order stuck?". */
   async explainKey(options: LaneOptions): Promise<KeyExplanation> {
-    const errand = this.#errand('explainKey', options);
-    const { shard, ref } = await locateLane(errand, 'explainKey', options);
-    const explanation = await errand.call(shard, 'explainKey', ref);
+    const operation = this.#operation('explainKey', options);
+    const { shard, ref } = await locateLane(operation, 'explainKey', options);
+    const explanation = await operation.call(shard, 'explainKey', ref);
     return { ...reviveLane(explanation), reason: explanation.reason };
   }
 
   /** Tries a parked or failing lane again now. `retried` is false if it was neither. */
   async retryKey(options: LaneOptions, ...more: []): Promise<{ retried: boolean }> {
-    const errand = this.#errand('retryKey', options, more);
-    const { shard, ref } = await locateLane(errand, 'retryKey', options);
-    return errand.call(shard, 'retryKey', ref);
+    const operation = this.#operation('retryKey', options, more);
+    const { shard, ref } = await locateLane(operation, 'retryKey', options);
+    return operation.call(shard, 'retryKey', ref);
   }
 
   /** Gives up on a lane's head. `skipped` is false if that is not at `position`, so a repeat is harmless. */
   async skipKey(options: SkipKeyOptions, ...more: []): Promise<{ skipped: boolean }> {
-    const errand = this.#errand('skipKey', options, more);
+    const operation = this.#operation('skipKey', options, more);
     const given = options.position;
     const position = checkInteger('position', typeof given === 'bigint' ? Number(given) : given, 0);
-    const { shard, ref } = await locateLane(errand, 'skipKey', options);
-    return errand.call(shard, 'skipKey', { ...ref, position });
+    const { shard, ref } = await locateLane(operation, 'skipKey', options);
+    return operation.call(shard, 'skipKey', { ...ref, position });
   }
 
   /** The group's oldest dead letters, and how many it has in all. */
   async listDeadLetters(options: GroupOptions & ListOptions): Promise<DeadLetterList> {
-    return listDeadLetters(this.#errand('listDeadLetters', options), options.group, limitOf(options));
+    return listDeadLetters(this.#operation('listDeadLetters', options), options.group, limitOf(options));
   }
 
   /** Returns the dead letters to the ends of their lanes, in their original order and for this group alone. */
   async redriveDeadLetters(options: DrainDeadLettersOptions, ...more: []): Promise<{ count: number }> {
-    return drainDeadLetters(this.#errand('redriveDeadLetters', options, more), 'redriveDeadLetters', options);
+    return drainDeadLetters(
+      this.#operation('redriveDeadLetters', options, more),
+      'redriveDeadLetters',
+      options,
+    );
   }
 
   /** Discards the group's dead letters. */
   async purgeDeadLetters(options: DrainDeadLettersOptions, ...more: []): Promise<{ count: number }> {
-    return drainDeadLetters(this.#errand('purgeDeadLetters', options, more), 'purgeDeadLetters', options);
+    return drainDeadLetters(this.#operation('purgeDeadLetters', options, more), 'purgeDeadLetters', options);
   }
 
   /** The retained messages with a key or an id, oldest first. Past `limit`, the oldest are left out. */
   async findMessages(options: FindMessagesOptions): Promise<StoredMessage[]> {
-    const errand = this.#errand('findMessages', options);
-    return findMessages(errand, await shardsOf(errand, options.topic), options, limitOf(options));
+    const operation = this.#operation('findMessages', options);
+    return findMessages(operation, await shardsOf(operation, options.topic), options, limitOf(options));
   }
 
   /** Calls that are under way fail with `CLOSED`. */
@@ -227,18 +234,18 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Every method starts here, so none can ignore an option. */
-  #errand(method: Method, options: WaitOptions, more: unknown[] = []): Errand {
+  #operation(method: Method, options: WaitOptions, more: unknown[] = []): AdminOperation {
     // Options in a second object, such as `dryRun`, must not be passed over.
     if (more.some((extra) => typeof extra === 'object'))
       throw new OrderMqError('INVALID_ARGUMENT', `${method} takes all its options in one object`);
     checkOptionsOf(method, options);
-    return new Errand(this.#cluster, this.#timeoutMs, options.signal);
+    return new AdminOperation(this.#cluster, this.#timeoutMs, options.signal);
   }
 }
 
-async function shardsOf(errand: Errand, topic: string): Promise<readonly Shard[]> {
+async function shardsOf(operation: AdminOperation, topic: string): Promise<readonly Shard[]> {
   checkTopicName(topic);
-  return (await errand.route(topic)).shards;
+  return (await operation.route(topic)).shards;
 }
 
 function limitOf({ limit = 100 }: ListOptions): number {

@@ -1,11 +1,11 @@
-import { RequestCode } from '../../protocol/codes.ts';
-import type { MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { queueIndexOf } from '../../protocol/java-hash.ts';
-import { LIMITS } from '../../protocol/limits.ts';
+import type { MessageQueue, TopicOptions } from '../../model/descriptions.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { queueIndexOf } from '../../model/java-hash.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { RequestCode } from '../../protocol/remoting/codes.ts';
 import { checkInteger } from '../options.ts';
 import type { Route, Shard } from '../transport/route.ts';
-import { type Errand, requireOrderMq, unless } from './errand.ts';
+import { type AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import type { CreateTopicOptions } from './options.ts';
 import { checkStockName, createStockTopic, writeOrderTopicConf } from './stock-topics.ts';
 
@@ -15,10 +15,14 @@ interface Share {
   readonly queues: number | undefined;
 }
 
-export async function createTopic(errand: Errand, topic: string, options: CreateTopicOptions): Promise<void> {
+export async function createTopic(
+  operation: AdminOperation,
+  topic: string,
+  options: CreateTopicOptions,
+): Promise<void> {
   const { global, keyProperty, modulo, autoSplit } = options;
   const settings: TopicOptions = { global, keyProperty, modulo, autoSplit };
-  const shares = await chooseShares(errand, topic, options);
+  const shares = await chooseShares(operation, topic, options);
   const stockShards = shares.map(({ shard }) => shard).filter(({ isOrderMq }) => !isOrderMq);
   if (stockShards.length > 0) checkStockName(topic);
   for (const name of ['keyProperty', 'modulo', 'autoSplit'] as const) {
@@ -30,14 +34,14 @@ export async function createTopic(errand: Errand, topic: string, options: Create
   await Promise.all(
     shares.map(({ shard, queues }) =>
       shard.isOrderMq
-        ? errand.call(shard, 'createTopic', { topic, ...settings, queues })
-        : createStockTopic(errand, shard, topic, { queues, isOrdered: wantsConf }),
+        ? operation.call(shard, 'createTopic', { topic, ...settings, queues })
+        : createStockTopic(operation, shard, topic, { queues, isOrdered: wantsConf }),
     ),
   );
-  const route = await errand.awaitRoute(topic, (candidate) =>
+  const route = await operation.awaitRoute(topic, (candidate) =>
     shares.every(({ shard }) => queuesOn(candidate, shard).length > 0),
   );
-  if (wantsConf) await writeOrderTopicConf(errand, topic, route);
+  if (wantsConf) await writeOrderTopicConf(operation, topic, route);
 }
 
 export function cannotResize(topic: string): OrderMqError {
@@ -45,10 +49,14 @@ export function cannotResize(topic: string): OrderMqError {
 }
 
 /** A topic that is in use keeps its shares, since any other choice would move keys to other queues. */
-async function chooseShares(errand: Errand, topic: string, options: CreateTopicOptions): Promise<Share[]> {
+async function chooseShares(
+  operation: AdminOperation,
+  topic: string,
+  options: CreateTopicOptions,
+): Promise<Share[]> {
   const queues = queueCountOf(options);
-  const planned = spread(topic, queues, pickShards(await errand.shards(), options.shards));
-  const route = await unless('TOPIC_NOT_FOUND', errand.route(topic));
+  const planned = spread(topic, queues, pickShards(await operation.shards(), options.shards));
+  const route = await unless('TOPIC_NOT_FOUND', operation.route(topic));
   if (!route) return planned;
 
   const present = route.shards.map((shard) => ({ shard, queues: queuesOn(route, shard).length }));
@@ -63,7 +71,7 @@ async function chooseShares(errand: Errand, topic: string, options: CreateTopicO
   const isPartOfPlan = present.every((share) =>
     planned.some((plan) => plan.shard.name === share.shard.name && plan.queues === share.queues),
   );
-  if (isPartOfPlan && (await isUnused(errand, route))) return planned;
+  if (isPartOfPlan && (await isUnused(operation, route))) return planned;
 
   const where = present.map(({ shard }) => quote(shard.name)).join(', ');
   const size = total === 1 ? '1 queue' : `${total} queues`;
@@ -102,10 +110,10 @@ function queuesOn(route: Route, shard: Shard): MessageQueue[] {
   return route.readQueues.filter(({ brokerName }) => brokerName === shard.name);
 }
 
-async function isUnused(errand: Errand, route: Route): Promise<boolean> {
+async function isUnused(operation: AdminOperation, route: Route): Promise<boolean> {
   const ends = route.shards.flatMap((shard) =>
     queuesOn(route, shard).map(({ topic, queueId }) =>
-      errand.request(shard, { code: RequestCode.maxOffset, fields: { topic, queueId } }),
+      operation.request(shard, { code: RequestCode.maxOffset, fields: { topic, queueId } }),
     ),
   );
   return (await Promise.all(ends)).every(({ fields }) => fields.offset === '0');

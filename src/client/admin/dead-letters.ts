@@ -1,9 +1,9 @@
 // A list of dead letters says where it ends on each shard, so that a purge or a redrive can stop there.
-import type { CallResponse } from '../../protocol/calls.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { checkGroupName } from '../../protocol/names.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { checkGroupName } from '../../model/names.ts';
+import type { CallResponse } from '../../protocol/remoting/calls.ts';
 import type { Shard } from '../transport/route.ts';
-import { type Errand, requireOrderMq, unless, wherePresent } from './errand.ts';
+import { type AdminOperation, requireOrderMq, unless, wherePresent } from './admin-operation.ts';
 import { reviveMessage } from './lanes.ts';
 import { byAge, sum } from './merge.ts';
 import type { DeadLetterList, DrainDeadLettersOptions } from './options.ts';
@@ -14,8 +14,12 @@ type End = NonNullable<ShardList['end']>;
 
 const NO_ENDS = 'none';
 
-export async function listDeadLetters(errand: Errand, group: string, limit: number): Promise<DeadLetterList> {
-  const lists = await listOnShards(errand, 'listDeadLetters', group, limit);
+export async function listDeadLetters(
+  operation: AdminOperation,
+  group: string,
+  limit: number,
+): Promise<DeadLetterList> {
+  const lists = await listOnShards(operation, 'listDeadLetters', group, limit);
   const deadLetters = lists
     .flatMap((list) => list.deadLetters)
     .map((letter) => ({ ...letter, ...reviveMessage(letter) }));
@@ -28,16 +32,17 @@ export async function listDeadLetters(errand: Errand, group: string, limit: numb
 
 /** The bound is fixed before the first step, so letters that die meanwhile stay, even if a step is repeated. */
 export async function drainDeadLetters(
-  errand: Errand,
+  operation: AdminOperation,
   drain: Drain,
   { group, upTo }: DrainDeadLettersOptions,
 ): Promise<{ count: number }> {
   const shownEnds = upTo === undefined ? undefined : decodeEnds(upTo);
   let count = 0;
-  for (const { shard, total, end } of await listOnShards(errand, drain, group, 1)) {
+  for (const { shard, total, end } of await listOnShards(operation, drain, group, 1)) {
     const before = shownEnds ? offsetOf(shownEnds.get(shard.name), end) : end?.offset;
     const laterCount = Math.max(0, (end?.offset ?? 0) - (before ?? 0));
-    count += (await drainShard(errand, shard, drain, { group, before })) ?? Math.max(0, total - laterCount);
+    count +=
+      (await drainShard(operation, shard, drain, { group, before })) ?? Math.max(0, total - laterCount);
   }
   return { count };
 }
@@ -49,7 +54,7 @@ function offsetOf(shown: End | undefined, current: End | undefined): number {
 
 /** Resolves to how many it took, or to nothing if a step's count may have been lost with its reply. */
 async function drainShard(
-  errand: Errand,
+  operation: AdminOperation,
   shard: Shard,
   drain: Drain,
   { group, before }: { group: string; before: number | undefined },
@@ -57,7 +62,7 @@ async function drainShard(
   let count = 0;
   let isCountWhole = true;
   for (let done = false; !done;) {
-    const step = errand.renewed();
+    const step = operation.renewed();
     const answer = await unless('GROUP_NOT_FOUND', step.call(shard, drain, { group, before }));
     if (!answer) break;
     count += answer.count;
@@ -69,16 +74,16 @@ async function drainShard(
 
 /** Leaves out the shards that do not know the group, and fails if none does. */
 async function listOnShards(
-  errand: Errand,
+  operation: AdminOperation,
   method: string,
   group: string,
   limit: number,
 ): Promise<ShardList[]> {
   checkGroupName(group);
-  const shards = await errand.shards();
+  const shards = await operation.shards();
   requireOrderMq(shards, method);
   const ask = async (shard: Shard): Promise<ShardList> => ({
-    ...(await errand.call(shard, 'listDeadLetters', { group, limit })),
+    ...(await operation.call(shard, 'listDeadLetters', { group, limit })),
     shard,
   });
   return wherePresent(shards.map(ask), 'GROUP_NOT_FOUND');

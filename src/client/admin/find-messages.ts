@@ -1,12 +1,12 @@
-import { ExtraField } from '../../protocol/calls.ts';
-import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
-import { type MessageRecord, positionId, positionInId, SystemFlag } from '../../protocol/message-record.ts';
-import { Property } from '../../protocol/properties.ts';
-import { decodeRecords } from '../../protocol/record-list.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
+import { positionId, positionInId } from '../../protocol/message/message-record.ts';
+import { decodeRecords } from '../../protocol/message/record-list.ts';
+import { ExtraField } from '../../protocol/remoting/calls.ts';
+import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import { type ReceivedMessage, toMessage } from '../message.ts';
 import type { Shard } from '../transport/route.ts';
-import { type Errand, requireOrderMq } from './errand.ts';
+import { type AdminOperation, requireOrderMq } from './admin-operation.ts';
 import { byAge } from './merge.ts';
 import type { FindMessagesOptions } from './options.ts';
 
@@ -17,7 +17,7 @@ export interface StoredMessage extends Omit<ReceivedMessage, 'lane' | 'attempt'>
 }
 
 export async function findMessages(
-  errand: Errand,
+  operation: AdminOperation,
   shards: readonly Shard[],
   { topic, key, id }: FindMessagesOptions,
   limit: number,
@@ -41,25 +41,31 @@ export async function findMessages(
     [ExtraField.ourClient]: 1,
   };
   const findOn = async (shard: Shard): Promise<StoredMessage[]> => {
-    const { body } = await errand.request(shard, { code: RequestCode.findByKey, fields }, [
+    const { body } = await operation.request(shard, { code: RequestCode.findByKey, fields }, [
       ResponseCode.notFound,
     ]);
     const records = decodeRecords(body);
-    if (records.length === 0 && id !== undefined) records.push(...(await readAt(errand, shard, topic, id)));
+    if (records.length === 0 && id !== undefined)
+      records.push(...(await readAt(operation, shard, topic, id)));
     return records.sort((a, b) => a.position - b.position).map((record) => toStored(record, shard));
   };
   return (await Promise.all(shards.map(findOn))).flat().sort(byAge).slice(-limit);
 }
 
 /** The message whose store host and position make up `id`. */
-async function readAt(errand: Errand, shard: Shard, topic: string, id: string): Promise<MessageRecord[]> {
+async function readAt(
+  operation: AdminOperation,
+  shard: Shard,
+  topic: string,
+  id: string,
+): Promise<MessageRecord[]> {
   const position = positionInId(id);
   if (!Number.isSafeInteger(position)) return [];
   const request = {
     code: RequestCode.fetchByPosition,
     fields: { topic, offset: position, [ExtraField.ourClient]: 1 },
   };
-  const { body } = await errand.request(shard, request, [ResponseCode.systemError]);
+  const { body } = await operation.request(shard, request, [ResponseCode.systemError]);
   return decodeRecords(body).filter(
     (record) => record.topic === topic && positionId(record.storeHost, record.position) === id.toUpperCase(),
   );

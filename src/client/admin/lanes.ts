@@ -1,12 +1,11 @@
-import type { Wire } from '../../protocol/calls.ts';
-import type { LaneId } from '../../protocol/consuming.ts';
-import type { LaneSummary, MessageQueue, MessageSummary } from '../../protocol/descriptions.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { queueIndexOf } from '../../protocol/java-hash.ts';
-import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+import type { LaneId } from '../../model/consuming.ts';
+import type { LaneSummary, MessageQueue, MessageSummary, Wire } from '../../model/descriptions.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { queueIndexOf } from '../../model/java-hash.ts';
+import { checkGroupName, checkTopicName } from '../../model/names.ts';
 import { checkInteger } from '../options.ts';
 import type { Route, Shard } from '../transport/route.ts';
-import { type Errand, requireOrderMq, unless } from './errand.ts';
+import { type AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import type { LaneOptions } from './options.ts';
 
 interface LaneAddress {
@@ -15,7 +14,11 @@ interface LaneAddress {
 }
 
 /** Finds the shard that has the lane. `method` is named in a refusal. */
-export async function locateLane(errand: Errand, method: string, options: LaneOptions): Promise<LaneAddress> {
+export async function locateLane(
+  operation: AdminOperation,
+  method: string,
+  options: LaneOptions,
+): Promise<LaneAddress> {
   const { group, topic, key, queue } = options;
   checkGroupName(group);
   checkTopicName(topic);
@@ -23,12 +26,12 @@ export async function locateLane(errand: Errand, method: string, options: LaneOp
   if (key !== undefined && (typeof key !== 'string' || key === '')) {
     throw invalid('A key must be a string that is not empty');
   }
-  const route = await errand.route(topic);
+  const route = await operation.route(topic);
   requireOrderMq(route.shards, method);
 
   if (key !== undefined) {
     const ref = { group, topic, lane: key };
-    return { shard: await shardOfKey(errand, route, ref), ref };
+    return { shard: await shardOfKey(operation, route, ref), ref };
   }
   if (typeof queue === 'object' && ((queue as Partial<MessageQueue> | null)?.topic ?? topic) !== topic) {
     throw invalid(`The queue is of another topic than ${quote(topic)}`);
@@ -49,7 +52,7 @@ function onlyShardsQueue({ shards }: Route, queueId: number): { brokerName: stri
 
 /** Our producer's choice of queue follows from the key. A stock producer's does not, so the others are asked. */
 async function shardOfKey(
-  errand: Errand,
+  operation: AdminOperation,
   { shards, writeQueues }: Route,
   ref: LaneAddress['ref'] & { lane: string },
 ): Promise<Shard> {
@@ -57,7 +60,7 @@ async function shardOfKey(
   const home = shards.find(({ name }) => name === homeName) ?? shards[0]!;
   if (shards.length === 1) return home;
   for (const shard of new Set([home, ...shards])) {
-    const explanation = await unless('GROUP_NOT_FOUND', errand.call(shard, 'explainKey', ref));
+    const explanation = await unless('GROUP_NOT_FOUND', operation.call(shard, 'explainKey', ref));
     if (explanation && explanation.state !== 'idle') return shard;
   }
   return home;

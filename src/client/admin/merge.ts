@@ -8,8 +8,8 @@ import type {
   TopicDescription,
   TopicLoad,
   TopicSummary,
-} from '../../protocol/descriptions.ts';
-import { skewOf } from '../../protocol/skew.ts';
+} from '../../model/descriptions.ts';
+import { skewOf } from '../../model/skew.ts';
 
 export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
   return partsBy(summaries, ({ name }) => name).map((parts) => ({

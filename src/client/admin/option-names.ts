@@ -1,5 +1,5 @@
 // What each method of `Admin` knows. It refuses the rest, since an ignored option widens what a call does.
-import type { QueueDescription, QueueProgress, TopicOptions } from '../../protocol/descriptions.ts';
+import type { QueueDescription, QueueProgress, TopicOptions } from '../../model/descriptions.ts';
 import { checkOptionNames, CLIENT_OPTIONS, type OptionNames, type WaitOptions } from '../options.ts';
 import type { Admin } from './admin.ts';
 import type * as Takes from './options.ts';

@@ -1,5 +1,5 @@
 // What the methods of `Admin` take, and the answers that it makes up itself. These types are public.
-import type { DeadLetter, MessageQueue, TopicOptions } from '../../protocol/descriptions.ts';
+import type { DeadLetter, MessageQueue, TopicOptions } from '../../model/descriptions.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
 export interface AdminOptions extends ClientOptions {

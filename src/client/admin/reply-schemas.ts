@@ -1,7 +1,7 @@
 // As much of each reply's shape as `Admin` relies on to merge and convert it. A newer broker may add to it.
 import * as z from 'zod';
-import type { CallName } from '../../protocol/calls.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import type { CallName } from '../../protocol/remoting/calls.ts';
 
 const [number, text] = [z.number(), z.string()];
 const list = (shape: z.ZodRawShape): z.ZodType => z.array(z.object(shape));

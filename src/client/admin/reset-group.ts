@@ -1,24 +1,27 @@
-import type { StartPoint } from '../../protocol/consuming.ts';
-import type { ResetCounts } from '../../protocol/descriptions.ts';
-import { hasCode, OrderMqError } from '../../protocol/errors.ts';
-import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+import type { StartPoint } from '../../model/consuming.ts';
+import type { ResetCounts } from '../../model/descriptions.ts';
+import { hasCode, OrderMqError } from '../../model/errors.ts';
+import { checkGroupName, checkTopicName } from '../../model/names.ts';
 import { checkBoolean } from '../options.ts';
-import { type Errand, requireOrderMq } from './errand.ts';
+import { type AdminOperation, requireOrderMq } from './admin-operation.ts';
 import { sum } from './merge.ts';
 import type { ResetGroupOptions } from './options.ts';
 
 /** No shard is reset until all have shown that they know how to keep and count what is unfinished. */
-export async function resetGroup(errand: Errand, options: ResetGroupOptions): Promise<ResetCounts> {
+export async function resetGroup(
+  operation: AdminOperation,
+  options: ResetGroupOptions,
+): Promise<ResetCounts> {
   const { group, topic } = options;
   checkGroupName(group);
   checkTopicName(topic);
   const isDryRun = checkBoolean('dryRun', options.dryRun);
   const skipUnfinished = checkBoolean('skipUnfinished', options.skipUnfinished);
   const request = { group, topic, to: toStartPoint(options.to), skipUnfinished };
-  const { shards } = await errand.route(topic);
+  const { shards } = await operation.route(topic);
   requireOrderMq(shards, 'resetGroup');
 
-  const previews = await errand.callEach(shards, 'previewReset', request).catch((cause: unknown) => {
+  const previews = await operation.callEach(shards, 'previewReset', request).catch((cause: unknown) => {
     if (!hasCode(cause, 'UNSUPPORTED')) throw cause;
     const problem =
       'Nothing was reset: the broker is too old to keep and count what is unfinished. Upgrade it';
@@ -27,7 +30,7 @@ export async function resetGroup(errand: Errand, options: ResetGroupOptions): Pr
   if (isDryRun) return totalOf(previews);
 
   const resets = shards.map(async (shard, index) => {
-    const step = errand.renewed();
+    const step = operation.renewed();
     const counts = await step.call(shard, 'resetGroup', request);
     // A repeat finds the work done by the try whose reply was lost.
     return step.hasRepeated ? previews[index]! : counts;

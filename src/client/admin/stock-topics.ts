@@ -1,11 +1,11 @@
 // Topics on a real RocketMQ, through the requests that mqadmin uses.
-import { Permission, RequestCode } from '../../protocol/codes.ts';
-import type { TopicSummary } from '../../protocol/descriptions.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { decodeDialect } from '../../protocol/json-dialect.ts';
-import { isStockName, TEMPLATE_TOPIC } from '../../protocol/names.ts';
+import type { TopicSummary } from '../../model/descriptions.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { isStockName, TEMPLATE_TOPIC } from '../../model/names.ts';
+import { Permission, RequestCode } from '../../protocol/remoting/codes.ts';
+import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
 import type { Route, Shard } from '../transport/route.ts';
-import { type Errand, unless } from './errand.ts';
+import { type AdminOperation, unless } from './admin-operation.ts';
 import { sum } from './merge.ts';
 
 const DEFAULT_QUEUES = 4;
@@ -18,7 +18,7 @@ export function checkStockName(topic: string): void {
 }
 
 export async function createStockTopic(
-  errand: Errand,
+  operation: AdminOperation,
   shard: Shard,
   topic: string,
   { queues = DEFAULT_QUEUES, isOrdered }: { queues: number | undefined; isOrdered: boolean },
@@ -33,16 +33,20 @@ export async function createStockTopic(
     topicSysFlag: 0,
     order: isOrdered,
   };
-  await errand.request(shard, { code: RequestCode.updateTopic, fields });
+  await operation.request(shard, { code: RequestCode.updateTopic, fields });
 }
 
-export async function writeOrderTopicConf(errand: Errand, topic: string, route: Route): Promise<void> {
+export async function writeOrderTopicConf(
+  operation: AdminOperation,
+  topic: string,
+  route: Route,
+): Promise<void> {
   // In the route's own order, so that no key moves when producers start to use it.
   const counts = new Map(route.writeQueues.map(({ brokerName, queueId }) => [brokerName, queueId + 1]));
   const value = [...counts].map((entry) => entry.join(':')).join(';');
   const fields = { namespace: ORDER_NAMESPACE, key: topic, value };
-  await errand.tellEveryNameServer({ code: RequestCode.putSetting, fields });
-  if ((await errand.route(topic)).isPinned) return;
+  await operation.tellEveryNameServer({ code: RequestCode.putSetting, fields });
+  if ((await operation.route(topic)).isPinned) return;
   throw new OrderMqError(
     'UNSUPPORTED',
     `${quote(topic)} was created, but its orderTopicConf has no effect until the name servers have orderMessageEnable=true`,
@@ -50,32 +54,32 @@ export async function writeOrderTopicConf(errand: Errand, topic: string, route: 
 }
 
 export async function deleteStockTopic(
-  errand: Errand,
+  operation: AdminOperation,
   topic: string,
   shards: readonly Shard[],
 ): Promise<void> {
   const inBroker = { code: RequestCode.deleteTopicInBroker, fields: { topic } };
-  await Promise.all(shards.map((shard) => errand.request(shard, inBroker)));
-  await errand.tellEveryNameServer({ code: RequestCode.deleteTopicInNameServer, fields: { topic } });
+  await Promise.all(shards.map((shard) => operation.request(shard, inBroker)));
+  await operation.tellEveryNameServer({ code: RequestCode.deleteTopicInNameServer, fields: { topic } });
   const fields = { namespace: ORDER_NAMESPACE, key: topic };
-  await errand.tellEveryNameServer({ code: RequestCode.deleteSetting, fields });
+  await operation.tellEveryNameServer({ code: RequestCode.deleteSetting, fields });
 }
 
-export async function listStockTopics(errand: Errand): Promise<TopicSummary[]> {
-  const { body } = await errand.askNameServer({ code: RequestCode.topicList });
+export async function listStockTopics(operation: AdminOperation): Promise<TopicSummary[]> {
+  const { body } = await operation.askNameServer({ code: RequestCode.topicList });
   const { topicList } = decodeDialect(body) as { topicList: string[] };
   const summaries: TopicSummary[] = [];
   for (const name of topicList) {
-    const summary = await unless('TOPIC_NOT_FOUND', summarize(errand.renewed(), name));
+    const summary = await unless('TOPIC_NOT_FOUND', summarize(operation.renewed(), name));
     if (summary) summaries.push(summary);
   }
   return summaries;
 }
 
-async function summarize(errand: Errand, topic: string): Promise<TopicSummary> {
-  const { shards, readQueues } = await errand.route(topic);
+async function summarize(operation: AdminOperation, topic: string): Promise<TopicSummary> {
+  const { shards, readQueues } = await operation.route(topic);
   const request = { code: RequestCode.topicOffsets, fields: { topic } };
-  const answers = await Promise.all(shards.map((shard) => errand.request(shard, request)));
+  const answers = await Promise.all(shards.map((shard) => operation.request(shard, request)));
   const ranges = answers.flatMap(({ body }) =>
     Object.values((decodeDialect(body) as OffsetsBody).offsetTable),
   );

@@ -1,11 +1,11 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import { RequestCode } from '../../protocol/codes.ts';
-import type { Ordering, StartPoint } from '../../protocol/consuming.ts';
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
-import { decodeDialect } from '../../protocol/json-dialect.ts';
+import type { Ordering, StartPoint } from '../../model/consuming.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import { RequestCode } from '../../protocol/remoting/codes.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
 import { ConsumerLink } from '../idempotence/consumer-link.ts';
 import type { ClientOptions } from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';

@@ -1,8 +1,7 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { type MessageRecord, SystemFlag } from '../../protocol/message-record.ts';
-import { keyOf } from '../../protocol/properties.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { keyOf, type MessageRecord, SystemFlag } from '../../model/message.ts';
 import { explain } from '../explain.ts';
 import { type ConsumerLink, Postponement } from '../idempotence/consumer-link.ts';
 import type { ReceivedMessage } from '../message.ts';

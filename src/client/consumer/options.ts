@@ -1,9 +1,9 @@
 import { hostname } from 'node:os';
-import type { Ordering, RetryPolicy, StartPoint } from '../../protocol/consuming.ts';
-import { messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
-import { TagFilter } from '../../protocol/tags.ts';
+import type { Ordering, RetryPolicy, StartPoint } from '../../model/consuming.ts';
+import { messageOf, OrderMqError, quote } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { checkGroupName, checkTopicName } from '../../model/names.ts';
+import { TagFilter } from '../../model/tag-filter.ts';
 import {
   checkInteger,
   checkOptionNames,

@@ -1,6 +1,6 @@
-import type { CallRequest, CallResponse } from '../../protocol/calls.ts';
-import type { MemberRef, Ordering } from '../../protocol/consuming.ts';
-import { hasCode } from '../../protocol/errors.ts';
+import type { MemberRef, Ordering } from '../../model/consuming.ts';
+import { hasCode } from '../../model/errors.ts';
+import type { CallRequest, CallResponse } from '../../protocol/remoting/calls.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import type { Membership, SessionContext } from './session.ts';

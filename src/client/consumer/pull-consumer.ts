@@ -1,7 +1,7 @@
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { checkGroupName, checkTopicName } from '../../protocol/names.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { checkGroupName, checkTopicName } from '../../model/names.ts';
 import { type ReceivedMessage, toMessage } from '../message.ts';
 import {
   checkInteger,

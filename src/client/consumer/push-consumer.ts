@@ -1,5 +1,5 @@
-import type { Ordering } from '../../protocol/consuming.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
+import type { Ordering } from '../../model/consuming.ts';
+import { OrderMqError } from '../../model/errors.ts';
 import type { WaitOptions } from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';
 import { abortable, abortError } from '../transport/waiting.ts';

@@ -1,4 +1,4 @@
-import { hasCode, messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
+import { hasCode, messageOf, OrderMqError, quote } from '../../model/errors.ts';
 
 /** Something that a consumer's user should know, and that the consumer cannot put right by retrying. */
 export interface Notice {

@@ -1,4 +1,4 @@
-import type { StartPoint } from '../../protocol/consuming.ts';
+import type { StartPoint } from '../../model/consuming.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Lease } from './lease.ts';
 import type { Settings } from './options.ts';

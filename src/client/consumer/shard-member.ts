@@ -1,5 +1,5 @@
-import type { StartPoint } from '../../protocol/consuming.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
+import type { StartPoint } from '../../model/consuming.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
 import { pause, reconnectDelayMs, retrying } from '../transport/waiting.ts';
 import { Lease } from './lease.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';

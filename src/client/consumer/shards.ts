@@ -1,4 +1,4 @@
-import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
+import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Connection, RequestOptions } from '../transport/connection.ts';
 import type { Route, Shard } from '../transport/route.ts';

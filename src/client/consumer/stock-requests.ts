@@ -1,14 +1,14 @@
 // RocketMQ's own requests for reading a queue, which both kinds of broker answer.
-import { ExtraField } from '../../protocol/calls.ts';
-import { PullFlag, RequestCode, ResponseCode } from '../../protocol/codes.ts';
-import type { LaneScope } from '../../protocol/consuming.ts';
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
-import { decodeDialect } from '../../protocol/json-dialect.ts';
-import { RecordList } from '../../protocol/record-list.ts';
-import { Property } from '../../protocol/properties.ts';
-import type { TagFilter } from '../../protocol/tags.ts';
+import type { LaneScope } from '../../model/consuming.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { Property } from '../../model/message.ts';
+import type { TagFilter } from '../../model/tag-filter.ts';
+import { RecordList } from '../../protocol/message/record-list.ts';
+import { ExtraField } from '../../protocol/remoting/calls.ts';
+import { PullFlag, RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
 import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
 
 /** A real RocketMQ looks for pulls whose wait is over only every five seconds. */

@@ -1,6 +1,6 @@
 // What passes between `idempotent` and the consumer that calls it.
-import { isExhausted, type Ordering, type RetryPolicy } from '../../protocol/consuming.ts';
-import { messageOf, quote } from '../../protocol/errors.ts';
+import { isExhausted, type Ordering, type RetryPolicy } from '../../model/consuming.ts';
+import { messageOf, quote } from '../../model/errors.ts';
 import type { ReceivedMessage } from '../message.ts';
 
 /** The attempt was not made, and does not count. */

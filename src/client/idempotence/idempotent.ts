@@ -1,4 +1,4 @@
-import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
 import type { Handler, HandlerContext } from '../consumer/dispatcher.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { pause } from '../transport/waiting.ts';

@@ -1,4 +1,4 @@
-import { OrderMqError } from '../../protocol/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
 import { logOfLane, otherNameOfLane, ORIGIN, type TracedMessage } from '../message.ts';
 
 /** Names one message as one group sees it. */

@@ -1,6 +1,6 @@
 // A handler only borrows its transaction. Its statements pass through here one at a time, so that none is sent
 // once the transaction has ended: it would commit by itself, or join another message's transaction.
-import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { messageOf, OrderMqError } from '../../model/errors.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
 import { type PostgresClient, sqlStateOf } from './postgres-client.ts';
 

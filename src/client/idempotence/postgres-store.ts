@@ -3,7 +3,7 @@
 // A frozen consumer keeps its transaction open. Two things end it: the server, once it has been idle for
 // `stallTimeoutMs`; and the lane's next holder, which covers a freeze in the middle of a statement. The first
 // alone misses that freeze, and the second alone fails when every handler waits for a row that it has locked.
-import { OrderMqError } from '../../protocol/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
 import { checkInteger, checkOptionNames, type OptionNames, TIMER_MS_MAX } from '../options.ts';
 import { abortError, pause, reconnectDelayMs } from '../transport/waiting.ts';
 import type { IdempotenceStore } from './idempotent.ts';

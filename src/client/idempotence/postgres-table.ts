@@ -1,7 +1,7 @@
 // One row for each entry of the rule. Consumers of an earlier release may share the table: they read and write
 // `position` and `applied_at` alone, so those keep their meaning, and a position ahead of `entry` is theirs.
 import { createHash } from 'node:crypto';
-import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { messageOf, OrderMqError } from '../../model/errors.ts';
 import type { IdempotenceMark } from './mark.ts';
 import { type PostgresClient, sqlStateOf } from './postgres-client.ts';
 import {

@@ -1,4 +1,4 @@
-import type { OrderMqError } from '../../protocol/errors.ts';
+import type { OrderMqError } from '../../model/errors.ts';
 import { abortError } from '../transport/waiting.ts';
 import type { Send } from './send.ts';
 

@@ -1,5 +1,5 @@
-import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
-import { KIB, LIMITS } from '../../protocol/limits.ts';
+import { asOrderMqError, hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import { KIB, LIMITS } from '../../model/limits.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Connection } from '../transport/connection.ts';
 import type { Shard } from '../transport/route.ts';

@@ -1,10 +1,11 @@
 // Checks a user's message, and gives it its id and its properties as the wire has them.
 import { randomBytes } from 'node:crypto';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { checkTopicName } from '../../protocol/names.ts';
-import { NOTES } from '../../protocol/notes.ts';
-import { NAME_END, type Properties, Property, VALUE_END } from '../../protocol/properties.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { type Properties, Property } from '../../model/message.ts';
+import { checkTopicName } from '../../model/names.ts';
+import { NOTES } from '../../model/notes.ts';
+import { NAME_END, VALUE_END } from '../../protocol/message/properties.ts';
 import type { StoredMessage } from '../admin/find-messages.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { checkInteger, checkOptionNames, type OptionNames } from '../options.ts';

@@ -3,8 +3,8 @@
 //
 // A failure is therefore reported in a macrotask of its own. Until then its key is blocked, so that
 // nothing which is already running, such as a loop of un-awaited sends, can slip past it.
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import type { Receipt } from '../../protocol/sequenced-send.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import type { Receipt } from '../../model/sequenced-send.ts';
 import type { Backlog } from './backlog.ts';
 import type { Send } from './send.ts';
 import { UnfinishedSends } from './unfinished-sends.ts';

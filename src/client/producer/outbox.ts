@@ -1,5 +1,5 @@
-import { hasCode, type OrderMqError } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
+import { hasCode, type OrderMqError } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
 import type { Ledger } from './ledger.ts';
 import type { Send } from './send.ts';
 

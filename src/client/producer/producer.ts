@@ -1,8 +1,8 @@
 import { setMaxListeners } from 'node:events';
-import { asOrderMqError, OrderMqError } from '../../protocol/errors.ts';
-import { LIMITS, MIB } from '../../protocol/limits.ts';
-import { checkTopicName } from '../../protocol/names.ts';
-import type { Properties } from '../../protocol/properties.ts';
+import { asOrderMqError, OrderMqError } from '../../model/errors.ts';
+import { LIMITS, MIB } from '../../model/limits.ts';
+import type { Properties } from '../../model/message.ts';
+import { checkTopicName } from '../../model/names.ts';
 import {
   checkInteger,
   checkOptionNames,

@@ -1,8 +1,8 @@
 // Which queues a producer spreads a topic over. Keys hash over this list, so any change to it moves them.
-import { Permission, RequestCode } from '../../protocol/codes.ts';
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
-import { isStockName, TEMPLATE_TOPIC } from '../../protocol/names.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import { isStockName, TEMPLATE_TOPIC } from '../../model/names.ts';
+import { Permission, RequestCode } from '../../protocol/remoting/codes.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import { byBrokerName, type Route } from '../transport/route.ts';
 import { retrying } from '../transport/waiting.ts';

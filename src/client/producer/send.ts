@@ -1,7 +1,7 @@
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { Draft, type DraftPad } from '../../protocol/draft.ts';
-import type { OrderMqError } from '../../protocol/errors.ts';
-import { LIMITS } from '../../protocol/limits.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import type { OrderMqError } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { Draft, type DraftPad } from '../../protocol/message/draft.ts';
 import type { Content } from './content.ts';
 import type { SendResult } from './types.ts';
 

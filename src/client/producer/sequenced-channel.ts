@@ -1,17 +1,13 @@
 // The producer's half of `protocol/sequenced-send.ts`.
 import { randomUUID } from 'node:crypto';
-import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
-import { Draft } from '../../protocol/draft.ts';
-import { asOrderMqError, hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { fromRefusal } from '../../protocol/refusal.ts';
-import {
-  decodeReceipts,
-  FIRST_EPOCH,
-  RECEIPT_BYTES,
-  type SequencedSendFields,
-} from '../../protocol/sequenced-send.ts';
+import { asOrderMqError, hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { FIRST_EPOCH, type SequencedSendFields } from '../../model/sequenced-send.ts';
+import { Draft } from '../../protocol/message/draft.ts';
+import { decodeReceipts, RECEIPT_BYTES } from '../../protocol/message/receipts.ts';
+import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { fromRefusal } from '../../protocol/remoting/refusal.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import { Channel, PATIENCE_MS } from './channel.ts';

@@ -1,12 +1,13 @@
 // A real RocketMQ numbers nothing and drops no duplicate, and its threads may reorder what one connection
 // carries. So a queue has one batch in flight, and a batch is sent again only if it was certainly not stored.
-import { RequestCode, ResponseCode } from '../../protocol/codes.ts';
-import { asOrderMqError, type ErrorCode, OrderMqError, quote } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
-import { positionInId, SystemFlag } from '../../protocol/message-record.ts';
-import { isRetryTopic, TEMPLATE_TOPIC } from '../../protocol/names.ts';
-import { fromRefusal } from '../../protocol/refusal.ts';
-import { encodeStockBatch } from '../../protocol/stock-batch.ts';
+import { asOrderMqError, type ErrorCode, OrderMqError, quote } from '../../model/errors.ts';
+import { SystemFlag } from '../../model/message.ts';
+import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
+import { positionInId } from '../../protocol/message/message-record.ts';
+import { encodeStockBatch } from '../../protocol/message/stock-batch.ts';
+import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { fromRefusal } from '../../protocol/remoting/refusal.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Connection, Request } from '../transport/connection.ts';
 import type { Shard } from '../transport/route.ts';

@@ -1,7 +1,7 @@
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { DraftPad } from '../../protocol/draft.ts';
-import { asOrderMqError, messageOf, OrderMqError, quote } from '../../protocol/errors.ts';
-import { queueIndexOf } from '../../protocol/java-hash.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { asOrderMqError, messageOf, OrderMqError, quote } from '../../model/errors.ts';
+import { queueIndexOf } from '../../model/java-hash.ts';
+import { DraftPad } from '../../protocol/message/draft.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { pause, reconnectDelayMs } from '../transport/waiting.ts';
@@ -9,8 +9,8 @@ import type { Backlog } from './backlog.ts';
 import { type Channel, isPassing } from './channel.ts';
 import { Ledger } from './ledger.ts';
 import type { Outbox, Source } from './outbox.ts';
-import { isOrderMq, isSameQueue, keepingLostQueues, placesKeysAlike, routeOrCreate } from './send-route.ts';
 import type { Select, Send } from './send.ts';
+import { isOrderMq, isSameQueue, keepingLostQueues, placesKeysAlike, routeOrCreate } from './send-route.ts';
 
 /** As often as stock clients look, but only while the topic is in use. */
 const ROUTE_REFRESH_MS = 30_000;

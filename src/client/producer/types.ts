@@ -1,4 +1,4 @@
-import type { MessageQueue } from '../../protocol/descriptions.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
 export interface ProducerOptions extends ClientOptions {

@@ -1,5 +1,10 @@
-import { CALL_CODES, type CallName, type CallRequest, type CallResponse } from '../../protocol/calls.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import {
+  CALL_CODES,
+  type CallName,
+  type CallRequest,
+  type CallResponse,
+} from '../../protocol/remoting/calls.ts';
 import type { Connection, RequestOptions } from './connection.ts';
 
 /** Makes one of ordermq's own calls. Only for a `Shard` that `isOrderMq`. */

@@ -1,8 +1,8 @@
-import { DEFAULT_PORT, formatAddress, parseAddress } from '../../protocol/address.ts';
-import { ExtraField } from '../../protocol/calls.ts';
-import { RequestCode } from '../../protocol/codes.ts';
-import { hasCode, OrderMqError, quote } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
+import { DEFAULT_PORT, formatAddress, parseAddress } from '../../model/address.ts';
+import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import { ExtraField } from '../../protocol/remoting/calls.ts';
+import { RequestCode } from '../../protocol/remoting/codes.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
 import { checkCredentials, type ClientOptions } from '../options.ts';
 import { Connection, type Request, type RequestOptions } from './connection.ts';
 import { decodeRoute, decodeShards, type Route, type Shard } from './route.ts';

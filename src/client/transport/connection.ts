@@ -1,8 +1,8 @@
 import { connect, isIP, type Socket } from 'node:net';
 import { connect as connectTls, type TLSSocket } from 'node:tls';
-import { parseAddress } from '../../protocol/address.ts';
-import { ResponseCode } from '../../protocol/codes.ts';
-import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { parseAddress } from '../../model/address.ts';
+import { messageOf, OrderMqError } from '../../model/errors.ts';
+import { ResponseCode } from '../../protocol/remoting/codes.ts';
 import {
   bytesIn,
   EMPTY_BODY,
@@ -12,9 +12,9 @@ import {
   OUR_DIALECT,
   type OutgoingBody,
   piecesOf,
-} from '../../protocol/frame.ts';
-import { fromRefusal } from '../../protocol/refusal.ts';
-import { signatureOf } from '../../protocol/signature.ts';
+} from '../../protocol/remoting/frame.ts';
+import { fromRefusal } from '../../protocol/remoting/refusal.ts';
+import { signatureOf } from '../../protocol/remoting/signature.ts';
 import type { ClientOptions } from '../options.ts';
 import { FrameSink } from './frame-sink.ts';
 import { abortError } from './waiting.ts';

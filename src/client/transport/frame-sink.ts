@@ -1,6 +1,6 @@
 import type { OnReadOpts } from 'node:net';
-import { type Frame, FrameReader } from '../../protocol/frame.ts';
-import { KIB } from '../../protocol/limits.ts';
+import { KIB } from '../../model/limits.ts';
+import { type Frame, FrameReader } from '../../protocol/remoting/frame.ts';
 
 const SCRATCH_BYTES = 16 * KIB;
 

@@ -1,9 +1,9 @@
-import { Permission } from '../../protocol/codes.ts';
-import type { MessageQueue } from '../../protocol/descriptions.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
-import { decodeDialect } from '../../protocol/json-dialect.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import type { BrokerData, ClusterBody, RouteBody } from '../../protocol/route.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { Permission } from '../../protocol/remoting/codes.ts';
+import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
+import type { BrokerData, ClusterBody, RouteBody } from '../../protocol/remoting/route.ts';
 
 export interface Shard {
   /** RocketMQ's broker name. */

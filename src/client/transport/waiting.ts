@@ -1,4 +1,4 @@
-import { OrderMqError } from '../../protocol/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
 
 /** An `OrderMqError` given as the abort's reason, such as `CLOSED`, is passed on as it is. */
 export function abortError(signal: AbortSignal): OrderMqError {

@@ -1,4 +1,4 @@
-import type { Failure } from '../failure.ts';
+import type { Failure } from '../groups/failure.ts';
 import type { FailureRow } from '../records.ts';
 
 /** Past this much text in one record errors are stored cut, so that no number of them outgrows the disk. */

@@ -1,5 +1,5 @@
-import type { IndexEntry, IndexPage } from '../../protocol/log.ts';
-import type { Subscription } from '../subscription.ts';
+import type { IndexEntry, IndexPage } from '../../model/log.ts';
+import type { Subscription } from '../groups/subscription.ts';
 import type { Lane } from './lane.ts';
 import type { LaneScheduler } from './lane-scheduler.ts';
 import type { LaneTable } from './lane-table.ts';
@@ -100,7 +100,7 @@ export class LaneScanner {
     if (entry.offset < subscription.floorOf(entry.queueId) || !subscription.isAddressedBy(entry)) return;
     if (!subscription.filter.matches(entry.tag)) {
       this.#table.markChanged();
-      return subscription.tally.countFiltered(entry);
+      return subscription.counters.countFiltered(entry);
     }
 
     lane ??= this.#table.add(id, entry.position);

@@ -1,6 +1,6 @@
-import type { LaneId } from '../../protocol/consuming.ts';
+import type { LaneId } from '../../model/consuming.ts';
+import type { Subscription } from '../groups/subscription.ts';
 import type { FailureRow, LaneRow, LanesRecord } from '../records.ts';
-import type { Subscription } from '../subscription.ts';
 import { failureOf, FailureRows } from './failure-rows.ts';
 import { Lane } from './lane.ts';
 

@@ -1,7 +1,7 @@
-import type { LaneId } from '../../protocol/consuming.ts';
-import type { IndexEntry, MessageRef } from '../../protocol/log.ts';
-import type { Failure } from '../failure.ts';
-import type { Member } from '../member.ts';
+import type { LaneId } from '../../model/consuming.ts';
+import type { IndexEntry, MessageRef } from '../../model/log.ts';
+import type { Failure } from '../groups/failure.ts';
+import type { Member } from '../groups/member.ts';
 
 export interface LaneGrant {
   readonly member: Member;

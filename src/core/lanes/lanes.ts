@@ -1,12 +1,12 @@
-import type { LaneId } from '../../protocol/consuming.ts';
-import type { LaneAck, LaneFetch, Run } from '../../protocol/delivery.ts';
-import type { OrderMqError } from '../../protocol/errors.ts';
-import type { IndexEntry, MessageRef } from '../../protocol/log.ts';
+import type { LaneId } from '../../model/consuming.ts';
+import type { LaneAck, LaneFetch, Run } from '../../model/delivery.ts';
+import type { OrderMqError } from '../../model/errors.ts';
+import type { IndexEntry, MessageRef } from '../../model/log.ts';
 import type { Context } from '../context.ts';
-import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../failure.ts';
-import { closedGates, type Gate } from '../gates.ts';
-import type { Member } from '../member.ts';
-import type { Subscription } from '../subscription.ts';
+import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
+import type { Member } from '../groups/member.ts';
+import type { Subscription } from '../groups/subscription.ts';
+import { closedGates, type Gate } from '../topics/gates.ts';
 import type { Lane } from './lane.ts';
 import { LaneScanner } from './lane-scanner.ts';
 import { LaneScheduler } from './lane-scheduler.ts';
@@ -166,7 +166,7 @@ export class Lanes {
   }
 
   /** Takes back, with no blame, the lanes that a member was granted after an epoch. */
-  recall(member: Member, afterEpoch = 0): void {
+  revokeAfter(member: Member, afterEpoch = 0): void {
     if (member.lastEpoch <= afterEpoch) return;
     member.lastEpoch = afterEpoch;
     for (const lane of member.lanes) {

@@ -1,5 +1,5 @@
-import type { LaneAck } from '../../protocol/delivery.ts';
-import type { Member } from '../member.ts';
+import type { LaneAck } from '../../model/delivery.ts';
+import type { Member } from '../groups/member.ts';
 import type { Lane, LaneGrant } from './lane.ts';
 import type { Lanes } from './lanes.ts';
 
@@ -34,7 +34,7 @@ export class LateAcks {
       const lapse = { grant: lane.grant!, from: lane.from, head: lane.head };
       this.#lapses.set(lane, [...this.#lapsesOf(lane), lapse].slice(-LAPSES_MAX));
     }
-    this.#lanes.recall(member);
+    this.#lanes.revokeAfter(member);
     for (const lane of held) this.#count(lane);
   }
 

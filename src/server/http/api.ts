@@ -3,7 +3,7 @@
 import * as z from 'zod';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
 import { search, viewKey } from './key-view.ts';
 import { type Scene, viewGroup, viewOverview } from './overview.ts';
 

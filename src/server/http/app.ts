@@ -2,7 +2,7 @@ import { getRequestListener } from '@hono/node-server';
 import { type Context, Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
-import { type ErrorCode, OrderMqError } from '../../protocol/errors.ts';
+import { type ErrorCode, OrderMqError } from '../../model/errors.ts';
 import type { Settings } from '../settings.ts';
 import { refuseCrossSite, refuseForeignHosts, strictHeaders } from './browser-guard.ts';
 import { type Route, ROUTES, type Services } from './routes.ts';

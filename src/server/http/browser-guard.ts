@@ -2,8 +2,8 @@
 import { isIP } from 'node:net';
 import type { HonoRequest, MiddlewareHandler } from 'hono';
 import { secureHeaders } from 'hono/secure-headers';
-import { parseAddress } from '../../protocol/address.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
+import { parseAddress } from '../../model/address.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
 import { isLoopback } from '../security/settings.ts';
 import type { Settings } from '../settings.ts';
 

@@ -1,7 +1,7 @@
 import type { Admin } from '../../client/admin/admin.ts';
-import type { GroupDescription, TopicSummary } from '../../protocol/descriptions.ts';
-import { hasCode } from '../../protocol/errors.ts';
-import { ownerOf } from '../../protocol/names.ts';
+import type { GroupDescription, TopicSummary } from '../../model/descriptions.ts';
+import { hasCode } from '../../model/errors.ts';
+import { ownerOf } from '../../model/names.ts';
 
 const CALLS_AT_ONCE = 16;
 

@@ -3,7 +3,7 @@ import { createServer as createSecureServer } from 'node:https';
 import type { Socket } from 'node:net';
 import type { Logger } from 'pino';
 import type { Disk } from '../../store/disk.ts';
-import { listen } from '../network/listen.ts';
+import { listen } from '../listen.ts';
 import type { Tls } from '../security/tls.ts';
 import type { Settings } from '../settings.ts';
 import type { App } from './app.ts';

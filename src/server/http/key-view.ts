@@ -3,11 +3,11 @@ import { isUtf8 } from 'node:buffer';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { StoredMessage } from '../../client/admin/find-messages.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
-import type { GroupDescription } from '../../protocol/descriptions.ts';
-import { LIMITS } from '../../protocol/limits.ts';
-import { deadLetterTopicOf } from '../../protocol/names.ts';
-import { Property } from '../../protocol/properties.ts';
-import { TagFilter } from '../../protocol/tags.ts';
+import type { GroupDescription } from '../../model/descriptions.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { Property } from '../../model/message.ts';
+import { deadLetterTopicOf } from '../../model/names.ts';
+import { TagFilter } from '../../model/tag-filter.ts';
 import { describeGroups, gather, listOwnTopics } from './gather.ts';
 import type { KeyMessage, KeyView, Progress, SearchResult, Standing } from './views.ts';
 

@@ -1,11 +1,11 @@
 // Everything but the time of a sync is read from the local shard when Prometheus asks, so messages pay nothing.
 import { AggregatorRegistry, Counter, Gauge, type PrometheusContentType, Registry } from 'prom-client';
-import type { Subscription } from '../../core/subscription.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
 import type { BrokerNode } from '../node/node.ts';
-import { describeSubscription, shownSubscriptions } from '../requests/groups.ts';
-import { describeQueues } from '../requests/topics.ts';
 import type { Access } from '../security/access.ts';
-import { breathe } from '../shard/job.ts';
+import { describeSubscription, shownSubscriptions } from '../service/groups.ts';
+import { describeQueues } from '../service/topics.ts';
+import { yieldToEventLoop } from '../shard/job.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { SyncTimes } from './sync-times.ts';
 
@@ -124,13 +124,13 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
     ];
     for (const subscription of shownSubscriptions(group)) {
       yield [{ group: name, topic: subscription.topicName }, await readSubscription(shard, subscription)];
-      await breathe();
+      await yieldToEventLoop();
     }
   }
 }
 
 async function readSubscription(shard: Shard, subscription: Subscription): Promise<Values> {
-  const { lag, lanes, ...tally } = await describeSubscription(shard, subscription);
+  const { lag, lanes, ...counters } = await describeSubscription(shard, subscription);
   return {
     group_lag_messages: lag,
     group_oldest_unfinished_seconds: lag > 0 ? (await oldestAgeMs(shard, subscription)) / 1000 : 0,
@@ -138,10 +138,10 @@ async function readSubscription(shard: Shard, subscription: Subscription): Promi
     group_failing_lanes: lanes.failing,
     group_parked_lanes: lanes.parked,
     group_lane_limit_reached: Number(lanes.limitReached),
-    group_filtered_messages_total: tally.filtered,
-    group_skipped_messages_total: tally.skipped,
-    group_dead_lettered_messages_total: tally.deadLettered,
-    group_expired_messages_total: tally.expired,
+    group_filtered_messages_total: counters.filtered,
+    group_skipped_messages_total: counters.skipped,
+    group_dead_lettered_messages_total: counters.deadLettered,
+    group_expired_messages_total: counters.expired,
   };
 }
 

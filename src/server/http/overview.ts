@@ -1,6 +1,6 @@
 import type { Admin } from '../../client/admin/admin.ts';
 import { byUrgency, sum } from '../../client/admin/merge.ts';
-import type { GroupDescription } from '../../protocol/descriptions.ts';
+import type { GroupDescription } from '../../model/descriptions.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
 import { describeGroups, gather, listOwnTopics } from './gather.ts';

@@ -1,7 +1,7 @@
 // Every route, with the rule that allows it. Whatever is not here is refused.
 import type { Context } from 'hono';
-import { messageOf, OrderMqError } from '../../protocol/errors.ts';
-import { KIB } from '../../protocol/limits.ts';
+import { messageOf, OrderMqError } from '../../model/errors.ts';
+import { KIB } from '../../model/limits.ts';
 import type { BrokerNode } from '../node/node.ts';
 import { ACTIONS, type Call, QUERIES } from './api.ts';
 import type { Caller, Callers } from './callers.ts';

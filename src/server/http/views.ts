@@ -5,7 +5,7 @@ import type {
   LaneSummary,
   MessageSummary,
   TopicSummary,
-} from '../../protocol/descriptions.ts';
+} from '../../model/descriptions.ts';
 
 /** Whether the caller's rights may keep some out of every answer. */
 export interface Hides {

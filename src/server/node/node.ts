@@ -1,7 +1,6 @@
 import type { Logger } from 'pino';
-import type { ShardStatus } from '../../protocol/descriptions.ts';
-import type { OrderMqError } from '../../protocol/errors.ts';
-import type { TopicShare } from '../../protocol/route.ts';
+import type { ShardStatus, TopicShare } from '../../model/descriptions.ts';
+import type { OrderMqError } from '../../model/errors.ts';
 import type { Disk } from '../../store/disk.ts';
 import type { Settings } from '../settings.ts';
 import type { RunningClock } from '../shard/running-clock.ts';

@@ -1,6 +1,6 @@
 import { dirname, resolve } from 'node:path';
-import { OrderMqError } from '../../protocol/errors.ts';
-import { RESTORE_LEAP } from '../../protocol/log.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { RESTORE_LEAP } from '../../model/log.ts';
 import { BatchFlag } from '../../store/batch.ts';
 import { BatchBuilder } from '../../store/batch-builder.ts';
 import { DataFolder } from '../../store/data-folder.ts';

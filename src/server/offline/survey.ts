@@ -1,7 +1,7 @@
 import { join } from 'node:path';
-import { isBeingRestored } from '../../cluster/restore.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
-import type { PositionRange } from '../../protocol/log.ts';
+import { isBeingRestored } from '../../jetstream/restore.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import type { PositionRange } from '../../model/log.ts';
 import { readLogId } from '../../store/data-folder.ts';
 import { type Disk, hasErrno, readFile } from '../../store/disk.ts';
 import { readIndex } from '../../store/index-file.ts';

@@ -1,7 +1,7 @@
 import type { StateRecord } from '../../core/records.ts';
 import { ShardState } from '../../core/shard-state.ts';
-import { decodeRecords } from '../../protocol/record-list.ts';
-import { DELAY_TOPIC } from '../../protocol/names.ts';
+import { DELAY_TOPIC } from '../../model/names.ts';
+import { decodeRecords } from '../../protocol/message/record-list.ts';
 import {
   BATCH_HEADER_BYTES,
   BatchFlag,

@@ -1,5 +1,5 @@
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { ownerOf } from '../../protocol/names.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { ownerOf } from '../../model/names.ts';
 import type { Account, Right, Rights } from './settings.ts';
 
 export type Kind = 'topic' | 'group';

@@ -1,7 +1,7 @@
 import { createHash, randomUUID, timingSafeEqual } from 'node:crypto';
-import { OrderMqError } from '../../protocol/errors.ts';
-import type { Frame } from '../../protocol/frame.ts';
-import { signatureOf } from '../../protocol/signature.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { signatureOf } from '../../protocol/remoting/signature.ts';
 import { Access } from './access.ts';
 import type { Account } from './settings.ts';
 

@@ -1,7 +1,7 @@
 import type { Logger } from 'pino';
-import { hasCode } from '../../protocol/errors.ts';
-import type { Exchange, Handler, Handlers } from '../network/exchange.ts';
-import type { Peer } from '../network/peer.ts';
+import { hasCode } from '../../model/errors.ts';
+import type { Exchange, Handler, Handlers } from '../remoting/exchange.ts';
+import type { Peer } from '../remoting/peer.ts';
 import { Accounts } from './accounts.ts';
 import { type Rule, RULES } from './rules.ts';
 import type { SecurityOptions } from './settings.ts';

@@ -4,14 +4,14 @@
 // tell what exists. What only a handler can know, it asks `exchange.access`: the topic of the message at a
 // position, whether a send would create its topic, where a dead letter returns to, and what a list may show.
 import * as z from 'zod';
-import { CALL_CODES, type CallName } from '../../protocol/calls.ts';
-import { RequestCode } from '../../protocol/codes.ts';
-import { quote } from '../../protocol/errors.ts';
-import { TEMPLATE_TOPIC } from '../../protocol/names.ts';
-import type { Exchange } from '../network/exchange.ts';
-import { checked, jsonBodyOf } from '../requests/calls.ts';
-import { heartbeatOf, lockRequestOf } from '../stock/membership.ts';
-import { SHORT_NAMES } from '../stock/send.ts';
+import { quote } from '../../model/errors.ts';
+import { TEMPLATE_TOPIC } from '../../model/names.ts';
+import { CALL_CODES, type CallName } from '../../protocol/remoting/calls.ts';
+import { RequestCode } from '../../protocol/remoting/codes.ts';
+import type { Exchange } from '../remoting/exchange.ts';
+import { heartbeatOf, lockRequestOf } from '../remoting/rocketmq/membership.ts';
+import { SHORT_NAMES } from '../remoting/rocketmq/send.ts';
+import { checked, jsonBodyOf } from '../service/calls.ts';
 import type { Kind } from './access.ts';
 import type { Right } from './settings.ts';
 

@@ -1,7 +1,7 @@
 import { BlockList, isIP } from 'node:net';
 import * as z from 'zod';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { ownerOf } from '../../protocol/names.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { ownerOf } from '../../model/names.ts';
 
 /**
  * On a topic: `read` its messages, `write` to it, or `admin`: those, and create, change and delete it.

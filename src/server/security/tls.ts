@@ -1,6 +1,6 @@
 import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
-import { messageOf, OrderMqError } from '../../protocol/errors.ts';
+import { messageOf, OrderMqError } from '../../model/errors.ts';
 import type { TlsOptions } from './settings.ts';
 
 export interface Tls {

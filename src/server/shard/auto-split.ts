@@ -1,5 +1,5 @@
-import { markOf } from '../../core/gates.ts';
-import type { Topic } from '../../core/topic.ts';
+import { markOf } from '../../core/topics/gates.ts';
+import type { Topic } from '../../core/topics/topic.ts';
 import { forEachApart, Job } from './job.ts';
 import { measureLoad } from './load.ts';
 import { endOffset } from './progress.ts';

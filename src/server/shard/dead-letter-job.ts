@@ -1,10 +1,10 @@
-import { type Failure, parkedFor, reprieved } from '../../core/failure.ts';
-import type { Subscription } from '../../core/subscription.ts';
-import { hasCode, OrderMqError } from '../../protocol/errors.ts';
-import type { IndexEntry } from '../../protocol/log.ts';
-import { firstOf, headOfLane, waitingInQueue } from './heads.ts';
+import { type Failure, parkedFor, reprieved } from '../../core/groups/failure.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import { hasCode, OrderMqError } from '../../model/errors.ts';
+import type { IndexEntry } from '../../model/log.ts';
 import { forEachApart, Job } from './job.ts';
 import type { Shard } from './shard.ts';
+import { firstOf, headOfLane, waitingInQueue } from './unfinished.ts';
 
 /** A condemned message, and how to tell after a wait that it still is. */
 interface Condemned {

@@ -1,6 +1,6 @@
-import type { Needs } from '../../core/retention.ts';
-import { OrderMqError, quote } from '../../protocol/errors.ts';
-import { GIB, MIB } from '../../protocol/limits.ts';
+import type { Needs } from '../../core/messages/retention.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { GIB, MIB } from '../../model/limits.ts';
 import type { Shard } from './shard.ts';
 
 /** Who keeps the oldest part of the log from being deleted. */

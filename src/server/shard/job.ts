@@ -1,4 +1,4 @@
-import { messageOf } from '../../protocol/errors.ts';
+import { messageOf } from '../../model/errors.ts';
 
 const FAILURES_NAMED_MAX = 3;
 
@@ -64,6 +64,6 @@ export async function forEachApart<Item>(
 }
 
 /** Lets sockets and timers have their turn in the middle of a long scan. */
-export function breathe(): Promise<void> {
+export function yieldToEventLoop(): Promise<void> {
   return new Promise((resolve) => setImmediate(resolve));
 }

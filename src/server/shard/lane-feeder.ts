@@ -1,10 +1,10 @@
-import type { Granted } from '../../core/lanes/lanes.ts';
-import type { Member } from '../../core/member.ts';
-import type { Subscription } from '../../core/subscription.ts';
-import type { LaneFetch } from '../../protocol/delivery.ts';
-import { OrderMqError } from '../../protocol/errors.ts';
 import type { Link } from '../../core/context.ts';
-import { breathe, Job } from './job.ts';
+import type { Member } from '../../core/groups/member.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import type { Granted } from '../../core/lanes/lanes.ts';
+import type { LaneFetch } from '../../model/delivery.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { Job, yieldToEventLoop } from './job.ts';
 import { Ration } from './ration.ts';
 import type { Shard } from './shard.ts';
 
@@ -15,7 +15,7 @@ interface WaitingFetch {
 }
 
 /** More index entries than this in one step, and others get a turn before the next. */
-const BREATHE_AFTER_ENTRIES = 1000;
+const YIELD_AFTER_ENTRIES = 1000;
 
 /** Drives one subscription's lanes: brings them the index pages they want, and answers waiting fetches. */
 export class LaneFeeder {
@@ -45,7 +45,7 @@ export class LaneFeeder {
     }
     this.#lastFetchIds.set(member, request.fetchId);
     this.#fetches.get(member)?.end();
-    this.#subscription.lanes.recall(member, request.receivedEpoch);
+    this.#subscription.lanes.revokeAfter(member, request.receivedEpoch);
     return new Promise((resolve) => {
       const end = (granted?: Granted): void => {
         clearTimeout(timer);
@@ -76,7 +76,7 @@ export class LaneFeeder {
       const scannedCount = await this.#scan(topic.id);
       this.#answerFetches();
       this.#watchBackoffs();
-      if (scannedCount > BREATHE_AFTER_ENTRIES) await breathe();
+      if (scannedCount > YIELD_AFTER_ENTRIES) await yieldToEventLoop();
     } else {
       this.#answerFetches();
     }

@@ -1,11 +1,11 @@
 // The hot-spot report. It is read from the index when asked for, so sends pay nothing for it.
-import { HeavyKeys } from '../../core/heavy-keys.ts';
-import { remedyFor, type Symptoms } from '../../core/remedy.ts';
-import type { Topic } from '../../core/topic.ts';
-import type { TopicLoad } from '../../protocol/descriptions.ts';
-import { skewOf } from '../../protocol/skew.ts';
+import { HeavyKeys } from '../../core/topics/heavy-keys.ts';
+import { adviceFor, type Symptoms } from '../../core/topics/load-advice.ts';
+import type { Topic } from '../../core/topics/topic.ts';
+import type { TopicLoad } from '../../model/descriptions.ts';
+import { skewOf } from '../../model/skew.ts';
 import { type Access, FULL_ACCESS } from '../security/access.ts';
-import { breathe } from './job.ts';
+import { yieldToEventLoop } from './job.ts';
 import { endOffset, lagsOf } from './progress.ts';
 import type { Shard } from './shard.ts';
 
@@ -44,7 +44,7 @@ export async function measureLoad(
   };
   return {
     queues,
-    load: { ...facts, ...remedyFor(topic, { ...facts, keyedShare: keyedCount / sampled, slowest }) },
+    load: { ...facts, ...adviceFor(topic, { ...facts, keyedShare: keyedCount / sampled, slowest }) },
   };
 }
 
@@ -69,7 +69,7 @@ async function sampleNewest(
       sketch.add(key);
       keyedCount++;
     }
-    await breathe();
+    await yieldToEventLoop();
   }
   return { counts, hotKeys: sketch.heaviest(HOT_KEYS_MAX), keyedCount };
 }

@@ -1,12 +1,11 @@
 // A stock consumer that gives up on a message sends the message itself, as a new one. Of the place where it
 // was, that says only the topic, without its namespace. The rest is found by the message's id.
-import type { Subscription } from '../../core/subscription.ts';
-import type { Topic } from '../../core/topic.ts';
-import { hasCode } from '../../protocol/errors.ts';
-import type { IndexEntry } from '../../protocol/log.ts';
-import { type MessageRecord, SystemFlag } from '../../protocol/message-record.ts';
-import { Property } from '../../protocol/properties.ts';
-import { breathe } from './job.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import type { Topic } from '../../core/topics/topic.ts';
+import { hasCode } from '../../model/errors.ts';
+import type { IndexEntry } from '../../model/log.ts';
+import { type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
+import { yieldToEventLoop } from './job.ts';
 import type { Shard } from './shard.ts';
 
 type Copy = Pick<MessageRecord, 'body' | 'properties' | 'systemFlags'>;
@@ -66,7 +65,7 @@ async function* withIdOf(
       });
       if (record?.properties[Property.id] === id) yield record;
     }
-    await breathe();
+    await yieldToEventLoop();
   }
 }
 

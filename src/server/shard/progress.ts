@@ -1,7 +1,7 @@
 // Where queues end and groups stand, as far as that takes the index to tell.
-import type { Subscription } from '../../core/subscription.ts';
-import type { Topic } from '../../core/topic.ts';
-import type { StartPoint } from '../../protocol/consuming.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import type { Topic } from '../../core/topics/topic.ts';
+import type { StartPoint } from '../../model/consuming.ts';
 import type { Shard } from './shard.ts';
 
 /** The offset after the queue's last durable message. */

@@ -1,8 +1,8 @@
+import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Granted } from '../../core/lanes/lanes.ts';
-import type { Subscription } from '../../core/subscription.ts';
-import type { Run } from '../../protocol/delivery.ts';
-import { KIB } from '../../protocol/limits.ts';
-import type { IndexPage } from '../../protocol/log.ts';
+import type { Run } from '../../model/delivery.ts';
+import { KIB } from '../../model/limits.ts';
+import type { IndexPage } from '../../model/log.ts';
 import type { Shard } from './shard.ts';
 
 const ALLOWANCE_MAX = 1024;

@@ -1,12 +1,12 @@
 // A reset moves a group to a point of a topic. Everything from there on becomes unfinished. What is
 // unfinished before it stays so, unless it is to be skipped.
-import type { Subscription } from '../../core/subscription.ts';
-import type { Topic } from '../../core/topic.ts';
-import type { CallRequest } from '../../protocol/calls.ts';
-import type { LaneId, StartPoint } from '../../protocol/consuming.ts';
-import type { ResetCounts } from '../../protocol/descriptions.ts';
-import { recallMembers } from '../stock/place.ts';
-import { breathe } from './job.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import type { Topic } from '../../core/topics/topic.ts';
+import type { LaneId, StartPoint } from '../../model/consuming.ts';
+import type { ResetCounts } from '../../model/descriptions.ts';
+import type { CallRequest } from '../../protocol/remoting/calls.ts';
+import { recallMembers } from '../remoting/rocketmq/place.ts';
+import { yieldToEventLoop } from './job.ts';
 import { offsetsFrom, raiseOffsets } from './progress.ts';
 import type { Shard } from './shard.ts';
 
@@ -34,7 +34,7 @@ export async function resetGroup(shard: Shard, request: ResetRequest): Promise<R
   const subscription = groups.ensureSubscription(request.group, request.topic);
   if (keepsUnfinished) subscription.rewind(offsets, position, metAgain);
   else subscription.reset(offsets);
-  subscription.tally.count('skipped', counts.skipped);
+  subscription.counters.count('skipped', counts.skipped);
   if (counts.skipped > 0)
     shard.logger.warn({ ...request, ...counts }, 'An operator skipped unfinished messages with a reset');
   recallMembers(shard, subscription);
@@ -84,7 +84,11 @@ async function countChanges(
   const floorOf = (queueId: number): number =>
     Math.min(subscription.floorOf(queueId), Math.max(offsets[queueId] ?? 0, lowestOf(queueId)));
 
-  for (let from = keepsUnfinished ? position : Math.min(position, floorPosition); ; await breathe()) {
+  for (
+    let from = keepsUnfinished ? position : Math.min(position, floorPosition);
+    ;
+    await yieldToEventLoop()
+  ) {
     const end = catalog.end;
     const page = await catalog.scanTopic(topic.id, from, floorOf);
     for (const entry of page.entries) {

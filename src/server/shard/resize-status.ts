@@ -1,7 +1,7 @@
-import { type Gate, markOf } from '../../core/gates.ts';
-import type { Subscription } from '../../core/subscription.ts';
-import type { Topic } from '../../core/topic.ts';
-import type { ResizeDescription } from '../../protocol/descriptions.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import { type Gate, markOf } from '../../core/topics/gates.ts';
+import type { Topic } from '../../core/topics/topic.ts';
+import type { ResizeDescription } from '../../model/descriptions.ts';
 import type { Shard } from './shard.ts';
 
 /** Nothing once the last resize has settled and every group has passed its gates. */

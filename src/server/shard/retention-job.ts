@@ -1,9 +1,9 @@
-import type { Keeping } from '../../core/retention.ts';
-import type { IndexEntry } from '../../protocol/log.ts';
+import type { Keeping } from '../../core/messages/retention.ts';
+import type { IndexEntry } from '../../model/log.ts';
 import type { SealedSegment } from '../../store/sealed-segment.ts';
 import type { Holders } from './disk-space.ts';
 import { EarlyCheckpoints } from './early-checkpoints.ts';
-import { breathe, forEachApart, Job } from './job.ts';
+import { yieldToEventLoop, forEachApart, Job } from './job.ts';
 import { raiseOffsets } from './progress.ts';
 import { isMostlyFree, keepingOf } from './retention-policy.ts';
 import type { Shard } from './shard.ts';
@@ -69,7 +69,7 @@ export class RetentionJob {
 
   async #tryToRetire(segment: SealedSegment, keeping: Keeping): Promise<boolean> {
     const { store, state, log, space } = this.#shard;
-    await breathe();
+    await yieldToEventLoop();
     const entries = (await store.catalog.entriesIn(segment))!;
     // A gate that cannot be dropped yet is no reason to keep a segment.
     await forEachApart(state.groups.subscriptions, async (subscription) => {

@@ -1,5 +1,5 @@
 // When a segment is due, and when enough of it is free.
-import type { Keeping, Needs } from '../../core/retention.ts';
+import type { Keeping, Needs } from '../../core/messages/retention.ts';
 import type { Shard } from './shard.ts';
 
 /** A segment is rewritten around its needed messages once they take up no more than this share of it. */

@@ -1,5 +1,5 @@
-import { messageOf } from '../../protocol/errors.ts';
-import { decodeRecords } from '../../protocol/record-list.ts';
+import { messageOf } from '../../model/errors.ts';
+import { decodeRecords } from '../../protocol/message/record-list.ts';
 import { Job } from './job.ts';
 import type { Shard } from './shard.ts';
 
@@ -18,7 +18,7 @@ export function timerJob(shard: Shard): Job {
       try {
         const damage = unreadable.get(timer.position);
         if (damage) throw damage;
-        state.intake.release(timer, decodeRecords(record)[0]!);
+        state.writer.release(timer, decodeRecords(record)[0]!);
       } catch (error) {
         if (shard.isStopped) throw error;
         logger.error(`A delayed message cannot be delivered. ${messageOf(error)}`);

@@ -1,4 +1,4 @@
-import { LIMITS } from '../../../protocol/limits.ts';
+import { LIMITS } from '../../../model/limits.ts';
 import { BUFFER_BYTES_MAX } from '../session.ts';
 
 /** How much work a slot should have in hand: enough to hide a round trip, and little for others to wait on. */

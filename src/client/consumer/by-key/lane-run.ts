@@ -1,6 +1,7 @@
-import type { LaneId } from '../../../protocol/consuming.ts';
-import type { Delivery, LaneAck, Run } from '../../../protocol/delivery.ts';
-import type { MessageRecord } from '../../../protocol/message-record.ts';
+import type { LaneId } from '../../../model/consuming.ts';
+import type { LaneAck, Run } from '../../../model/delivery.ts';
+import type { MessageRecord } from '../../../model/message.ts';
+import type { Delivery } from '../../../protocol/remoting/delivery.ts';
 import { type ReceivedMessage, toMessage } from '../../message.ts';
 import type { Outcome, Work } from '../dispatcher.ts';
 import type { Lease } from '../lease.ts';

@@ -1,9 +1,10 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { ExtraField } from '../../../protocol/calls.ts';
-import { RequestCode } from '../../../protocol/codes.ts';
-import { decodeDelivery, type LaneAck, type LaneFetch } from '../../../protocol/delivery.ts';
-import { hasCode, quote } from '../../../protocol/errors.ts';
-import { KIB, LIMITS, MIB } from '../../../protocol/limits.ts';
+import type { LaneAck, LaneFetch } from '../../../model/delivery.ts';
+import { hasCode, quote } from '../../../model/errors.ts';
+import { KIB, LIMITS, MIB } from '../../../model/limits.ts';
+import { ExtraField } from '../../../protocol/remoting/calls.ts';
+import { RequestCode } from '../../../protocol/remoting/codes.ts';
+import { decodeDelivery } from '../../../protocol/remoting/delivery.ts';
 import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
 import { OrderMqMembership } from '../ordermq-membership.ts';
 import type { Session, SessionContext } from '../session.ts';

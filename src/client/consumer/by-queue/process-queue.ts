@@ -1,9 +1,9 @@
-import { isExhausted, type LaneScope, type QueueGrant } from '../../../protocol/consuming.ts';
-import type { MessageQueue } from '../../../protocol/descriptions.ts';
-import { hasCode, quote } from '../../../protocol/errors.ts';
-import { LIMITS } from '../../../protocol/limits.ts';
-import type { MessageRecord } from '../../../protocol/message-record.ts';
-import type { RecordList } from '../../../protocol/record-list.ts';
+import { isExhausted, type LaneScope, type QueueGrant } from '../../../model/consuming.ts';
+import type { MessageQueue } from '../../../model/descriptions.ts';
+import { hasCode, quote } from '../../../model/errors.ts';
+import { LIMITS } from '../../../model/limits.ts';
+import type { MessageRecord } from '../../../model/message.ts';
+import type { RecordList } from '../../../protocol/message/record-list.ts';
 import { type ReceivedMessage, toMessage } from '../../message.ts';
 import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
 import type { Outcome, Work } from '../dispatcher.ts';

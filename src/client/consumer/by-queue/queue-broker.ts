@@ -1,6 +1,6 @@
-import type { CallRequest } from '../../../protocol/calls.ts';
-import type { QueueGrant } from '../../../protocol/consuming.ts';
-import type { MessageRecord } from '../../../protocol/message-record.ts';
+import type { QueueGrant } from '../../../model/consuming.ts';
+import type { MessageRecord } from '../../../model/message.ts';
+import type { CallRequest } from '../../../protocol/remoting/calls.ts';
 import { OrderMqMembership } from '../ordermq-membership.ts';
 import type { Membership } from '../session.ts';
 

@@ -1,6 +1,6 @@
-import type { QueueGrant } from '../../../protocol/consuming.ts';
-import type { MessageQueue } from '../../../protocol/descriptions.ts';
-import { OrderMqError } from '../../../protocol/errors.ts';
+import type { QueueGrant } from '../../../model/consuming.ts';
+import type { MessageQueue } from '../../../model/descriptions.ts';
+import { OrderMqError } from '../../../model/errors.ts';
 import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
 import { BUFFER_BYTES_MAX, type Session, type SessionContext } from '../session.ts';
 import { Wakeup } from '../wakeup.ts';

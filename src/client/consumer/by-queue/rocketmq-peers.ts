@@ -1,11 +1,11 @@
 // A real RocketMQ lets a group's members differ, and has them share each topic's queues all the same. A member
 // then leaves queues to one that reads another topic, or filters away what another wanted. So members look.
 import { createHash } from 'node:crypto';
-import { RequestCode, ResponseCode } from '../../../protocol/codes.ts';
-import { OrderMqError, quote } from '../../../protocol/errors.ts';
-import { decodeDialect } from '../../../protocol/json-dialect.ts';
-import { isRetryTopic } from '../../../protocol/names.ts';
-import { TagFilter } from '../../../protocol/tags.ts';
+import { OrderMqError, quote } from '../../../model/errors.ts';
+import { isRetryTopic } from '../../../model/names.ts';
+import { TagFilter } from '../../../model/tag-filter.ts';
+import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
+import { decodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import type { Connection, RequestOptions } from '../../transport/connection.ts';
 import type { Settings } from '../options.ts';
 import { listIn } from '../stock-requests.ts';

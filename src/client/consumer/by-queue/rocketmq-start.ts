@@ -1,8 +1,8 @@
 // Where a group starts on a real RocketMQ, which leaves that to its clients.
-import { RequestCode } from '../../../protocol/codes.ts';
-import type { StartPoint } from '../../../protocol/consuming.ts';
-import type { MessageQueue } from '../../../protocol/descriptions.ts';
-import { ALL_TAGS } from '../../../protocol/tags.ts';
+import type { StartPoint } from '../../../model/consuming.ts';
+import type { MessageQueue } from '../../../model/descriptions.ts';
+import { ALL_TAGS } from '../../../model/tag-filter.ts';
+import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import type { Connection, RequestOptions } from '../../transport/connection.ts';
 import { commitOffset, findOffset, listIn, pull } from '../stock-requests.ts';
 

@@ -1,0 +1,145 @@
+import { type ErrorCode, hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import type { CallName, CallRequest, CallResponse } from '../../protocol/remoting/calls.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { call } from '../transport/call.ts';
+import type { Cluster } from '../transport/cluster.ts';
+import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
+import type { Route, Shard } from '../transport/route.ts';
+import { retrying } from '../transport/waiting.ts';
+
+/** The requests behind one call of `Admin`. Each is retried on its own, and all share one deadline. */
+export class AdminOperation {
+  /** Whether a shard may have got one of its requests twice. */
+  hasRepeated = false;
+  readonly #cluster: Cluster;
+  readonly #timeoutMs: number;
+  readonly #signal: AbortSignal | undefined;
+  readonly #deadlineMs: number;
+
+  constructor(cluster: Cluster, timeoutMs: number, signal: AbortSignal | undefined) {
+    this.#cluster = cluster;
+    this.#timeoutMs = timeoutMs;
+    this.#signal = signal;
+    this.#deadlineMs = performance.now() + timeoutMs;
+  }
+
+  /** With a new deadline, for the next step of work that has no bound. */
+  renewed(): AdminOperation {
+    return new AdminOperation(this.#cluster, this.#timeoutMs, this.#signal);
+  }
+
+  /** Never empty. */
+  shards(): Promise<Shard[]> {
+    return this.#retrying(async (options) => {
+      const shards = await this.#cluster.shards(options);
+      if (shards.length === 0) throw new OrderMqError('UNAVAILABLE', 'The name server knows of no broker');
+      return shards;
+    });
+  }
+
+  route(topic: string): Promise<Route> {
+    return this.#retrying((options) => this.#cluster.route(topic, options));
+  }
+
+  /** Name servers hear of a change a moment after the broker has made it. */
+  awaitRoute(topic: string, isCurrent: (route: Route) => boolean): Promise<Route> {
+    return this.#retrying(async (options) => {
+      const route = await unless('TOPIC_NOT_FOUND', this.#cluster.route(topic, options));
+      if (route && isCurrent(route)) return route;
+      throw new OrderMqError('TIMEOUT', `The name server does not show the new queues of ${quote(topic)}`);
+    });
+  }
+
+  askNameServer(request: Request): Promise<Frame> {
+    return this.#retrying((options) => this.#cluster.askNameServer(request, options));
+  }
+
+  async tellEveryNameServer(request: Request): Promise<void> {
+    await this.#retrying((options) => this.#cluster.askEveryNameServer(request, options));
+  }
+
+  /** One of RocketMQ's requests. */
+  request(shard: Shard, request: Request, accept: readonly number[] = []): Promise<Frame> {
+    return this.#atLeader(shard, (connection, options) =>
+      connection.request(request, { ...options, accept }),
+    );
+  }
+
+  /** One of ours, which a real RocketMQ is never sent. */
+  async call<Name extends CallName>(
+    shard: Shard,
+    name: Name,
+    request: CallRequest<Name>,
+  ): Promise<CallResponse<Name>> {
+    requireOrderMq([shard], name);
+    const reply = await this.#atLeader(shard, (connection, options) =>
+      call(connection, name, request, options),
+    );
+    // Late, so that a program that only sends and consumes never loads zod.
+    (await import('./reply-schemas.ts')).checkReply(name, reply);
+    return reply;
+  }
+
+  callEach<Name extends CallName>(
+    shards: readonly Shard[],
+    name: Name,
+    request: CallRequest<Name>,
+  ): Promise<CallResponse<Name>[]> {
+    return Promise.all(shards.map((shard) => this.call(shard, name, request)));
+  }
+
+  /** For what only some of the shards may have. Fails with `absent` only if none has it. */
+  callWherePresent<Name extends CallName>(
+    shards: readonly Shard[],
+    name: Name,
+    request: CallRequest<Name>,
+    absent: ErrorCode,
+  ): Promise<CallResponse<Name>[]> {
+    const calls = shards.map((shard) => this.call(shard, name, request));
+    return wherePresent(calls, absent);
+  }
+
+  #atLeader<T>(
+    shard: Shard,
+    attempt: (connection: Connection, options: RequestOptions) => Promise<T>,
+  ): Promise<T> {
+    let isRetry = false;
+    return this.#retrying(async (options) => {
+      const fresh = isRetry ? await this.#cluster.shards(options) : [];
+      this.hasRepeated ||= isRetry;
+      isRetry = true;
+      const current = fresh.find(({ name }) => name === shard.name) ?? shard;
+      return attempt(this.#cluster.connectionTo(current), options);
+    });
+  }
+
+  #retrying<T>(attempt: (options: RequestOptions) => Promise<T>): Promise<T> {
+    const signal = this.#signal;
+    const timeoutMs = this.#deadlineMs - performance.now();
+    return retrying((remainingMs) => attempt({ timeoutMs: remainingMs, signal }), { timeoutMs, signal });
+  }
+}
+
+export function requireOrderMq(shards: readonly Shard[], feature: string): void {
+  const stock = shards.find(({ isOrderMq }) => !isOrderMq);
+  if (!stock) return;
+  const problem = `${feature} needs an ordermq broker, and ${quote(stock.name)} is a RocketMQ broker`;
+  throw new OrderMqError('UNSUPPORTED', problem);
+}
+
+/** The answers that are not the refusal `absent`. Fails with that only if all are. */
+export async function wherePresent<T>(calls: Promise<T>[], absent: ErrorCode): Promise<T[]> {
+  const answers = await Promise.all(calls.map((answer) => unless(absent, answer)));
+  const present = answers.filter((answer) => answer !== undefined);
+  return present.length > 0 ? present : Promise.all(calls);
+}
+
+/** Turns one expected refusal into `undefined`. */
+export async function unless<T>(code: ErrorCode, answer: Promise<T>): Promise<T | undefined> {
+  try {
+    return await answer;
+  } catch (error) {
+    if (hasCode(error, code)) return undefined;
+    throw error;
+  }
+}

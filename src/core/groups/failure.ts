@@ -1,0 +1,64 @@
+import { isExhausted, retryDelayMs, type RetryPolicy } from '../../model/consuming.ts';
+import { LIMITS } from '../../model/limits.ts';
+import type { Clock } from '../context.ts';
+
+/** The trouble with the first unfinished message of a lane or queue. */
+export interface Failure {
+  /** `condemned`: it is about to be moved to the dead letters. */
+  readonly state: 'failing' | 'parked' | 'condemned';
+  readonly attempts: number;
+  readonly error: string;
+  readonly nextTryAtMs: number;
+  /** Bounds the wait, should the wall clock be set back. */
+  readonly delayMs: number;
+  /** Its holder vanished. Until it gets an answer it is tried apart from others like it, to find the cause. */
+  readonly crashed?: true | undefined;
+}
+
+export function failed(
+  previous: Failure | undefined,
+  error: string,
+  retry: RetryPolicy,
+  clock: Clock,
+): Failure {
+  const attempts = (previous?.attempts ?? 0) + 1;
+  const delayMs = retryDelayMs(retry, attempts);
+  const whenExhausted = retry.onExhausted === 'park' ? 'parked' : 'condemned';
+  return {
+    state: isExhausted(retry, attempts) ? whenExhausted : 'failing',
+    attempts,
+    error: error.slice(0, LIMITS.errorChars),
+    nextTryAtMs: clock.wallMs() + delayMs,
+    delayMs,
+  };
+}
+
+/** A crash takes down all that a member holds, so only a message that was tried apart is given up on. */
+export function crashed(
+  previous: Failure | undefined,
+  wasApart: boolean,
+  retry: RetryPolicy,
+  clock: Clock,
+): Failure {
+  const failure = failed(previous, 'The consumer stopped answering while it held this message', retry, clock);
+  return { ...failure, state: wasApart ? failure.state : 'failing', crashed: true };
+}
+
+export function parkedFor(previous: Failure | undefined, error: string): Failure {
+  return { state: 'parked', attempts: previous?.attempts ?? 0, error, nextTryAtMs: 0, delayMs: 0 };
+}
+
+/** One more attempt at a condemned message. If that fails too, it is condemned again. */
+export function reprieved(failure: Failure, delayMs: number, clock: Clock): Failure {
+  return { ...failure, state: 'failing', nextTryAtMs: clock.wallMs() + delayMs, delayMs };
+}
+
+/** An operator's retry: a parked message gets its attempts anew, and a failing one is tried now. */
+export function retried(failure: Failure): Failure | undefined {
+  return failure.state === 'failing' ? { ...failure, nextTryAtMs: 0, delayMs: 0 } : undefined;
+}
+
+/** When the next try is due, on the steady clock. */
+export function dueAtMs({ nextTryAtMs, delayMs }: Failure, clock: Clock): number {
+  return clock.steadyMs() + Math.min(delayMs, nextTryAtMs - clock.wallMs());
+}

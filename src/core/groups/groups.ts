@@ -1,0 +1,127 @@
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { checkGroupName, checkTopicName, ownerOf } from '../../model/names.ts';
+import type { Context } from '../context.ts';
+import { checkLimit } from '../limits.ts';
+import type { StateRecord } from '../records.ts';
+import type { Topics } from '../topics/topics.ts';
+import { Group } from './group.ts';
+import { Subscription } from './subscription.ts';
+
+/** All groups, and their subscriptions by group and by topic. */
+export class Groups {
+  readonly #context: Context;
+  readonly #topics: Topics;
+  readonly #groups = new Map<string, Group>();
+  readonly #byTopic = new Map<string, Set<Subscription>>();
+  readonly subscriptions = new Set<Subscription>();
+
+  constructor(context: Context, topics: Topics) {
+    this.#context = context;
+    this.#topics = topics;
+  }
+
+  [Symbol.iterator](): Iterator<Group> {
+    return this.#groups.values();
+  }
+
+  find(name: string): Group | undefined {
+    return this.#groups.get(name);
+  }
+
+  get(name: string): Group {
+    const group = this.#groups.get(name);
+    if (!group) throw new OrderMqError('GROUP_NOT_FOUND', `There is no group ${quote(name)}`);
+    return group;
+  }
+
+  /** A group is stored through its subscriptions. Without one it lasts only while it has members. */
+  ensure(name: string): Group {
+    if (!this.#groups.has(name)) {
+      checkGroupName(name);
+      checkLimit('groups', this.#groups.size + 1);
+      this.#groups.set(name, new Group(name));
+    }
+    return this.#groups.get(name)!;
+  }
+
+  findSubscription(group: string, topic: string): Subscription | undefined {
+    return this.#groups.get(group)?.subscriptions.get(topic);
+  }
+
+  getSubscription(group: string, topic: string): Subscription {
+    const subscription = this.get(group).subscriptions.get(topic);
+    if (subscription) return subscription;
+    throw new OrderMqError(
+      'GROUP_NOT_FOUND',
+      `The group ${quote(group)} does not consume the topic ${quote(topic)}`,
+    );
+  }
+
+  ensureSubscription(group: string, topic: string): Subscription {
+    if (!this.findSubscription(group, topic)) {
+      checkTopicName(topic);
+      checkLimit(
+        'subscriptions',
+        this.subscriptions.size + 1,
+        ownerOf(topic) === group ? 'upkeep' : 'request',
+      );
+      this.ensure(group);
+      const terms = { tags: '*', ordering: 'queue', holdsLog: false, usesLocks: false } as const;
+      this.#context.commit({ type: 'subscription', group, topic, ...terms });
+    }
+    return this.findSubscription(group, topic)!;
+  }
+
+  ofTopic(topic: string): Iterable<Subscription> {
+    return this.#byTopic.get(topic) ?? [];
+  }
+
+  delete(name: string): void {
+    const group = this.get(name);
+    if (group.memberCount > 0) {
+      throw new OrderMqError(
+        'CONFLICT',
+        `The group ${quote(name)} has ${group.memberCount} members: stop them first`,
+      );
+    }
+    this.#context.commit({ type: 'groupDeleted', name });
+  }
+
+  dropIfUnused(group: Group): void {
+    if (group.subscriptions.size + group.stockMembers.size + group.refused.size === 0)
+      this.#groups.delete(group.name);
+  }
+
+  /** The subscription that a record is for, which the first such record brings into being. */
+  applySubscription(groupName: string, topic: string): Subscription {
+    const group = this.#groups.get(groupName) ?? new Group(groupName);
+    let subscription = group.subscriptions.get(topic);
+    if (!subscription) {
+      subscription = new Subscription(groupName, topic, this.#topics.find(topic), this.#context);
+      this.#groups.set(groupName, group);
+      group.subscriptions.set(topic, subscription);
+      this.#byTopic.set(topic, (this.#byTopic.get(topic) ?? new Set()).add(subscription));
+      this.subscriptions.add(subscription);
+    }
+    return subscription;
+  }
+
+  applyDeleted(subscriptions: Iterable<Subscription>): void {
+    for (const subscription of subscriptions) {
+      const group = this.get(subscription.group);
+      const siblings = this.#byTopic.get(subscription.topicName)!;
+      subscription.isDeleted = true;
+      group.subscriptions.delete(subscription.topicName);
+      siblings.delete(subscription);
+      this.subscriptions.delete(subscription);
+      if (siblings.size === 0) this.#byTopic.delete(subscription.topicName);
+      this.dropIfUnused(group);
+      this.#context.events.subscriptionChanged(subscription);
+      this.#context.events.rebalanceNeeded(subscription.group);
+    }
+  }
+
+  *snapshot(): Generator<StateRecord> {
+    for (const subscription of this.subscriptions) yield* subscription.snapshot();
+  }
+}

@@ -1,0 +1,116 @@
+// Whether a client's message may be stored, and in what form.
+import { OrderMqError } from '../../model/errors.ts';
+import { KIB, LIMITS } from '../../model/limits.ts';
+import { keyOf, type MessageContent, Property, SystemFlag } from '../../model/message.ts';
+import { decodeProperties, encodeProperties } from '../../protocol/message/properties.ts';
+import { PropertyPicker } from '../../protocol/message/property-picker.ts';
+import type { TopicRecord } from '../records.ts';
+import { DELAY_PROPERTIES, dueAtMsOf } from './delay.ts';
+
+export interface Incoming extends MessageContent {
+  readonly queueId: number;
+}
+
+/** A message that is fit to store. */
+export interface Accepted {
+  readonly content: MessageContent;
+  readonly queueId: number;
+  readonly isKeyed: boolean;
+  readonly dueAtMs?: number | undefined;
+}
+
+/** All that admission asks of a topic, which therefore need not exist yet. */
+interface Terms extends Pick<TopicRecord, 'keyProperty'> {
+  /** By how much the body and the properties may pass their limits. */
+  readonly spareBytes?: number;
+}
+
+/** A stock consumer adds its notes to what it sends back, and compresses even a body that grows by that. */
+const RETURNED: Terms = { spareBytes: 16 * KIB };
+
+/** Any of these takes a message off the fast path. */
+const SPECIAL = [Property.onlyGroup, Property.origin, Property.transactional, ...DELAY_PROPERTIES];
+const EXAMINED = new PropertyPicker([Property.key, Property.goKey, Property.tag, ...SPECIAL]);
+const Examined = { key: 0, goKey: 1, tag: 2, firstSpecial: 3 } as const;
+
+export function accept(terms: Terms, message: Incoming, nowMs: number): Accepted {
+  const { body, properties, queueId } = message;
+  const kind = examine(terms, body.length, properties, 0, properties.length);
+  if (message.systemFlags & SystemFlag.transactionMask) throw transactionsUnsupported();
+  if (kind === 'special') return acceptRewritten(terms, message, nowMs);
+  return { content: message, queueId, isKeyed: kind === 'keyed' };
+}
+
+/** For a message that a consumer sends back. To refuse it would keep the consumer from getting past it. */
+export function acceptReturned(message: Incoming, nowMs: number): Accepted {
+  return accept(RETURNED, message, nowMs);
+}
+
+/** Checks a message whose properties lie in `bytes`. A special one cannot be stored as it is. */
+export function examine(
+  terms: Terms,
+  bodyBytes: number,
+  bytes: Buffer,
+  propertiesStart: number,
+  propertiesEnd: number,
+): 'keyed' | 'keyless' | 'special' {
+  const { keyProperty, spareBytes = 0 } = terms;
+  checkSize('body', bodyBytes, LIMITS.bodyBytes + spareBytes);
+  // Measured as decoded, since that is how every copy of the message has them. See `checkExamined`.
+  if (3 * (propertiesEnd - propertiesStart) > LIMITS.propertiesBytes) {
+    const decoded = bytes.toString('utf8', propertiesStart, propertiesEnd);
+    checkSize('properties', Buffer.byteLength(decoded), LIMITS.propertiesBytes + spareBytes);
+  }
+  if (bodyBytes === 0) throw new OrderMqError('INVALID_ARGUMENT', 'A message needs a body');
+
+  EXAMINED.scan(bytes, propertiesStart, propertiesEnd);
+  const keyPlace = EXAMINED.has(Examined.key) ? Examined.key : Examined.goKey;
+  checkExamined('key', keyPlace, LIMITS.keyBytes);
+  checkExamined('tag', Examined.tag, LIMITS.tagBytes);
+  if (EXAMINED.hasAnyFrom(Examined.firstSpecial)) return 'special';
+  if (EXAMINED.has(keyPlace)) return 'keyed';
+  return keyProperty === undefined ? 'keyless' : 'special';
+}
+
+/** A byte that is not UTF-8 takes three once it is decoded. */
+function checkExamined(what: string, place: number, bytesMax: number): void {
+  if (3 * EXAMINED.sizeBytes(place) > bytesMax)
+    checkSize(what, Buffer.byteLength(EXAMINED.text(place)!), bytesMax);
+}
+
+function acceptRewritten({ keyProperty, spareBytes = 0 }: Terms, message: Incoming, nowMs: number): Accepted {
+  const sent = decodeProperties(message.properties.toString());
+  if (sent[Property.transactional]?.toLowerCase() === 'true') throw transactionsUnsupported();
+  const dueAtMs = dueAtMsOf(sent, nowMs);
+  const fromProperty = keyProperty !== undefined && Object.hasOwn(sent, keyProperty) ? sent[keyProperty] : '';
+  const key = keyOf(sent) ?? (fromProperty || undefined);
+  checkSize('key', Buffer.byteLength(key ?? ''), LIMITS.keyBytes);
+
+  // The key is written into the message, so that it stays what it was whatever becomes of the topic.
+  const rewritten = {
+    ...sent,
+    [Property.key]: key,
+    [Property.onlyGroup]: undefined,
+    [Property.origin]: undefined,
+  };
+  const properties = Buffer.from(encodeProperties(rewritten));
+  checkSize('properties', properties.length, LIMITS.propertiesBytes + spareBytes);
+  return {
+    content: { ...message, properties },
+    queueId: message.queueId,
+    isKeyed: key !== undefined,
+    dueAtMs,
+  };
+}
+
+export function checkSize(what: string, sizeBytes: number, bytesMax: number): void {
+  if (sizeBytes <= bytesMax) return;
+  throw new OrderMqError(
+    'MESSAGE_TOO_LARGE',
+    `The limit for a message's ${what} is ${bytesMax} bytes, not ${sizeBytes}`,
+  );
+}
+
+export function transactionsUnsupported(): OrderMqError {
+  return new OrderMqError('UNSUPPORTED', 'ordermq does not support transactional messages');
+}

@@ -1,0 +1,134 @@
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { queueIndexOf } from '../../model/java-hash.ts';
+import { keyOf, type MessageRecord, type Properties, Property } from '../../model/message.ts';
+import { deadLetterTopicOf, isRetryTopic, ownerOf, retryTopicOf } from '../../model/names.ts';
+import type { Receipt } from '../../model/sequenced-send.ts';
+import { NAME_END, VALUE_END } from '../../protocol/message/properties.ts';
+import type { Context } from '../context.ts';
+import type { Groups } from '../groups/groups.ts';
+import type { Subscription } from '../groups/subscription.ts';
+import type { Topic } from '../topics/topic.ts';
+import type { Topics } from '../topics/topics.ts';
+import { DELAY_PROPERTIES, levelDelayMs } from './delay.ts';
+import { copyOf, type MessageWriter, type Original, queueIn } from './message-writer.ts';
+
+/** A client may choose an id so long that a record has no room for it twice. */
+const ORIGIN_ID_CHARS_MAX = 1024;
+const WITHOUT_DELAY = Object.fromEntries(DELAY_PROPERTIES.map((name) => [name, undefined]));
+
+/**
+ * Messages that a group gave up on, or that a stock consumer wants again later. A group is subscribed to its
+ * own dead-letter topic: that offset marks what was redriven or purged, and makes retention keep the rest.
+ */
+export class DeadLetters {
+  readonly #context: Context;
+  readonly #topics: Topics;
+  readonly #groups: Groups;
+  readonly #writer: MessageWriter;
+
+  constructor(context: Context, topics: Topics, groups: Groups, writer: MessageWriter) {
+    this.#context = context;
+    this.#topics = topics;
+    this.#groups = groups;
+    this.#writer = writer;
+  }
+
+  subscriptionOf(group: string): Subscription | undefined {
+    return this.#groups.findSubscription(group, deadLetterTopicOf(group));
+  }
+
+  countOf(group: string): number {
+    const subscription = this.subscriptionOf(group);
+    return subscription?.topic ? subscription.topic.nextOffset(0) - subscription.floorOf(0) : 0;
+  }
+
+  add(group: string, record: Original, attempts: number, error = ''): Receipt[] {
+    const topic = this.#topics.ofGroup(deadLetterTopicOf(group));
+    const subscription = this.#groups.ensureSubscription(group, topic.name);
+    // What the topic has already is from a deleted group of this name, and may have been redriven.
+    if (!subscription.terms.holdsLog) subscription.setOffsets([[0, topic.nextOffset(0)]]);
+    const notes = {
+      ...notesOnHome(record),
+      [Property.deadLetterAttempts]: String(attempts),
+      [Property.deadLetterError]: error.replaceAll(NAME_END, ' ').replaceAll(VALUE_END, ' ') || undefined,
+    };
+    return this.#writer.store(topic, [copyOf(record, notes)]);
+  }
+
+  /** A stock concurrent consumer's retry: the message comes again through the group's retry topic. */
+  retry(group: string, record: Original, dueAtMs: number | undefined): Receipt[] {
+    const topic = this.#topics.ofGroup(retryTopicOf(group));
+    return this.#writer.store(topic, [{ ...copyOf(record, notesOnHome(record)), dueAtMs }], 'upkeep');
+  }
+
+  /** Counts a failure, and retries the message or gives up on it. */
+  sendBack(group: string, record: MessageRecord, delayLevel: number, maxRetries: number): void {
+    const attempts = record.reconsumeCount + 1;
+    const next = { ...record, reconsumeCount: attempts };
+    if (delayLevel < 0 || attempts > maxRetries) this.add(group, next, attempts);
+    else this.retry(group, next, this.#context.clock.wallMs() + levelDelayMs(delayLevel || 2 + attempts));
+  }
+
+  /**
+   * A Java client with a namespace puts it before the names of its group and its topics, as in `staging%orders`,
+   * but leaves it out where it notes a message's topic.
+   */
+  fullTopicName(group: string, noted: string): string {
+    const namespace = group.slice(0, group.indexOf('%') + 1);
+    const name = ownerOf(noted) ?? noted;
+    if (name.startsWith(namespace)) return noted;
+    const full = noted.slice(0, -name.length) + namespace + name;
+    const consumes = (topic: string): boolean => !!this.#groups.findSubscription(group, topic);
+    return consumes(noted) && !consumes(full) ? noted : full;
+  }
+
+  /** The topic that a dead letter came from. Where the broker has not noted the queue, a client named it. */
+  homeOf(group: string, { properties }: Pick<MessageRecord, 'properties'>): string {
+    const noted = properties[Property.originTopic] ?? '';
+    return noted === '' || Property.deadLetterQueueId in properties
+      ? noted
+      : this.fullTopicName(group, noted);
+  }
+
+  /**
+   * Appends a dead letter to the topic that it came from, for this group alone. Dead letters outlive gates, so
+   * any topic that is only on this shard may have been resized since.
+   */
+  redrive(subscription: Subscription, record: MessageRecord, isOnlyHere: (topic: string) => boolean): void {
+    const home = this.homeOf(subscription.group, record);
+    const topic = this.#topics.find(home);
+    if (!topic) {
+      const problem = `The dead letter at offset ${record.offset} came from ${quote(home)}, which is no topic`;
+      throw new OrderMqError('TOPIC_NOT_FOUND', `${problem}. Create it, or purge the dead letters`);
+    }
+    const queueId = queueIn(topic, record, formerQueueOf(record, topic), isOnlyHere(topic.name));
+    const changes = {
+      [Property.onlyGroup]: subscription.group,
+      [Property.originTopic]: undefined,
+      [Property.deadLetterQueueId]: undefined,
+      [Property.deadLetterAttempts]: undefined,
+      [Property.deadLetterError]: undefined,
+    };
+    this.#writer.store(topic, [copyOf({ ...record, reconsumeCount: 0 }, changes, queueId)]);
+    subscription.setOffsets([[0, record.offset + 1]]);
+  }
+}
+
+/** A message that came through the retry topic already says where it is from. */
+function notesOnHome({ topic, queueId, properties }: Original): Partial<Properties> {
+  const isRetried = isRetryTopic(topic);
+  return {
+    ...WITHOUT_DELAY,
+    [Property.onlyGroup]: undefined,
+    [Property.originTopic]: isRetried ? properties[Property.originTopic] : topic,
+    [Property.deadLetterQueueId]: isRetried ? properties[Property.deadLetterQueueId] : String(queueId),
+    [Property.originId]:
+      properties[Property.originId] ?? properties[Property.id]?.slice(0, ORIGIN_ID_CHARS_MAX),
+  };
+}
+
+/** Where nothing says which queue it was, the key is the best guess. */
+function formerQueueOf({ properties }: MessageRecord, { queueCount }: Topic): number {
+  const noted = properties[Property.deadLetterQueueId];
+  return noted === undefined ? queueIndexOf(keyOf(properties) ?? '', queueCount) : Number(noted) >>> 0;
+}

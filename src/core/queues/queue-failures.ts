@@ -1,0 +1,124 @@
+import type { QueueGrant } from '../../model/consuming.ts';
+import type { Context } from '../context.ts';
+import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
+import type { Member } from '../groups/member.ts';
+import type { Subscription } from '../groups/subscription.ts';
+import type { SubscriptionRecord } from '../records.ts';
+import type { Lock } from './queue-locks.ts';
+
+/** More than a vanished holder can have handled without committing it. */
+const CAREFUL_MESSAGES = 4096;
+
+/** Attempts and parking under `ordering: 'queue'`. A failure is that of the message at the committed offset. */
+export class QueueFailures {
+  readonly #subscription: Subscription;
+  readonly #context: Context;
+  readonly #failures = new Map<number, { failure: Failure; dueAtMs: number }>();
+  readonly #carefulUntil = new Map<number, number>();
+
+  constructor(subscription: Subscription, context: Context) {
+    this.#subscription = subscription;
+    this.#context = context;
+  }
+
+  on(queueId: number): Failure | undefined {
+    return this.#failures.get(queueId)?.failure;
+  }
+
+  queueIds(state?: Failure['state']): number[] {
+    return [...this.#failures.keys()].filter((queueId) => !state || this.on(queueId)!.state === state);
+  }
+
+  grantOf({ queueId, epoch, holder, isRecalled }: Lock): QueueGrant {
+    const { failure, dueAtMs = 0 } = this.#failures.get(queueId) ?? {};
+    return {
+      queueId,
+      epoch,
+      generation: this.#subscription.generation,
+      offset: this.#subscription.floorOf(queueId),
+      failures: failure?.attempts ?? 0,
+      retryInMs: failure ? Math.max(0, Math.ceil(dueAtMs - this.#context.clock.steadyMs())) : 0,
+      parked:
+        !!failure &&
+        (failure.state !== 'failing' || (!!failure.crashed && this.#apartAt(holder) !== queueId)),
+      carefulUntil: this.#carefulUntil.get(queueId) ?? 0,
+      isRecalled,
+    };
+  }
+
+  /** Counts each attempt once, however often it is reported. */
+  fail(member: Member, queueId: number, attempt: number, error: string): void {
+    const previous = this.on(queueId);
+    if (previous && (previous.state !== 'failing' || attempt <= previous.attempts)) return;
+    this.set(queueId, failed(previous, error, member.retry, this.#context.clock));
+  }
+
+  /** For a message that no attempt can help. */
+  park(queueId: number, error: string): void {
+    const previous = this.on(queueId);
+    if (previous?.state !== 'parked') this.set(queueId, parkedFor(previous, error));
+  }
+
+  /** The first time a holder vanishes nobody knows which message it was at. After that, its commits say. */
+  noteCrash(member: Member, locks: readonly Lock[]): void {
+    const { topic } = this.#subscription;
+    const running = locks
+      .map((lock) => this.grantOf(lock))
+      .filter(({ parked, retryInMs }) => !parked && !retryInMs);
+    const suspects = running.filter(({ offset, carefulUntil }) => offset < carefulUntil);
+    for (const grant of running) {
+      const { queueId, offset } = grant;
+      const previous = this.on(queueId);
+      const until = Math.min(offset + CAREFUL_MESSAGES, topic?.nextOffset(queueId) ?? 0);
+      if (suspects.includes(grant)) {
+        this.set(
+          queueId,
+          crashed(previous, suspects.length === 1 || !!previous?.crashed, member.retry, this.#context.clock),
+        );
+      } else if (until > offset) {
+        this.#subscription.commit({ type: 'queueCareful', queueId, until });
+      }
+    }
+  }
+
+  retry(queueId: number): boolean {
+    const failure = this.on(queueId);
+    if (!failure || failure.state === 'condemned') return false;
+    this.set(queueId, retried(failure));
+    this.#context.events.rebalanceNeeded(this.#subscription.group);
+    return true;
+  }
+
+  set(queueId: number, failure: Failure | undefined): void {
+    // Another queue may have been waiting for its turn to be tried apart.
+    if (this.on(queueId)?.crashed) this.#context.events.rebalanceNeeded(this.#subscription.group);
+    this.#subscription.commit({ type: 'queueFailure', queueId, failure });
+    this.#context.events.subscriptionChanged(this.#subscription);
+  }
+
+  applyFailure(queueId: number, failure: Failure | undefined): void {
+    if (failure) this.#failures.set(queueId, { failure, dueAtMs: dueAtMs(failure, this.#context.clock) });
+    else this.#failures.delete(queueId);
+  }
+
+  applyCareful(queueId: number, until: number): void {
+    this.#carefulUntil.set(queueId, until);
+  }
+
+  applyReset(): void {
+    this.#failures.clear();
+    this.#carefulUntil.clear();
+  }
+
+  *snapshot(): Generator<SubscriptionRecord> {
+    for (const [queueId, { failure }] of this.#failures) yield { type: 'queueFailure', queueId, failure };
+    for (const [queueId, until] of this.#carefulUntil) yield { type: 'queueCareful', queueId, until };
+  }
+
+  /** Of a holder's queues that were in a crash, the one whose turn it is: the least tried. */
+  #apartAt(holder: string): number | undefined {
+    return this.queueIds('failing')
+      .filter((queueId) => this.on(queueId)!.crashed && this.#subscription.locks.heldBy(holder, queueId))
+      .sort((a, b) => this.on(a)!.attempts - this.on(b)!.attempts || a - b)[0];
+  }
+}

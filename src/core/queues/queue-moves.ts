@@ -1,0 +1,84 @@
+import type { Context } from '../context.ts';
+import type { Subscription } from '../groups/subscription.ts';
+import type { MoveRecord } from '../records.ts';
+
+/**
+ * The queues whose offset the broker has moved by itself. A stock client keeps a position and a cache of its own,
+ * and its requests do not say which move they follow, so it is not believed until it has shown that it knows:
+ *
+ * - `pending`: no stock client has gone to the new offset. Their pulls and commits are from before.
+ * - `unconfirmed`: one pulls from there, but may still repeat its last commit from before.
+ */
+export class QueueMoves {
+  readonly #subscription: Subscription;
+  readonly #context: Context;
+  readonly #stages = new Map<number, Stage>();
+  /** Not stored, since it is only compared with what connections have been told. */
+  readonly #positions = new Map<number, number>();
+  /** By queue, and not stored: no stock client can have been led beyond this offset. */
+  #reach: number[] = [];
+
+  constructor(subscription: Subscription, context: Context) {
+    this.#subscription = subscription;
+    this.#context = context;
+  }
+
+  stageOf(queueId: number): Stage | undefined {
+    return this.#stages.get(queueId);
+  }
+
+  /** Whether the queue's offset was moved after the log had reached this position. */
+  hasMovedSince(queueId: number, position: number): boolean {
+    return (this.#positions.get(queueId) ?? -1) >= position;
+  }
+
+  begin(queueIds: number[]): void {
+    for (const queueId of queueIds) this.#positions.set(queueId, this.#context.log.nextPosition);
+    this.#subscription.commit(recordOf(queueIds, 'pending'));
+  }
+
+  /** Begins to lead, after a replay. */
+  start(): void {
+    this.#reach = this.#subscription.topic?.offsets.next ?? [];
+  }
+
+  noteServed(queueId: number, nextOffset: number): void {
+    this.#reach[queueId] = Math.max(this.#reach[queueId] ?? 0, nextOffset);
+  }
+
+  /** A consumer that goes by the group's offset, and is further than this log has led it, outlived a rollback. */
+  beginIfUnreached(queueId: number, offset: number): void {
+    const reach = Math.max(this.#reach[queueId] ?? 0, this.#subscription.committed(queueId) ?? Infinity);
+    if (offset > reach && this.stageOf(queueId) !== 'pending') this.begin([queueId]);
+  }
+
+  /** Without a stage, the queue's consumers are believed again. */
+  setStage(queueId: number, stage: Stage | undefined): void {
+    if (this.stageOf(queueId) !== stage) this.#subscription.commit(recordOf([queueId], stage));
+  }
+
+  apply({ queueIds, isPending, isUnconfirmed }: MoveRecord): void {
+    for (const queueId of queueIds) {
+      if (isPending || isUnconfirmed) this.#stages.set(queueId, isPending ? 'pending' : 'unconfirmed');
+      else this.#stages.delete(queueId);
+    }
+  }
+
+  *snapshot(): Generator<MoveRecord> {
+    for (const stage of ['pending', 'unconfirmed'] as const) {
+      const queueIds = [...this.#stages.keys()].filter((queueId) => this.stageOf(queueId) === stage);
+      if (queueIds.length > 0)
+        yield recordOf(
+          queueIds.sort((a, b) => a - b),
+          stage,
+        );
+    }
+  }
+}
+
+type Stage = 'pending' | 'unconfirmed';
+
+function recordOf(queueIds: number[], stage: Stage | undefined): MoveRecord {
+  const isUnconfirmed = stage === 'unconfirmed' || undefined;
+  return { type: 'resetPending', queueIds, isPending: stage === 'pending', isUnconfirmed };
+}

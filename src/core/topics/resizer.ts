@@ -1,0 +1,119 @@
+// Changing a live topic's number of queues without breaking order.
+//
+// Our producers say which size they routed by, and are turned back if it is old, so for them a resize is one
+// switch with one gate. Stock producers choose queues themselves, and learn the new size at different times.
+// While one may hold the old route, sends are funnelled into queues that both sizes agree on, and there is a
+// gate at each end of that time.
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { ownerOf } from '../../model/names.ts';
+import type { Context } from '../context.ts';
+import { checkLimit } from '../limits.ts';
+import type { Gate } from './gates.ts';
+import { type Topic, Traffic } from './topic.ts';
+import type { Topics } from './topics.ts';
+
+export class Resizer {
+  readonly #context: Context;
+  readonly #topics: Topics;
+  readonly #settleMs: number;
+
+  /** `settleMs`: after this long every stock producer that is connected has polled its route again. */
+  constructor(context: Context, topics: Topics, settleMs: number) {
+    this.#context = context;
+    this.#topics = topics;
+    this.#settleMs = settleMs;
+  }
+
+  /** `force`: even if that can break order for broadcasting consumers. */
+  resize(topic: Topic, queueCount: number, { force = false } = {}): void {
+    const fromQueueCount = topic.queueCount;
+    if (queueCount === fromQueueCount) return;
+    if (topic.record.global || ownerOf(topic.name) !== undefined) {
+      const kind = topic.record.global ? 'global' : 'retry or dead-letter';
+      throw new OrderMqError(
+        'INVALID_ARGUMENT',
+        `${quote(topic.name)} is a ${kind} topic, and has exactly one queue`,
+      );
+    }
+    if (topic.record.funnel) {
+      const seconds = Math.ceil(this.settlesInMs(topic) / 1000);
+      const problem = `is still being resized to ${fromQueueCount} queues, for about ${seconds} s more`;
+      throw new OrderMqError('CONFLICT', `The topic ${quote(topic.name)} ${problem}`);
+    }
+    if (!topic.broadcasters.isEmpty && !force) {
+      const problem = `has stock broadcasting consumers, which could see a key out of order across a resize`;
+      const advice = 'Stop them first, or force the resize (ordermq topic resize --force)';
+      throw new OrderMqError('CONFLICT', `The topic ${quote(topic.name)} ${problem}. ${advice}`);
+    }
+    this.#topics.checkRoomForQueues(queueCount - fromQueueCount);
+    checkLimit('resize gates of a topic', topic.record.gates.length + 2);
+
+    const nowMs = this.#context.clock.steadyMs();
+    const mayHoldOldRoute = nowMs - topic.lastStockContactMs < this.#settleMs;
+    // Without a promise of `hash % size`, a key may move from any queue to any other.
+    const isModulo = topic.record.modulo || !(mayHoldOldRoute || topic.has(Traffic.selected));
+    const modulus = isModulo ? greatestCommonDivisor(fromQueueCount, queueCount) : 1;
+    topic.funnelSinceMs = nowMs;
+    topic.change({
+      queueCount,
+      gates: this.#withGate(topic, modulus, queueCount),
+      funnel: mayHoldOldRoute ? { modulus } : undefined,
+    });
+  }
+
+  /**
+   * A stock producer named a queue that the topic does not have, so its route is old: it was cut off for a
+   * whole resize, or guessed the size of a topic that another has just created.
+   */
+  noteOldRoute(topic: Topic): void {
+    const { funnel, gates } = topic.record;
+    // Now that it is connected, one poll is enough.
+    topic.funnelSinceMs = Math.max(topic.funnelSinceMs, this.#context.clock.steadyMs() - this.#settleMs / 2);
+    if (funnel || topic.queueCount === 1) return;
+    checkLimit('resize gates of a topic', gates.length + 2);
+    topic.change({
+      gates: this.#withGate(topic, 1),
+      funnel: { modulus: 1 },
+    });
+  }
+
+  settlesInMs(topic: Topic): number {
+    return Math.max(0, topic.funnelSinceMs + this.#settleMs - this.#context.clock.steadyMs());
+  }
+
+  /** After a restart nobody knows who polled when, so every wait starts again. */
+  restartWaits(): void {
+    const nowMs = this.#context.clock.steadyMs();
+    for (const topic of this.#topics) {
+      topic.funnelSinceMs = nowMs;
+      if (topic.has(Traffic.stockClient)) topic.lastStockContactMs = nowMs;
+      if (topic.has(Traffic.broadcast)) topic.broadcasters.expectSome();
+    }
+  }
+
+  tick(): void {
+    for (const topic of this.#topics) {
+      if (topic.has(Traffic.broadcast)) this.#ageBroadcasters(topic);
+      const { funnel } = topic.record;
+      if (!funnel || this.settlesInMs(topic) > 0) continue;
+      topic.change({ gates: this.#withGate(topic, funnel.modulus), funnel: undefined });
+    }
+  }
+
+  #ageBroadcasters(topic: Topic): void {
+    topic.broadcasters.tick();
+    if (topic.broadcasters.isEmpty) topic.change({ traffic: topic.record.traffic & ~Traffic.broadcast });
+  }
+
+  #withGate(topic: Topic, modulus: number, queueCount = 0): Gate[] {
+    const { funnel, gates } = topic.record;
+    const fromQueueCount = (funnel && gates.at(-1)?.fromQueueCount) ?? topic.queueCount;
+    const length = Math.max(topic.readQueueCount, queueCount);
+    const marks = Array.from({ length }, (_, queueId) => topic.nextOffset(queueId));
+    return [...gates, { position: this.#context.log.nextPosition, modulus, fromQueueCount, marks }];
+  }
+}
+
+function greatestCommonDivisor(a: number, b: number): number {
+  return b === 0 ? a : greatestCommonDivisor(b, a % b);
+}

@@ -1,0 +1,129 @@
+import { OrderMqError, quote } from '../../model/errors.ts';
+import type { Context } from '../context.ts';
+import type { TopicRecord } from '../records.ts';
+import { Broadcasters } from './broadcasters.ts';
+
+/** What a topic has ever been sent, or asked by. */
+export const Traffic = {
+  keyed: 1,
+  keyless: 2,
+  /** A message whose queue was not chosen by our own hash of its key. */
+  selected: 4,
+  stockClient: 8,
+  /** Unlike the others it is taken back, once `Topic.broadcasters` is empty. */
+  broadcast: 16,
+} as const;
+
+export class Topic {
+  readonly id: number;
+  readonly name: string;
+  readonly nameBytes: Buffer;
+  readonly broadcasters: Broadcasters;
+  record: TopicRecord;
+  /** When a stock client last asked for the route or sent a message. Steady time; not stored. */
+  lastStockContactMs = -Infinity;
+  /** When a stock producer was last given cause to hold an old route. Steady time; not stored. */
+  funnelSinceMs = -Infinity;
+  /** Tells what was worked out from the minimum offsets that it is out of date. Not stored. */
+  minOffsetChanges = 0;
+  readonly #context: Context;
+  #minOffsets: number[] = [];
+  #nextOffsets: number[] = [];
+
+  constructor(record: TopicRecord, context: Context) {
+    this.id = record.id;
+    this.name = record.name;
+    this.nameBytes = Buffer.from(record.name);
+    this.broadcasters = new Broadcasters(context.clock);
+    this.record = record;
+    this.#context = context;
+  }
+
+  /** The queues that producers choose from. */
+  get queueCount(): number {
+    return this.record.queueCount;
+  }
+
+  /** Also the queues that a resize took away, while a gate still speaks of them. */
+  get readQueueCount(): number {
+    return Math.max(this.record.queueCount, this.record.gates.at(-1)?.marks.length ?? 0);
+  }
+
+  get queueIds(): number[] {
+    return Array.from({ length: this.readQueueCount }, (_, queueId) => queueId);
+  }
+
+  get hasKeyless(): boolean {
+    return this.has(Traffic.keyless);
+  }
+
+  get hasMixedKeys(): boolean {
+    return !this.record.global && this.has(Traffic.keyed) && this.hasKeyless;
+  }
+
+  /** From here on the queue is whole. Below, retention has left only what some group still needs. */
+  minOffset(queueId: number): number {
+    return this.#minOffsets[queueId] ?? 0;
+  }
+
+  /** Counts messages that are not durable yet. */
+  nextOffset(queueId: number): number {
+    return this.#nextOffsets[queueId] ?? 0;
+  }
+
+  /** Where a send to a queue is stored: elsewhere, while a resize funnels the topic. */
+  storingQueueOf(chosenQueueId: number): number {
+    return chosenQueueId % (this.record.funnel?.modulus ?? this.queueCount);
+  }
+
+  hasQueue(queueId: number): boolean {
+    return Number.isInteger(queueId) && queueId >= 0 && queueId < this.readQueueCount;
+  }
+
+  checkQueue(queueId: number): void {
+    if (this.hasQueue(queueId)) return;
+    const problem = `has no queue ${queueId}: its queues are 0 to ${this.readQueueCount - 1}`;
+    throw new OrderMqError('INVALID_ARGUMENT', `The topic ${quote(this.name)} ${problem}`);
+  }
+
+  has(traffic: number): boolean {
+    return (this.record.traffic & traffic) === traffic;
+  }
+
+  note(traffic: number): void {
+    if (!this.has(traffic)) this.change({ traffic: this.record.traffic | traffic });
+  }
+
+  noteStockClient(): void {
+    this.lastStockContactMs = this.#context.clock.steadyMs();
+    this.note(Traffic.stockClient);
+  }
+
+  noteBroadcaster(id: string): void {
+    this.broadcasters.hearFrom(id);
+    this.note(Traffic.broadcast);
+  }
+
+  change(changes: Partial<TopicRecord>): void {
+    this.#context.commit({ ...this.record, ...changes });
+  }
+
+  applyMessage(queueId: number, offset: number): void {
+    this.#nextOffsets[queueId] = offset + 1;
+  }
+
+  applyMinOffset(queueId: number, offset: number): void {
+    this.#minOffsets[queueId] = Math.max(offset, this.minOffset(queueId));
+    this.minOffsetChanges++;
+  }
+
+  get offsets(): { min: number[]; next: number[] } {
+    const dense = (offsets: number[]): number[] => Array.from(offsets, (offset) => offset ?? 0);
+    return { min: dense(this.#minOffsets), next: dense(this.#nextOffsets) };
+  }
+
+  set offsets({ min, next }: { min: number[]; next: number[] }) {
+    this.#minOffsets = min;
+    this.#nextOffsets = next;
+  }
+}

@@ -1,0 +1,239 @@
+// What `Admin` reports. These types are public.
+import type { Ordering } from './consuming.ts';
+
+/** One queue of a topic. `brokerName` names its shard. */
+export interface MessageQueue {
+  readonly topic: string;
+  readonly brokerName: string;
+  readonly queueId: number;
+}
+
+export interface TopicOptions {
+  /** How many queues the topic has. Default: the broker's `defaultQueues`, 4. */
+  queues?: number | undefined;
+  /** One queue and one lane: every message is ordered against every other, whatever its key. */
+  global?: boolean | undefined;
+  /** A property to take the key from, such as `KEYS`, for messages that stock producers send without one. */
+  keyProperty?: string | undefined;
+  /** Declares that every stock producer picks `hash % queues`, which keeps more queues busy in a resize. */
+  modulo?: boolean | undefined;
+  /** Doubles the queues, up to `maxQueues`, when one lags by `lag` messages for `forMs`. */
+  autoSplit?: { maxQueues: number; lag: number; forMs: number } | undefined;
+}
+
+export interface TopicSummary {
+  name: string;
+  queues: number;
+  global: boolean;
+  /** Retained messages. */
+  messages: number;
+  /** Messages ever stored, retained or not. */
+  stored: number;
+}
+
+export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'> {
+  name: string;
+  global: boolean;
+  queues: QueueDescription[];
+  /** Queues that a resize took away. They get no new messages, and stay until retention has passed them. */
+  removedQueues: QueueDescription[];
+  groups: string[];
+  /** It has both keyed and keyless messages, which `ordering: 'key'` does not order against each other. */
+  mixedKeys: boolean;
+  /** Delayed messages that are not due yet. */
+  delayed: number;
+  load: TopicLoad;
+  /** Present until the last resize has settled and every group has passed its gates. */
+  resize?: ResizeDescription | undefined;
+}
+
+/** What the topic's newest messages, up to 100,000 a shard, say about its load. */
+export interface TopicLoad {
+  sampled: number;
+  /** The busiest queue's messages over the mean of all. 1 is even. */
+  skew: number;
+  /** The ten heaviest. A count may be too low by a thousandth of `sampled`. */
+  hotKeys: { key: string; count: number; share: number }[];
+  /** `neither`: one lane is the load, so neither more queues nor ordering by key would help. */
+  remedy: 'none' | 'split' | 'order-by-key' | 'neither';
+  advice: string;
+}
+
+export interface ResizeDescription {
+  /**
+   * - `funnel`: stock producers may still hold the old route, so sends are stored in `funnelQueues` queues.
+   * - `gate`: the new queues are in use, and some groups have yet to finish what came before.
+   */
+  phase: 'funnel' | 'gate';
+  fromQueues: number;
+  toQueues: number;
+  funnelQueues?: number | undefined;
+  settlesInMs?: number | undefined;
+  /** Each group waits only for itself, in these queues. */
+  waitingFor: { group: string; queueIds: number[] }[];
+}
+
+export interface QueueDescription extends MessageQueue {
+  /** The oldest retained offset, and the next one to be written. */
+  minOffset: number;
+  maxOffset: number;
+  /** Messages a second, over the last ten seconds. */
+  rate: number;
+  /** Of the group that is furthest behind in this queue. */
+  lag: number;
+  /** How many of `load.sampled` it has. */
+  sampled: number;
+}
+
+/** Of the messages that a group's tags accept. */
+export interface ResetCounts {
+  /** They were finished, and are delivered again. */
+  replayed: number;
+  /** They were unfinished, and are never delivered. */
+  skipped: number;
+}
+
+export interface GroupSummary {
+  name: string;
+  topics: string[];
+  members: number;
+  lag: number;
+}
+
+export interface GroupDescription {
+  name: string;
+  members: MemberDescription[];
+  /** Connected stock clients that were not admitted. They only log the reason, so it is shown here too. */
+  refused: { id: string; address: string; reason: string }[];
+  topics: SubscriptionDescription[];
+  /** Waiting in `%DLQ%<group>` to be redriven or purged. */
+  deadLetters: number;
+}
+
+export interface MemberDescription {
+  id: string;
+  /** Absent while it has no connection. */
+  address?: string | undefined;
+  /** `ordermq`, or a stock client's language. */
+  client: string;
+  topics: string[];
+}
+
+/** Where a group stands on one topic. */
+export interface SubscriptionDescription {
+  topic: string;
+  tags: string;
+  ordering: Ordering;
+  /** Messages that are not finished. */
+  lag: number;
+  /** Messages that the tag expression left out. */
+  filtered: number;
+  /**
+   * The first 32 tags among those. `tag` is absent for messages that had none. `by` is the expression that last
+   * left it out, which `tags` may have replaced since.
+   */
+  filteredTags: { tag?: string | undefined; count: number; by?: string | undefined }[];
+  /** Unfinished messages that an operator skipped, one by one or with a reset. */
+  skipped: number;
+  deadLettered: number;
+  /** Messages that retention deleted before they were finished, which only `dropUnfinished` allows. */
+  expired: number;
+  /** `limitReached`: no more lanes are opened until some finish. */
+  lanes: { unfinished: number; failing: number; parked: number; limitReached: boolean };
+  queues: QueueProgress[];
+}
+
+export interface QueueProgress extends MessageQueue {
+  /** Everything below this offset is finished. Under `ordering: 'key'`, later messages may be too. */
+  committed: number;
+  maxOffset: number;
+  /** The member that has the queue's lock. */
+  holder?: string | undefined;
+}
+
+/**
+ * - `idle`: nothing is unfinished.
+ * - `waiting`: ready, until a member has room for it.
+ * - `running`: a member holds it.
+ * - `failing`: its head has failed, and will be tried again.
+ * - `parked`: its head has used up its attempts, and waits for an operator.
+ * - `blocked`: something else must finish first: a resize gate, or another key in a locked queue.
+ */
+export type LaneState = 'idle' | 'waiting' | 'running' | 'failing' | 'parked' | 'blocked';
+
+export interface LaneSummary {
+  /** Absent for a queue's keyless messages, and for a global topic. */
+  key?: string | undefined;
+  /** Set where there is no key, and under `ordering: 'queue'`. */
+  queue?: MessageQueue | undefined;
+  state: LaneState;
+  /** The first unfinished message. */
+  head?: MessageSummary | undefined;
+  /** How many messages wait behind the head. */
+  waiting: number;
+  holder?: string | undefined;
+  /** Failed attempts at the head. */
+  attempts: number;
+  lastError?: string | undefined;
+  nextTryAt?: Date | undefined;
+}
+
+export interface KeyExplanation extends LaneSummary {
+  /** Why the lane is where it is, in a sentence. */
+  reason: string;
+}
+
+export interface MessageSummary {
+  id: string;
+  key?: string | undefined;
+  tag?: string | undefined;
+  queue: MessageQueue;
+  offset: number;
+  position: bigint;
+  storedAt: Date;
+  /** The start of the body, as text. Absent if it is compressed. */
+  preview?: string | undefined;
+}
+
+export interface DeadLetter extends MessageSummary {
+  /** The topic that it came from, and returns to. */
+  topic: string;
+  attempts: number;
+  lastError?: string | undefined;
+}
+
+/** A shard's brokers, as the one that was asked hears them. */
+export interface ShardStatus {
+  name: string;
+  /** The leader's address. Absent while there is none. */
+  leader?: string | undefined;
+  /** Grows by one with each change of leader. 0 for a broker that is in no cluster. */
+  epoch: number;
+  /** Where the shard's log ends. */
+  position: number;
+  standbys: StandbyStatus[];
+}
+
+export interface StandbyStatus {
+  address: string;
+  /** False while it is still fetching or replaying the log. */
+  isReady: boolean;
+  lagBytes: number;
+}
+
+/** The part of a topic that one shard holds. */
+export interface TopicShare {
+  readonly shard: string;
+  readonly queueCount: number;
+  readonly readQueueCount: number;
+  readonly global: boolean;
+  /** Whether the topic may get no further shard: it is global, splits by itself, or has had a message. */
+  readonly isFixed: boolean;
+}
+
+/** A description as JSON carries it: positions and times are numbers. */
+export type Wire<T> = T extends bigint | Date
+  ? number
+  : T extends object
+    ? { [Name in keyof T]: Wire<T[Name]> }
+    : T;

@@ -1,0 +1,59 @@
+// What the core and the store know of each other. Neither imports the other.
+import type { MessageContent, MessagePlace } from './message.ts';
+
+/** The end of a shard's log. Whatever is appended in one synchronous stretch becomes durable together. */
+export interface Log {
+  /** The position that the next record gets. */
+  readonly nextPosition: number;
+  /** Returns the message's position. */
+  appendMessage(topicId: number, content: MessageContent, place: LogPlace): number;
+  /** Takes finished records, laid end to end from `nextPosition` on. The bytes are only lent. */
+  appendRecords(topicId: number, records: Buffer): void;
+  appendState(record: object): void;
+  /** Calls `append` just before the current batch is sealed, so that many changes can share one record. */
+  defer(append: () => void): void;
+}
+
+export type LogPlace = Omit<MessagePlace, 'position'>;
+
+/**
+ * How far past its backup's end a restored log goes on. The original may have gone on after the copy was taken,
+ * and consumers remember the positions that it gave out, so those must not be given out again.
+ */
+export const RESTORE_LEAP = 2 ** 42;
+
+/** Is told the log's records, in order, to rebuild a shard's state. */
+export interface Replayer {
+  replayState(record: unknown): void;
+  replayMessage(topicId: number, queueId: number, offset: number): void;
+}
+
+/** Enough to read a stored message. */
+export interface MessageRef {
+  readonly position: number;
+  readonly sizeBytes: number;
+}
+
+/** Enough to decide who gets a stored message, without reading it. */
+export interface IndexEntry extends MessageRef {
+  readonly topicId: number;
+  readonly queueId: number;
+  readonly offset: number;
+  readonly storedAtMs: number;
+  readonly key: string | undefined;
+  readonly tag: string | undefined;
+  readonly onlyGroup: string | undefined;
+}
+
+/** All of a topic's retained messages from position `from` up to, but not including, `next`. */
+export interface IndexPage {
+  readonly from: number;
+  readonly next: number;
+  readonly entries: readonly IndexEntry[];
+}
+
+/** From `start` up to, but not including, `end`. */
+export interface PositionRange {
+  readonly start: number;
+  readonly end: number;
+}

@@ -1,0 +1,144 @@
+import type { Beacon, Presence } from '../../../jetstream/presence.ts';
+import type { Registry } from '../../../jetstream/registry.ts';
+import type { ShardStatus, TopicShare } from '../../../model/descriptions.ts';
+import { OrderMqError } from '../../../model/errors.ts';
+import { ANY_TOPIC_NAME_BYTES_MAX } from '../../../model/names.ts';
+import type { Directory, ShardPlace } from '../node.ts';
+
+/** What the registry holds besides the shards' bases. Each shard's leader writes its own entries. */
+export const Key = {
+  /** The name of the first shard that had a leader. */
+  home: 'home',
+  /** And a shard's name: its `LeaderEntry`. */
+  leader: 'leader.',
+  /** And a shard's name, a dot and a topic's name in base64url: that shard's `TopicShare`. */
+  share: 'share.',
+} as const;
+
+export interface LeaderEntry {
+  readonly address: string;
+  readonly epoch: number;
+}
+
+export function shareKey(shard: string, topic: string): string {
+  return `${Key.share}${shard}.${Buffer.from(topic).toString('base64url')}`;
+}
+
+/** Longer than an election in NATS. After it, this broker may be on the wrong side of a partition. */
+const STALE_MS = 15_000;
+/** Longer than a refresh takes while NATS is well. */
+const UNWELL_MS = 3000;
+
+/** Knows shards and topics from the registry, and who leads from the brokers' beacons. */
+export class ClusterDirectory implements Directory {
+  readonly #registry: Registry;
+  readonly #presence: Presence;
+  readonly #shard: string;
+  #leaders = { revision: -1, byShard: new Map<string, LeaderEntry>() };
+
+  constructor(registry: Registry, presence: Presence, shard: string) {
+    this.#registry = registry;
+    this.#presence = presence;
+    this.#shard = shard;
+  }
+
+  /** Whether it lists this broker's shard. */
+  get isComplete(): boolean {
+    return this.#home !== undefined && this.#lastLeaders.has(this.#shard);
+  }
+
+  get isStale(): boolean {
+    return this.#presence.isCutOff || performance.now() - this.#registry.refreshedAtMs > STALE_MS;
+  }
+
+  shards(): ShardPlace[] {
+    this.#checkIsCurrent();
+    const home = this.#home;
+    return [...this.#lastLeaders]
+      .map(([name, last]) => {
+        const leader = this.#leaderOf(name);
+        return { name, address: (leader ?? last).address, isDown: !leader };
+      })
+      .sort((a, b) => Number(b.name === home) - Number(a.name === home));
+  }
+
+  async topicNames(): Promise<string[]> {
+    await this.refresh();
+    const encoded = new Set([...this.#registry.under(Key.share)].map(([rest]) => rest.split('.')[1]!));
+    return [...encoded].map((name) => Buffer.from(name, 'base64url').toString());
+  }
+
+  async sharesOf(topic: string, asker: 'ours' | 'stock'): Promise<TopicShare[]> {
+    if (Buffer.byteLength(topic) > ANY_TOPIC_NAME_BYTES_MAX) return [];
+    if (asker === 'stock') this.#presence.announceStockRoute(topic);
+    await this.refresh();
+    return this.#knownSharesOf(topic);
+  }
+
+  /** During an election in NATS nothing can change, so what is known will do. */
+  async refresh(): Promise<void> {
+    const isWell = !this.#presence.isCutOff && performance.now() - this.#registry.refreshedAtMs < UNWELL_MS;
+    if (isWell) await this.#registry.refresh().catch(() => {});
+    this.#checkIsCurrent();
+  }
+
+  sharesElsewhere(topic: string): TopicShare[] {
+    return this.#knownSharesOf(topic).filter(({ shard }) => shard !== this.#shard);
+  }
+
+  get isHome(): boolean {
+    return this.#home === this.#shard;
+  }
+
+  status(): ShardStatus[] {
+    return this.shards().map(({ name }) => {
+      const leader = this.#leaderOf(name);
+      const brokers = this.#presence.beacons.filter(({ shard }) => shard === name);
+      const position = Math.max(0, ...brokers.map((broker) => broker.position));
+      return {
+        name,
+        leader: leader?.address,
+        epoch: Math.max(this.#lastLeaders.get(name)!.epoch, ...brokers.map(({ epoch }) => epoch)),
+        position,
+        standbys: brokers
+          .filter((broker) => broker !== leader)
+          .map((broker) => ({
+            address: broker.address,
+            isReady: broker.role === 'standby',
+            lagBytes: position - broker.position,
+          }))
+          .sort((a, b) => a.address.localeCompare(b.address)),
+      };
+    });
+  }
+
+  get #home(): string | undefined {
+    return this.#registry.get<string>(Key.home)?.value;
+  }
+
+  get #lastLeaders(): Map<string, LeaderEntry> {
+    const { revision } = this.#registry;
+    if (revision !== this.#leaders.revision) {
+      this.#leaders = { revision, byShard: new Map(this.#registry.under<LeaderEntry>(Key.leader)) };
+    }
+    return this.#leaders.byShard;
+  }
+
+  #leaderOf(name: string): Beacon | undefined {
+    const brokers = this.#presence.beacons.filter(({ shard }) => shard === name);
+    const epoch = Math.max(...brokers.map((broker) => broker.epoch));
+    return brokers.find((broker) => broker.role === 'leader' && broker.epoch === epoch);
+  }
+
+  #knownSharesOf(topic: string): TopicShare[] {
+    return [...this.#lastLeaders.keys()].flatMap(
+      (shard) => this.#registry.get<TopicShare>(shareKey(shard, topic))?.value ?? [],
+    );
+  }
+
+  #checkIsCurrent(): void {
+    if (this.isStale)
+      throw new OrderMqError('UNAVAILABLE', 'This broker cannot reach a quorum of NATS servers');
+    if (this.#home === undefined) throw new OrderMqError('UNAVAILABLE', 'The cluster is still starting');
+  }
+}

@@ -1,0 +1,68 @@
+import type { Logger } from 'pino';
+import { type Topic, Traffic } from '../../core/topics/topic.ts';
+import type { ShardStatus, TopicShare } from '../../model/descriptions.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import type { Settings } from '../settings.ts';
+import type { Shard } from '../shard/shard.ts';
+import type { BrokerNode, Directory, ShardPlace } from './node.ts';
+
+/** A broker that is in no cluster: it leads the only shard for as long as it runs. */
+export class StandaloneNode implements BrokerNode, Directory {
+  readonly shard: Shard;
+  readonly settings: Settings;
+  readonly logger: Logger;
+  readonly directory: Directory = this;
+  readonly isHome = true;
+
+  constructor(shard: Shard) {
+    this.shard = shard;
+    this.settings = shard.settings;
+    this.logger = shard.logger;
+  }
+
+  servingShard(): Shard {
+    if (this.shard.isStopped) throw new OrderMqError('UNAVAILABLE', 'The broker is shutting down');
+    return this.shard;
+  }
+
+  clearToReply(shard: Shard, isDurable: boolean): Promise<void> | undefined {
+    return isDurable ? undefined : shard.log.durable();
+  }
+
+  shards(): ShardPlace[] {
+    return [{ name: this.servingShard().name }];
+  }
+
+  async topicNames(): Promise<string[]> {
+    const { state, log } = this.servingShard();
+    const names = [...state.topics].map(({ name }) => name);
+    await log.durable();
+    return names;
+  }
+
+  async sharesOf(topicName: string, asker: 'ours' | 'stock'): Promise<TopicShare[]> {
+    const { name, state, log } = this.servingShard();
+    const topic = state.topics.find(topicName);
+    if (asker === 'stock') topic?.noteStockClient();
+    const shares = topic ? [shareOf(name, topic)] : [];
+    await log.durable();
+    return shares;
+  }
+
+  sharesElsewhere(): TopicShare[] {
+    return [];
+  }
+
+  async refresh(): Promise<void> {}
+
+  status(ownAddress: string): ShardStatus[] {
+    const { name, store } = this.servingShard();
+    return [{ name, leader: ownAddress, epoch: 0, position: store.catalog.end, standbys: [] }];
+  }
+}
+
+export function shareOf(shard: string, { queueCount, readQueueCount, record }: Topic): TopicShare {
+  const isUsed = (record.traffic & (Traffic.keyed | Traffic.keyless)) !== 0;
+  const { global, autoSplit } = record;
+  return { shard, queueCount, readQueueCount, global, isFixed: isUsed || global || !!autoSplit };
+}

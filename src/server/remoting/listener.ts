@@ -1,0 +1,102 @@
+import { createServer, type Server, type Socket } from 'node:net';
+import type { Address } from '../../model/address.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
+import { toRefusal } from '../../protocol/remoting/refusal.ts';
+import { listen } from '../listen.ts';
+import type { Tls } from '../security/tls.ts';
+import { Budget } from './budget.ts';
+import { LISTENER_LIMITS, type ListenerLimits } from './limits.ts';
+import { Peer, type PeerOptions } from './peer.ts';
+import { ProtocolDetector } from './protocol-detector.ts';
+
+export interface ListenerOptions extends PeerOptions {
+  readonly tls?: Tls | undefined;
+  readonly limits?: ListenerLimits;
+}
+
+/** How long a client gets to read its last answers. */
+const LINGER_MS = 1000;
+const SWEEP_MS = 1000;
+
+/** The one port, for name server and broker alike. */
+export class Listener {
+  readonly peers = new Set<Peer>();
+  readonly #server: Server;
+  /** Those of the peers, and those that have yet to finish a TLS handshake. */
+  readonly #sockets = new Set<Socket>();
+
+  constructor(
+    { tls, limits = LISTENER_LIMITS, ...options }: ListenerOptions,
+    onError: (error: Error) => void,
+  ) {
+    const onClose: PeerOptions['onClose'] = (peer, error) => {
+      this.peers.delete(peer);
+      options.onClose(peer, error);
+    };
+    const { clock } = options;
+    const budgets = {
+      halfFrames: new Budget(
+        { what: 'unfinished frames', bytesMax: limits.halfFrameBytes, closes: 'longest' },
+        clock,
+      ),
+      unsent: new Budget({ what: 'unread replies', bytesMax: limits.unsentBytes, closes: 'longest' }, clock),
+      held: new Budget({ what: 'waiting requests', bytesMax: limits.heldBytes, closes: 'largest' }, clock),
+    };
+    const admit = (socket: Socket, isEncrypted = false): void => {
+      const onRequest = tls?.isRequired && !isEncrypted ? refusePlainText : options.onRequest;
+      this.peers.add(new Peer(socket, { ...options, onRequest, onClose, budgets }));
+    };
+    const detector = tls && new ProtocolDetector(tls, limits.halfFrameMs, admit);
+    this.#server = createServer(
+      { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
+      (socket) => {
+        if (
+          this.#sockets.size >= limits.connections &&
+          !this.#closeIdlest(clock.steadyMs() - limits.idleMs)
+        ) {
+          socket.destroy();
+          return onError(new Error(`There are already ${limits.connections} connections`));
+        }
+        this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+        if (detector) detector.enter(socket);
+        else admit(socket);
+      },
+    );
+    this.#server.once('listening', () => {
+      const sweeper = setInterval(() => budgets.halfFrames.closeOlderThan(limits.halfFrameMs), SWEEP_MS);
+      this.#server.on('error', onError).once('close', () => clearInterval(sweeper));
+    });
+  }
+
+  listen(address: Address): Promise<string> {
+    return listen(this.#server, address, 'port (--port)');
+  }
+
+  /** Takes no more connections, and ends the present ones once `lastAnswers` are written. */
+  async close(lastAnswers: Promise<unknown>): Promise<void> {
+    const closed = new Promise((resolve) => this.#server.close(resolve));
+    await lastAnswers;
+    for (const peer of this.peers) peer.end();
+    const timer = setTimeout(() => this.#sockets.forEach((socket) => socket.destroy()), LINGER_MS);
+    await closed;
+    clearTimeout(timer);
+  }
+
+  /** A program that leaks clients must not keep out all others, and the operator with them. */
+  #closeIdlest(silentSinceMs: number): boolean {
+    let idlest: Peer | undefined;
+    for (const peer of this.peers) {
+      const isIdle = peer.isOpen && peer.pendingCount === 0;
+      if (isIdle && peer.lastHeardMs <= (idlest?.lastHeardMs ?? silentSinceMs)) idlest = peer;
+    }
+    const problem = 'The broker is at its limit of connections, and this one had been silent the longest';
+    idlest?.destroy(new OrderMqError('LIMIT_EXCEEDED', problem));
+    return idlest !== undefined;
+  }
+}
+
+/** An answer tells the client's operator what is wrong, which a closed connection would not. */
+function refusePlainText(request: Frame, peer: Peer): undefined {
+  peer.reply(request, toRefusal(new OrderMqError('ACCESS_DENIED', 'The broker requires TLS')));
+}

@@ -1,0 +1,253 @@
+import type { Socket } from 'node:net';
+import pLimit, { type LimitFunction } from 'p-limit';
+import type { Clock, Link } from '../../core/context.ts';
+import { type Address, encodeHost, formatAddress } from '../../model/address.ts';
+import { KIB } from '../../model/limits.ts';
+import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
+import {
+  bytesIn,
+  EMPTY_BODY,
+  encodeFrameHead,
+  type Frame,
+  FrameFlag,
+  type FrameHeader,
+  FrameReader,
+  OUR_DIALECT,
+  type OutgoingBody,
+  piecesOf,
+} from '../../protocol/remoting/frame.ts';
+import { yieldToEventLoop } from '../shard/job.ts';
+import type { Budget } from './budget.ts';
+import type { Reply } from './exchange.ts';
+import { PEER_LIMITS } from './limits.ts';
+
+export interface PeerOptions {
+  readonly clock: Clock;
+  readonly advertise: Address | undefined;
+  /** May return a promise, and no more requests are read until it settles. */
+  readonly onRequest: (request: Frame, peer: Peer) => Promise<void> | undefined;
+  readonly onClose: (peer: Peer, error?: unknown) => void;
+  /** Shared with the other connections. */
+  readonly budgets?: Readonly<Record<'halfFrames' | 'unsent' | 'held', Budget>>;
+}
+
+let lastPeerId = 0;
+
+/** One client's connection. */
+export class Peer implements Link {
+  readonly id = ++lastPeerId;
+  readonly address: string;
+  readonly bornHost: Buffer;
+  /** The broker's address as this client should use it, and as message ids carry it. */
+  readonly brokerAddress: string;
+  readonly storeHost: Buffer;
+  lastHeardMs: number;
+  /** Requests that have no answer yet. */
+  pendingCount = 0;
+  readonly #socket: Socket;
+  readonly #options: PeerOptions;
+  readonly #reader = new FrameReader();
+  #encoding: Frame['encoding'] = 'json';
+  #isPaused = false;
+  #turnEndsAtMs = 0;
+  #runningCount = 0;
+  #heldBytes = 0;
+  #readingBytes = 0;
+  #owedBytes = 0;
+  #turns: LimitFunction | undefined;
+  #waitingForRoom: (() => void)[] = [];
+  #error: unknown;
+
+  constructor(socket: Socket, options: PeerOptions) {
+    const remote = addressOf(socket.remoteAddress, socket.remotePort);
+    const local = options.advertise ?? addressOf(socket.localAddress, socket.localPort);
+    this.address = formatAddress(remote);
+    this.bornHost = encodeHost(remote);
+    this.brokerAddress = formatAddress(local);
+    this.storeHost = encodeHost(local);
+    this.lastHeardMs = options.clock.steadyMs();
+    this.#socket = socket;
+    this.#options = options;
+    socket
+      .on('data', (chunk: Buffer) => {
+        this.lastHeardMs = options.clock.steadyMs();
+        this.#reader.push(chunk);
+        this.#startTurn();
+        this.#readRequests();
+      })
+      .on('drain', () => {
+        this.#charge('unsent', 0);
+        this.#announceRoom();
+      })
+      // A reset is how many clients say goodbye, and `close` follows it.
+      .on('error', () => {})
+      .on('close', () => {
+        for (const budget of Object.values(options.budgets ?? {})) budget.set(this, 0);
+        this.#announceRoom();
+        options.onClose(this, this.#error);
+      });
+  }
+
+  get isOpen(): boolean {
+    return this.#socket.writable;
+  }
+
+  reply(
+    request: Frame,
+    { code = ResponseCode.success, remark, fields: values, body = EMPTY_BODY }: Reply,
+  ): void {
+    if (request.flag & FrameFlag.oneway) return;
+    const fields: Record<string, string> = {};
+    for (const name in values) if (values[name] !== undefined) fields[name] = String(values[name]);
+    const { encoding, opaque } = request;
+    const { language, version } = OUR_DIALECT;
+    this.#write(
+      { encoding, code, language, version, opaque, flag: FrameFlag.response, remark, fields },
+      body,
+    );
+  }
+
+  promptRebalance(consumerGroup: string): void {
+    if (this.#socket.writableLength > PEER_LIMITS.unsentBytes) return;
+    this.notify(RequestCode.membersChanged, { consumerGroup });
+  }
+
+  /** Sends the client a request that has no answer. */
+  notify(code: number, fields: Frame['fields'], body = EMPTY_BODY): void {
+    const header = { code, opaque: 0, flag: FrameFlag.oneway, fields };
+    this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, body);
+  }
+
+  /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */
+  async during<T>(answer: Promise<T>, request: Frame, isLongPoll: boolean): Promise<T> {
+    const bytes = memoryOf(request);
+    if (!isLongPoll) this.#runningCount++;
+    this.#charge('held', (this.#heldBytes += bytes));
+    try {
+      return await answer;
+    } finally {
+      this.#charge('held', (this.#heldBytes -= bytes));
+      if (!isLongPoll && this.#runningCount-- >= PEER_LIMITS.runningRequests) this.#announceRoom();
+    }
+  }
+
+  /** Counts the bytes of a reply while it waits for the log. A negative number ends that. */
+  owe(bytes: number): void {
+    this.#owedBytes += bytes;
+    if (bytes < 0 && this.#isPaused) this.#announceRoom();
+  }
+
+  /** One message can wake thousands of held pulls, and they must not all search the index at once. */
+  inTurn<T>(work: () => Promise<T>): Promise<T> {
+    const turns = (this.#turns ??= pLimit(PEER_LIMITS.runningRequests));
+    return turns(turns.activeCount < turns.concurrency ? work : () => yieldToEventLoop().then(work));
+  }
+
+  /** Reads messages for this client once it has room for them, so that one that never reads costs little. */
+  async whenRoomFor<T>(sizeBytes: number, read: () => Promise<T>): Promise<T> {
+    while (this.#isBackedUp()) await this.#room();
+    this.#readingBytes += sizeBytes;
+    try {
+      return await read();
+    } finally {
+      // By then the reply is in the socket, and counted there.
+      setImmediate(() => {
+        this.#readingBytes -= sizeBytes;
+        this.#announceRoom();
+      });
+    }
+  }
+
+  /** Sends what is written, then closes. */
+  end(): void {
+    this.#socket.destroySoon();
+  }
+
+  destroy(error?: unknown): void {
+    this.#error ??= error;
+    this.#socket.destroy();
+  }
+
+  #readRequests(): void {
+    try {
+      while (!this.#isPaused && this.isOpen) {
+        if (this.#isOverloaded()) return this.#pauseUntil(this.#room());
+        if (performance.now() > this.#turnEndsAtMs)
+          return this.#pauseUntil(yieldToEventLoop().then(() => this.#startTurn()));
+        const frame = this.#reader.next();
+        this.#charge('halfFrames', frame ? 0 : this.#reader.bufferedBytes);
+        if (!frame) return;
+        if (frame.flag & FrameFlag.response) continue;
+        this.#encoding = frame.encoding;
+        const pause = this.#options.onRequest(frame, this);
+        if (pause) this.#pauseUntil(pause);
+      }
+    } catch (error) {
+      this.destroy(error);
+    }
+  }
+
+  #startTurn(): void {
+    this.#turnEndsAtMs = performance.now() + PEER_LIMITS.turnMs;
+  }
+
+  #charge(budget: keyof NonNullable<PeerOptions['budgets']>, bytes: number): void {
+    if (!this.#socket.destroyed) this.#options.budgets?.[budget].set(this, bytes);
+  }
+
+  #isOverloaded(): boolean {
+    const unsentBytes = this.#socket.writableLength + this.#owedBytes;
+    return unsentBytes > 2 * PEER_LIMITS.unsentBytes || this.#runningCount >= PEER_LIMITS.runningRequests;
+  }
+
+  #pauseUntil(condition: Promise<void>): void {
+    this.#isPaused = true;
+    this.#socket.pause();
+    const resume = (): void => {
+      this.#isPaused = false;
+      this.#socket.resume();
+      this.#readRequests();
+    };
+    condition.then(resume, resume);
+  }
+
+  #isBackedUp(): boolean {
+    const unsentBytes = this.isOpen ? this.#socket.writableLength : 0;
+    return this.#readingBytes + unsentBytes > PEER_LIMITS.unsentBytes;
+  }
+
+  #room(): Promise<void> {
+    return new Promise((resolve) => this.#waitingForRoom.push(resolve));
+  }
+
+  #announceRoom(): void {
+    for (const resolve of this.#waitingForRoom.splice(0)) resolve();
+  }
+
+  #write(header: FrameHeader, body: OutgoingBody): void {
+    if (!this.isOpen) return;
+    const head = encodeFrameHead(header, bytesIn(body));
+    // The replies that one batch releases share a system call.
+    if (this.#socket.writableCorked === 0) {
+      this.#socket.cork();
+      process.nextTick(() => {
+        this.#socket.uncork();
+        // Less than needs a drain is too little to count, and no event would say that it has gone.
+        if (this.#socket.writableNeedDrain) this.#charge('unsent', this.#socket.writableLength);
+      });
+    }
+    this.#socket.write(head);
+    for (const piece of piecesOf(body)) if (piece.length > 0) this.#socket.write(piece);
+  }
+}
+
+/** An estimate of what a waiting request keeps alive. A body is a view of all the bytes that came with it. */
+function memoryOf({ remark = '', fields, body }: Frame): number {
+  let bytes = 2 * KIB + remark.length + (body.length > 0 ? body.buffer.byteLength : 0);
+  for (const name in fields) bytes += 32 + name.length + (fields[name]?.length ?? 0);
+  return bytes;
+}
+
+function addressOf(host = '0.0.0.0', port = 0): Address {
+  return { host: host.replace(/^::ffff:(?=\d+\.)/, ''), port };
+}

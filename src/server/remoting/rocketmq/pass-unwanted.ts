@@ -1,0 +1,32 @@
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { yieldToEventLoop } from '../../shard/job.ts';
+import type { Shard } from '../../shard/shard.ts';
+import type { Place } from './place.ts';
+import type { Sieve } from './sieve.ts';
+
+const PAGE_ENTRIES = 4096;
+
+/**
+ * A pull consumer may commit only up to the last message that it was given. What it left out after that would
+ * hold a resize gate for ever, so once it has pulled up to the gate's mark, the broker passes those for it.
+ */
+export async function passUnwanted(
+  shard: Shard,
+  subscription: Subscription,
+  { queueId, mark, sieve, place }: { queueId: number; mark: number; sieve: Sieve; place: Place | undefined },
+): Promise<void> {
+  const { topic, terms, generation, floorOf } = subscription;
+  const floor = floorOf(queueId);
+  if (!terms.holdsLog || terms.ordering !== 'queue' || subscription.locks.on(queueId)) return;
+  let offset = floor;
+  for (let wanted; !wanted && offset < mark; await yieldToEventLoop()) {
+    const page = await shard.store.catalog.scanQueue(topic!.id, queueId, offset, PAGE_ENTRIES);
+    wanted = page.find((entry) => subscription.isAddressedBy(entry) && sieve.judge(entry.tag) !== 'pass');
+    offset = Math.min(mark, wanted?.offset ?? (page.at(-1)?.offset ?? mark) + 1);
+  }
+  const hasChanged =
+    subscription.isDeleted || subscription.generation !== generation || floorOf(queueId) !== floor;
+  if (offset === floor || hasChanged || shard.isStopped) return;
+  subscription.setOffsets([[queueId, offset]]);
+  place?.notePassed();
+}

@@ -1,0 +1,159 @@
+// How the broker's offset for a queue wins over a stock client's own. See `QueueMoves`.
+//
+// A push consumer is recalled: told to drop the queue with all that it has cached, after which it asks for the
+// offset. Pull consumers ignore that request, so they are sent to the offset by the answer to a pull.
+import type { StockMember } from '../../../core/groups/group.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { RECALL_CODE } from '../../../protocol/remoting/codes.ts';
+import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
+import type { Shard } from '../../shard/shard.ts';
+import type { Peer } from '../peer.ts';
+
+/** A recall takes a client 10 s. One that has not come back long after that is told again. */
+const RECALL_MS = 30_000;
+/** Of one connection. Enough for a held pull on every queue of the largest topics. */
+const PLACES_MAX = 40_000;
+/** The clients that are known to drop their cache when they are recalled. */
+const RECALLABLE: ReadonlySet<string> = new Set(['JAVA', 'GO']);
+/** A recalled client commits what it was given, 10 s later, when that may be outdated. This is never taken. */
+const NO_OFFSET = -1;
+
+/** What a connection has been told of one queue of one group. */
+interface Told {
+  topicId: number;
+  /** The log's position when it was last known to be at the group's offset. */
+  position: number;
+  /** The offsets that it has pulled since. */
+  pulled: { from: number; until: number } | undefined;
+  recalledAtMs: number;
+}
+
+const toldByPeer = new WeakMap<Peer, Map<string, Told>>();
+
+/** One stock connection in one queue. */
+export class Place {
+  readonly #shard: Shard;
+  readonly #subscription: Subscription;
+  readonly #queueId: number;
+  readonly #told: Told;
+
+  /** The subscription must have its topic. */
+  constructor(shard: Shard, peer: Peer, subscription: Subscription, queueId: number) {
+    this.#shard = shard;
+    this.#subscription = subscription;
+    this.#queueId = queueId;
+    const places = toldByPeer.get(peer) ?? toldByPeer.set(peer, new Map()).get(peer)!;
+    const key = `${queueId}\0${subscription.group}\0${subscription.topicName}`;
+    if (!places.has(key)) {
+      if (places.size >= PLACES_MAX) places.delete(places.keys().next().value!);
+      const position = subscription.moves.stageOf(queueId) === 'pending' ? -1 : shard.log.nextPosition;
+      places.set(key, {
+        topicId: subscription.topic!.id,
+        position,
+        pulled: undefined,
+        recalledAtMs: -Infinity,
+      });
+    }
+    this.#told = places.get(key)!;
+  }
+
+  /** Its offsets are from a deleted topic with the same name. */
+  get isInFormerTopic(): boolean {
+    return this.#told.topicId !== this.#subscription.topic!.id;
+  }
+
+  /** What it pulls and commits is from before the broker moved the offset. */
+  get isStale(): boolean {
+    const { moves } = this.#subscription;
+    return (
+      this.isInFormerTopic ||
+      moves.stageOf(this.#queueId) === 'pending' ||
+      moves.hasMovedSince(this.#queueId, this.#told.position)
+    );
+  }
+
+  get needsRecall(): boolean {
+    return this.isStale && this.#shard.clock.steadyMs() - this.#told.recalledAtMs >= RECALL_MS;
+  }
+
+  noteRecalled(): void {
+    this.#told.recalledAtMs = this.#shard.clock.steadyMs();
+  }
+
+  /** It has been given the group's offset, or pulls from there. */
+  noteArrived(): void {
+    const [topicId, position] = [this.#subscription.topic!.id, this.#shard.log.nextPosition];
+    Object.assign(this.#told, {
+      topicId,
+      position,
+      pulled: undefined,
+      recalledAtMs: -Infinity,
+    } satisfies Told);
+  }
+
+  /** The offset at which a push consumer says it is. */
+  noteClaim(offset: number): void {
+    if (!this.isStale) this.#subscription.moves.beginIfUnreached(this.#queueId, offset);
+  }
+
+  notePulled(from: number, until: number): void {
+    const pulled = (this.#told.pulled ??= { from: this.#subscription.floorOf(this.#queueId), until });
+    pulled.from = Math.min(pulled.from, from);
+    pulled.until = Math.max(pulled.until, until);
+  }
+
+  /** The broker has raised the offset over messages that it pulled, and that were left out. */
+  notePassed(): void {
+    this.#told.pulled = undefined;
+    this.#subscription.moves.setStage(this.#queueId, 'unconfirmed');
+  }
+
+  /** Whether a commit can come from what it has done since the last move. */
+  couldCommit(offset: number): boolean {
+    if (this.isStale) return false;
+    const { moves, floorOf } = this.#subscription;
+    if (moves.stageOf(this.#queueId) !== 'unconfirmed' || offset === floorOf(this.#queueId)) return true;
+    const { pulled } = this.#told;
+    return !!pulled && pulled.from <= offset && offset <= pulled.until;
+  }
+}
+
+/** Until its heartbeat, a client's `kind` is not known. A recall does nothing to those that do not push. */
+export function isRecallable(language: string, kind: StockMember['kind'] = 'push'): boolean {
+  return kind === 'push' && RECALLABLE.has(language);
+}
+
+/** Recalls the stock members that may hold a queue whose offset has just been moved. */
+export function recallMembers(shard: Shard, subscription: Subscription): void {
+  const { topic, topicName, moves, locks } = subscription;
+  const group = shard.state.groups.get(subscription.group);
+  const moved = topic?.queueIds.filter((queueId) => moves.stageOf(queueId) === 'pending') ?? [];
+  for (const { id, link, language, kind, filters } of group.stockMembers.values()) {
+    if (!isRecallable(language, kind) || !filters.has(topicName)) continue;
+    const name = group.holderName(id, link);
+    const mayHold = (queueId: number): boolean => (locks.on(queueId)?.holder ?? name) === name;
+    recall(shard, link as Peer, subscription, moved.filter(mayHold));
+  }
+}
+
+/** For a connection that has just shown that it has this queue. Each recall pauses it, so one names all queues. */
+export function recallIfStale(shard: Shard, peer: Peer, subscription: Subscription, queueId: number): void {
+  if (new Place(shard, peer, subscription, queueId).needsRecall)
+    recall(shard, peer, subscription, subscription.topic!.queueIds);
+}
+
+function recall(shard: Shard, peer: Peer, subscription: Subscription, queueIds: readonly number[]): void {
+  const { group, topicName: topic } = subscription;
+  const offsetTable = new Map<object, number>();
+  for (const queueId of queueIds) {
+    const place = new Place(shard, peer, subscription, queueId);
+    if (!place.needsRecall) continue;
+    place.noteRecalled();
+    offsetTable.set({ brokerName: shard.name, queueId, topic }, NO_OFFSET);
+  }
+  if (offsetTable.size === 0) return;
+  const fields = { topic, group, timestamp: String(shard.clock.wallMs()), isForce: 'true' };
+  const send = (): void => peer.notify(RECALL_CODE, fields, encodeDialect({ offsetTable }));
+  // If the move never becomes durable, the shard stops, and there is nothing to tell.
+  Promise.resolve(shard.log.durable()).then(send, () => {});
+}

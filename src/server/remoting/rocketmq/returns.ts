@@ -1,0 +1,89 @@
+// How a stock consumer hands back a message that it has failed: by its position, or by sending it again.
+import { acceptReturned, type Incoming } from '../../../core/messages/admission.ts';
+import type { Original } from '../../../core/messages/message-writer.ts';
+import { OrderMqError, quote } from '../../../model/errors.ts';
+import { Property, SystemFlag } from '../../../model/message.ts';
+import { checkGroupName, retryTopicOf } from '../../../model/names.ts';
+import type { Receipt } from '../../../model/sequenced-send.ts';
+import { decodeProperties } from '../../../protocol/message/properties.ts';
+import { RequestCode } from '../../../protocol/remoting/codes.ts';
+import { findUnfinishedOriginal } from '../../shard/originals.ts';
+import type { Exchange, Handlers } from '../exchange.ts';
+import { entryAt } from './lookup.ts';
+
+export const DEFAULT_MAX_RETRIES = 16;
+/** How often a consumer is sent on to other shards, before its letter is taken wherever it comes. */
+const REDIRECTIONS_MAX = 16;
+
+export const RETURN_HANDLERS: Handlers = {
+  async [RequestCode.sendBack](exchange) {
+    const { shard } = exchange;
+    const group = exchange.text('group');
+    checkGroupName(group);
+    const record = await shard.readRecord(await entryAt(exchange, exchange.natural('offset')));
+    const maxRetries = exchange.integer('maxReconsumeTimes', -1);
+    shard.space.checkRoomForAck();
+    shard.state.deadLetters.sendBack(
+      group,
+      record,
+      exchange.integer('delayLevel', 0),
+      maxRetries < 0 ? DEFAULT_MAX_RETRIES : maxRetries,
+    );
+    return {};
+  },
+};
+
+/** A send to a group's retry topic. With its retries used up, it is how a Java orderly consumer gives up. */
+export async function takeReturned(
+  exchange: Exchange,
+  group: string,
+  message: Incoming,
+  maxRetries: number,
+): Promise<Receipt[]> {
+  const { state, space, clock, log } = exchange.shard;
+  checkGroupName(group);
+  const { content, dueAtMs } = acceptReturned(message, clock.wallMs());
+  const properties = decodeProperties(content.properties.toString());
+  const named = properties[Property.originTopic];
+  if (named !== undefined) properties[Property.originTopic] = state.deadLetters.fullTopicName(group, named);
+  const sent = { ...content, properties, topic: retryTopicOf(group), queueId: 0 };
+
+  const placed = await withOriginalPlace(exchange, group, sent);
+  const retriesLeft = maxRetries - content.reconsumeCount;
+  if (!placed && retriesLeft <= 0 && -retriesLeft < REDIRECTIONS_MAX) checkNotElsewhere(exchange, sent);
+  space.checkRoomForAck();
+  const record = placed ?? { ...sent, position: log.nextPosition, storedAtMs: clock.wallMs() };
+  return retriesLeft > 0
+    ? state.deadLetters.retry(group, record, dueAtMs)
+    : state.deadLetters.add(group, record, Math.max(1, content.reconsumeCount));
+}
+
+type Sent = Omit<Original, 'position' | 'storedAtMs'>;
+
+/** The content is the consumer's, which may have added to it. */
+async function withOriginalPlace(
+  { shard }: Exchange,
+  group: string,
+  sent: Sent,
+): Promise<Original | undefined> {
+  const home = sent.properties[Property.originTopic];
+  for (const topic of home === undefined ? [] : [home, sent.topic]) {
+    const subscription = shard.state.groups.findSubscription(group, topic);
+    const original = subscription && (await findUnfinishedOriginal(shard, subscription, sent));
+    if (!original) continue;
+    const { queueId, position, storedAtMs } = original;
+    const systemFlags = sent.systemFlags | (original.systemFlags & SystemFlag.routedByKey);
+    const origin = original.properties[Property.origin];
+    const properties = origin ? { ...sent.properties, [Property.origin]: origin } : sent.properties;
+    return { ...sent, topic, queueId, position, storedAtMs, systemFlags, properties };
+  }
+  return undefined;
+}
+
+/** Java sends to any shard, and to another if it is refused. Only the message's own can redrive it. */
+function checkNotElsewhere({ node }: Exchange, { properties }: Sent): void {
+  const home = properties[Property.originTopic];
+  if (home === undefined || !properties[Property.id] || node.directory.sharesElsewhere(home).length === 0)
+    return;
+  throw new OrderMqError('UNAVAILABLE', `This message of ${quote(home)} belongs to another shard`);
+}

@@ -1,0 +1,62 @@
+// Stock clients read a record's lengths as signed numbers. They take a longer topic or longer properties for
+// negative ones, and lose that message and those behind it. What the broker adds to a copy can pass both, so the
+// log keeps the copy whole, and a stock client gets as much of it as it can read.
+import { DELAY_PROPERTIES } from '../../../core/messages/delay.ts';
+import { LIMITS } from '../../../model/limits.ts';
+import { type MessageRecord, type Properties, Property } from '../../../model/message.ts';
+import { isRetryTopic } from '../../../model/names.ts';
+import { NOTES } from '../../../model/notes.ts';
+import { viewOf } from '../../../protocol/byte-reader.ts';
+import {
+  encodeRecord,
+  propertiesStart,
+  RecordField,
+  SHORT_TOPIC_MAGIC,
+} from '../../../protocol/message/message-record.ts';
+import { encodeProperties } from '../../../protocol/message/properties.ts';
+import { decodeRecords } from '../../../protocol/message/record-list.ts';
+import { withBodyCrcs } from '../../../store/stored-records.ts';
+
+/** Release 5.1.0. */
+const FIRST_VERSION_WITH_LONG_TOPICS = 433;
+
+/** Sound records, laid end to end, as a stock client of this release can read them. */
+export function forStockClient(records: Buffer, version: number): Buffer {
+  const view = viewOf(records);
+  const readsLongTopics = version >= FIRST_VERSION_WITH_LONG_TOPICS;
+  const pieces: Buffer[] = [];
+  let doneUntil = 0;
+  for (let start = 0, end; start < records.length; start = end) {
+    end = start + view.getUint32(start + RecordField.size);
+    const topicFits = readsLongTopics || view.getUint32(start + RecordField.magic) === SHORT_TOPIC_MAGIC;
+    if (topicFits && end - propertiesStart(view, start) <= LIMITS.propertiesBytes) continue;
+    const record = decodeRecords(records.subarray(start, end))[0]!;
+    // A client shows a retried message under its own topic, whether it has that from the field or the note.
+    const topic = topicFits && !isRetryTopic(record.topic) ? record.topic : shortTopicOf(record);
+    const properties = thatFit(record.properties);
+    pieces.push(records.subarray(doneUntil, start), encodeRecord({ ...record, topic, properties }));
+    doneUntil = end;
+  }
+  return withBodyCrcs(doneUntil === 0 ? records : Buffer.concat([...pieces, records.subarray(doneUntil)]));
+}
+
+function shortTopicOf({ topic, properties }: MessageRecord): string {
+  const name = Buffer.from(properties[Property.originTopic] ?? topic).subarray(0, LIMITS.topicNameBytes);
+  // Streaming, so that a character that is cut in two is left out.
+  return new TextDecoder().decode(name, { stream: true });
+}
+
+/** What a producer sent fits by itself. Only what a consumer then added can make the largest property go. */
+function thatFit(all: Properties): Properties {
+  const sizeBytes = (name: string): number => Buffer.byteLength(name + all[name]!) + 2;
+  const largestFirst = Object.keys(all).sort((a, b) => sizeBytes(b) - sizeBytes(a));
+  const kept = { ...all };
+  let excessBytes = Buffer.byteLength(encodeProperties(all)) - LIMITS.propertiesBytes;
+  for (const name of [...NOTES, ...DELAY_PROPERTIES, ...largestFirst]) {
+    if (excessBytes <= 0) break;
+    if (!Object.hasOwn(kept, name)) continue;
+    excessBytes -= sizeBytes(name);
+    delete kept[name];
+  }
+  return kept;
+}

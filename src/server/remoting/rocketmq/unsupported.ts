@@ -1,0 +1,30 @@
+import { transactionsUnsupported } from '../../../core/messages/admission.ts';
+import { OrderMqError, quote } from '../../../model/errors.ts';
+import { RequestCode } from '../../../protocol/remoting/codes.ts';
+import type { Handlers } from '../exchange.ts';
+
+export const popUnsupported = (): OrderMqError =>
+  new OrderMqError('UNSUPPORTED', 'ordermq does not support pop consumption: leave clientRebalance on');
+
+/** Nothing for tag filters. */
+export function filterUnsupported(expressionType: string | undefined): OrderMqError | undefined {
+  if (!expressionType || expressionType === 'TAG') return undefined;
+  return new OrderMqError(
+    'UNSUPPORTED',
+    `ordermq does not support ${quote(expressionType)} filters, only tags`,
+  );
+}
+
+const refuse = (error: () => OrderMqError) => (): never => {
+  throw error();
+};
+
+/** Features that are refused by name, rather than by their request code alone. */
+export const UNSUPPORTED_HANDLERS: Handlers = {
+  [RequestCode.endTransaction]: refuse(transactionsUnsupported),
+  [RequestCode.assignQueues]: refuse(popUnsupported),
+  [RequestCode.setConsumeMode]: refuse(popUnsupported),
+  [RequestCode.pop]: refuse(popUnsupported),
+  // Clients ask this only about filters other than tags.
+  [RequestCode.checkFilter]: refuse(() => filterUnsupported('SQL92')!),
+};

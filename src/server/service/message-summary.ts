@@ -1,0 +1,36 @@
+import type { MessageSummary, Wire } from '../../model/descriptions.ts';
+import { hasCode } from '../../model/errors.ts';
+import type { IndexEntry } from '../../model/log.ts';
+import { type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
+import { positionId } from '../../protocol/message/message-record.ts';
+import type { Exchange } from '../remoting/exchange.ts';
+
+const PREVIEW_BYTES = 200;
+
+/** A damaged message is summarized from the index alone: it is the one that an operator most needs to see. */
+export async function summarize(
+  { shard, peer }: Exchange,
+  topic: string,
+  entry: IndexEntry,
+): Promise<{ summary: Wire<MessageSummary>; record: MessageRecord | undefined }> {
+  const record = await shard.readRecord(entry).catch((error: unknown) => {
+    if (hasCode(error, 'DATA_DAMAGED', 'MESSAGE_NOT_FOUND')) return undefined;
+    throw error;
+  });
+  const { key, tag, queueId, offset, position, storedAtMs } = entry;
+  const isText = record && !(record.systemFlags & SystemFlag.compressed);
+  const summary = {
+    id: record?.properties[Property.id] ?? positionId(peer.storeHost, position),
+    key,
+    tag,
+    queue: { topic, brokerName: shard.name, queueId },
+    offset,
+    position,
+    storedAt: storedAtMs,
+    // Streaming, so that a character that is cut in two is left out.
+    preview: isText
+      ? new TextDecoder().decode(record.body.subarray(0, PREVIEW_BYTES), { stream: true })
+      : undefined,
+  };
+  return { summary, record };
+}

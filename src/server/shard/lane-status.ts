@@ -1,0 +1,131 @@
+// Why a lane is where it is.
+import type { Failure } from '../../core/groups/failure.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import { markOf } from '../../core/topics/gates.ts';
+import type { LaneId } from '../../model/consuming.ts';
+import type { LaneState } from '../../model/descriptions.ts';
+import { quote } from '../../model/errors.ts';
+import type { IndexEntry } from '../../model/log.ts';
+
+export interface LaneStatus {
+  readonly state: LaneState;
+  readonly reason: string;
+  readonly holder?: string | undefined;
+  readonly failure?: Failure | undefined;
+  /** Under `ordering: 'queue'`: another message, or a gate, comes first. */
+  readonly isBehindAnother?: true;
+}
+
+export const IDLE: LaneStatus = { state: 'idle', reason: 'It has no unfinished message.' };
+
+const GATED = 'The topic was resized, and the group must first finish what other queues got before that.';
+const NO_MEMBERS = 'The group has no running consumer.';
+
+export function statusOfLane(subscription: Subscription, id: LaneId, head: IndexEntry): LaneStatus {
+  const { lanes, members } = subscription;
+  const lane = lanes.table.get(id);
+  const { grant, failure } = lane ?? {};
+  if (grant) {
+    const holder = grant.member.id;
+    const silence = grant.member.link?.isOpen
+      ? ''
+      : ' That member has lost its connection, and keeps the lane until its lease runs out.';
+    return {
+      state: 'running',
+      holder,
+      failure,
+      reason: `${quote(holder)} holds it, and its handler has not returned yet.${overrunNote(grant.overrun)}${silence}`,
+    };
+  }
+  if (members.size > 0 && !subscription.filters.isAccepted(head.tag))
+    return unaccepted(subscription, head, failure);
+  if (failure) return statusOfFailure(failure, members.size > 0);
+  if (typeof id === 'number' && head.position >= (lanes.closedGates()[id]?.position ?? Infinity)) {
+    return { state: 'blocked', reason: GATED };
+  }
+  if (!lane && lanes.scanner.isAtLimit) {
+    return {
+      state: 'blocked',
+      reason: 'The group is at its limit of unfinished lanes (maxLanes), and others must finish first.',
+    };
+  }
+  return {
+    state: 'waiting',
+    reason: members.size > 0 ? 'It is ready, and waits for a member to have room.' : NO_MEMBERS,
+  };
+}
+
+/** Of `head`, in a queue whose first unfinished message is `queueHead`. */
+export function statusInQueue(
+  subscription: Subscription,
+  head: IndexEntry,
+  queueHead: IndexEntry,
+): LaneStatus {
+  const { queueId } = head;
+  const holder = subscription.locks.on(queueId)?.holder;
+  const failure = subscription.queueFailures.on(queueId);
+  const gate = subscription.closedGates()[queueId];
+  if (head.position !== queueHead.position) {
+    const other = queueHead.key === undefined ? 'a message without a key' : `the key ${quote(queueHead.key)}`;
+    const reason = `The group orders by queue, and in queue ${queueId} it is behind ${other}`;
+    return {
+      state: failure ? 'blocked' : 'waiting',
+      holder,
+      isBehindAnother: true,
+      reason: `${reason}${failure ? ', which has failed' : ''}.`,
+    };
+  }
+  const member = subscription.members.get(holder ?? '');
+  if (member && !member.filter.matches(head.tag))
+    return { ...unaccepted(subscription, head, failure), holder };
+  const overrun = member?.overruns.get(queueId);
+  if (overrun) {
+    const reason = `${quote(holder!)} has locked queue ${queueId}.${overrunNote(overrun)}`;
+    return { state: 'running', holder, failure, reason };
+  }
+  if (failure) return { ...statusOfFailure(failure, holder !== undefined), holder };
+  if (gate && head.offset >= markOf(gate, queueId))
+    return { state: 'blocked', holder, isBehindAnother: true, reason: GATED };
+  if (holder === undefined) return { state: 'waiting', reason: `No consumer has locked queue ${queueId}.` };
+  return {
+    state: 'running',
+    holder,
+    reason: `${quote(holder)} has locked queue ${queueId}, and has not committed it yet.`,
+  };
+}
+
+function unaccepted({ terms }: Subscription, { tag }: IndexEntry, failure: Failure | undefined): LaneStatus {
+  if (failure?.state === 'parked') return statusOfFailure(failure, true);
+  const what = tag === undefined ? 'without a tag' : `with the tag ${quote(tag)}`;
+  const cause = `The group's newest tags are ${quote(terms.tags)}, and no running member accepts a message ${what}`;
+  return {
+    state: 'blocked',
+    failure,
+    reason: `${cause}. Start a consumer with the tags that the group should have.`,
+  };
+}
+
+function overrunNote(overrun: string | undefined): string {
+  return overrun ? ` ${overrun} and ignores its signal: if it never returns, restart that consumer.` : '';
+}
+
+function statusOfFailure(failure: Failure, hasConsumer: boolean): LaneStatus {
+  const times = failure.attempts === 1 ? 'once' : `${failure.attempts} times`;
+  const failed = `Its first message ${failure.attempts === 0 ? 'cannot be delivered' : `has failed ${times}`}`;
+  switch (failure.state) {
+    case 'parked':
+      return {
+        state: 'parked',
+        failure,
+        reason: `${failed}, and is parked until someone retries or skips it.`,
+      };
+    case 'condemned':
+      return { state: 'failing', failure, reason: `${failed}, and is being moved to the dead letters.` };
+    case 'failing':
+      return {
+        state: 'failing',
+        failure,
+        reason: `${failed}, and will be tried again.${hasConsumer ? '' : ` ${NO_MEMBERS}`}`,
+      };
+  }
+}

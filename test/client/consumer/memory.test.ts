@@ -1,0 +1,50 @@
+import { deflateSync } from 'node:zlib';
+import { expect, onTestFinished, test } from 'vitest';
+import { Connection } from '../../../src/client/transport/connection.ts';
+import { MIB } from '../../../src/model/limits.ts';
+import { Property, SystemFlag } from '../../../src/model/message.ts';
+import { encodeProperties } from '../../../src/protocol/message/properties.ts';
+import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
+import { interleaved, someKeys } from '../../support/ledger.ts';
+import { stage, topic } from '../../support/stage.ts';
+
+test('a body that is kept holds no more memory than its own size', async () => {
+  const { ledger, send, consume, expectDone } = await stage();
+  const names = interleaved(someKeys(10), 1, 10);
+  await send(names);
+  await consume('only');
+  await expectDone(names);
+  for (const { message } of ledger.attempts) expect(message.body.buffer.byteLength).toBe(message.body.length);
+});
+
+test('small bodies that inflate to 16 MiB each are handled four at a time, and hold up no other', async () => {
+  const { nameServer, send, consumer, gate } = await stage({ queues: 1 });
+  const stock = new Connection(nameServer, {}, () => {});
+  onTestFinished(() => stock.close());
+  const body = deflateSync(Buffer.alloc(16 * MIB));
+  for (const key of someKeys(12)) {
+    const properties = encodeProperties({ [Property.key]: key });
+    const fields = {
+      producerGroup: 'shop',
+      topic,
+      queueId: 0,
+      sysFlag: SystemFlag.compressed,
+      bornTimestamp: 1,
+      flag: 0,
+      properties,
+    };
+    await stock.request({ code: RequestCode.send, fields, body }, { timeoutMs: 20_000 });
+  }
+  await send(['Z1']);
+
+  const held = gate();
+  const sizes = [];
+  await consumer().start(async (message) => {
+    sizes.push(message.body.length);
+    await held.opened;
+  });
+  await expect.poll(() => sizes).toContain(2);
+  expect(sizes).toEqual([16 * MIB, 16 * MIB, 16 * MIB, 16 * MIB, 2]);
+  held.open();
+  await expect.poll(() => sizes).toHaveLength(13);
+});

@@ -1,0 +1,138 @@
+import { pino } from 'pino';
+import { expect, test } from 'vitest';
+import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
+import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
+import { EMPTY_BODY } from '../../../src/protocol/remoting/frame.ts';
+import { signatureOf } from '../../../src/protocol/remoting/signature.ts';
+import { HANDLERS } from '../../../src/server/remoting/handlers.ts';
+import { guarded } from '../../../src/server/security/guard.ts';
+import { RULES } from '../../../src/server/security/rules.ts';
+import { credentialsOf, guardedBroker } from './setup.ts';
+
+const CODES = { ...RequestCode, ...CALL_CODES };
+const HANDLED = Object.keys(HANDLERS).map(Number);
+const nameOf = (code) => Object.keys(CODES).find((name) => CODES[name] === code) ?? String(code);
+
+/** Names the topic and the group in every way that any request does. */
+const FIELDS = {
+  topic: 'orders',
+  b: 'orders',
+  key: 'orders',
+  group: 'billing',
+  consumerGroup: 'billing',
+  offset: 0,
+};
+const BODY = {
+  topic: 'orders',
+  group: 'billing',
+  consumerGroup: 'billing',
+  clientID: 'client',
+  clientId: 'client',
+  mqSet: [{ topic: 'orders', brokerName: 'broker-a', queueId: 0 }],
+  consumerDataSet: [{ groupName: 'billing', subscriptionDataSet: [{ topic: 'orders' }] }],
+};
+const isDenied = async (client, code) =>
+  (await client.ask(code, FIELDS, BODY)).fields.errorCode === 'ACCESS_DENIED';
+
+/** The least rights, on the topic and on the group, for each request that needs some. */
+const NEEDS = {
+  'write -': 'send sendCompact sendBatch sendSequenced',
+  'read -': `minOffset maxOffset offsetAtTime oldestStoreTime findByKey topicConfig topicOffsets groupsOfTopic
+    describeTopic`,
+  'admin -': `putSetting deleteSetting updateTopic deleteTopicInBroker deleteTopicInNameServer createTopic
+    configureTopic resizeTopic deleteTopic`,
+  '- read': 'members groupProgress groupConnections describeGroup listDeadLetters',
+  '- write': 'sendBack',
+  '- admin': 'deleteGroup redriveDeadLetters purgeDeadLetters',
+  'read read': 'explainKey listKeys',
+  'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup
+    settleLanes lockQueues commitQueues failQueue`,
+  'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
+};
+/** Any account may make these. */
+const OPEN =
+  `assignQueues checkFilter clusterInfo describeCluster endTransaction fetchByPosition getSetting listGroups
+  listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
+
+test('every handler has a rule, and every rule a handler', () => {
+  expect([...RULES.keys()].map(nameOf).sort()).toEqual(HANDLED.map(nameOf).sort());
+});
+
+test('a handler without a rule is denied, even to an admin', () => {
+  const root = { ...credentialsOf('root'), admin: true };
+  const handlers = guarded({ 31_999: () => ({}) }, { accounts: [root] }, pino({ level: 'silent' }));
+  const fields = {
+    AccessKey: 'root',
+    Signature: signatureOf({ AccessKey: 'root' }, EMPTY_BODY, root.secretKey),
+  };
+  const exchange = { request: { code: 31_999, fields, body: EMPTY_BODY }, peer: {} };
+  expect(() => handlers[31_999](exchange as never)).toThrow(/31999, which no rule allows/);
+});
+
+test('without accounts, the handlers are the bare ones', () => {
+  expect(guarded(HANDLERS, {}, pino({ level: 'silent' }))).toBe(HANDLERS);
+});
+
+test('every request needs a true signature', async () => {
+  const { as } = await guardedBroker({});
+  const strangers = [as(undefined), as('unknown'), as('root', { accessKey: 'root', secretKey: 'a guess' })];
+  for (const client of strangers) {
+    for (const code of HANDLED) expect(await isDenied(client, code), nameOf(code)).toBe(true);
+  }
+});
+
+test('the signature covers the fields and the body', async () => {
+  const client = (await guardedBroker({})).as(undefined);
+  const fields = { AccessKey: 'root', topic: 'orders' };
+  const Signature = signatureOf(fields, Buffer.from('{}'), credentialsOf('root').secretKey);
+  const errorOf = async (changes, body) =>
+    (await client.ask(RequestCode.route, { ...fields, Signature, ...changes }, body)).fields.errorCode;
+  expect(await errorOf({}, {})).toBe('TOPIC_NOT_FOUND');
+  expect(await errorOf({ topic: 'payroll' }, {})).toBe('ACCESS_DENIED');
+  expect(await errorOf({}, [])).toBe('ACCESS_DENIED');
+});
+
+test('an account without rights can make only the open requests, and they show it nothing', async () => {
+  const { as } = await guardedBroker({ nobody: {} });
+  const root = as('root');
+  const { position } = await root.producer.send({ topic: 'orders', body: 'orders' });
+  await root.admin.resetGroup({ group: 'billing', topic: 'orders', to: 'first' });
+
+  const [client, allowed] = [as('nobody'), [] as string[]];
+  for (const code of HANDLED) {
+    const { fields, remark, body } = await client.ask(code, { ...FIELDS, offset: String(position) }, BODY);
+    if (fields.errorCode === 'ACCESS_DENIED') continue;
+    allowed.push(nameOf(code));
+    expect(`${remark} ${body.toString()}`, nameOf(code)).not.toMatch(/orders|billing/);
+  }
+  expect(allowed.sort()).toEqual(OPEN);
+});
+
+test('each request takes exactly the rights that it needs', async () => {
+  const RIGHTS = ['-', 'read', 'write', 'admin'];
+  const pairs = RIGHTS.flatMap((topic) => RIGHTS.map((group) => [topic, group]));
+  // Every account has all rights on other names, and on these names as the other kind.
+  const rightsOn = (name, right, other) => ({ [name]: right === '-' ? [] : [right], [other]: ['admin'] });
+  const { as } = await guardedBroker(
+    Object.fromEntries(
+      pairs.map(([topic, group]) => [
+        `${topic}/${group}`,
+        { topics: rightsOn('orders', topic, 'billing'), groups: rightsOn('billing', group, 'orders') },
+      ]),
+    ),
+    { autoCreateTopics: false, flush: 'async' },
+  );
+
+  for (const [topic, group] of pairs) {
+    const client = as(`${topic}/${group}`);
+    for (const [needs, names] of Object.entries(NEEDS)) {
+      const [onTopic, onGroup] = needs.split(' ');
+      const isEnough =
+        (['-', topic].includes(onTopic) || topic === 'admin') &&
+        RIGHTS.indexOf(group) >= RIGHTS.indexOf(onGroup);
+      const check = async (name) =>
+        expect(await isDenied(client, CODES[name]), `${name} as ${topic}/${group}`).toBe(!isEnough);
+      await Promise.all(names.split(/\s+/).map(check));
+    }
+  }
+});

@@ -1,0 +1,100 @@
+// Each program in the manual, as a reader would paste it: one that consumes must go on, and any other must end.
+import { mkdir, symlink, writeFile } from 'node:fs/promises';
+import { join } from 'node:path';
+import { expect, onTestFinished, test } from 'vitest';
+import { temporaryFolder, testBroker } from '../../support/broker.ts';
+import { Child } from '../../support/child.ts';
+import { clientsOf } from '../../support/clients.ts';
+import { CHECKOUT, CODE_BLOCK, EXTENSIONS, MANUAL } from '../../support/manual.ts';
+import { useEntries } from './support/entries.ts';
+
+const database = useEntries();
+
+/** What a program may take from the reader's own. */
+const READERS_NAMES = `Object.assign(globalThis, { events: [{ orderId: '17' }], charge() {}, record() {} });`;
+
+const PROGRAMS = Object.entries(MANUAL).flatMap(([page, text]) => {
+  const blocks = [...text.matchAll(CODE_BLOCK)]
+    .filter(([, language, code]) => EXTENSIONS[language] && /from 'ordermq'/.test(code))
+    .map(([, language, code]) => ({ extension: EXTENSIONS[language], code }));
+  const oneLiners = [...text.matchAll(/`(await new (\w+)\([^`]+)`/g)].map(([, line, name]) => ({
+    extension: 'mjs',
+    code: `import { ${name} } from 'ordermq';\nconst body = 'paid';\n${line}`,
+  }));
+  return [...blocks, ...oneLiners].map((program, index) => ({ ...program, name: `${page}, ${index + 1}` }));
+});
+const embeds = ({ code }) => code.includes('startBroker(');
+const consumes = ({ code }) => code.includes('consumer.start(');
+
+/** In a project of its own, against a broker that has one order which group `billing` has yet to handle. */
+async function run({ code, extension }) {
+  const [{ address }, dir] = await Promise.all([testBroker(), temporaryFolder()]);
+  const clients = clientsOf(address);
+  await clients.admin.createTopic('orders', { queues: 8 });
+  await (await clients.consume({ group: 'billing', topic: 'orders' })).close();
+  await clients.producer.send({ topic: 'orders', key: 'order-17', body: '{"step":"created"}' });
+
+  await mkdir(join(dir, 'node_modules'));
+  await symlink(CHECKOUT, join(dir, 'node_modules', 'ordermq'));
+  await symlink(join(CHECKOUT, 'node_modules', 'pg'), join(dir, 'node_modules', 'pg'));
+  await writeFile(join(dir, 'reader.mjs'), READERS_NAMES);
+  await writeFile(join(dir, `main.${extension}`), code.replaceAll(/'localhost(:\d+)?'/g, `'${address}'`));
+  const { hostname, port, username, pathname } = new URL(database.url);
+  const postgres = { PGHOST: hostname, PGPORT: port, PGUSER: username, PGDATABASE: pathname.slice(1) };
+  const loader = extension === 'mts' ? ['--import', import.meta.resolve('tsx')] : [];
+  const child = new Child(process.execPath, [...loader, '--import', './reader.mjs', `main.${extension}`], {
+    cwd: dir,
+    env: { ...process.env, ...postgres, NAMESRV_ADDR: address, TMPDIR: dir },
+  });
+  onTestFinished(() => child.kill());
+  let status = 'running';
+  void child.exited.then((code) => (status = code === 0 ? 'ended' : child.failure('failed').message));
+  return { ...clients, child, status: () => status };
+}
+
+const ending = PROGRAMS.filter((program) => !consumes(program));
+const consuming = PROGRAMS.filter((program) => consumes(program) && !embeds(program));
+
+test('the programs of both READMEs and of the pages for the library are found', () => {
+  const pages = [
+    'README.md',
+    'README.zh-CN.md',
+    'docs/idempotence.md',
+    'docs/library.md',
+    'docs/producing.md',
+  ];
+  expect(PROGRAMS.map(({ name }) => name)).toEqual(expect.arrayContaining(pages.map((page) => `${page}, 1`)));
+});
+
+test.for(ending)('$name: ends by itself', async (program) => {
+  const { status } = await run(program);
+  await expect.poll(status, { timeout: 30_000 }).toBe('ended');
+});
+
+test.for(consuming)('$name: goes on consuming', async (program) => {
+  const { admin, producer, progress, child, status } = await run(program);
+  const [, group, topic] = /group: '(\w+)', topic: '(\w+)'/.exec(program.code);
+  for (const body of ['100', '23']) {
+    await producer.send({ topic, key: 'account-1', body });
+    const state = async () => [status(), (await progress(group).catch(() => {}))?.lag];
+    await expect.poll(state, { timeout: 30_000 }).toEqual(['running', 0]);
+  }
+  if (program.code.includes("from 'pg'")) {
+    await admin.resetGroup({ group, topic, to: 'first' });
+    await expect.poll(async () => (await progress(group)).lag).toBe(0);
+    const { rows } = await database.pool.query('SELECT * FROM accounts');
+    expect(rows).toEqual([{ id: 'account-1', balance: '123' }]);
+  }
+  if (program.code.includes('SIGTERM')) {
+    child.signal('SIGTERM');
+    await expect.poll(status).toBe('ended');
+  }
+});
+
+test.for(PROGRAMS.filter((program) => consumes(program) && embeds(program)))(
+  '$name: consumes from its own broker',
+  async (program) => {
+    const { child } = await run(program);
+    expect(await child.waitForLine(/^order-17/)).toBe('order-17 paid');
+  },
+);

@@ -1,0 +1,229 @@
+import type { Socket as NetSocket } from 'node:net';
+import type { Logger } from 'pino';
+import { hasCode, messageOf } from '../../../src/model/errors.ts';
+import { StandaloneNode } from '../../../src/server/node/standalone-node.ts';
+import { dispatch } from '../../../src/server/remoting/dispatch.ts';
+import { Exchange } from '../../../src/server/remoting/exchange.ts';
+import { HANDLERS } from '../../../src/server/remoting/handlers.ts';
+import { Peer } from '../../../src/server/remoting/peer.ts';
+import { type Settings, toSettings } from '../../../src/server/settings.ts';
+import { yieldToEventLoop } from '../../../src/server/shard/job.ts';
+import { RunningClock } from '../../../src/server/shard/running-clock.ts';
+import { replayState, Shard } from '../../../src/server/shard/shard.ts';
+import { DataFolder } from '../../../src/store/data-folder.ts';
+import type { Journal } from '../../../src/store/log-writer.ts';
+import { Store } from '../../../src/store/store.ts';
+import type { Plan } from './plan.ts';
+import type { Tape } from './tape.ts';
+import { INJECTED, SimulatedDisk } from './world/disk.ts';
+import { network } from './world/network.ts';
+import { Process, sleep, stackOf, until, world } from './world/world.ts';
+
+/** One broker, or two of which one follows the other's log and takes over when that one is gone. */
+export class Brokers {
+  readonly machines: Machine[];
+  readonly settings: Settings;
+  /** With a standby it is also the replicated stream: what is on it is durable. */
+  readonly tape: Tape;
+  leader: Machine | undefined;
+
+  constructor(plan: Plan, tape: Tape) {
+    this.settings = toSettings(plan.broker);
+    this.tape = tape;
+    this.machines = (plan.hasStandby ? [1, 2] : [1]).map(
+      (id) => new Machine(this, id, new SimulatedDisk(plan.diskLatencyMs, plan.smallDiskBytes)),
+    );
+    for (const machine of this.machines) machine.boot();
+  }
+
+  get nameServer(): string {
+    return this.machines.map(({ address }) => address).join(';');
+  }
+
+  get isDiskFull(): boolean {
+    return this.leader?.shard?.space.isFull ?? false;
+  }
+
+  get isReplicated(): boolean {
+    return this.machines.length > 1;
+  }
+}
+
+export class Machine {
+  readonly address: string;
+  readonly disk: SimulatedDisk;
+  process!: Process;
+  shard: Shard | undefined;
+  /** Whether it starts again whenever it has stopped. */
+  isSupervised = true;
+  readonly #brokers: Brokers;
+  readonly #name: string;
+  #close: (() => Promise<void>) | undefined;
+
+  constructor(brokers: Brokers, id: number, disk: SimulatedDisk) {
+    this.address = `10.0.0.${id}:9876`;
+    this.disk = disk;
+    this.#brokers = brokers;
+    this.#name = `broker-${id}`;
+  }
+
+  boot(): void {
+    const process = new Process(this.#name);
+    process.wallOriginMs = this.process?.wallOriginMs ?? process.wallOriginMs;
+    this.process = process;
+    process.spawn(() => this.#serve().catch((error: unknown) => this.#exit(error)));
+  }
+
+  kill({ losesPower }: { losesPower: boolean }): void {
+    if (losesPower) this.disk.losePower();
+    if (!this.process.isAlive) return;
+    network.kill(this.process, { silently: losesPower && world.random.chance(0.3) });
+    this.shard = this.#close = undefined;
+    this.disk.openFiles = 0;
+    if (this.#brokers.leader === this) this.#brokers.leader = undefined;
+    world.director.after(
+      world.random.duration(100),
+      () => this.isSupervised && !this.process.isAlive && this.boot(),
+    );
+  }
+
+  /** Stops it, does some work on its folder, and starts it again. */
+  async whileDown(work: () => Promise<void>): Promise<void> {
+    this.isSupervised = false;
+    if (world.random.chance(0.5)) {
+      this.stop();
+      await until(() => !this.process.isAlive, 1000);
+    }
+    this.kill({ losesPower: false });
+    await work();
+    this.isSupervised = true;
+    this.boot();
+  }
+
+  /** As on SIGTERM. One that is not serving is killed. */
+  stop(): void {
+    const close = this.#close;
+    this.#close = undefined;
+    if (!this.shard) this.kill({ losesPower: false });
+    if (!close) return;
+    this.process.spawn(() =>
+      close().then(
+        () => this.#exit(),
+        (error: unknown) => this.#exit(error),
+      ),
+    );
+  }
+
+  async #serve(): Promise<void> {
+    const { settings, tape, isReplicated } = this.#brokers;
+    const store = await this.#openStore();
+    if (isReplicated) await this.#follow(store);
+    else tape.recoverTo(store.end.position);
+    this.#brokers.leader = this;
+
+    const journal: Journal = {
+      get synced() {
+        return store.synced;
+      },
+      async append(batch) {
+        if (isReplicated) await sleep(world.random.duration(network.latencyMs));
+        tape.record(batch);
+        await store.append(batch);
+      },
+    };
+    const clock = new RunningClock();
+    const shard = new Shard({
+      name: 'broker-a',
+      state: await replayState(store, clock, settings),
+      store,
+      journal,
+      clock,
+      settings,
+      logger: LOGGER,
+      prompt: (link, group) => (link as Peer).promptRebalance(group),
+      onFailure: (error) => {
+        complainUnlessInjected(error);
+        this.stop();
+      },
+    });
+    await shard.start();
+    this.shard = shard;
+    this.#listen(shard);
+    world.note('broker leads', `from ${store.end.position}`);
+    if (shard.space.isFull) world.note('broker starts on a full disk');
+
+    this.#close = async () => {
+      network.listeners.delete(this.address);
+      store.giveUpWaiting();
+      await shard.stop();
+      await shard.log.durable().then(yieldToEventLoop, () => {});
+      for (const socket of network.socketsOf(this.process)) socket.destroySoon();
+      await shard.log.close().catch(() => {});
+      await store.close();
+      // A read for a client that has gone may still be under way.
+      if (!(await until(() => this.disk.openFiles === 0, 10_000)))
+        world.complain('leak', 'A file is still open');
+    };
+  }
+
+  /**
+   * A batch says how far its writer had synced, and a standby that syncs later may have less. So a power loss
+   * can leave its copy looking damaged, and as in a cluster it then fetches the log again.
+   */
+  async #openStore(): Promise<Store> {
+    const { settings, isReplicated } = this.#brokers;
+    const open = async () =>
+      Store.open(await DataFolder.open(this.disk, '/data', 'log-id'), { ...settings, reporter: LOGGER });
+    return open().catch((error: unknown) => {
+      if (!isReplicated || settings.flush === 'sync' || !hasCode(error, 'DATA_DAMAGED')) throw error;
+      world.note('copy fetched again');
+      this.disk.erase();
+      return open();
+    });
+  }
+
+  /** Returns once it has the whole log, and nobody else leads. */
+  async #follow(store: Store): Promise<void> {
+    for (;;) {
+      const batch = this.#brokers.tape.batchAt(store.end.position);
+      if (batch) await store.append(batch);
+      else if (!this.#brokers.leader) return world.note('takeover');
+      else await until(() => !this.#brokers.leader, 100);
+    }
+  }
+
+  #listen(shard: Shard): void {
+    const node = new StandaloneNode(shard);
+    network.listeners.set(this.address, {
+      process: this.process,
+      accept: (socket) =>
+        new Peer(socket as unknown as NetSocket, {
+          clock: shard.clock,
+          advertise: undefined,
+          onRequest: (request, peer) => dispatch(HANDLERS, new Exchange(request, peer, node)),
+          onClose: (peer, error) => {
+            if (error) complainUnlessInjected(error);
+            shard.signals.signal(peer);
+          },
+        }),
+    });
+  }
+
+  #exit(error?: unknown): void {
+    if (error) complainUnlessInjected(error);
+    world.note('broker exits');
+    this.kill({ losesPower: false });
+  }
+}
+
+function complainUnlessInjected(error: unknown): void {
+  if (!messageOf(error).includes(INJECTED)) world.complain('broker error', stackOf(error));
+}
+
+const LOGGER = {
+  debug() {},
+  info() {},
+  warn: (...parts: unknown[]) => world.note('broker warns', String(parts.at(-1))),
+  error: (first: string | { err?: unknown }) =>
+    complainUnlessInjected(typeof first === 'string' ? first : first.err),
+} as unknown as Logger;

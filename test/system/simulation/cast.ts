@@ -1,0 +1,81 @@
+import { Admin } from '../../../src/client/admin/admin.ts';
+import { MemoryIdempotenceStore } from '../../../src/client/idempotence/memory-store.ts';
+import { OrderMqError } from '../../../src/model/errors.ts';
+import { History } from '../../support/history.ts';
+import { Brokers } from './brokers.ts';
+import { Receiver, Sender, type Stage, type Version } from './clients.ts';
+import type { GroupPlan, Plan } from './plan.ts';
+import { Tape } from './tape.ts';
+import { Process, until, world } from './world/world.ts';
+
+/** Every process of one run. */
+export class Cast implements Stage {
+  readonly plan: Plan;
+  readonly history = new History();
+  readonly tape: Tape;
+  readonly database = new MemoryIdempotenceStore();
+  readonly brokers: Brokers;
+  readonly senders: Sender[] = [];
+  readonly receivers: Receiver[] = [];
+  /** Of each group's new members. */
+  readonly versions = new Map<GroupPlan, Version>();
+  /** By group: how many messages the broker last said it had skipped. */
+  readonly skipped = new Map<string, number>();
+  isCalm = false;
+  /** When the last fault that has a duration ends. */
+  troubledUntilMs = 0;
+  /** Calls of the operator that are under way. */
+  errands = 0;
+  readonly #operator = new Process('operator');
+  readonly #admin: Admin;
+
+  constructor(plan: Plan) {
+    this.plan = plan;
+    this.tape = new Tape(plan, this.history);
+    this.brokers = new Brokers(plan, this.tape);
+    for (const group of plan.groups) {
+      this.versions.set(group, {
+        ordering: group.ordering,
+        filter: this.history.addFilter(group.name, group.tags),
+      });
+    }
+    this.#admin = new Admin({ nameServer: this.brokers.nameServer });
+  }
+
+  get liveSenders(): Sender[] {
+    return this.senders.filter(({ isGone }) => !isGone);
+  }
+
+  get liveReceivers(): Receiver[] {
+    return this.receivers.filter(({ isGone, isLeaving }) => !isGone && !isLeaving);
+  }
+
+  /** Starts a client for each that is gone. */
+  replenish(): void {
+    while (this.liveSenders.length < this.plan.producers) this.senders.push(new Sender(this));
+    if (this.plan.startsLate && !this.isCalm) return;
+    for (const [group, version] of this.versions) {
+      while (this.liveReceivers.filter((receiver) => receiver.group === group).length < group.members) {
+        this.receivers.push(new Receiver(this, group, version));
+      }
+    }
+  }
+
+  /** Has the operator do something. Resolves to nothing if that was refused, or timed out. */
+  async operate<Result>(operation: (admin: Admin) => Promise<Result>): Promise<Result | undefined> {
+    let outcome: { result?: Result } | undefined;
+    this.errands++;
+    this.#operator.spawn(async () => {
+      try {
+        outcome = { result: await operation(this.#admin) };
+      } catch (error) {
+        if (!(error instanceof OrderMqError)) throw error;
+        world.note('operator refused', error.code);
+        outcome = {};
+      }
+    });
+    await until(() => outcome !== undefined);
+    this.errands--;
+    return outcome!.result;
+  }
+}

@@ -1,0 +1,280 @@
+import { expect, test } from 'vitest';
+import { type Group, History, type Reset, type Stored } from '../../support/history.ts';
+
+/** Three acknowledged sends of one key, at the positions and times 1 to 3. */
+async function threeSends() {
+  const history = new History();
+  const store = (id: string, position: number, more?: Partial<Stored>) =>
+    history.log.set(position, {
+      id,
+      position,
+      key: 'A',
+      tag: 'paid',
+      queueId: 0,
+      offset: position,
+      at: history.now(),
+      storedAtMs: position,
+      ...more,
+    });
+  const send = (id: string, result: Promise<{ position: bigint }>, dueAtMs?: number) =>
+    history.send({ id, producer: 'p', orderedBy: 'A', isDelayed: !!dueAtMs, dueAtMs }, result);
+  const start = (position: number, consumer = 'c1') =>
+    history.start({ group: 'g', consumer, id: history.log.get(position)!.id, position });
+  const add = async (id: string, position: number, more?: Partial<Stored>) => {
+    await send(id, Promise.resolve({ position: BigInt(position) }));
+    store(id, position, more);
+  };
+  for (const position of [1, 2, 3]) await add(`A${position}`, position);
+  const handle = (...positions: number[]) => positions.forEach((position) => start(position).end(true));
+  return {
+    history,
+    store,
+    send,
+    add,
+    start,
+    handle,
+    async delay(id: string, position: number, dueAtMs: number) {
+      await send(id, Promise.resolve({ position: BigInt(position) }), dueAtMs);
+      history.timeline.delayed.set(position, id);
+    },
+    apply: (...ids: string[]) => ids.forEach((id) => history.apply('g', id, 0)),
+    reset: (terms: Partial<Reset>) =>
+      history.timeline.resets.push({
+        group: 'g',
+        at: history.now(),
+        minOffsets: [],
+        replaysFromMs: 0,
+        skipsBeforeMs: 0,
+        ...terms,
+      }),
+    /** Returns the way to put the backup back. */
+    backUp() {
+      const [{ timeline }, log, at] = [history, [...history.log], history.now()];
+      return () => {
+        history.goBackTo(timeline, at);
+        for (const entry of log) history.log.set(...entry);
+      };
+    },
+  };
+}
+
+type Story = (stage: Awaited<ReturnType<typeof threeSends>>) => unknown;
+async function rulesBrokenBy(story: Story, groups: Group[]) {
+  const stage = await threeSends();
+  await story(stage);
+  return [...new Set(stage.history.check(groups).map(({ rule }) => rule))];
+}
+
+const failure = (code: string) => Promise.reject(Object.assign(new Error(code), { code }));
+
+test.each<[string, string[], Story]>([
+  ['sends that are stored', [], () => {}],
+  ['an acknowledged send that is gone', ['loss'], ({ history }) => history.log.delete(2)],
+  ['a second copy', ['duplicate', 'send order'], ({ store }) => store('A2', 4)],
+  [
+    'a refused send that is stored',
+    ['phantom'],
+    ({ store, send }) => send('A4', failure('DISK_FULL')).then(() => store('A4', 4)),
+  ],
+  [
+    'an unknown outcome that is stored',
+    [],
+    ({ store, send }) => send('A4', failure('OUTCOME_UNKNOWN')).then(() => store('A4', 4)),
+  ],
+  [
+    'a send that is stored before earlier ones',
+    ['send order'],
+    ({ store, send }) => send('A4', failure('OUTCOME_UNKNOWN')).then(() => store('A4', 0)),
+  ],
+  [
+    'a success behind an unreported failure',
+    ['send failure'],
+    ({ store, send }) =>
+      Promise.all([send('A4', failure('TIMEOUT')), send('A5', Promise.resolve({ position: 5n }))]).then(() =>
+        store('A5', 5),
+      ),
+  ],
+  ['a send that never settles', ['progress'], ({ send }) => void send('A4', new Promise(() => {}))],
+  ['a delayed send that never comes due', ['loss'], ({ delay }) => delay('A4', 4, 100)],
+  [
+    'two delays that end in their own order',
+    [],
+    async ({ delay, store }) => [
+      await delay('A4', 4, 200),
+      await delay('A5', 5, 100),
+      store('A5', 6),
+      store('A4', 7),
+    ],
+  ],
+  [
+    'two sends that are due at once, and change places',
+    ['delay order'],
+    async ({ delay, store }) => [
+      await delay('A4', 4, 100),
+      await delay('A5', 5, 100),
+      store('A5', 6),
+      store('A4', 7),
+    ],
+  ],
+  [
+    'a rollback that takes what was sent after its backup',
+    [],
+    async ({ backUp, add }) => {
+      const putBack = backUp();
+      await add('A4', 4);
+      putBack();
+      await add('A5', 4);
+    },
+  ],
+  ['a rollback that takes more', ['loss'], ({ backUp, history }) => [backUp()(), history.log.delete(3)]],
+])('sending: %s breaks %j', async (_, rules, story) => {
+  expect(await rulesBrokenBy(story, [])).toEqual(rules);
+});
+
+test.each<[string, string[], Story]>([
+  ['a replay in order', [], ({ handle }) => handle(1, 2, 1, 2, 3)],
+  ['a replay with a hole', ['consume order'], ({ handle }) => handle(1, 2, 1, 3)],
+  ['a message that is never handled', ['progress'], ({ handle }) => handle(1, 2)],
+  [
+    'going on after a failure',
+    ['consume order', 'progress'],
+    ({ start, handle }) => [start(1).end(false), handle(2, 3)],
+  ],
+  [
+    'going on after a former holder has succeeded',
+    [],
+    ({ history, start, handle }) => {
+      const late = start(1, 'c2');
+      history.freeze('c2');
+      start(1).end(false);
+      late.end(true);
+      handle(2, 3);
+    },
+  ],
+  [
+    'going on after a failure in a replay',
+    ['consume order'],
+    ({ reset, start, handle }) => [handle(1, 2, 3), reset({}), start(1).end(false), handle(2, 1, 2, 3)],
+  ],
+  ['going on after a skip', [], ({ history, handle }) => [history.skip('g', 'A1', 1), handle(2, 3)]],
+  [
+    'a dead letter for the failure of another message',
+    ['wrong blame'],
+    ({ history, start, handle }) => [
+      start(1).end(false),
+      handle(1),
+      history.timeline.deadLetters.push({ group: 'g', id: 'A2', at: history.now(), isForCrash: false }),
+      handle(3),
+    ],
+  ],
+  ['a second holder', ['two holders'], ({ start, handle }) => [start(1, 'c2'), handle(1, 2, 3)]],
+  [
+    'taking over from a frozen holder',
+    [],
+    ({ history, start, handle }) => [start(1, 'c2'), history.freeze('c2'), handle(1, 2, 3)],
+  ],
+  [
+    'a reset that replays nothing',
+    ['progress'],
+    ({ reset, handle }) => [handle(1, 2, 3), reset({ replaysFromMs: 2 })],
+  ],
+  [
+    'a reset that replays from its time',
+    [],
+    ({ reset, handle }) => [handle(1, 2, 3), reset({ replaysFromMs: 2 }), handle(2, 3)],
+  ],
+  [
+    'a reset that drops a failing message',
+    ['consume order', 'progress'],
+    ({ start, reset, handle }) => [start(1).end(false), reset({ replaysFromMs: 2 }), handle(2, 3)],
+  ],
+  [
+    'a reset that was told to',
+    [],
+    ({ reset, handle }) => [reset({ replaysFromMs: 2, skipsBeforeMs: 2 }), handle(2, 3)],
+  ],
+  [
+    'passing over more than is counted',
+    ['uncounted'],
+    ({ reset, handle }) => [reset({ replaysFromMs: 3, skipsBeforeMs: 3 }), handle(3)],
+  ],
+  [
+    'a tag that the member did not ask for',
+    ['wrong tag'],
+    ({ history, handle }) => [
+      history.start({ group: 'g', consumer: 'c1', tags: ['created'], id: 'A1', position: 1 }).end(true),
+      handle(2, 3),
+    ],
+  ],
+  [
+    'an old filter that drops a message before the new one has joined',
+    [],
+    async ({ history, add, handle }) => {
+      history.addFilter('g', ['paid']);
+      const filter = history.addFilter('g', undefined);
+      await add('A4', 4, { tag: 'refunded' });
+      history.join(filter);
+      handle(1, 2, 3);
+    },
+  ],
+  [
+    'an old filter that does so afterwards',
+    ['progress'],
+    async ({ history, add, handle }) => {
+      history.addFilter('g', ['paid']);
+      history.join(history.addFilter('g', undefined));
+      await add('A4', 4, { tag: 'refunded' });
+      handle(1, 2, 3);
+    },
+  ],
+  [
+    'taking a message for the one that a rollback removed',
+    ['progress'],
+    async ({ backUp, add, handle }) => {
+      const putBack = backUp();
+      await add('A4', 4);
+      handle(1, 2, 3, 4);
+      putBack();
+      await add('A5', 4);
+    },
+  ],
+])('consuming: %s breaks %j', async (_, rules, story) => {
+  expect(await rulesBrokenBy(story, [{ name: 'g', skipped: 1 }])).toEqual(rules);
+});
+
+test.each<[string, string[], Story]>([
+  ['each applied once', [], ({ apply }) => apply('A1', 'A2', 'A3')],
+  ['one applied twice', ['double effect'], ({ apply }) => apply('A1', 'A2', 'A3', 'A2')],
+  ['one acknowledged, and not applied', ['lost effect'], ({ apply }) => apply('A1', 'A3')],
+  ...[false, true].map((isRestored): [string, string[], Story] => [
+    `a send in doubt that is stored again after a ${isRestored ? 'restore' : 'rollback'}`,
+    isRestored ? ['double effect'] : [],
+    async ({ history, backUp, send, store, handle, apply }) => {
+      const putBack = backUp();
+      const sent = send('A4', Promise.resolve({ position: 5n }));
+      store('A4', 4);
+      putBack();
+      history.timeline.isRestored = isRestored;
+      store('A4', 5);
+      await sent;
+      handle(5);
+      apply('A1', 'A2', 'A3', 'A4', 'A4');
+    },
+  ]),
+  [
+    'one that an operator skipped',
+    [],
+    ({ history, apply }) => [history.skip('g', 'A2', 2), apply('A1', 'A3')],
+  ],
+  [
+    'one applied again after a rollback',
+    ['double effect'],
+    ({ backUp, apply }) => [apply('A1', 'A2', 'A3'), backUp()(), apply('A3')],
+  ],
+])('effects: %s breaks %j', async (_, rules, story) => {
+  const handled: Story = (stage) => {
+    stage.handle(1, 2, 3);
+    return story(stage);
+  };
+  expect(await rulesBrokenBy(handled, [{ name: 'g', isIdempotent: true }])).toEqual(rules);
+});

@@ -1,0 +1,143 @@
+import type { BrokerOptions } from '../../../src/server/settings.ts';
+import type { Random } from './world/random.ts';
+
+export const TOPIC = 'orders';
+const HOUR_MS = 3_600_000;
+export const LEASE_MS_MAX = 1000;
+export const TAGS = ['created', 'paid', 'refunded'];
+export const FILTERS = [undefined, ['paid'], ['paid', 'refunded'], ['created', 'paid']];
+
+const FAULTS = [
+  'power loss',
+  'broker kill',
+  'broker restart',
+  'broker freeze',
+  'disk error',
+  'disk full',
+  'disk stall',
+  'clock jump',
+  'cut connection',
+  'lost replies',
+  'late packets',
+  'partition',
+  'consumer freeze',
+  'consumer kill',
+  'producer freeze',
+  'producer kill',
+] as const;
+
+const OPERATIONS = [
+  'resize',
+  'reset',
+  'switch ordering',
+  'change tags',
+  'consumer restart',
+  'pause',
+  'skip',
+  'redrive',
+  'inspect',
+] as const;
+
+export type Fault = (typeof FAULTS)[number];
+export type Operation = (typeof OPERATIONS)[number];
+export type Plan = ReturnType<typeof makePlan>;
+export type GroupPlan = Plan['groups'][number];
+
+/** Each seed leaves most features out, since a run that has them all is too busy to go deep into any. */
+export function makePlan(random: Random) {
+  const some = <Item>(items: readonly Item[], share: number) => items.filter(() => random.chance(share));
+  const isGlobal = random.chance(0.08);
+  const flush = random.chance(0.1) ? 'async' : 'sync';
+  const faults = some(FAULTS, random.pick([0, 0.15, 0.15, 0.3, 0.3, 0.6]));
+  const operationShare = random.pick([0.2, 0.5]);
+  const rollbacks = random.chance(0.25) ? random.integer(1, 2) : 0;
+  /** Copies are what makes a rollback hard, so such a run mostly has delays, dead letters and redrives. */
+  const hasCopies = rollbacks > 0 && random.chance(0.7);
+  /** Sends and failures fill it, and nobody but the broker ever makes room. */
+  const smallDiskBytes = rollbacks === 0 && random.chance(0.15) ? random.pick([0.5, 1]) * 2 ** 20 : undefined;
+  const retentionMs = random.pick(smallDiskBytes ? [1, HOUR_MS] : [1, 1, 300, HOUR_MS]);
+  const groupCount = random.pick([1, 1, 2]);
+  /** `flush: 'async'` may then lose what was acknowledged. */
+  const mayLoseTail = flush === 'async' && (faults.includes('power loss') || faults.includes('disk error'));
+  const operations = OPERATIONS.filter((name) => {
+    if (name === 'redrive' && hasCopies) return true;
+    if (name === 'resize' && isGlobal) return false;
+    // The log says which consumer is the newest, and without that the clock does. Both cannot go back.
+    if (name === 'change tags' && (rollbacks > 0 || mayLoseTail) && faults.includes('clock jump'))
+      return false;
+    return random.chance(operationShare);
+  });
+  return {
+    durationMs: random.pick([600, 1200, 2500]),
+    faults,
+    mayLoseTail,
+    operations,
+    disturbances: random.integer(3, 14),
+    /** How often a backup is put back. */
+    rollbacks,
+    hasStandby: rollbacks === 0 && !smallDiskBytes && random.chance(0.2),
+    smallDiskBytes,
+    /** The only group starts when the faults stop, and is owed all that was sent before. */
+    startsLate:
+      retentionMs === HOUR_MS &&
+      groupCount === 1 &&
+      rollbacks === 0 &&
+      !operations.includes('reset') &&
+      !faults.includes('clock jump') &&
+      random.chance(0.5),
+    networkLatencyMs: random.pick([0.2, 2, 8]),
+    diskLatencyMs: random.pick([0.1, 1, 4]),
+    broker: {
+      flush,
+      segmentBytes: random.pick(smallDiskBytes ? [16_384, 65_536] : [4096, 4096, 16_384, 65_536]),
+      retentionMs,
+      diskReserveBytes: smallDiskBytes ? undefined : 2048,
+      maxLanes: random.pick([3, 1000, 1000, 1000]),
+    } satisfies BrokerOptions,
+    isGlobal,
+    queues: isGlobal ? 1 : random.integer(1, 4),
+    producers: random.integer(1, 2),
+    /** With room for one, producers take each other's places at the broker. */
+    sessionsMax: random.chance(0.08) ? 1 : 100,
+    bursts: random.integer(8, 24),
+    bodyBytes: smallDiskBytes ? [100, 12_000, 24_000] : [0, 100, 700],
+    keys: random.pick([1, 3, 6, 12]),
+    selectorShare: random.pick([0, 0, 0.3, 1]),
+    delayedShare: hasCopies ? 0.15 : random.pick([0, 0, 0.15, 0.6]),
+    /** Delays end on a multiple of this, so that many messages are due at once. */
+    dueEveryMs: random.pick([undefined, 400]),
+    refusedShare: random.pick([0, 0, 0.04]),
+    sendTimeoutMs: random.pick([150, 1000, 30_000]),
+    groups: ['billing', 'shipping'].slice(0, groupCount).map((name) => ({
+      name,
+      ordering: random.pick(['key', 'key', 'queue'] as const),
+      tags: random.chance(0.3) ? random.pick(FILTERS) : undefined,
+      isIdempotent: !smallDiskBytes && random.chance(rollbacks > 0 ? 0.9 : 0.3),
+      members: random.integer(1, 3),
+      concurrency: random.pick([1, 2, 8]),
+      leaseMs: random.pick([400, LEASE_MS_MAX]),
+      handlerMs: random.pick([0, 2, 15]),
+      failureShare: hasCopies ? 0.2 : random.pick([0, 0.05, 0.2]),
+      /** Of messages that fail for as long as the faults last. */
+      poisonShare: random.pick(smallDiskBytes ? [0.2, 1] : [0, 0, 0.04]),
+      errorChars: smallDiskBytes ? 1000 : 8,
+      maxAttempts: hasCopies ? 1 : random.pick([undefined, 1, 3]),
+      onExhausted: hasCopies ? 'dead-letter' : random.pick(['park', 'dead-letter'] as const),
+      /** Its resets may pass over unfinished messages. */
+      resetsForward: random.chance(0.3),
+    })),
+  };
+}
+
+/** Otherwise a producer must see each send through, whatever the faults. */
+export function maySendsFail(plan: Plan): boolean {
+  return (
+    plan.mayLoseTail ||
+    plan.rollbacks > 0 ||
+    plan.sessionsMax < plan.producers ||
+    plan.smallDiskBytes !== undefined ||
+    plan.sendTimeoutMs < 30_000 ||
+    plan.refusedShare > 0 ||
+    plan.faults.includes('disk full')
+  );
+}

@@ -1,0 +1,226 @@
+import type { Edit } from './bundle.ts';
+import { type GroupPlan, maySendsFail, type Plan } from './plan.ts';
+
+export interface PlantedBug extends Edit {
+  /** One of these rules must be the one that fails. */
+  readonly breaks: readonly string[];
+  readonly needs?: (plan: Plan) => boolean;
+}
+
+const someGroup = (plan: Plan, is: (group: GroupPlan) => unknown) => plan.groups.some(is);
+const changesTags = ({ operations }: Plan) => operations.includes('change tags');
+const goesBackUnderIdempotence = (plan: Plan) =>
+  plan.rollbacks > 0 && someGroup(plan, (group) => group.isIdempotent);
+const deadLettersAtOnce = (group: GroupPlan) =>
+  group.maxAttempts === 1 && group.onExhausted === 'dead-letter' && group.failureShare > 0;
+
+/** Bugs that the simulator must find. Each is an edit that exists only in the simulator's bundle. */
+export const PLANTED_BUGS: Record<string, PlantedBug> = {
+  'ack-before-fsync': {
+    file: 'store/appender.ts',
+    find: "? 'write-through' : 'write'",
+    replace: "? 'write' : 'write'",
+    breaks: ['loss'],
+    needs: ({ faults, hasStandby }) => faults.includes('power loss') && !hasStandby,
+  },
+  'no-directory-sync': {
+    file: 'store/appender.ts',
+    find: 'await disk.syncDirectory(logDirectory);',
+    replace: '',
+    breaks: ['loss', 'broker error'],
+    needs: ({ faults, hasStandby }) => faults.includes('power loss') && !hasStandby,
+  },
+  'cache-trusted-after-failed-fsync': {
+    file: 'store/recovery.ts',
+    find: 'await file.write(await readRange(file, vouchedBytes, fileBytes - vouchedBytes), vouchedBytes);',
+    replace: '',
+    breaks: ['loss', 'broker error'],
+    needs: ({ faults, hasStandby }) => faults.includes('disk error') && !hasStandby,
+  },
+  'retention-before-fsync': {
+    file: 'store/store.ts',
+    find: 'await this.#appender.flush();',
+    replace: '',
+    breaks: ['broker error'],
+    needs: ({ mayLoseTail, broker }) => mayLoseTail && broker.retentionMs === 1,
+  },
+  'no-sequence-check': {
+    file: 'core/messages/producers.ts',
+    find: ' && sequence === lastSequenceOf(producer) + 1',
+    replace: '',
+    breaks: ['phantom', 'duplicate', 'send order'],
+    needs: ({ refusedShare, faults }) => refusedShare > 0 || faults.includes('disk full'),
+  },
+  'forgotten-sequences': {
+    file: 'core/shard-state.ts',
+    find: 'yield* this.producers.snapshot();',
+    replace: '',
+    breaks: ['progress', 'duplicate'],
+    needs: (plan) =>
+      plan.faults.includes('broker kill') && plan.broker.segmentBytes === 4096 && !maySendsFail(plan),
+  },
+  'send-past-a-failure': {
+    file: 'client/producer/ledger.ts',
+    find: "if (error.code !== 'KEY_HELD' && !this.#failing.before(",
+    replace: 'if (false && !this.#failing.before(',
+    breaks: ['send failure'],
+    needs: ({ refusedShare }) => refusedShare > 0,
+  },
+  'no-epoch-check': {
+    file: 'server/service/consuming.ts',
+    find: 'subscription.locks.heldBy(member.id, queueId)?.epoch === epoch &&',
+    replace: '',
+    breaks: ['consume order', 'progress'],
+    needs: ({ operations, groups }) => operations.includes('reset') && groups[0].ordering === 'queue',
+  },
+  'ack-from-before-a-reset': {
+    file: 'core/lanes/lanes.ts',
+    find: 'const isVoid = epoch < this.table.resetEpoch;',
+    replace: 'const isVoid = false;',
+    breaks: ['consume order', 'progress'],
+    needs: ({ operations }) => operations.includes('reset'),
+  },
+  'no-resize-gate': {
+    file: 'core/topics/gates.ts',
+    find: 'closed[queueId] ??= gate;',
+    replace: ';',
+    breaks: ['consume order', 'two holders'],
+    needs: ({ operations }) => operations.includes('resize'),
+  },
+  'retention-ignores-groups': {
+    file: 'core/messages/retention.ts',
+    find: 'isNeeded = true;',
+    replace: '',
+    breaks: ['consume order', 'progress'],
+  },
+  'lease-trusted-too-long': {
+    file: 'client/consumer/lease.ts',
+    find: 'leaseMs * TRUSTED_SHARE',
+    replace: 'leaseMs * 10',
+    breaks: ['consume order', 'two holders'],
+    needs: ({ faults }) => faults.includes('consumer freeze') || faults.includes('partition'),
+  },
+  'unlogged-grant': {
+    file: 'core/lanes/lanes.ts',
+    find: 'member.lanes.add(lane);\n      this.table.markChanged(lane);',
+    replace: 'member.lanes.add(lane);',
+    breaks: ['replay', 'two holders'],
+  },
+  'leaked-timer': {
+    file: 'client/consumer/by-key/lane-session.ts',
+    find: 'clearInterval(sweeper);',
+    replace: '',
+    breaks: ['leak'],
+  },
+  'position-taken-for-identity': {
+    file: 'client/idempotence/rule.ts',
+    find: 'if (!isCopy(mark)) return tips.some((tip) => covers(tip, own));',
+    replace: 'if (!isCopy(mark)) return tips.some((tip) => BigInt(tip.position) >= mark.position);',
+    breaks: ['lost effect'],
+    needs: goesBackUnderIdempotence,
+  },
+  'copy-taken-for-new': {
+    file: 'client/idempotence/rule.ts',
+    find: 'if (identity && (receipt || isCopy(mark)))',
+    replace: 'if (identity && receipt)',
+    breaks: ['double effect'],
+    needs: goesBackUnderIdempotence,
+  },
+  'dead-letter-without-receipt': {
+    file: 'client/idempotence/idempotent.ts',
+    find: 'await store.pin(mark, signal);',
+    replace: '',
+    breaks: ['double effect'],
+    needs: (plan) =>
+      plan.rollbacks === 0 && someGroup(plan, (group) => group.isIdempotent && deadLettersAtOnce(group)),
+  },
+  'rollback-unnoticed': {
+    file: 'core/groups/membership.ts',
+    find: 'if (!continuesFrom(found.member, ref.seenPosition))',
+    replace: 'if (false)',
+    breaks: ['consume order', 'loss'],
+    needs: ({ rollbacks }) => rollbacks > 0,
+  },
+  'rollback-forgotten-by-a-restart': {
+    file: 'core/groups/subscription.ts',
+    find: 'if (member.awaySincePosition === undefined)',
+    replace: '',
+    breaks: ['consume order', 'progress'],
+    needs: ({ rollbacks, faults }) => rollbacks > 0 && faults.length > 0,
+  },
+  'restore-keeps-producers': {
+    file: 'server/offline/data-folder-tools.ts',
+    find: "if (record.type !== 'producer') ",
+    replace: '',
+    breaks: ['double effect'],
+    needs: (plan) =>
+      goesBackUnderIdempotence(plan) && plan.faults.includes('lost replies') && plan.sendTimeoutMs === 30_000,
+  },
+  'reset-drops-unfinished': {
+    file: 'server/shard/reset.ts',
+    find: ' && !request.skipUnfinished,',
+    replace: ' && request.to === "first",',
+    breaks: ['consume order', 'progress'],
+    needs: ({ operations }) => operations.includes('reset'),
+  },
+  'uncounted-skip': {
+    file: 'server/shard/reset.ts',
+    find: "subscription.counters.count('skipped', counts.skipped);",
+    replace: '',
+    breaks: ['uncounted'],
+    needs: (plan) => plan.operations.includes('reset') && someGroup(plan, (group) => group.resetsForward),
+  },
+  'old-member-turns-the-filter-back': {
+    file: 'core/groups/filters.ts',
+    find: 'if (this.isNewest(startedAtMs)) this',
+    replace: 'this',
+    breaks: ['consume order', 'progress'],
+    needs: (plan) => changesTags(plan) && plan.faults.length + plan.rollbacks > 0,
+  },
+  'own-filter-ignored': {
+    file: 'core/lanes/lanes.ts',
+    find: 'member.filter.covers(this.#subscription.filter) ? undefined : member.filter;',
+    replace: 'undefined;',
+    breaks: ['wrong tag'],
+    needs: changesTags,
+  },
+  'failure-passed-on': {
+    file: 'server/service/consuming.ts',
+    find: 'failed && !subscription.wants(failed)',
+    replace: 'false',
+    breaks: ['wrong blame'],
+    needs: (plan) =>
+      changesTags(plan) && someGroup(plan, (group) => group.ordering === 'queue' && deadLettersAtOnce(group)),
+  },
+  'due-message-overtakes': {
+    file: 'core/messages/timers.ts',
+    find: ' || (this.#upcoming.peek()?.dueAtMs ?? Infinity) <= dueAtMs;',
+    replace: ';',
+    breaks: ['delay order'],
+    needs: ({ dueEveryMs, delayedShare }) => !!dueEveryMs && delayedShare > 0,
+  },
+  'forgotten-producer-sends-again': {
+    file: 'client/producer/sequenced-channel.ts',
+    find: 'for (const batch of this.#inFlight.splice(0)) failBatch(batch, error);',
+    replace: 'this.#putBackAll();',
+    breaks: ['duplicate'],
+    needs: ({ sessionsMax, producers, faults }) => sessionsMax < producers && faults.length > 0,
+  },
+  'dead-letter-waits-for-room': {
+    file: 'server/shard/dead-letter-job.ts',
+    find: 'lacksRoom && this.#mayWaitForRoom(subscription)',
+    replace: 'lacksRoom',
+    breaks: ['progress'],
+    needs: (plan) =>
+      !!plan.smallDiskBytes &&
+      someGroup(plan, (group) => group.onExhausted === 'dead-letter' && !!group.maxAttempts),
+  },
+  'pressure-deletes-unread': {
+    file: 'core/messages/retention.ts',
+    find: "keeping === 'unread' && this.#isUnread(entry)",
+    replace: 'false',
+    breaks: ['consume order', 'progress'],
+    needs: ({ startsLate, smallDiskBytes, faults }) =>
+      startsLate && (!!smallDiskBytes || faults.includes('disk full')),
+  },
+};

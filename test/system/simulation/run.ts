@@ -1,0 +1,191 @@
+// One seed, from start to verdict. This is the entry of the bundle: see `bundle.ts`.
+import { setImmediate as onRealTurn } from 'node:timers';
+import { SHARD_LIMITS } from '../../../src/core/limits.ts';
+import { Backup } from './backup.ts';
+import { Cast } from './cast.ts';
+import { Sender } from './clients.ts';
+import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
+import { makePlan, TOPIC } from './plan.ts';
+import { Network, network } from './world/network.ts';
+import { sleep, stackOf, until, World, world } from './world/world.ts';
+
+/** In simulated time, from when the faults stop. It is several times the longest timeout in the product. */
+const PATIENCE_MS = 90_000;
+
+export interface Verdict {
+  readonly problems: readonly { rule: string; detail: string }[];
+  /** Two runs with one digest did the same things in the same order. */
+  readonly digest: string;
+  readonly counts: Readonly<Record<string, number>>;
+}
+
+export async function simulate(seed: number, onTrace?: (line: string) => void): Promise<Verdict> {
+  const { random, problems, counts } = new World(seed, onTrace);
+  const plan = makePlan(random);
+  world.trace(JSON.stringify(plan));
+  Object.assign(SHARD_LIMITS, { producers: plan.sessionsMax });
+  new Network(plan.networkLatencyMs);
+
+  const onRejection = (error: unknown) => world.complain('unhandled rejection', stackOf(error));
+  process.on('unhandledRejection', onRejection);
+  await world.run(async () => {
+    const cast = new Cast(plan);
+    await cast.operate((admin) => admin.createTopic(TOPIC, { queues: plan.queues, global: plan.isGlobal }));
+    cast.replenish();
+    // Against the passing of time, a group holds the log only once it exists.
+    await until(() => cast.receivers.every(({ hasJoined }) => hasJoined));
+    // The topic and its groups are never in the tail that is lost.
+    if (plan.mayLoseTail) await sleep(300);
+    await disturb(cast);
+    const stall = await recover(cast);
+    if (stall) world.complain('progress', stall);
+    else await close(cast);
+    judge(cast);
+  });
+  await new Promise((resolve) => onRealTurn(resolve));
+  process.off('unhandledRejection', onRejection);
+  return { problems, digest: world.digest, counts };
+}
+
+async function disturb(cast: Cast): Promise<void> {
+  let backup: Backup | undefined;
+  for (let left = cast.plan.rollbacks; left > 0; left--) {
+    const backUp = async () => {
+      await sleep((world.random.fraction() * cast.plan.durationMs) / (cast.plan.rollbacks + 1));
+      return Backup.take(cast);
+    };
+    [backup] = await Promise.all([backup && world.random.chance(0.7) ? backup : backUp(), playAct(cast)]);
+    await backup.putBack();
+  }
+  await playAct(cast);
+  await sleep(Math.max(0, cast.troubledUntilMs - world.nowMs) + 1);
+  for (const { disk } of cast.brokers.machines) disk.beforeChange = undefined;
+  cast.isCalm = true;
+  world.note('calm');
+  if (cast.plan.startsLate)
+    world.note(`first consumer starts ${cast.brokers.isDiskFull ? 'on a full disk' : 'late'}`);
+  cast.replenish();
+}
+
+/** Rollbacks divide a run into acts, which share its time, its sends and its disturbances. */
+async function playAct(cast: Cast): Promise<void> {
+  const { plan } = cast;
+  const { random, director } = world;
+  const share = 1 / (plan.rollbacks + 1);
+  const atSomeTime = (act: () => unknown) =>
+    director.after(random.fraction() * plan.durationMs * share, () => director.spawn(async () => act()));
+
+  for (let burst = 0; burst < plan.bursts * share; burst++) {
+    atSomeTime(() => random.pick(cast.liveSenders).sendBurst(random.integer(1, 8)));
+  }
+  const names = [...plan.faults, ...plan.operations];
+  for (let count = 0; count < plan.disturbances * share && names.length > 0; count++) {
+    atSomeTime(() => {
+      const name = random.pick(names);
+      world.note(name);
+      const disturbance = { ...FAULTS, ...OPERATIONS }[name](cast);
+      cast.replenish();
+      return disturbance;
+    });
+  }
+  await sleep(plan.durationMs * share + 1);
+}
+
+/** Waits until all that was sent is finished, or else says what is not. */
+async function recover(cast: Cast): Promise<string | undefined> {
+  const { brokers, history, plan } = cast;
+  const isSettled = () =>
+    cast.errands === 0 && [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
+  // A full disk is noticed to have room again within a round of retention.
+  const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
+  const stall = plan.smallDiskBytes && (await until(isSettled, PATIENCE_MS)) && (await drainSmallDisk(cast));
+  if (stall) return stall;
+  if (!(await until(() => isSettled() && isServing(), PATIENCE_MS))) return 'The broker does not serve';
+
+  const latecomer = new Sender(cast, 30_000);
+  cast.senders.push(latecomer);
+  latecomer.sendBurst(3);
+  await sleep(1);
+  await until(isSettled, PATIENCE_MS);
+  return drain(cast);
+}
+
+/** Something else may take every free byte first. That leaves what the broker has set aside, which is not for delays. */
+async function drainSmallDisk(cast: Cast): Promise<string | undefined> {
+  // Nor is it for a send that has timed out, and is still on its way.
+  await sleep(500);
+  const { disk, shard } = cast.brokers.machines[0]!;
+  const hasReserve = (shard?.store.folder.reserve.sizeBytes ?? 0) >= cast.plan.smallDiskBytes! / 25;
+  const takenBytes =
+    hasReserve && cast.plan.delayedShare === 0 && world.random.chance(0.5) ? disk.freeBytes : 0;
+  if (takenBytes > 0) world.note('last free byte taken');
+  disk.freeBytes -= takenBytes;
+  return drain(cast).finally(() => (disk.freeBytes += takenBytes));
+}
+
+/** Retries what is parked. Dead letters are redriven where effects are judged, and purged where they take room. */
+async function drain(cast: Cast): Promise<string | undefined> {
+  const { plan } = cast;
+  const deadlineMs = world.nowMs + PATIENCE_MS;
+  for (let waitMs = 20; ; waitMs *= 1.5) {
+    const unfinished = await cast.operate(async (admin) => {
+      const { delayed } = await admin.describeTopic(TOPIC);
+      const lanes = [];
+      for (const { name, isIdempotent } of plan.groups) {
+        lanes.push(...(await retryParked(admin, name)));
+        const { topics, deadLetters } = await admin.describeGroup(name);
+        const { lag, skipped } = topics.find(({ topic }) => topic === TOPIC)!;
+        cast.skipped.set(name, skipped);
+        if (lag > 0) lanes.push({ state: name, waiting: lag });
+        if (deadLetters === 0 || !(isIdempotent || plan.smallDiskBytes)) continue;
+        lanes.push({ state: 'dead letters', waiting: deadLetters });
+        await admin[isIdempotent ? 'redriveDeadLetters' : 'purgeDeadLetters']({ group: name });
+      }
+      return [
+        ...lanes.map(({ state, waiting }) => `${state} (${waiting})`),
+        ...(delayed > 0 ? ['delayed'] : []),
+      ];
+    });
+    if (unfinished?.length === 0) return undefined;
+    if (world.nowMs > deadlineMs) return `Still unfinished: ${unfinished?.join(', ')}`;
+    await sleep(waitMs);
+  }
+}
+
+/** Whatever is closed must let its process exit. */
+async function close(cast: Cast): Promise<void> {
+  const clients = [...cast.senders, ...cast.receivers];
+  for (const client of clients) client.close();
+  await cast.operate((admin) => admin.close());
+  const lingering = () => {
+    const busy = world.busyProcesses();
+    return clients.filter(
+      ({ process, isGone }) => !isGone || busy.has(process) || network.socketsOf(process).length > 0,
+    );
+  };
+  if (!(await until(() => lingering().length === 0, PATIENCE_MS))) {
+    world.complain('leak', `${lingering()[0]!.process.name} does not exit`);
+  }
+
+  const { leader, machines } = cast.brokers;
+  for (const machine of machines) machine.isSupervised = false;
+  for (const machine of machines) if (machine !== leader) machine.kill({ losesPower: false });
+  leader?.process.spawn(async () => {
+    await leader.shard?.log.checkpoint();
+    leader.stop();
+  });
+  if (!(await until(() => !leader?.process.isAlive, PATIENCE_MS)))
+    world.complain('leak', 'The broker does not stop');
+}
+
+function judge({ plan, history, tape, skipped }: Cast): void {
+  tape.play();
+  const groups = plan.groups.map(({ name, ordering, isIdempotent }) => ({
+    name,
+    isIdempotent,
+    skipped: skipped.get(name),
+    isAlwaysByQueue: ordering === 'queue' && !plan.operations.includes('switch ordering'),
+    expectsNoRepeats: plan.faults.length + plan.rollbacks === 0 && !plan.operations.includes('reset'),
+  }));
+  for (const { rule, detail } of history.check(groups, plan)) world.complain(rule, detail);
+}

@@ -1,0 +1,239 @@
+import { isDeepStrictEqual } from 'node:util';
+import { failureOf } from '../../../src/core/lanes/failure-rows.ts';
+import type { LanesRecord, StateRecord } from '../../../src/core/records.ts';
+import { ShardState } from '../../../src/core/shard-state.ts';
+import { keyOf, Property } from '../../../src/model/message.ts';
+import { DELAY_TOPIC, ownerOf } from '../../../src/model/names.ts';
+import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
+import {
+  BATCH_HEADER_BYTES,
+  BatchFlag,
+  isMessageAt,
+  readBatchHeader,
+  replayBatch,
+  STATE_HEADER_BYTES,
+} from '../../../src/store/batch.ts';
+import type { History, Reset, Timeline } from '../../support/history.ts';
+import { HANDLER_ERROR, idOf } from './clients.ts';
+import { LEASE_MS_MAX, type Plan, TOPIC } from './plan.ts';
+import { world } from './world/world.ts';
+
+/** By position. */
+type Batches = Map<number, { bytes: Buffer; at: number }>;
+
+export interface Bookmark {
+  readonly timeline: Timeline;
+  readonly batches: Batches;
+  readonly at: number;
+}
+
+/** A copy of the whole log in each of its timelines, which retention does not touch. */
+export class Tape {
+  readonly #plan: Plan;
+  readonly #history: History;
+  readonly #reels = new Map<Timeline, Batches>();
+  readonly #resetCalls: {
+    group: string;
+    toMs: number;
+    skips: boolean;
+    calledAt: number;
+    liveUntil: number;
+  }[] = [];
+
+  constructor(plan: Plan, history: History) {
+    this.#plan = plan;
+    this.#history = history;
+    this.#reels.set(history.timeline, new Map());
+  }
+
+  get #batches(): Batches {
+    return this.#reels.get(this.#history.timeline)!;
+  }
+
+  record(batch: Buffer): void {
+    this.#batches.set(readBatchHeader(batch).position, {
+      bytes: Buffer.from(batch),
+      at: this.#history.now(),
+    });
+    if (!world.isTracing) return;
+    for (const record of recordsOf(batch)) {
+      const shown =
+        'type' in record
+          ? record
+          : { ...record, body: idOf(record.body), bornHost: undefined, storeHost: undefined };
+      world.trace(`  log ${readBatchHeader(batch).position}: ${JSON.stringify(shown)}`);
+    }
+  }
+
+  batchAt(position: number): Buffer | undefined {
+    return this.#batches.get(position)?.bytes;
+  }
+
+  /** Recovery found no more than this. Under `flush: 'async'` clients may have seen more, as in a rollback. */
+  recoverTo(end: number): void {
+    const firstLost = this.#batches.get(end);
+    if (firstLost && this.#plan.mayLoseTail) {
+      world.note('tail lost');
+      this.goBackTo({ ...this.bookmark(), at: firstLost.at }, LEASE_MS_MAX);
+    }
+    for (const position of this.#batches.keys()) if (position >= end) this.#batches.delete(position);
+  }
+
+  bookmark(): Bookmark {
+    return { timeline: this.#history.timeline, batches: new Map(this.#batches), at: this.#history.now() };
+  }
+
+  /** Leases from before may be trusted for `leaseLeftMs` more. */
+  goBackTo({ timeline, batches, at }: Bookmark, leaseLeftMs: number): void {
+    const next = this.#history.goBackTo(timeline, at);
+    this.#reels.set(next, new Map(batches));
+    if (leaseLeftMs <= 0) return;
+    next.mixedUntil = Infinity;
+    world.director.after(leaseLeftMs, () => (next.mixedUntil = this.#history.now()));
+  }
+
+  /**
+   * The log shows when a reset took effect, and the operator's call says what it was to do. Call the result once
+   * that has settled. Where there are faults, a first try may still arrive after that.
+   */
+  expectReset(group: string, toMs: number, skips: boolean): () => void {
+    const call = { group, toMs, skips, calledAt: this.#history.now(), liveUntil: Infinity };
+    this.#resetCalls.push(call);
+    return () => {
+      if (this.#plan.faults.length === 0) call.liveUntil = this.#history.now();
+    };
+  }
+
+  /** Tells the history what is stored. */
+  play(): void {
+    for (const [timeline, batches] of this.#reels) this.#play(timeline, batches);
+  }
+
+  /**
+   * A checkpoint is the live state of its moment, so each must equal what a replay of the records before it
+   * gives: any difference is a change that the broker forgot to log.
+   */
+  #play(timeline: Timeline, batches: Batches): void {
+    let state = emptyState();
+    let end = 0;
+    for (const [position, { bytes, at }] of batches) {
+      const records = [...recordsOf(bytes)];
+      // What this timeline has from an earlier one was counted there.
+      const note = (kind: string, detail?: string) => at > timeline.startedAt && world.note(kind, detail);
+      if (position > end) replayRestore(state, end, position);
+      end = position + bytes.length;
+      if (readBatchHeader(bytes).flags & BatchFlag.checkpoint) {
+        compare([...state.snapshot()], records as StateRecord[], position);
+        replayBatch(bytes, (state = emptyState()));
+        continue;
+      }
+      for (const record of records) {
+        if ('type' in record) continue;
+        noteMessage(timeline, record, at);
+        if (ownerOf(record.topic) !== undefined) note('dead letter', idOf(record.body));
+      }
+      replayBatch(bytes, {
+        replayMessage: (...place) => state.replayMessage(...place),
+        replayState: (record: StateRecord) => {
+          if (record.type === 'retired') note(record.isWhole ? 'segment deleted' : 'segment thinned');
+          if (record.type === 'reset') timeline.resets.push(this.#resetOf(record.group, state, at, note));
+          state.replayState(record);
+        },
+      });
+    }
+  }
+
+  /** Where it may stem from several calls, it must do what all of them ask, and may do what any does. */
+  #resetOf(group: string, state: ShardState, at: number, note: (kind: string) => void): Reset {
+    const calls = this.#resetCalls.filter(
+      (call) => call.group === group && call.calledAt < at && at < call.liveUntil,
+    );
+    if (calls.length === 0) world.complain('phantom', `${group} was reset, and nobody had asked for that`);
+    const replaysFromMs = Math.max(...calls.map(({ toMs }) => toMs));
+    const skipsBeforeMs = Math.max(...calls.filter(({ skips }) => skips).map(({ toMs }) => toMs));
+    const { lanes, queueFailures } = state.groups.findSubscription(group, TOPIC)!;
+    const hasFailures =
+      queueFailures.queueIds().length > 0 || [...lanes.table].some(({ failure }) => failure);
+    if (hasFailures && replaysFromMs > skipsBeforeMs) note('reset to a time with failing keys');
+    const topic = state.topics.get(TOPIC);
+    const minOffsets = topic.offsets.next.map((_, queueId) => topic.minOffset(queueId));
+    return { group, at, minOffsets, replaysFromMs, skipsBeforeMs };
+  }
+}
+
+function noteMessage(timeline: Timeline, message: Message, at: number): void {
+  const { topic, body, position, queueId, offset, storedAtMs, properties } = message;
+  const id = idOf(body);
+  if (topic === TOPIC) {
+    const [key, tag, onlyGroup] = [
+      keyOf(properties),
+      properties[Property.tag],
+      properties[Property.onlyGroup],
+    ];
+    timeline.log.set(position, { id, position, queueId, offset, key, tag, onlyGroup, at, storedAtMs });
+  } else if (topic === DELAY_TOPIC) {
+    timeline.delayed.set(position, id);
+  } else {
+    const isForCrash = !properties[Property.deadLetterError]?.startsWith(HANDLER_ERROR);
+    timeline.deadLetters.push({ group: ownerOf(topic)!, id, at, isForCrash });
+  }
+}
+
+type Message = ReturnType<typeof decodeRecords>[number];
+
+function* recordsOf(batch: Buffer): Generator<StateRecord | Message> {
+  for (let start = BATCH_HEADER_BYTES; start < batch.length; start += batch.readUInt32BE(start)) {
+    const record = batch.subarray(start, start + batch.readUInt32BE(start));
+    yield isMessageAt(batch, start)
+      ? decodeRecords(record)[0]!
+      : JSON.parse(record.toString('utf8', STATE_HEADER_BYTES));
+  }
+}
+
+/** A restore leaps ahead, and forgets the producers, whose sends in doubt may have been stored since. */
+function replayRestore(state: ShardState, start: number, end: number): void {
+  state.replayState({ type: 'retired', start, end, isWhole: true, minOffsets: [] });
+  for (const { id } of Array.from(state.producers.snapshot()))
+    state.replayState({ type: 'producerGone', id });
+}
+
+function emptyState(): ShardState {
+  return new ShardState({
+    clock: { wallMs: () => 0, steadyMs: () => 0 },
+    maxLanes: Infinity,
+    resizeSettleMs: 1,
+  });
+}
+
+function compare(replayed: StateRecord[], live: StateRecord[], position: number): void {
+  world.note('checkpoint compared');
+  const [a, b] = [factsOf(replayed), factsOf(live)];
+  if (isDeepStrictEqual(a, b)) return;
+  const only = (these: string[], those: string[]) => these.filter((fact) => !those.includes(fact)).join('\n');
+  world.complain('replay', `At ${position}, a replay has\n${only(a, b)}\nand the live state\n${only(b, a)}`);
+}
+
+/**
+ * Without what may differ: the order of records; the cursor, which passes finished messages unlogged; and a
+ * lane's count, which is only shown, and which a sweep corrects unlogged.
+ */
+function factsOf(records: StateRecord[]): string[] {
+  return records
+    .flatMap((record): object[] => (record.type === 'lanes' ? factsOfLanes(record) : [record]))
+    .map((fact) => JSON.stringify(fact))
+    .sort();
+}
+
+function factsOfLanes(record: LanesRecord & { group: string }): object[] {
+  const { group, epoch, resetEpoch, holders, errors, lanes } = record;
+  // A row names its holder and its error by their places in this record.
+  return [
+    { group, epoch, resetEpoch },
+    ...lanes.map(([id, from, last, _count, queueId, grant, trouble, failure]) => [
+      [group, id, from, last, queueId],
+      grant && [holders[grant[0]], ...grant.slice(1)],
+      trouble,
+      failure && failureOf(failure, errors),
+    ]),
+  ];
+}

@@ -1,0 +1,134 @@
+// Data that a release stored must open in every later one. These tests are never loosened: migrate instead.
+import { cpSync, readdirSync, readFileSync } from 'node:fs';
+import { fileURLToPath } from 'node:url';
+import { expect, onTestFinished, test, vi } from 'vitest';
+import { verifyDataFolder } from '../../../src/broker.ts';
+import { idempotent, MemoryIdempotenceStore } from '../../../src/index.ts';
+import { FORMAT_VERSION } from '../../../src/model/format.ts';
+import { temporaryFolder, testBroker } from '../../support/broker.ts';
+import { clientsOf } from '../../support/clients.ts';
+import { byKey } from '../../support/ledger.ts';
+import { logFiles } from '../../support/log-files.ts';
+
+const pathOf = (name: string) => fileURLToPath(new URL(name, import.meta.url));
+const SAMPLES = readdirSync(pathOf('.')).filter((name) => name.startsWith('format-'));
+const YEAR_MS = 365 * 86_400_000;
+
+const logTextOf = (sample: string) =>
+  logFiles(pathOf(sample), '.log')
+    .map((path) => readFileSync(path, 'latin1'))
+    .join('');
+
+async function brokerOn(sample: string) {
+  const dataDir = await temporaryFolder();
+  cpSync(pathOf(sample), dataDir, { recursive: true });
+  expect((await verifyDataFolder(dataDir)).damage).toEqual([]);
+  return testBroker({ dataDir, retentionMs: Number.MAX_SAFE_INTEGER });
+}
+
+test('the sample of today’s format has every type of record', () => {
+  const typesIn = (text: string, pattern: RegExp) =>
+    new Set([...text.matchAll(pattern)].map(([, type]) => type));
+  const declared = typesIn(readFileSync(pathOf('../../../src/core/records.ts'), 'utf8'), /type: '(\w+)'/g);
+  expect(declared.size).toBeGreaterThan(20);
+  expect(typesIn(logTextOf(`format-${FORMAT_VERSION}`), /"type":"(\w+)"/g)).toEqual(declared);
+});
+
+test.for(SAMPLES)('%s opens whole', async (sample) => {
+  const broker = await brokerOn(sample);
+  const { admin, consume, progress } = clientsOf(broker.address);
+  const billing = { group: 'billing', topic: 'orders' };
+  const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
+
+  const groups = (await admin.listGroups()).filter(({ topics }) => !topics.includes('payments'));
+  expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
+  expect(await admin.describeTopic(ledger.topic)).toMatchObject({
+    keyProperty: 'KEYS',
+    resize: { fromQueues: 2, toQueues: 3 },
+  });
+  const [fromJava] = await admin.findMessages({ topic: 'stock', key: 'order-17' });
+  expect([fromJava!.body.toString(), fromJava!.tag]).toEqual(['from Java', 'paid']);
+  expect(await progress('billing')).toMatchObject({
+    filtered: 1,
+    filteredTags: [{ tag: 'noise', count: 1 }],
+  });
+  const parked = { state: 'parked', attempts: 1, lastError: 'No such account' };
+  expect(await admin.explainKey({ ...billing, key: 'A' })).toMatchObject({ ...parked, waiting: 1 });
+  expect(await admin.explainKey({ topic: ledger.topic, group: 'stuck', key: 'E' })).toMatchObject(parked);
+
+  const billed = await consume({ ...billing, tags: 'paid' });
+  await admin.retryKey({ ...billing, key: 'A' });
+  await expect.poll(() => byKey(billed.bodies).A).toEqual(['A2', 'A3']);
+  // The delayed message is due a year after the sample was written.
+  await expect
+    .poll(async () => (await admin.describeTopic('orders')).delayed + (byKey(billed.bodies).D?.length ?? 0))
+    .toBe(1);
+
+  const audited = await consume({ ...ledger, group: 'audit' });
+  await admin.redriveDeadLetters({ group: 'audit' });
+  await expect.poll(() => audited.bodies).toEqual(['F1']);
+  const all = await consume({ ...ledger, group: 'crashed' });
+  await expect.poll(() => byKey(all.bodies)).toEqual({ E: ['E1', 'E2', 'E3'], F: ['F1', 'F2'], G: ['G1'] });
+});
+
+test.for(SAMPLES.filter((name) => name !== 'format-1'))('%s drains, each key in order', async (sample) => {
+  // Whatever today's date is, the delayed messages are due when the test says so.
+  const writtenAtMs = Number(/"dueAtMs":(\d+)/.exec(logTextOf(sample))![1]) - YEAR_MS;
+  vi.useFakeTimers({ toFake: ['Date'], now: writtenAtMs + 86_400_000, shouldAdvanceTime: true });
+  onTestFinished(() => void vi.useRealTimers());
+  const broker = await brokerOn(sample);
+  const { admin, producer, consume, progress } = clientsOf(broker.address);
+  const topic = 'payments';
+  const send = (names: string) =>
+    Promise.all(names.split(' ').map((body) => producer.send({ topic, key: body[0], body, tag: 'paid' })));
+
+  expect(await admin.describeTopic(topic)).toMatchObject({
+    delayed: 3,
+    resize: { phase: 'funnel', fromQueues: 2, toQueues: 5 },
+  });
+  const parked = (await admin.listKeys({ group: 'settlement', topic })).filter(
+    ({ state }) => state === 'parked',
+  );
+  expect(parked.map(({ key, head }) => `${key} at ${head?.preview}`).sort()).toEqual(['P at P2', 'S at S1']);
+  const { deadLetters } = await admin.listDeadLetters({ group: 'reports' });
+  expect(byKey(deadLetters.map(({ preview }) => preview!))).toEqual({ Q: ['Q2', 'Q3'], R: ['R1'] });
+
+  // What this release adds to the folder must open too.
+  await send('Q5');
+  await broker.restart({ resizeSettleMs: 1 });
+  await expect.poll(async () => (await admin.describeTopic(topic)).resize?.phase).toBe('gate');
+  await send('P6 Q6 R6 S6');
+  await admin.redriveDeadLetters({ group: 'reports' });
+  vi.setSystemTime(writtenAtMs + 2 * YEAR_MS);
+
+  const store = new MemoryIdempotenceStore();
+  const drain = async (group: string, ordering: 'key' | 'queue', expected: string[]) => {
+    const applied: string[] = [];
+    const apply = idempotent(({ key, tag, body }) => applied.push(`${key} ${tag} ${body.toString()}`), store);
+    const { bodies } = await consume({ group, topic, ordering }, apply);
+    if (group === 'settlement') for (const { key } of parked) await admin.retryKey({ group, topic, key });
+    await expect.poll(async () => (await progress(group)).lag).toBe(0);
+    expect(byKey(bodies)).toEqual(byKey(expected.join(' ').split(' ')));
+    expect(applied).toEqual(bodies.map((body) => `${body[0]} paid ${body}`));
+  };
+  await expect.poll(async () => (await admin.describeTopic(topic)).delayed).toBe(0);
+  await Promise.all([
+    drain('settlement', 'key', [
+      'P2 P3 P4 P1 P5 P6 P7',
+      'Q4 Q5 Q6 Q7 Q8',
+      'R4 R5 R6',
+      'S1 S2 S3 S4 S5 S6',
+      'T1',
+    ]),
+    drain('reports', 'queue', ['P4 P5 P6 P7', 'Q4 Q5 Q6 Q2 Q3 Q7 Q8', 'R4 R5 R6 R1', 'S4 S5 S6', 'T1']),
+    drain('newcomer', 'queue', [
+      'P1 P2 P3 P4 P5 P6 P7',
+      'Q1 Q2 Q3 Q4 Q5 Q6 Q7 Q8',
+      'R1 R2 R3 R4 R5 R6',
+      'S1 S2 S3 S4 S5 S6',
+      'T1',
+    ]),
+  ]);
+  expect((await admin.describeTopic(topic)).resize).toBeUndefined();
+  expect((await admin.listDeadLetters({ group: 'reports' })).total).toBe(0);
+});

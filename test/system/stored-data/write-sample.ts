@@ -1,0 +1,141 @@
+// Writes a sample data folder in today's format: npx tsx test/system/stored-data/write-sample.ts FOLDER
+// Run it once for each new format. A sample that a release wrote is never written again: `format-1-8944320` is
+// from that commit's code, and `format-1` from an earlier one's, before there were payments below.
+import { cpSync, mkdtempSync, rmSync } from 'node:fs';
+import { tmpdir } from 'node:os';
+import { join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
+import { startBroker } from '../../../src/broker.ts';
+import { call } from '../../../src/client/transport/call.ts';
+import { Connection } from '../../../src/client/transport/connection.ts';
+import { Admin, Producer, PushConsumer, type PushConsumerOptions } from '../../../src/index.ts';
+import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
+
+const dataDir = mkdtempSync(join(tmpdir(), 'ordermq-sample-'));
+const settings = { dataDir, segmentBytes: 16_384, diskReserveBytes: 0 };
+let broker = await startBroker({ ...settings, port: 0, retentionMs: 1 });
+const nameServer = broker.address;
+const admin = new Admin({ nameServer });
+const producer = new Producer({ nameServer });
+
+async function until(isDone: () => Promise<boolean>) {
+  for (let tries = 0; !(await isDone()); tries++) {
+    if (tries > 1000) throw new Error(`Gave up waiting for ${isDone.toString()}`);
+    await sleep(50);
+  }
+}
+const progress = async (group: string) => (await admin.describeGroup(group)).topics[0]!;
+const YEAR_MS = 365 * 86_400_000;
+const send = (topic: string, names: string, tag = 'paid') =>
+  Promise.all(names.split(' ').map((body) => producer.send({ topic, key: body[0], body, tag })));
+
+/** Consumes until `isDone`, failing on the messages that `bad` names. */
+async function consume(options: PushConsumerOptions, bad: string, isDone: () => Promise<boolean>) {
+  await using consumer = new PushConsumer({ nameServer, onNotice() {}, ...options });
+  await consumer.start(({ body }) => {
+    if (bad.split(' ').includes(body.toString())) throw new Error('No such account');
+  });
+  await until(isDone);
+}
+
+// Retention leaves a parked key and a delayed message in a rewritten segment, and deletes others whole.
+await send('orders', 'A1 B1 A2 B2 A3');
+await send('orders', 'C1', 'noise');
+await producer.send({ topic: 'orders', key: 'D', body: 'D1', tag: 'paid', delayMs: YEAR_MS });
+const billing = { group: 'billing', topic: 'orders', tags: 'paid', retry: { maxAttempts: 1 } };
+await consume(
+  billing,
+  'A2',
+  async () => (await progress('billing')).lanes.parked === 1 && (await progress('billing')).lag === 2,
+);
+for (let round = 0; round < 3; round++) {
+  await producer.send({ topic: 'scratch', body: 'x'.repeat(20_000) });
+  await until(async () => (await admin.listTopics()).find(({ name }) => name === 'scratch')!.messages === 0);
+}
+
+// A stock member's tags, and one of ours that is never heard from after the restart.
+const patience = { timeoutMs: 10_000 };
+const retry = { delayMs: 1, maxDelayMs: 1, onExhausted: 'park' } as const;
+const terms = { ordering: 'queue', tags: '*', from: 'first', leaseMs: 1000, retry } as const;
+const early = new Connection(nameServer, {}, () => {});
+const consumerDataSet = [{ groupName: 'gone', subscriptionDataSet: [{ topic: 'scratch', subString: '*' }] }];
+const heartbeat = Buffer.from(JSON.stringify({ clientID: 'java', consumerDataSet }));
+await early.request({ code: RequestCode.heartbeat, body: heartbeat }, patience);
+await call(early, 'joinGroup', { topic: 'scratch', group: 'gone', member: 'away', ...terms }, patience);
+early.close();
+await broker.close();
+broker = await startBroker({ ...settings, port: Number(nameServer.split(':')[1]) });
+
+// The rest stays in the log as it was written.
+await until(async () => (await admin.describeGroup('gone')).members.length === 0);
+await admin.deleteTopic('scratch');
+await admin.createTopic('支付 ledger', { queues: 2, keyProperty: 'KEYS' });
+await send('支付 ledger', 'E1 F1 E2');
+await admin.resizeTopic('支付 ledger', 3);
+await send('支付 ledger', 'F2 E3');
+await producer.send({ topic: '支付 ledger', key: 'G', body: 'G1', delayMs: 1 });
+const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
+await consume(
+  { ...ledger, group: 'audit', retry: { maxAttempts: 1, onExhausted: 'dead-letter' } },
+  'F1',
+  async () => {
+    const { lag, queues } = await progress('audit');
+    return lag === 0 && queues.reduce((sum, { committed }) => sum + committed, 0) === 6;
+  },
+);
+await consume(
+  { ...ledger, group: 'stuck', retry: { maxAttempts: 1 } },
+  'E2',
+  async () => (await progress('stuck')).lanes.parked === 1,
+);
+await admin.resetGroup({ topic: ledger.topic, group: 'gone', to: 'last' });
+await admin.deleteGroup('gone');
+
+// A member that vanishes with a lock, and a stock producer's message.
+const connection = new Connection(nameServer, {}, () => {});
+const member = { topic: ledger.topic, group: 'crashed', member: 'vanishing' };
+await call(connection, 'joinGroup', { ...member, ...terms }, patience);
+await call(connection, 'lockQueues', { ...member, queueIds: [0, 1] }, patience);
+await until(async () => (await admin.describeGroup('crashed')).members.length === 0);
+const fields = { b: 'stock', d: 1, e: 0, i: 'TAGS\u0001paid\u0002KEYS\u0001order-17' };
+await connection.request({ code: RequestCode.sendCompact, fields, body: Buffer.from('from Java') }, patience);
+
+// Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
+// other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
+const settlement = { topic: 'payments', group: 'settlement', retry: { maxAttempts: 1 } };
+const deadLetter = (options: PushConsumerOptions, bad: string) =>
+  consume({ ...options, retry: { maxAttempts: 1, onExhausted: 'dead-letter' } }, bad, async () => {
+    const { deadLetters, topics } = await admin.describeGroup(options.group);
+    return deadLetters === bad.split(' ').length && topics[0]!.lag === 0;
+  });
+await admin.createTopic('payments', { queues: 2 });
+await send('payments', 'P1 Q1');
+await deadLetter(settlement, 'P1');
+await send('payments', 'R1 S1 P2 Q2 R2 S2 P3 Q3 R3 S3');
+await consume(settlement, 'P2 S1', async () => {
+  const { lanes, lag } = await progress('settlement');
+  return lanes.parked === 2 && lag === 5;
+});
+await deadLetter({ topic: 'payments', group: 'reports', ordering: 'queue' }, 'Q2 Q3 R1');
+await send('payments', 'P4 Q4 R4 S4');
+await admin.redriveDeadLetters({ group: 'settlement' });
+for (const [body, delayMs] of [
+  ['Q8', YEAR_MS + 60_000],
+  ['Q7', YEAR_MS],
+  ['P7', YEAR_MS],
+] as const) {
+  await producer.send({ topic: 'payments', key: body[0], body, tag: 'paid', delayMs });
+}
+const payment = { b: 'payments', d: 2, e: 0, i: 'TAGS\u0001paid\u0002__SHARDINGKEY\u0001T' };
+await connection.request(
+  { code: RequestCode.sendCompact, fields: payment, body: Buffer.from('T1') },
+  patience,
+);
+await admin.resizeTopic('payments', 5);
+await send('payments', 'P5 R5 S5');
+connection.close();
+
+await Promise.all([producer.close(), admin.close()]);
+await broker.close();
+cpSync(dataDir, process.argv[2]!, { recursive: true, filter: (path) => !/(lock|reserve)$/.test(path) });
+rmSync(dataDir, { recursive: true });
