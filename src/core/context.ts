@@ -1,3 +1,4 @@
+import type { MessageQueue } from '../model/descriptions.ts';
 import type { Log } from '../model/log.ts';
 import type { Subscription } from './groups/subscription.ts';
 import type { StateRecord } from './records.ts';
@@ -23,6 +24,10 @@ export interface Link {
   readonly address: string;
   readonly isOpen: boolean;
   readonly lastHeardMs: number;
+  /** Tells it to look at the group's members, routes and locks again. */
+  promptRebalance(group: string): void;
+  /** Tells a stock push consumer to drop these queues of one topic, with all that it has cached of them. */
+  recall(group: string, queues: readonly MessageQueue[]): void;
 }
 
 export interface Context {

@@ -70,3 +70,20 @@ export interface QueueGrant {
   /** The group was reset. Release the lock once no handler has the queue, and then take it again. */
   readonly isRecalled?: true | undefined;
 }
+
+/** What a consumer says of itself when it joins. */
+export interface Joining extends MemberRef {
+  readonly ordering: Ordering;
+  readonly tags: string;
+  readonly startedAtMs?: number | 'now' | undefined;
+  readonly leaseMs: number;
+  readonly retry: RetryPolicy;
+}
+
+/** A holder's progress in one queue. `release` frees the lock even if the epoch is old. */
+export interface QueueCommit {
+  readonly queueId: number;
+  readonly epoch: number;
+  readonly offset: number;
+  readonly release?: boolean | undefined;
+}

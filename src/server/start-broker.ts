@@ -9,9 +9,9 @@ import type { UndoSteps } from './node/node.ts';
 import { openStandaloneNode } from './node/open-standalone-node.ts';
 import { dispatch } from './remoting/dispatch.ts';
 import { Exchange } from './remoting/exchange.ts';
-import { HANDLERS } from './remoting/handlers.ts';
+import { guarded } from './remoting/guard.ts';
 import { Listener } from './remoting/listener.ts';
-import { guarded } from './security/guard.ts';
+import { REMOTING_OPERATIONS } from './remoting/operations.ts';
 import { loadTls } from './security/tls.ts';
 import { type BrokerOptions, type Settings, toSettings } from './settings.ts';
 import { RunningClock } from './shard/running-clock.ts';
@@ -51,7 +51,7 @@ async function start(
   onFailure: (error: OrderMqError) => void,
 ): Promise<Pick<Broker, 'address' | 'httpAddress'>> {
   const tls = await loadTls(settings);
-  const handlers = guarded(HANDLERS, settings, logger);
+  const operations = guarded(REMOTING_OPERATIONS, settings, logger);
   const dataDir = resolve(settings.dataDir ?? (await mkdtemp(join(tmpdir(), 'ordermq-'))));
   if (settings.dataDir === undefined) undoSteps.push(() => rm(dataDir, { recursive: true, force: true }));
   const clock = new RunningClock();
@@ -70,7 +70,7 @@ async function start(
       clock,
       tls,
       advertise: settings.advertise === undefined ? undefined : parseAddress(settings.advertise),
-      onRequest: (request, peer) => dispatch(handlers, new Exchange(request, peer, node)),
+      onRequest: (request, peer) => dispatch(operations, new Exchange(request, peer, node)),
       onClose: (peer, error) => {
         if (error) logger.warn({ client: peer.address }, `Closed a connection. ${messageOf(error)}`);
         node.shard?.signals.signal(peer);

@@ -1,6 +1,6 @@
 import { type ErrorCode, hasCode, OrderMqError, quote } from '../../model/errors.ts';
-import type { CallName, CallRequest, CallResponse } from '../../protocol/remoting/calls.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
+import type { OperationName, RequestOf, ResponseOf } from '../../server/service/operations.ts';
 import { call } from '../transport/call.ts';
 import type { Cluster } from '../transport/cluster.ts';
 import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
@@ -66,11 +66,11 @@ export class AdminOperation {
   }
 
   /** One of ours, which a real RocketMQ is never sent. */
-  async call<Name extends CallName>(
+  async call<Name extends OperationName>(
     shard: Shard,
     name: Name,
-    request: CallRequest<Name>,
-  ): Promise<CallResponse<Name>> {
+    request: RequestOf<Name>,
+  ): Promise<ResponseOf<Name>> {
     requireOrderMq([shard], name);
     const reply = await this.#atLeader(shard, (connection, options) =>
       call(connection, name, request, options),
@@ -80,21 +80,21 @@ export class AdminOperation {
     return reply;
   }
 
-  callEach<Name extends CallName>(
+  callEach<Name extends OperationName>(
     shards: readonly Shard[],
     name: Name,
-    request: CallRequest<Name>,
-  ): Promise<CallResponse<Name>[]> {
+    request: RequestOf<Name>,
+  ): Promise<ResponseOf<Name>[]> {
     return Promise.all(shards.map((shard) => this.call(shard, name, request)));
   }
 
   /** For what only some of the shards may have. Fails with `absent` only if none has it. */
-  callWherePresent<Name extends CallName>(
+  callWherePresent<Name extends OperationName>(
     shards: readonly Shard[],
     name: Name,
-    request: CallRequest<Name>,
+    request: RequestOf<Name>,
     absent: ErrorCode,
-  ): Promise<CallResponse<Name>[]> {
+  ): Promise<ResponseOf<Name>[]> {
     const calls = shards.map((shard) => this.call(shard, name, request));
     return wherePresent(calls, absent);
   }

@@ -11,7 +11,8 @@ import type {
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { checkGroupName, checkTopicName } from '../../model/names.ts';
-import { CALL_CODES, type CallResponse } from '../../protocol/remoting/calls.ts';
+import { CALL_CODES } from '../../protocol/remoting/calls.ts';
+import type { ResponseOf } from '../../server/service/operations.ts';
 import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
 import { Cluster } from '../transport/cluster.ts';
 import type { Shard } from '../transport/route.ts';
@@ -71,7 +72,7 @@ export class Admin implements AsyncDisposable {
       code: CALL_CODES.describeCluster,
       body: Buffer.from('{}'),
     });
-    const { shards } = JSON.parse(body.toString()) as CallResponse<'describeCluster'>;
+    const { shards } = JSON.parse(body.toString()) as ResponseOf<'describeCluster'>;
     return shards.sort((a, b) => (a.name < b.name ? -1 : 1));
   }
 

@@ -1,7 +1,7 @@
 // A list of dead letters says where it ends on each shard, so that a purge or a redrive can stop there.
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName } from '../../model/names.ts';
-import type { CallResponse } from '../../protocol/remoting/calls.ts';
+import type { ResponseOf } from '../../server/service/operations.ts';
 import type { Shard } from '../transport/route.ts';
 import { type AdminOperation, requireOrderMq, unless, wherePresent } from './admin-operation.ts';
 import { reviveMessage } from './lanes.ts';
@@ -9,7 +9,7 @@ import { byAge, sum } from './merge.ts';
 import type { DeadLetterList, DrainDeadLettersOptions } from './options.ts';
 
 type Drain = 'redriveDeadLetters' | 'purgeDeadLetters';
-type ShardList = CallResponse<'listDeadLetters'> & { shard: Shard };
+type ShardList = ResponseOf<'listDeadLetters'> & { shard: Shard };
 type End = NonNullable<ShardList['end']>;
 
 const NO_ENDS = 'none';

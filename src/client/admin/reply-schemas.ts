@@ -1,7 +1,7 @@
 // As much of each reply's shape as `Admin` relies on to merge and convert it. A newer broker may add to it.
 import * as z from 'zod';
 import { OrderMqError } from '../../model/errors.ts';
-import type { CallName } from '../../protocol/remoting/calls.ts';
+import type { OperationName } from '../../server/service/operations.ts';
 
 const [number, text] = [z.number(), z.string()];
 const list = (shape: z.ZodRawShape): z.ZodType => z.array(z.object(shape));
@@ -14,7 +14,7 @@ const queues = list(numbers('lag', 'sampled'));
 const resetCounts = numbers('replayed', 'skipped');
 const deadLetterStep = { ...numbers('count', 'before'), done: z.boolean() };
 
-const SHAPES: { readonly [Name in CallName]?: z.ZodRawShape } = {
+const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
   listTopics: { topics: list({ name: text, ...numbers('queues', 'messages') }) },
   describeTopic: {
     queues,
@@ -49,7 +49,7 @@ const SHAPES: { readonly [Name in CallName]?: z.ZodRawShape } = {
   purgeDeadLetters: deadLetterStep,
 };
 
-export function checkReply(name: CallName, reply: unknown): void {
+export function checkReply(name: OperationName, reply: unknown): void {
   const issue = z.object(SHAPES[name] ?? {}).safeParse(reply).error?.issues[0];
   if (!issue) return;
   const problem = `${issue.path.join('.') || 'The body'}: ${issue.message}`;

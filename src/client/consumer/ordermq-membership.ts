@@ -1,6 +1,6 @@
 import type { MemberRef, Ordering } from '../../model/consuming.ts';
 import { hasCode } from '../../model/errors.ts';
-import type { CallRequest, CallResponse } from '../../protocol/remoting/calls.ts';
+import type { RequestOf, ResponseOf } from '../../server/service/operations.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import type { Membership, SessionContext } from './session.ts';
@@ -55,11 +55,11 @@ export class OrderMqMembership implements Membership {
 
   async call<Name extends MemberCall>(
     name: Name,
-    request: Omit<CallRequest<Name>, keyof MemberRef>,
-  ): Promise<CallResponse<Name>> {
+    request: Omit<RequestOf<Name>, keyof MemberRef>,
+  ): Promise<ResponseOf<Name>> {
     const { lease } = this.#context;
     const options = { timeoutMs: lease.requestTimeoutMs, signal: lease.ended };
-    const whole = { ...this.ref, ...request } as CallRequest<Name>;
+    const whole = { ...this.ref, ...request } as RequestOf<Name>;
     const response = await this.request((connection) => call(connection, name, whole, options));
     if (response.logPosition !== undefined) this.noteSeen(response.logPosition);
     return response;
@@ -68,10 +68,10 @@ export class OrderMqMembership implements Membership {
   /** For a former member. The answer is `LEASE_LOST` whether or not it counted, and losing it costs a repeat. */
   async callLate<Name extends 'settleLanes' | 'commitQueues'>(
     name: Name,
-    request: Omit<CallRequest<Name>, keyof MemberRef>,
+    request: Omit<RequestOf<Name>, keyof MemberRef>,
   ): Promise<void> {
     const { lease } = this.#context;
-    const whole = { ...this.ref, ...request } as CallRequest<Name>;
+    const whole = { ...this.ref, ...request } as RequestOf<Name>;
     await this.request((connection) =>
       call(connection, name, whole, { timeoutMs: lease.requestTimeoutMs }),
     ).catch(() => {});

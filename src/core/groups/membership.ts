@@ -1,9 +1,8 @@
-import type { MemberRef } from '../../model/consuming.ts';
+import type { Joining, MemberRef } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { RESTORE_LEAP } from '../../model/log.ts';
 import { checkTopicName, isRetryTopic } from '../../model/names.ts';
 import { TagFilter } from '../../model/tag-filter.ts';
-import type { CallRequest } from '../../protocol/remoting/calls.ts';
 import type { Context, Link } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { Topics } from '../topics/topics.ts';
@@ -30,7 +29,7 @@ export class Membership {
   }
 
   /** `startOffsets`, by queue, apply where the group has no offset yet. */
-  join(request: CallRequest<'joinGroup'>, startOffsets: readonly number[], link: Link): Member {
+  join(request: Joining, startOffsets: readonly number[], link: Link): Member {
     const { topic, member: id, ordering, leaseMs, retry } = request;
     checkTopicName(topic);
     const filter = new TagFilter(request.tags);

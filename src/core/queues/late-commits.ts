@@ -1,4 +1,4 @@
-import type { CallRequest } from '../../protocol/remoting/calls.ts';
+import type { QueueCommit } from '../../model/consuming.ts';
 import type { Subscription } from '../groups/subscription.ts';
 import type { Lock } from './queue-locks.ts';
 
@@ -39,7 +39,7 @@ export class LateCommits {
     for (const lapse of this.#lapses.get(queueId) ?? []) lapse.isOvertaken = true;
   }
 
-  settle(memberId: string, commits: CallRequest<'commitQueues'>['commits']): void {
+  settle(memberId: string, commits: readonly QueueCommit[]): void {
     for (const { queueId, epoch, offset } of commits) {
       const lapse = this.#lapsesOf(queueId).find(
         ({ lock }) => lock.epoch === epoch && lock.holder === memberId,

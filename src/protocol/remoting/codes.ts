@@ -45,6 +45,8 @@ export const RequestCode = {
   /** See `sequenced-send.ts`. */
   sendSequenced: 24_000,
   /** See `delivery.ts`. */
+  /** One of the service's operations, by its name in `ExtraField.operation`. Both bodies are JSON. */
+  operation: 24_099,
   fetchLanes: 24_001,
 } as const;
 

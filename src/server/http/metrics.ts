@@ -3,8 +3,8 @@ import { AggregatorRegistry, Counter, Gauge, type PrometheusContentType, Registr
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
-import { describeSubscription, shownSubscriptions } from '../service/groups.ts';
-import { describeQueues } from '../service/topics.ts';
+import { describeSubscription, shownSubscriptions } from '../service/admin/groups.ts';
+import { describeQueues } from '../service/admin/topics.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { SyncTimes } from './sync-times.ts';

@@ -2,7 +2,6 @@ import { howToLeave, readShardMark } from '../../jetstream/shard-mark.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { DataFolder } from '../../store/data-folder.ts';
 import { Store } from '../../store/store.ts';
-import type { Peer } from '../remoting/peer.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
 import { replayState, Shard } from '../shard/shard.ts';
 import type { NodeParts, RunningNode, UndoSteps } from './node.ts';
@@ -29,7 +28,6 @@ export async function openStandaloneNode(parts: NodeParts, undoSteps: UndoSteps)
     clock,
     settings,
     logger,
-    prompt: (link, group) => (link as Peer).promptRebalance(group),
     onFailure,
   });
   await shard.start();

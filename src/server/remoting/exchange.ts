@@ -1,29 +1,30 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
 import type { Frame, OutgoingBody } from '../../protocol/remoting/frame.ts';
+import { checkJsonBounds } from '../../protocol/remoting/json-bounds.ts';
 import type { BrokerNode } from '../node/node.ts';
-import { type Access, FULL_ACCESS } from '../security/access.ts';
-import type { Shard } from '../shard/shard.ts';
+import { RequestContext } from '../service/context.ts';
+import type { Operation } from '../service/run.ts';
 import type { Peer } from './peer.ts';
 
-/** One request, and all that a handler needs to answer it. */
-export class Exchange {
+/** One request's frame, beside its context. */
+export class Exchange extends RequestContext {
   readonly request: Frame;
   readonly peer: Peer;
-  /** What the asker may do. Where there are accounts, the guard sets it before the handler runs. */
-  access: Access = FULL_ACCESS;
-  readonly node: BrokerNode;
-  /** The shard, if the handler has asked for it. The reply then depends on its log. */
-  usedShard: Shard | undefined;
+  #body: unknown;
 
   constructor(request: Frame, peer: Peer, node: BrokerNode) {
+    super(peer, node);
     this.request = request;
     this.peer = peer;
-    this.node = node;
   }
 
-  /** Throws `UNAVAILABLE` unless this node leads its shard. */
-  get shard(): Shard {
-    return (this.usedShard ??= this.node.servingShard());
+  /** Decodes a body of JSON once, for the rights and the work alike. */
+  body<Body>(decode: (bytes: Buffer) => Body): Body {
+    if (this.#body === undefined) {
+      checkJsonBounds(this.request.body);
+      this.#body = decode(this.request.body);
+    }
+    return this.#body as Body;
   }
 
   has(field: string): boolean {
@@ -60,10 +61,8 @@ export interface Reply {
   readonly remark?: string;
   readonly fields?: Readonly<Record<string, string | number | boolean | undefined>>;
   readonly body?: OutgoingBody;
-  /** It shows only what is durable already. Any other reply waits for the log, since the state runs ahead. */
-  readonly isDurable?: boolean;
 }
 
-/** Handlers start in the order that a connection's requests came, so those that never await keep it. */
-export type Handler = (exchange: Exchange) => Reply | Promise<Reply>;
-export type Handlers = Readonly<Record<number, Handler>>;
+export type RemotingOperation = Operation<Exchange, Reply>;
+/** By request code. */
+export type RemotingOperations = Readonly<Record<number, RemotingOperation>>;

@@ -1,9 +1,10 @@
 import type { Socket } from 'node:net';
 import pLimit, { type LimitFunction } from 'p-limit';
-import type { Clock, Link } from '../../core/context.ts';
+import type { Clock } from '../../core/context.ts';
 import { type Address, encodeHost, formatAddress } from '../../model/address.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
 import { KIB } from '../../model/limits.ts';
-import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
+import { RECALL_CODE, RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import {
   bytesIn,
   EMPTY_BODY,
@@ -16,6 +17,8 @@ import {
   type OutgoingBody,
   piecesOf,
 } from '../../protocol/remoting/frame.ts';
+import { encodeDialect } from '../../protocol/remoting/json-dialect.ts';
+import type { Client } from '../service/context.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
 import type { Budget } from './budget.ts';
 import type { Reply } from './exchange.ts';
@@ -31,10 +34,13 @@ export interface PeerOptions {
   readonly budgets?: Readonly<Record<'halfFrames' | 'unsent' | 'held', Budget>>;
 }
 
+/** A recalled client commits what it was given, 10 s later, when that may be outdated. This is never taken. */
+const NO_OFFSET = -1;
+
 let lastPeerId = 0;
 
 /** One client's connection. */
-export class Peer implements Link {
+export class Peer implements Client {
   readonly id = ++lastPeerId;
   readonly address: string;
   readonly bornHost: Buffer;
@@ -109,13 +115,17 @@ export class Peer implements Link {
 
   promptRebalance(consumerGroup: string): void {
     if (this.#socket.writableLength > PEER_LIMITS.unsentBytes) return;
-    this.notify(RequestCode.membersChanged, { consumerGroup });
+    this.#notify(RequestCode.membersChanged, { consumerGroup });
   }
 
-  /** Sends the client a request that has no answer. */
-  notify(code: number, fields: Frame['fields'], body = EMPTY_BODY): void {
-    const header = { code, opaque: 0, flag: FrameFlag.oneway, fields };
-    this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, body);
+  recall(group: string, queues: readonly MessageQueue[]): void {
+    const timestamp = String(this.#options.clock.wallMs());
+    const offsetTable = new Map(queues.map((queue) => [queue, NO_OFFSET]));
+    this.#notify(
+      RECALL_CODE,
+      { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },
+      encodeDialect({ offsetTable }),
+    );
   }
 
   /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */
@@ -166,6 +176,12 @@ export class Peer implements Link {
   destroy(error?: unknown): void {
     this.#error ??= error;
     this.#socket.destroy();
+  }
+
+  /** Sends the client a request that has no answer. */
+  #notify(code: number, fields: Frame['fields'], body = EMPTY_BODY): void {
+    const header = { code, opaque: 0, flag: FrameFlag.oneway, fields };
+    this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, body);
   }
 
   #readRequests(): void {

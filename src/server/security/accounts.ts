@@ -1,7 +1,5 @@
 import { createHash, randomUUID, timingSafeEqual } from 'node:crypto';
 import { OrderMqError } from '../../model/errors.ts';
-import type { Frame } from '../../protocol/remoting/frame.ts';
-import { signatureOf } from '../../protocol/remoting/signature.ts';
 import { Access } from './access.ts';
 import type { Account } from './settings.ts';
 
@@ -25,14 +23,18 @@ export class Accounts {
     return timingSafeEqual(digestOf(secretKey), digestOf(account.secretKey)) ? account.access : undefined;
   }
 
-  /** By RocketMQ's signature. No refusal repeats the key, which may be a secret in the wrong place. */
-  authenticateRequest({ fields, body }: Frame): Access {
-    if (!fields.AccessKey || !fields.Signature) {
+  /** By what the secret makes of a request. No refusal repeats the key, which may be a secret in the wrong place. */
+  authenticateSigned(
+    accessKey: string | undefined,
+    signature: string | undefined,
+    sign: (secretKey: string) => string,
+  ): Access {
+    if (!accessKey || !signature) {
       throw new OrderMqError('ACCESS_DENIED', 'The broker requires credentials, and the request has none');
     }
-    const { secretKey, access } = this.#byKey.get(fields.AccessKey) ?? this.#nobody;
-    const expected = Buffer.from(signatureOf(fields, body, secretKey));
-    const given = Buffer.from(fields.Signature);
+    const { secretKey, access } = this.#byKey.get(accessKey) ?? this.#nobody;
+    const expected = Buffer.from(sign(secretKey));
+    const given = Buffer.from(signature);
     if (given.length === expected.length && timingSafeEqual(given, expected) && access) return access;
     throw new OrderMqError('ACCESS_DENIED', 'The access key or the secret key is wrong');
   }

@@ -1,5 +1,5 @@
 import type { Logger } from 'pino';
-import type { Clock, Link } from '../../core/context.ts';
+import type { Clock } from '../../core/context.ts';
 import type { Subscription } from '../../core/groups/subscription.ts';
 import { ShardState } from '../../core/shard-state.ts';
 import type { Topic } from '../../core/topics/topic.ts';
@@ -30,8 +30,6 @@ export interface ShardParts {
   readonly clock: Clock;
   readonly settings: Settings;
   readonly logger: Logger;
-  /** Tells a client to rebalance a group. */
-  readonly prompt: (link: Link, group: string) => void;
   /** The log can take no more. The state is ahead of it, and must be dropped. */
   readonly onFailure: (error: OrderMqError) => void;
 }
@@ -71,7 +69,6 @@ export class Shard {
   readonly #feeders = new Map<Subscription, LaneFeeder>();
   readonly #changed = new Set<Subscription>();
   readonly #prompts = new Map<string, NodeJS.Timeout>();
-  readonly #prompt: ShardParts['prompt'];
   #ticker: NodeJS.Timeout | undefined;
   #tickCount = 0;
   #segmentStart = 0;
@@ -84,7 +81,6 @@ export class Shard {
     this.clock = parts.clock;
     this.settings = settings;
     this.logger = parts.logger;
-    this.#prompt = parts.prompt;
     this.log = new LogWriter({
       journal: parts.journal,
       end: store.end,
@@ -212,7 +208,7 @@ export class Shard {
     const prompt = (): void => {
       this.#prompts.delete(groupName);
       for (const link of this.state.groups.find(groupName)?.queueOrderedLinks ?? [])
-        this.#prompt(link, groupName);
+        link.promptRebalance(groupName);
     };
     this.#prompts.set(groupName, setTimeout(prompt, delayMs));
   }

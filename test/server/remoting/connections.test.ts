@@ -22,14 +22,16 @@ const [PING, WORK] = [1, 2];
 async function listening(limits = {}, handlers = {}, log?: Promise<void>) {
   const clock = { nowMs: 0, steadyMs: () => clock.nowMs, wallMs: () => clock.nowMs };
   const node = { logger: { debug() {} }, servingShard: () => ({}), clearToReply: () => log } as never;
+  const operations = Object.fromEntries(
+    Object.entries({ [PING]: () => ({}), ...handlers }).map(([code, run]) => [code, { rights() {}, run }]),
+  );
   const reasons: string[] = [];
   const listener = new Listener(
     {
       clock,
       advertise: undefined,
       limits: { ...LISTENER_LIMITS, ...limits },
-      onRequest: (request, peer) =>
-        dispatch({ [PING]: () => ({}), ...handlers }, new Exchange(request, peer, node)),
+      onRequest: (request, peer) => dispatch(operations, new Exchange(request, peer, node)),
       onClose: (_, error) => {
         if (error) reasons.push((error as Error).message);
       },

@@ -5,7 +5,7 @@ import { encodeProperties } from '../../../src/protocol/message/properties.ts';
 import { encodeStockBatch } from '../../../src/protocol/message/stock-batch.ts';
 import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
-import { HANDLERS } from '../../../src/server/remoting/handlers.ts';
+import { REMOTING_OPERATIONS } from '../../../src/server/remoting/operations.ts';
 import { encodeDrafts } from '../../support/drafts.ts';
 
 const oneOf = (...values: unknown[]) => fc.constantFrom<any>(...values);
@@ -60,8 +60,8 @@ const choices = fc.record({
   wrongs: fc.array(fc.tuple(fc.nat(), wrongValue), { maxLength: 2 }),
 });
 
-const CODES = { ...RequestCode, ...CALL_CODES };
-const NAMES = Object.keys(HANDLERS).map((code) =>
+const CODES = { previewReset: RequestCode.operation, ...RequestCode, ...CALL_CODES };
+const NAMES = Object.keys(REMOTING_OPERATIONS).map((code) =>
   Object.keys(CODES).find((name) => CODES[name] === Number(code))!,
 );
 const STATEFUL =
@@ -79,7 +79,7 @@ export function requestOf({ name, choices }, known: Known): [code: number, field
   for (const [place, value] of choices.wrongs) request = withWrongValue(request, place, value);
   const fields = Object.fromEntries(Object.entries(request).filter(([, value]) => value !== undefined));
   const isJson = CODES[name] > RequestCode.sendSequenced || ['heartbeat', 'lock', 'unlock'].includes(name);
-  return isJson ? [CODES[name], {}, request] : [CODES[name], fields, bodyOf(name, choices)];
+  return isJson ? [CODES[name], { operation: name }, request] : [CODES[name], fields, bodyOf(name, choices)];
 }
 
 function bodyOf(name, { topic, properties, small, isSet, junk, flags }) {

@@ -4,13 +4,13 @@ import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { EMPTY_BODY } from '../../../src/protocol/remoting/frame.ts';
 import { signatureOf } from '../../../src/protocol/remoting/signature.ts';
-import { HANDLERS } from '../../../src/server/remoting/handlers.ts';
-import { guarded } from '../../../src/server/security/guard.ts';
-import { RULES } from '../../../src/server/security/rules.ts';
+import { guarded } from '../../../src/server/remoting/guard.ts';
+import { REMOTING_OPERATIONS } from '../../../src/server/remoting/operations.ts';
+import { OPERATIONS } from '../../../src/server/service/operations.ts';
 import { credentialsOf, guardedBroker } from './setup.ts';
 
-const CODES = { ...RequestCode, ...CALL_CODES };
-const HANDLED = Object.keys(HANDLERS).map(Number);
+const CODES = { ...RequestCode, ...CALL_CODES, previewReset: RequestCode.operation };
+const HANDLED = Object.keys(REMOTING_OPERATIONS).map(Number);
 const nameOf = (code) => Object.keys(CODES).find((name) => CODES[name] === code) ?? String(code);
 
 /** Names the topic and the group in every way that any request does. */
@@ -21,6 +21,7 @@ const FIELDS = {
   group: 'billing',
   consumerGroup: 'billing',
   offset: 0,
+  operation: 'previewReset',
 };
 const BODY = {
   topic: 'orders',
@@ -54,23 +55,35 @@ const OPEN =
   `assignQueues checkFilter clusterInfo describeCluster endTransaction fetchByPosition getSetting listGroups
   listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
 
-test('every handler has a rule, and every rule a handler', () => {
-  expect([...RULES.keys()].map(nameOf).sort()).toEqual(HANDLED.map(nameOf).sort());
+test('every operation has rights', () => {
+  const all = Object.entries({ ...REMOTING_OPERATIONS, ...OPERATIONS });
+  expect(all.filter(([, { rights }]) => typeof rights !== 'function').map(([name]) => name)).toEqual([]);
+});
+
+test('every operation is served by its name, and only the open ones to an account without rights', async () => {
+  const { as } = await guardedBroker({ nobody: {} });
+  const errorOf = async (account, operation) =>
+    (await as(account).ask(RequestCode.operation, { operation }, BODY)).fields.errorCode;
+  for (const name of Object.keys(OPERATIONS)) {
+    expect((await errorOf('nobody', name)) === 'ACCESS_DENIED', name).toBe(!OPEN.includes(name));
+    expect(['ACCESS_DENIED', 'UNSUPPORTED'], name).not.toContain(await errorOf('root', name));
+  }
+  expect(await errorOf('root', 'constructor')).toBe('UNSUPPORTED');
 });
 
 test('a handler without a rule is denied, even to an admin', () => {
   const root = { ...credentialsOf('root'), admin: true };
-  const handlers = guarded({ 31_999: () => ({}) }, { accounts: [root] }, pino({ level: 'silent' }));
+  const handlers = guarded({ 31_999: { run: () => ({}) } }, { accounts: [root] }, pino({ level: 'silent' }));
   const fields = {
     AccessKey: 'root',
     Signature: signatureOf({ AccessKey: 'root' }, EMPTY_BODY, root.secretKey),
   };
   const exchange = { request: { code: 31_999, fields, body: EMPTY_BODY }, peer: {} };
-  expect(() => handlers[31_999](exchange as never)).toThrow(/31999, which no rule allows/);
+  expect(() => handlers[31_999].rights(exchange as never)).toThrow(/31999, which no rule allows/);
 });
 
 test('without accounts, the handlers are the bare ones', () => {
-  expect(guarded(HANDLERS, {}, pino({ level: 'silent' }))).toBe(HANDLERS);
+  expect(guarded(REMOTING_OPERATIONS, {}, pino({ level: 'silent' }))).toBe(REMOTING_OPERATIONS);
 });
 
 test('every request needs a true signature', async () => {

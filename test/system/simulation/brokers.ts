@@ -4,7 +4,7 @@ import { hasCode, messageOf } from '../../../src/model/errors.ts';
 import { StandaloneNode } from '../../../src/server/node/standalone-node.ts';
 import { dispatch } from '../../../src/server/remoting/dispatch.ts';
 import { Exchange } from '../../../src/server/remoting/exchange.ts';
-import { HANDLERS } from '../../../src/server/remoting/handlers.ts';
+import { REMOTING_OPERATIONS } from '../../../src/server/remoting/operations.ts';
 import { Peer } from '../../../src/server/remoting/peer.ts';
 import { type Settings, toSettings } from '../../../src/server/settings.ts';
 import { yieldToEventLoop } from '../../../src/server/shard/job.ts';
@@ -140,7 +140,6 @@ export class Machine {
       clock,
       settings,
       logger: LOGGER,
-      prompt: (link, group) => (link as Peer).promptRebalance(group),
       onFailure: (error) => {
         complainUnlessInjected(error);
         this.stop();
@@ -200,7 +199,7 @@ export class Machine {
         new Peer(socket as unknown as NetSocket, {
           clock: shard.clock,
           advertise: undefined,
-          onRequest: (request, peer) => dispatch(HANDLERS, new Exchange(request, peer, node)),
+          onRequest: (request, peer) => dispatch(REMOTING_OPERATIONS, new Exchange(request, peer, node)),
           onClose: (peer, error) => {
             if (error) complainUnlessInjected(error);
             shard.signals.signal(peer);

@@ -67,7 +67,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     needs: ({ refusedShare }) => refusedShare > 0,
   },
   'no-epoch-check': {
-    file: 'server/service/consuming.ts',
+    file: 'server/service/queues.ts',
     find: 'subscription.locks.heldBy(member.id, queueId)?.epoch === epoch &&',
     replace: '',
     breaks: ['consume order', 'progress'],
@@ -157,14 +157,14 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
       goesBackUnderIdempotence(plan) && plan.faults.includes('lost replies') && plan.sendTimeoutMs === 30_000,
   },
   'reset-drops-unfinished': {
-    file: 'server/shard/reset.ts',
+    file: 'server/service/admin/reset.ts',
     find: ' && !request.skipUnfinished,',
     replace: ' && request.to === "first",',
     breaks: ['consume order', 'progress'],
     needs: ({ operations }) => operations.includes('reset'),
   },
   'uncounted-skip': {
-    file: 'server/shard/reset.ts',
+    file: 'server/service/admin/reset.ts',
     find: "subscription.counters.count('skipped', counts.skipped);",
     replace: '',
     breaks: ['uncounted'],
@@ -185,7 +185,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     needs: changesTags,
   },
   'failure-passed-on': {
-    file: 'server/service/consuming.ts',
+    file: 'server/service/queues.ts',
     find: 'failed && !subscription.wants(failed)',
     replace: 'false',
     breaks: ['wrong blame'],

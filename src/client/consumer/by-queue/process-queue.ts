@@ -1,4 +1,4 @@
-import { isExhausted, type LaneScope, type QueueGrant } from '../../../model/consuming.ts';
+import { isExhausted, type LaneScope, type QueueCommit, type QueueGrant } from '../../../model/consuming.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
 import { hasCode, quote } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
@@ -11,7 +11,7 @@ import type { Lease } from '../lease.ts';
 import type { SessionContext } from '../session.ts';
 import { pull, type Pulled } from '../stock-requests.ts';
 import { Wakeup } from '../wakeup.ts';
-import type { QueueCommit, QueueFailure } from './queue-broker.ts';
+import type { QueueFailure } from './queue-broker.ts';
 
 /** Pulls start small, since a hand-over or a dead letter throws away what was pulled. */
 const PULL_MESSAGES_MIN = 32;

@@ -1,12 +1,10 @@
-import type { QueueGrant } from '../../../model/consuming.ts';
+import type { QueueCommit, QueueGrant } from '../../../model/consuming.ts';
 import type { MessageRecord } from '../../../model/message.ts';
-import type { CallRequest } from '../../../protocol/remoting/calls.ts';
+import type { RequestOf } from '../../../server/service/operations.ts';
 import { OrderMqMembership } from '../ordermq-membership.ts';
 import type { Membership } from '../session.ts';
 
-export type QueueCommit = CallRequest<'commitQueues'>['commits'][number];
-
-export type LockNotes = Pick<CallRequest<'lockQueues'>, 'isClosing' | 'overruns'>;
+export type LockNotes = Pick<RequestOf<'lockQueues'>, 'isClosing' | 'overruns'>;
 
 export interface QueueFailure {
   readonly record: MessageRecord;

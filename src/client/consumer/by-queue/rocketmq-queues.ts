@@ -1,4 +1,4 @@
-import { isExhausted, type QueueGrant, retryDelayMs } from '../../../model/consuming.ts';
+import { isExhausted, type QueueCommit, type QueueGrant, retryDelayMs } from '../../../model/consuming.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import { javaHash } from '../../../model/java-hash.ts';
@@ -10,7 +10,7 @@ import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import type { Connection, Request, RequestOptions } from '../../transport/connection.ts';
 import type { SessionContext } from '../session.ts';
 import { commitOffset, findOffset, listIn, readOffset } from '../stock-requests.ts';
-import type { QueueBroker, QueueCommit, QueueFailure } from './queue-broker.ts';
+import type { QueueBroker, QueueFailure } from './queue-broker.ts';
 import { conflictOver, type Difference, findDifference, markedId } from './rocketmq-peers.ts';
 import { placeNewGroup } from './rocketmq-start.ts';
 

@@ -6,7 +6,6 @@ import { Trimmer } from '../../../jetstream/trimmer.ts';
 import { hasCode, OrderMqError, quote } from '../../../model/errors.ts';
 import { FORMAT_VERSION } from '../../../model/format.ts';
 import { hasErrno } from '../../../store/disk.ts';
-import type { Peer } from '../../remoting/peer.ts';
 import { Job, yieldToEventLoop } from '../../shard/job.ts';
 import { Shard } from '../../shard/shard.ts';
 import { Announcer } from './announcer.ts';
@@ -54,7 +53,6 @@ export class Term {
       state: state!,
       store,
       journal: this.journal,
-      prompt: (link, group) => (link as Peer).promptRebalance(group),
       onFailure: (error) => this.lose(error),
     });
     store.onDamage = (error) => this.lose(error);

@@ -6,61 +6,93 @@ import { LIMITS } from '../../../model/limits.ts';
 import { deadLetterTopicOf } from '../../../model/names.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
-import { checkMayCreate, checkMayResize } from '../../service/placement.ts';
-import { describeQueues } from '../../service/topics.ts';
+import { resetGroup } from '../../service/admin/reset.ts';
+import { describeQueues, ensureQueueCount } from '../../service/admin/topics.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
 import { rateOf } from '../../shard/load.ts';
 import { endOffset, raiseOffsets } from '../../shard/progress.ts';
-import { resetGroup } from '../../shard/reset.ts';
 import type { Shard } from '../../shard/shard.ts';
-import type { Exchange, Handlers, Reply } from '../exchange.ts';
+import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { READ_WRITE } from './name-server.ts';
+import { both, brokerAdmin, groupReader, onField, topicAdmin, topicReader } from './rights.ts';
 
-export const STOCK_ADMIN_HANDLERS: Handlers = {
-  [RequestCode.updateTopic]: updateTopic,
-
-  [RequestCode.deleteTopicInBroker](exchange) {
-    const { state } = exchange.shard;
-    if (state.topics.find(exchange.text('topic'))) state.deleteTopic(exchange.text('topic'));
-    return {};
+export const STOCK_ADMIN_OPERATIONS: RemotingOperations = {
+  [RequestCode.updateTopic]: {
+    rights: topicAdmin,
+    run: updateTopic,
   },
 
-  [RequestCode.topicConfig](exchange) {
-    const { name: topicName, queueCount, readQueueCount } = topicOf(exchange);
-    const fixed = {
-      perm: READ_WRITE,
-      topicFilterType: 'SINGLE_TAG',
-      topicSysFlag: 0,
-      order: true,
-      attributes: {},
-    };
-    return {
-      body: encodeDialect({ topicName, readQueueNums: readQueueCount, writeQueueNums: queueCount, ...fixed }),
-    };
+  [RequestCode.deleteTopicInBroker]: {
+    rights: topicAdmin,
+    run(exchange) {
+      const { state } = exchange.shard;
+      if (state.topics.find(exchange.text('topic'))) state.deleteTopic(exchange.text('topic'));
+      return {};
+    },
   },
 
-  async [RequestCode.topicOffsets](exchange) {
-    const { shard } = exchange;
-    const topic = topicOf(exchange);
-    const offsetTable = new Map<MessageQueue, object>();
-    for (const { minOffset, maxOffset, ...queue } of describeQueues(shard, topic)) {
-      const lastUpdateTimestamp = await storedBefore(shard, topic, queue.queueId, maxOffset);
-      offsetTable.set(queue, { minOffset, maxOffset, lastUpdateTimestamp });
-    }
-    return { body: encodeDialect({ offsetTable }) };
+  [RequestCode.topicConfig]: {
+    rights: topicReader,
+    run(exchange) {
+      const { name: topicName, queueCount, readQueueCount } = topicOf(exchange);
+      const fixed = {
+        perm: READ_WRITE,
+        topicFilterType: 'SINGLE_TAG',
+        topicSysFlag: 0,
+        order: true,
+        attributes: {},
+      };
+      return {
+        body: encodeDialect({
+          topicName,
+          readQueueNums: readQueueCount,
+          writeQueueNums: queueCount,
+          ...fixed,
+        }),
+      };
+    },
   },
 
-  [RequestCode.groupsOfTopic](exchange) {
-    const groupList = [...exchange.shard.state.groups.ofTopic(exchange.text('topic'))]
-      .map(({ group }) => group)
-      .filter((group) => exchange.access.canSee('group', group));
-    return { body: encodeDialect({ groupList }) };
+  [RequestCode.topicOffsets]: {
+    rights: topicReader,
+    async run(exchange) {
+      const { shard } = exchange;
+      const topic = topicOf(exchange);
+      const offsetTable = new Map<MessageQueue, object>();
+      for (const { minOffset, maxOffset, ...queue } of describeQueues(shard, topic)) {
+        const lastUpdateTimestamp = await storedBefore(shard, topic, queue.queueId, maxOffset);
+        offsetTable.set(queue, { minOffset, maxOffset, lastUpdateTimestamp });
+      }
+      return { body: encodeDialect({ offsetTable }) };
+    },
   },
 
-  [RequestCode.groupProgress]: groupProgress,
-  [RequestCode.groupConnections]: groupConnections,
-  [RequestCode.resetOffsets]: resetOffsets,
-  [RequestCode.statistics]: statistics,
+  [RequestCode.groupsOfTopic]: {
+    rights: topicReader,
+    run(exchange) {
+      const groupList = [...exchange.shard.state.groups.ofTopic(exchange.text('topic'))]
+        .map(({ group }) => group)
+        .filter((group) => exchange.access.canSee('group', group));
+      return { body: encodeDialect({ groupList }) };
+    },
+  },
+
+  [RequestCode.groupProgress]: {
+    rights: groupReader,
+    run: groupProgress,
+  },
+  [RequestCode.groupConnections]: {
+    rights: groupReader,
+    run: groupConnections,
+  },
+  [RequestCode.resetOffsets]: {
+    rights: both(topicReader, onField('group', 'admin', 'group')),
+    run: resetOffsets,
+  },
+  [RequestCode.statistics]: {
+    rights: brokerAdmin,
+    run: statistics,
+  },
 };
 
 const topicOf = (exchange: Exchange): Topic => exchange.shard.state.topics.get(exchange.text('topic'));
@@ -84,7 +116,6 @@ async function storedBefore(
 /** The read count is ignored: removed queues stay readable for as long as anyone needs them. */
 async function updateTopic(exchange: Exchange): Promise<Reply> {
   await exchange.node.directory.refresh();
-  const { topics, resizer } = exchange.shard.state;
   const name = exchange.text('topic');
   const queues = exchange.integer('writeQueueNums');
   if (queues < 1 || queues > LIMITS.queuesPerTopic) {
@@ -96,10 +127,7 @@ async function updateTopic(exchange: Exchange): Promise<Reply> {
   if ((exchange.integer('perm', READ_WRITE) & READ_WRITE) !== READ_WRITE) {
     throw new OrderMqError('UNSUPPORTED', 'ordermq does not support topics that are read-only or write-only');
   }
-  checkMayCreate(exchange, name);
-  const topic = topics.find(name) ?? topics.create(name, { queues }, queues);
-  if (queues !== topic.queueCount) checkMayResize(exchange, name);
-  resizer.resize(topic, queues);
+  ensureQueueCount(exchange, name, queues);
   return {};
 }
 

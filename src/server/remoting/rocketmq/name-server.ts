@@ -1,87 +1,92 @@
 import type { TopicShare } from '../../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
-import { isRetryTopic, TEMPLATE_TOPIC } from '../../../model/names.ts';
+import { TEMPLATE_TOPIC } from '../../../model/names.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { Permission, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import { EXTENSION_VERSION, type QueueData } from '../../../protocol/remoting/route.ts';
 import type { ShardPlace } from '../../node/node.ts';
-import { calls } from '../../service/calls.ts';
-import type { Exchange, Handlers, Reply } from '../exchange.ts';
+import { anyAccount } from '../../service/rights.ts';
+import { routeOf } from '../../service/routes.ts';
+import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
+import { onField, topicAdmin } from './rights.ts';
 
 export const CLUSTER_NAME = 'DefaultCluster';
 export const READ_WRITE = Permission.read | Permission.write;
 /** The first Java client, 4.9.4, that is sure to read quoted broker ids. */
 const STRICT_JSON_VERSION = 401;
 
-export const NAME_SERVER_HANDLERS: Handlers = {
-  [RequestCode.route]: route,
-
-  ...calls({
-    describeCluster: (_, { node, peer }) => ({ shards: node.directory.status(peer.brokerAddress) }),
-  }),
-
-  [RequestCode.clusterInfo](exchange) {
-    const shards = exchange.node.directory.shards();
-    const brokerAddrTable = new Map(shards.map((shard) => [shard.name, brokerData(exchange, shard, false)]));
-    const clusterAddrTable = { [CLUSTER_NAME]: [...brokerAddrTable.keys()] };
-    return { body: encodeDialect({ brokerAddrTable, clusterAddrTable }) };
+export const NAME_SERVER_OPERATIONS: RemotingOperations = {
+  [RequestCode.route]: {
+    rights: routeReader,
+    run: route,
   },
 
-  [RequestCode.topicList]: async ({ node, access }) => {
-    const topicList = (await node.directory.topicNames()).filter((name) => access.canSee('topic', name));
-    return { body: encodeDialect({ topicList }) };
+  [RequestCode.clusterInfo]: {
+    rights: anyAccount,
+    run(exchange) {
+      const shards = exchange.node.directory.shards();
+      const brokerAddrTable = new Map(
+        shards.map((shard) => [shard.name, brokerData(exchange, shard, false)]),
+      );
+      const clusterAddrTable = { [CLUSTER_NAME]: [...brokerAddrTable.keys()] };
+      return { body: encodeDialect({ brokerAddrTable, clusterAddrTable }) };
+    },
+  },
+
+  [RequestCode.topicList]: {
+    rights: anyAccount,
+    run: async ({ node, access }) => {
+      const topicList = (await node.directory.topicNames()).filter((name) => access.canSee('topic', name));
+      return { body: encodeDialect({ topicList }) };
+    },
   },
 
   // mqadmin pins an ordered topic's route with these. Ours never loses a shard, so there is nothing to keep.
-  [RequestCode.putSetting]: (exchange) => orderSetting(exchange, {}),
-  [RequestCode.deleteSetting]: (exchange) => orderSetting(exchange, {}),
-  [RequestCode.getSetting]: (exchange) =>
-    orderSetting(exchange, { code: ResponseCode.notFound, remark: 'Not set' }),
+  [RequestCode.putSetting]: {
+    rights: onField('key', 'admin', 'topic'),
+    run: (exchange) => orderSetting(exchange, {}),
+  },
+  [RequestCode.deleteSetting]: {
+    rights: onField('key', 'admin', 'topic'),
+    run: (exchange) => orderSetting(exchange, {}),
+  },
+  [RequestCode.getSetting]: {
+    rights: anyAccount,
+    run: (exchange) => orderSetting(exchange, { code: ResponseCode.notFound, remark: 'Not set' }),
+  },
   // It follows the request that deletes the topic in the broker, which is the same place.
-  [RequestCode.deleteTopicInNameServer]: () => ({}),
+  [RequestCode.deleteTopicInNameServer]: {
+    rights: topicAdmin,
+    run: () => ({}),
+  },
 };
 
 async function route(exchange: Exchange): Promise<Reply> {
   const { node, request } = exchange;
   const name = exchange.text('topic');
   const isOurClient = exchange.has(ExtraField.ourClient);
-  const shares = await node.directory
+  const known = await node.directory
     .sharesOf(name, isOurClient ? 'ours' : 'stock')
     .catch((error: unknown) => {
       // A stock client tries another name server only when its connection ends.
       if (!isOurClient) setImmediate(() => exchange.peer.end());
       throw error;
     });
-  const shards = node.directory.shards();
-  const { autoCreateTopics, defaultQueues } = node.settings;
-  const assumed = (shard: ShardPlace, queueCount: number): TopicShare => {
-    return { shard: shard.name, queueCount, readQueueCount: queueCount, global: false, isFixed: false };
-  };
-
-  let queueDatas: QueueData[];
-  // A consumer asks before the heartbeat that creates it, and would not ask again for 30 s.
-  if (isRetryTopic(name)) queueDatas = shards.map((shard) => queueData(assumed(shard, 1)));
-  else if (shares.length > 0) queueDatas = shares.map((share) => queueData(share));
-  // On several shards, a new topic would appear only where sends had reached, and its keys would move.
-  else if (name === TEMPLATE_TOPIC && autoCreateTopics)
-    queueDatas = [queueData(assumed(shards[0]!, defaultQueues), READ_WRITE | Permission.template)];
-  else throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
-
+  const { shares, shards, isTemplate } = routeOf(exchange, name, known);
+  const perm = READ_WRITE | (isTemplate ? Permission.template : 0);
   const isStrict = request.version >= STRICT_JSON_VERSION || request.fields.acceptStandardJsonOnly === 'true';
   return {
     body: encodeDialect({
-      brokerDatas: shards
-        .filter((shard) => queueDatas.some(({ brokerName }) => brokerName === shard.name))
-        .map((shard) => brokerData(exchange, shard, isStrict)),
+      brokerDatas: shards.map((shard) => brokerData(exchange, shard, isStrict)),
       filterServerTable: {},
-      queueDatas,
-      ordermq: isOurClient ? { global: shares.some(({ global }) => global) } : undefined,
+      queueDatas: shares.map((share) => queueData(share, perm)),
+      ordermq: isOurClient ? { global: known.some(({ global }) => global) } : undefined,
     }),
   };
 }
 
-function queueData({ shard, queueCount, readQueueCount }: TopicShare, perm = READ_WRITE): QueueData {
+function queueData({ shard, queueCount, readQueueCount }: TopicShare, perm: number): QueueData {
   return {
     brokerName: shard,
     readQueueNums: readQueueCount,
@@ -110,4 +115,11 @@ function orderSetting(exchange: Exchange, reply: Reply): Reply {
     'UNSUPPORTED',
     `ordermq does not keep name server settings, such as ${quote(namespace)}`,
   );
+}
+
+function routeReader(exchange: Exchange): void {
+  const topic = exchange.text('topic');
+  const { access } = exchange;
+  if (topic !== TEMPLATE_TOPIC && !access.canSee('topic', topic))
+    throw access.denial(`has no right on the topic ${quote(topic)}`);
 }

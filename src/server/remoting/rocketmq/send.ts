@@ -1,5 +1,4 @@
 import type { Incoming } from '../../../core/messages/admission.ts';
-import type { Topic } from '../../../core/topics/topic.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { SystemFlag } from '../../../model/message.ts';
@@ -8,9 +7,10 @@ import type { Receipt } from '../../../model/sequenced-send.ts';
 import { plausibleTime, positionId } from '../../../protocol/message/message-record.ts';
 import { decodeStockBatch } from '../../../protocol/message/stock-batch.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
-import { createBySend } from '../../service/producing.ts';
-import type { Exchange, Handlers, Reply } from '../exchange.ts';
-import { DEFAULT_MAX_RETRIES, RETURN_HANDLERS, takeReturned } from './returns.ts';
+import { sendBack, takeReturned } from '../../service/returns.ts';
+import { sendPlain } from '../../service/send.ts';
+import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
+import { onField } from './rights.ts';
 
 const LONG_NAMES = {
   topic: 'topic',
@@ -25,7 +25,7 @@ const LONG_NAMES = {
   isBatch: 'batch',
 };
 type FieldNames = typeof LONG_NAMES;
-export const SHORT_NAMES: FieldNames = {
+const SHORT_NAMES: FieldNames = {
   topic: 'b',
   queuesIfNew: 'd',
   queueId: 'e',
@@ -43,56 +43,59 @@ const SENDER_FLAGS =
   SystemFlag.compressed | SystemFlag.multiTag | SystemFlag.transactionMask | SystemFlag.codecMask;
 /** The reply names every message, and must fit in a header. */
 const BATCH_MESSAGES_MAX = 100_000;
+const DEFAULT_MAX_RETRIES = 16;
 
-export const SEND_HANDLERS: Handlers = {
-  [RequestCode.send]: (exchange) => send(exchange, LONG_NAMES),
-  [RequestCode.sendCompact]: (exchange) => send(exchange, SHORT_NAMES),
-  [RequestCode.sendBatch]: (exchange) => send(exchange, SHORT_NAMES),
-  ...RETURN_HANDLERS,
+export const SEND_OPERATIONS: RemotingOperations = {
+  [RequestCode.send]: {
+    rights: onField('topic', 'write', 'topic'),
+    run: (exchange) => send(exchange, LONG_NAMES),
+  },
+  [RequestCode.sendCompact]: {
+    rights: onField(SHORT_NAMES.topic, 'write', 'topic'),
+    run: (exchange) => send(exchange, SHORT_NAMES),
+  },
+  [RequestCode.sendBatch]: {
+    rights: onField(SHORT_NAMES.topic, 'write', 'topic'),
+    run: (exchange) => send(exchange, SHORT_NAMES),
+  },
+
+  [RequestCode.sendBack]: {
+    rights: onField('group', 'write', 'group'),
+    async run(exchange) {
+      const maxRetries = exchange.integer('maxReconsumeTimes', -1);
+      await sendBack(exchange, {
+        group: exchange.text('group'),
+        position: exchange.natural('offset'),
+        delayLevel: exchange.integer('delayLevel', 0),
+        maxRetries: maxRetries < 0 ? DEFAULT_MAX_RETRIES : maxRetries,
+      });
+      return {};
+    },
+  },
 };
 
 function send(exchange: Exchange, names: FieldNames): Reply | Promise<Reply> {
-  const { shard, peer } = exchange;
+  const { request, peer } = exchange;
   const topicName = exchange.text(names.topic);
   const toReply = (receipts: Receipt[]): Reply => {
-    shard.state.topics.find(topicName)?.noteStockClient();
     const msgId = receipts.map(({ position }) => positionId(peer.storeHost, position)).join(',');
     return { fields: { msgId, queueId: receipts[0]!.queueId, queueOffset: receipts[0]!.offset } };
   };
-  if (!isRetryTopic(topicName)) return toReply(sendToTopic(exchange, names));
+  if (!isRetryTopic(topicName)) {
+    const receipts = sendPlain(exchange, {
+      topic: topicName,
+      queueId: exchange.integer(names.queueId, -1),
+      queuesIfNew: exchange.integer(names.queuesIfNew, 4),
+      sizeBytes: request.body.length,
+      messages: (queueId) => messagesOf(exchange, names, queueId),
+    });
+    return toReply(receipts);
+  }
 
   const [message, ...more] = messagesOf(exchange, names, 0);
   if (more.length > 0) throw new OrderMqError('INVALID_ARGUMENT', 'A retry topic takes no batch');
   const maxRetries = exchange.integer(names.maxRetries, DEFAULT_MAX_RETRIES);
   return takeReturned(exchange, ownerOf(topicName)!, message!, maxRetries).then(toReply);
-}
-
-function sendToTopic(exchange: Exchange, names: FieldNames): Receipt[] {
-  const { shard } = exchange;
-  shard.space.checkRoomForSend(exchange.request.body.length);
-  // The size that the producer has assumed. Any other would move its keys when it learns the real one.
-  const queuesIfNew = Math.max(
-    1,
-    Math.min(exchange.integer(names.queuesIfNew, 4), shard.settings.defaultQueues),
-  );
-  const name = exchange.text(names.topic);
-  const topic =
-    shard.state.topics.find(name) ??
-    createBySend(exchange, name, queuesIfNew, () =>
-      messagesOf(exchange, names, exchange.integer(names.queueId, -1)),
-    );
-  return shard.state.writer.send(topic, messagesOf(exchange, names, queueIdOf(exchange, names, topic)));
-}
-
-function queueIdOf(exchange: Exchange, names: FieldNames, topic: Topic): number {
-  const queueId = exchange.integer(names.queueId, -1);
-  if (queueId < 0) return Math.floor(Math.random() * topic.queueCount);
-  if (queueId >= topic.queueCount) {
-    // A producer that has not seen the route yet assumes no more queues than the template has.
-    if (queueId >= exchange.shard.settings.defaultQueues) topic.checkQueue(queueId);
-    exchange.shard.state.resizer.noteOldRoute(topic);
-  }
-  return queueId;
 }
 
 function messagesOf(exchange: Exchange, names: FieldNames, queueId: number): Incoming[] {

@@ -15,13 +15,15 @@ import {
 } from '../../../protocol/message/message-record.ts';
 import { encodeProperties } from '../../../protocol/message/properties.ts';
 import { decodeRecords } from '../../../protocol/message/record-list.ts';
+import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { withBodyCrcs } from '../../../store/stored-records.ts';
+import { Exchange } from '../exchange.ts';
 
 /** Release 5.1.0. */
 const FIRST_VERSION_WITH_LONG_TOPICS = 433;
 
 /** Sound records, laid end to end, as a stock client of this release can read them. */
-export function forStockClient(records: Buffer, version: number): Buffer {
+function forStockClient(records: Buffer, version: number): Buffer {
   const view = viewOf(records);
   const readsLongTopics = version >= FIRST_VERSION_WITH_LONG_TOPICS;
   const pieces: Buffer[] = [];
@@ -59,4 +61,9 @@ function thatFit(all: Properties): Properties {
     delete kept[name];
   }
   return kept;
+}
+
+/** Records of the log, as this request's client can read them. */
+export function recordsFor(exchange: Exchange, records: Buffer): Buffer {
+  return exchange.has(ExtraField.ourClient) ? records : forStockClient(records, exchange.request.version);
 }

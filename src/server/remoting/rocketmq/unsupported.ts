@@ -1,7 +1,8 @@
 import { transactionsUnsupported } from '../../../core/messages/admission.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
-import type { Handlers } from '../exchange.ts';
+import { anyAccount } from '../../service/rights.ts';
+import type { RemotingOperations } from '../exchange.ts';
 
 export const popUnsupported = (): OrderMqError =>
   new OrderMqError('UNSUPPORTED', 'ordermq does not support pop consumption: leave clientRebalance on');
@@ -20,11 +21,26 @@ const refuse = (error: () => OrderMqError) => (): never => {
 };
 
 /** Features that are refused by name, rather than by their request code alone. */
-export const UNSUPPORTED_HANDLERS: Handlers = {
-  [RequestCode.endTransaction]: refuse(transactionsUnsupported),
-  [RequestCode.assignQueues]: refuse(popUnsupported),
-  [RequestCode.setConsumeMode]: refuse(popUnsupported),
-  [RequestCode.pop]: refuse(popUnsupported),
+export const UNSUPPORTED_OPERATIONS: RemotingOperations = {
+  [RequestCode.endTransaction]: {
+    rights: anyAccount,
+    run: refuse(transactionsUnsupported),
+  },
+  [RequestCode.assignQueues]: {
+    rights: anyAccount,
+    run: refuse(popUnsupported),
+  },
+  [RequestCode.setConsumeMode]: {
+    rights: anyAccount,
+    run: refuse(popUnsupported),
+  },
+  [RequestCode.pop]: {
+    rights: anyAccount,
+    run: refuse(popUnsupported),
+  },
   // Clients ask this only about filters other than tags.
-  [RequestCode.checkFilter]: refuse(() => filterUnsupported('SQL92')!),
+  [RequestCode.checkFilter]: {
+    rights: anyAccount,
+    run: refuse(() => filterUnsupported('SQL92')!),
+  },
 };

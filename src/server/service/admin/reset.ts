@@ -1,16 +1,21 @@
 // A reset moves a group to a point of a topic. Everything from there on becomes unfinished. What is
 // unfinished before it stays so, unless it is to be skipped.
-import type { Subscription } from '../../core/groups/subscription.ts';
-import type { Topic } from '../../core/topics/topic.ts';
-import type { LaneId, StartPoint } from '../../model/consuming.ts';
-import type { ResetCounts } from '../../model/descriptions.ts';
-import type { CallRequest } from '../../protocol/remoting/calls.ts';
-import { recallMembers } from '../remoting/rocketmq/place.ts';
-import { yieldToEventLoop } from './job.ts';
-import { offsetsFrom, raiseOffsets } from './progress.ts';
-import type { Shard } from './shard.ts';
+import * as z from 'zod';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Topic } from '../../../core/topics/topic.ts';
+import type { LaneId, StartPoint } from '../../../model/consuming.ts';
+import type { ResetCounts } from '../../../model/descriptions.ts';
+import { yieldToEventLoop } from '../../shard/job.ts';
+import { offsetsFrom, raiseOffsets } from '../../shard/progress.ts';
+import type { Shard } from '../../shard/shard.ts';
+import { recallMembers } from '../pull/place.ts';
+import { startPoint, subscriptionRef } from '../schemas.ts';
 
-type ResetRequest = CallRequest<'resetGroup'>;
+export const RESET = subscriptionRef
+  .strict()
+  .extend({ to: startPoint, skipUnfinished: z.boolean().optional() });
+
+type ResetRequest = z.output<typeof RESET>;
 
 interface Plan {
   readonly topic: Topic;

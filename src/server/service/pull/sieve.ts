@@ -5,12 +5,17 @@
 import type { StockMember } from '../../../core/groups/group.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { TagFilter } from '../../../model/tag-filter.ts';
-import { ExtraField } from '../../../protocol/remoting/calls.ts';
-import { PullFlag } from '../../../protocol/remoting/codes.ts';
-import type { Exchange } from '../exchange.ts';
-import type { Peer } from '../peer.ts';
+import { type Client, RequestContext } from '../context.ts';
+import type { QueueReader } from './reader.ts';
 
 export type Verdict = 'deliver' | 'pass' | 'stop';
+
+export interface NamedTags {
+  /** If the pull names its own. */
+  readonly tags: string | undefined;
+  /** The client's number for the tags that it pulls with, or 0. */
+  readonly tagsVersion: number;
+}
 
 export interface Sieve {
   /** What a message that is passed is counted against. */
@@ -19,31 +24,36 @@ export interface Sieve {
 }
 
 /** The tags that each connected pull consumer last named, where no heartbeat declares them. */
-const namedTags = new WeakMap<Subscription, Map<Peer, TagFilter>>();
+const namedTags = new WeakMap<Subscription, Map<Client, TagFilter>>();
 
 /** Gives a function, since the group's tags can change while a pull is held. Nothing if too little is known. */
 export function sieveOf(
-  exchange: Exchange,
+  context: RequestContext,
+  request: QueueReader & NamedTags,
   subscription: Subscription,
   kind: StockMember['kind'],
   member: StockMember | undefined,
 ): (() => Sieve) | undefined {
-  const { fields } = exchange.request;
-  const namesTags = exchange.integer('sysFlag', 0) & PullFlag.hasSubscription;
-  const named = namesTags ? new TagFilter(fields.subscription ?? '') : undefined;
+  const named = request.tags === undefined ? undefined : new TagFilter(request.tags);
   const own = named ?? member?.filters.get(subscription.topicName);
   const declared = member?.declared.get(subscription.topicName);
   if (own && member && declared !== undefined && !subscription.stockTags.of(member.id)) {
     // The topic was made again since its last heartbeat.
-    const { stockMembers } = exchange.shard.state.groups.get(subscription.group);
+    const { stockMembers } = context.shard.state.groups.get(subscription.group);
     subscription.stockTags.declare(member.id, member.filters.get(subscription.topicName)!, stockMembers);
   }
 
-  if (!own) return subscription.terms.holdsLog ? () => strangerSieve(exchange, subscription) : undefined;
-  if (kind !== 'push') return readerSieve(exchange, subscription, own, kind, declared !== undefined);
-  // Only Java is known to number its subscription in each pull.
-  const version = exchange.request.language === 'JAVA' ? exchange.integer('subVersion', 0) : 0;
-  const lead = version && declared ? version - declared : 0;
+  if (!own)
+    return subscription.terms.holdsLog ? () => strangerSieve(subscription, request.queueId) : undefined;
+  if (kind !== 'push')
+    return readerSieve(
+      context,
+      subscription,
+      own,
+      kind === 'pull' && request.isStock,
+      declared !== undefined,
+    );
+  const lead = request.tagsVersion && declared ? request.tagsVersion - declared : 0;
   return () => {
     const { filter } = subscription;
     return {
@@ -62,8 +72,8 @@ export function sieveOf(
  * For a push consumer that has reconnected, and sent no heartbeat yet. It is one of those that the group had,
  * though it may want more by now, and so is left to filter for itself.
  */
-function strangerSieve(exchange: Exchange, { filter, locks, stockTags }: Subscription): Sieve {
-  const holders = stockTags.of(locks.on(exchange.integer('queueId'))?.holder ?? '');
+function strangerSieve({ filter, locks, stockTags }: Subscription, queueId: number): Sieve {
+  const holders = stockTags.of(locks.on(queueId)?.holder ?? '');
   const suspects = holders ? [holders] : stockTags.all;
   return {
     filter,
@@ -73,10 +83,10 @@ function strangerSieve(exchange: Exchange, { filter, locks, stockTags }: Subscri
 
 /** For pull and broadcasting consumers, which get whatever they name. */
 function readerSieve(
-  { peer, shard, request }: Exchange,
+  { client, shard }: RequestContext,
   subscription: Subscription,
   own: TagFilter,
-  kind: StockMember['kind'],
+  isStockPull: boolean,
   isDeclared: boolean,
 ): () => Sieve {
   const sieve = (isWantedByOthers: (tag: string | undefined) => boolean) => (): Sieve => ({
@@ -84,7 +94,6 @@ function readerSieve(
     judge: (tag) => (own.matches(tag) ? 'deliver' : isWantedByOthers(tag) ? 'stop' : 'pass'),
   });
   const { topicName, stockTags, members, ordering, terms } = subscription;
-  const isStockPull = kind === 'pull' && !request.fields[ExtraField.ourClient];
   const isKnown = (): boolean => stockTags.all.some(({ expression }) => expression === own.expression);
   if (isStockPull && (isDeclared || isKnown())) return sieve((tag) => subscription.filter.matches(tag));
 
@@ -98,7 +107,7 @@ function readerSieve(
   // Nothing says which of these is the newest, so those that share offsets pass only what none of them wants.
   const others = namedTags.get(subscription) ?? namedTags.set(subscription, new Map()).get(subscription)!;
   for (const other of others.keys()) if (!other.isOpen) others.delete(other);
-  others.set(peer, own);
+  others.set(client, own);
   const sharesOffsets = terms.holdsLog || subscription.hasReadOffsets;
   return sieve(
     (tag) => sharesOffsets && [...others].some(([other, its]) => other.isOpen && its.matches(tag)),

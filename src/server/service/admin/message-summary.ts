@@ -1,15 +1,15 @@
-import type { MessageSummary, Wire } from '../../model/descriptions.ts';
-import { hasCode } from '../../model/errors.ts';
-import type { IndexEntry } from '../../model/log.ts';
-import { type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
-import { positionId } from '../../protocol/message/message-record.ts';
-import type { Exchange } from '../remoting/exchange.ts';
+import type { MessageSummary, Wire } from '../../../model/descriptions.ts';
+import { hasCode } from '../../../model/errors.ts';
+import type { IndexEntry } from '../../../model/log.ts';
+import { type MessageRecord, Property, SystemFlag } from '../../../model/message.ts';
+import { positionId } from '../../../protocol/message/message-record.ts';
+import { RequestContext } from '../context.ts';
 
 const PREVIEW_BYTES = 200;
 
 /** A damaged message is summarized from the index alone: it is the one that an operator most needs to see. */
 export async function summarize(
-  { shard, peer }: Exchange,
+  { shard, client }: RequestContext,
   topic: string,
   entry: IndexEntry,
 ): Promise<{ summary: Wire<MessageSummary>; record: MessageRecord | undefined }> {
@@ -20,7 +20,7 @@ export async function summarize(
   const { key, tag, queueId, offset, position, storedAtMs } = entry;
   const isText = record && !(record.systemFlags & SystemFlag.compressed);
   const summary = {
-    id: record?.properties[Property.id] ?? positionId(peer.storeHost, position),
+    id: record?.properties[Property.id] ?? positionId(client.storeHost, position),
     key,
     tag,
     queue: { topic, brokerName: shard.name, queueId },

@@ -1,46 +1,43 @@
 // How a stock consumer hands back a message that it has failed: by its position, or by sending it again.
-import { acceptReturned, type Incoming } from '../../../core/messages/admission.ts';
-import type { Original } from '../../../core/messages/message-writer.ts';
-import { OrderMqError, quote } from '../../../model/errors.ts';
-import { Property, SystemFlag } from '../../../model/message.ts';
-import { checkGroupName, retryTopicOf } from '../../../model/names.ts';
-import type { Receipt } from '../../../model/sequenced-send.ts';
-import { decodeProperties } from '../../../protocol/message/properties.ts';
-import { RequestCode } from '../../../protocol/remoting/codes.ts';
-import { findUnfinishedOriginal } from '../../shard/originals.ts';
-import type { Exchange, Handlers } from '../exchange.ts';
+import { acceptReturned, type Incoming } from '../../core/messages/admission.ts';
+import type { Original } from '../../core/messages/message-writer.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { Property, SystemFlag } from '../../model/message.ts';
+import { checkGroupName, retryTopicOf } from '../../model/names.ts';
+import type { Receipt } from '../../model/sequenced-send.ts';
+import { decodeProperties } from '../../protocol/message/properties.ts';
+import { findUnfinishedOriginal } from '../shard/originals.ts';
+import { RequestContext } from './context.ts';
 import { entryAt } from './lookup.ts';
 
-export const DEFAULT_MAX_RETRIES = 16;
 /** How often a consumer is sent on to other shards, before its letter is taken wherever it comes. */
 const REDIRECTIONS_MAX = 16;
 
-export const RETURN_HANDLERS: Handlers = {
-  async [RequestCode.sendBack](exchange) {
-    const { shard } = exchange;
-    const group = exchange.text('group');
-    checkGroupName(group);
-    const record = await shard.readRecord(await entryAt(exchange, exchange.natural('offset')));
-    const maxRetries = exchange.integer('maxReconsumeTimes', -1);
-    shard.space.checkRoomForAck();
-    shard.state.deadLetters.sendBack(
-      group,
-      record,
-      exchange.integer('delayLevel', 0),
-      maxRetries < 0 ? DEFAULT_MAX_RETRIES : maxRetries,
-    );
-    return {};
-  },
-};
+/** Has the message at a position retried later, or dead-lettered once its retries are used up. */
+export async function sendBack(
+  context: RequestContext,
+  {
+    group,
+    position,
+    delayLevel,
+    maxRetries,
+  }: { group: string; position: number; delayLevel: number; maxRetries: number },
+): Promise<void> {
+  const { shard } = context;
+  checkGroupName(group);
+  const record = await shard.readRecord(await entryAt(context, position));
+  shard.space.checkRoomForAck();
+  shard.state.deadLetters.sendBack(group, record, delayLevel, maxRetries);
+}
 
 /** A send to a group's retry topic. With its retries used up, it is how a Java orderly consumer gives up. */
 export async function takeReturned(
-  exchange: Exchange,
+  context: RequestContext,
   group: string,
   message: Incoming,
   maxRetries: number,
 ): Promise<Receipt[]> {
-  const { state, space, clock, log } = exchange.shard;
+  const { state, space, clock, log } = context.shard;
   checkGroupName(group);
   const { content, dueAtMs } = acceptReturned(message, clock.wallMs());
   const properties = decodeProperties(content.properties.toString());
@@ -48,21 +45,24 @@ export async function takeReturned(
   if (named !== undefined) properties[Property.originTopic] = state.deadLetters.fullTopicName(group, named);
   const sent = { ...content, properties, topic: retryTopicOf(group), queueId: 0 };
 
-  const placed = await withOriginalPlace(exchange, group, sent);
+  const placed = await withOriginalPlace(context, group, sent);
   const retriesLeft = maxRetries - content.reconsumeCount;
-  if (!placed && retriesLeft <= 0 && -retriesLeft < REDIRECTIONS_MAX) checkNotElsewhere(exchange, sent);
+  if (!placed && retriesLeft <= 0 && -retriesLeft < REDIRECTIONS_MAX) checkNotElsewhere(context, sent);
   space.checkRoomForAck();
   const record = placed ?? { ...sent, position: log.nextPosition, storedAtMs: clock.wallMs() };
-  return retriesLeft > 0
-    ? state.deadLetters.retry(group, record, dueAtMs)
-    : state.deadLetters.add(group, record, Math.max(1, content.reconsumeCount));
+  const receipts =
+    retriesLeft > 0
+      ? state.deadLetters.retry(group, record, dueAtMs)
+      : state.deadLetters.add(group, record, Math.max(1, content.reconsumeCount));
+  state.topics.find(sent.topic)?.noteStockClient();
+  return receipts;
 }
 
 type Sent = Omit<Original, 'position' | 'storedAtMs'>;
 
 /** The content is the consumer's, which may have added to it. */
 async function withOriginalPlace(
-  { shard }: Exchange,
+  { shard }: RequestContext,
   group: string,
   sent: Sent,
 ): Promise<Original | undefined> {
@@ -81,7 +81,7 @@ async function withOriginalPlace(
 }
 
 /** Java sends to any shard, and to another if it is refused. Only the message's own can redrive it. */
-function checkNotElsewhere({ node }: Exchange, { properties }: Sent): void {
+function checkNotElsewhere({ node }: RequestContext, { properties }: Sent): void {
   const home = properties[Property.originTopic];
   if (home === undefined || !properties[Property.id] || node.directory.sharesElsewhere(home).length === 0)
     return;

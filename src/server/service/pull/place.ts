@@ -2,12 +2,11 @@
 //
 // A push consumer is recalled: told to drop the queue with all that it has cached, after which it asks for the
 // offset. Pull consumers ignore that request, so they are sent to the offset by the answer to a pull.
+import type { Link } from '../../../core/context.ts';
 import type { StockMember } from '../../../core/groups/group.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
-import { RECALL_CODE } from '../../../protocol/remoting/codes.ts';
-import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
+import type { MessageQueue } from '../../../model/descriptions.ts';
 import type { Shard } from '../../shard/shard.ts';
-import type { Peer } from '../peer.ts';
 
 /** A recall takes a client 10 s. One that has not come back long after that is told again. */
 const RECALL_MS = 30_000;
@@ -15,8 +14,6 @@ const RECALL_MS = 30_000;
 const PLACES_MAX = 40_000;
 /** The clients that are known to drop their cache when they are recalled. */
 const RECALLABLE: ReadonlySet<string> = new Set(['JAVA', 'GO']);
-/** A recalled client commits what it was given, 10 s later, when that may be outdated. This is never taken. */
-const NO_OFFSET = -1;
 
 /** What a connection has been told of one queue of one group. */
 interface Told {
@@ -28,7 +25,7 @@ interface Told {
   recalledAtMs: number;
 }
 
-const toldByPeer = new WeakMap<Peer, Map<string, Told>>();
+const toldByLink = new WeakMap<Link, Map<string, Told>>();
 
 /** One stock connection in one queue. */
 export class Place {
@@ -38,11 +35,11 @@ export class Place {
   readonly #told: Told;
 
   /** The subscription must have its topic. */
-  constructor(shard: Shard, peer: Peer, subscription: Subscription, queueId: number) {
+  constructor(shard: Shard, link: Link, subscription: Subscription, queueId: number) {
     this.#shard = shard;
     this.#subscription = subscription;
     this.#queueId = queueId;
-    const places = toldByPeer.get(peer) ?? toldByPeer.set(peer, new Map()).get(peer)!;
+    const places = toldByLink.get(link) ?? toldByLink.set(link, new Map()).get(link)!;
     const key = `${queueId}\0${subscription.group}\0${subscription.topicName}`;
     if (!places.has(key)) {
       if (places.size >= PLACES_MAX) places.delete(places.keys().next().value!);
@@ -132,28 +129,26 @@ export function recallMembers(shard: Shard, subscription: Subscription): void {
     if (!isRecallable(language, kind) || !filters.has(topicName)) continue;
     const name = group.holderName(id, link);
     const mayHold = (queueId: number): boolean => (locks.on(queueId)?.holder ?? name) === name;
-    recall(shard, link as Peer, subscription, moved.filter(mayHold));
+    recall(shard, link, subscription, moved.filter(mayHold));
   }
 }
 
 /** For a connection that has just shown that it has this queue. Each recall pauses it, so one names all queues. */
-export function recallIfStale(shard: Shard, peer: Peer, subscription: Subscription, queueId: number): void {
-  if (new Place(shard, peer, subscription, queueId).needsRecall)
-    recall(shard, peer, subscription, subscription.topic!.queueIds);
+export function recallIfStale(shard: Shard, link: Link, subscription: Subscription, queueId: number): void {
+  if (new Place(shard, link, subscription, queueId).needsRecall)
+    recall(shard, link, subscription, subscription.topic!.queueIds);
 }
 
-function recall(shard: Shard, peer: Peer, subscription: Subscription, queueIds: readonly number[]): void {
-  const { group, topicName: topic } = subscription;
-  const offsetTable = new Map<object, number>();
+function recall(shard: Shard, link: Link, subscription: Subscription, queueIds: readonly number[]): void {
+  const recalled: MessageQueue[] = [];
   for (const queueId of queueIds) {
-    const place = new Place(shard, peer, subscription, queueId);
+    const place = new Place(shard, link, subscription, queueId);
     if (!place.needsRecall) continue;
     place.noteRecalled();
-    offsetTable.set({ brokerName: shard.name, queueId, topic }, NO_OFFSET);
+    recalled.push({ brokerName: shard.name, queueId, topic: subscription.topicName });
   }
-  if (offsetTable.size === 0) return;
-  const fields = { topic, group, timestamp: String(shard.clock.wallMs()), isForce: 'true' };
-  const send = (): void => peer.notify(RECALL_CODE, fields, encodeDialect({ offsetTable }));
+  if (recalled.length === 0) return;
+  const send = (): void => link.recall(subscription.group, recalled);
   // If the move never becomes durable, the shard stops, and there is nothing to tell.
   Promise.resolve(shard.log.durable()).then(send, () => {});
 }

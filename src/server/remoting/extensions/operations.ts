@@ -1,0 +1,80 @@
+// The requests that ordermq adds to RocketMQ's. A client sends them only to a broker that its route marks as ours.
+import type { ZodType } from 'zod';
+import { OrderMqError, quote } from '../../../model/errors.ts';
+import type { SequencedSendFields } from '../../../model/sequenced-send.ts';
+import { CALL_CODES, ExtraField } from '../../../protocol/remoting/calls.ts';
+import { RequestCode } from '../../../protocol/remoting/codes.ts';
+import { encodeDeliveryHead } from '../../../protocol/remoting/delivery.ts';
+import type { Definition } from '../../service/operation.ts';
+import { OPERATIONS } from '../../service/operations.ts';
+import { FETCH_LANES } from '../../service/receive.ts';
+import { checked } from '../../service/schemas.ts';
+import { sendSequenced } from '../../service/send.ts';
+import { Exchange, type RemotingOperation, type RemotingOperations, type Reply } from '../exchange.ts';
+
+const BY_NAME: ReadonlyMap<string, RemotingOperation> = new Map(
+  Object.entries<Definition>(OPERATIONS).map(([name, definition]) => [
+    name,
+    overJson(definition, (response) => ({ body: Buffer.from(JSON.stringify(response ?? {})) })),
+  ]),
+);
+
+export const EXTENSION_OPERATIONS: RemotingOperations = {
+  ...Object.fromEntries(Object.entries(CALL_CODES).map(([name, code]) => [code, BY_NAME.get(name)!])),
+
+  [RequestCode.operation]: {
+    rights: (exchange) => namedIn(exchange).rights(exchange),
+    run: (exchange) => namedIn(exchange).run(exchange),
+  },
+
+  [RequestCode.sendSequenced]: {
+    rights: (exchange) => exchange.access.check('write', 'topic', exchange.text('topic')),
+    run: (exchange) => ({ body: sendSequenced(exchange, batchOf(exchange), exchange.request.body) }),
+  },
+
+  [RequestCode.fetchLanes]: overJson(FETCH_LANES, (handover) => {
+    if (!handover) return {};
+    const { summary, records, logPosition } = handover;
+    return {
+      fields: { [ExtraField.logPosition]: logPosition },
+      body: [encodeDeliveryHead(summary), records],
+    };
+  }),
+};
+
+function overJson<Response>(
+  definition: Definition<ZodType, Response>,
+  toReply: (response: Response) => Reply,
+): RemotingOperation {
+  return {
+    rights: (exchange) => definition.rights(exchange.access, exchange.body(decodeJson)),
+    run: async (exchange) =>
+      toReply(await definition.run(checked(definition.schema, exchange.body(decodeJson)), exchange)),
+  };
+}
+
+function namedIn(exchange: Exchange): RemotingOperation {
+  const name = exchange.text(ExtraField.operation);
+  const operation = BY_NAME.get(name);
+  if (operation) return operation;
+  throw new OrderMqError('UNSUPPORTED', `This broker has no operation ${quote(name)}: upgrade it`);
+}
+
+function batchOf(exchange: Exchange): SequencedSendFields {
+  return {
+    topic: exchange.text('topic'),
+    producerId: exchange.text('producerId'),
+    epoch: exchange.natural('epoch'),
+    sequence: exchange.natural('sequence'),
+    confirmed: exchange.natural('confirmed'),
+    queueCount: exchange.natural('queueCount'),
+  };
+}
+
+function decodeJson(body: Buffer): unknown {
+  try {
+    return JSON.parse(body.toString());
+  } catch (cause) {
+    throw new OrderMqError('PROTOCOL_ERROR', 'The request’s body is not JSON', { cause });
+  }
+}

@@ -1,0 +1,47 @@
+import type { Logger } from 'pino';
+import { hasCode } from '../../model/errors.ts';
+import { signatureOf } from '../../protocol/remoting/signature.ts';
+import { Accounts } from '../security/accounts.ts';
+import type { SecurityOptions } from '../security/settings.ts';
+import type { Exchange, RemotingOperation, RemotingOperations } from './exchange.ts';
+import type { Peer } from './peer.ts';
+
+/** Puts the check of the signature before that of the rights. Without accounts there is none to pay for. */
+export function guarded(
+  operations: RemotingOperations,
+  settings: SecurityOptions,
+  logger: Logger,
+): RemotingOperations {
+  if (!settings.accounts) return operations;
+  const accounts = new Accounts(settings.accounts);
+  /** A client may retry for ever, so a connection gets one line in the log. */
+  const reported = new WeakSet<Peer>();
+
+  const admit = (exchange: Exchange, rights: RemotingOperation['rights']): void => {
+    const { request, peer } = exchange;
+    const { fields, body } = request;
+    try {
+      exchange.access = accounts.authenticateSigned(fields.AccessKey, fields.Signature, (secretKey) =>
+        signatureOf(fields, body, secretKey),
+      );
+      rights(exchange);
+    } catch (error) {
+      if (hasCode(error, 'ACCESS_DENIED') && !reported.has(peer)) {
+        reported.add(peer);
+        logger.warn({ client: peer.address, code: request.code }, `Denied a request. ${error.message}`);
+      }
+      throw error;
+    }
+  };
+
+  return Object.fromEntries(
+    Object.entries(operations).map(([code, { rights = denyAll, run }]): [string, RemotingOperation] => [
+      code,
+      { rights: (exchange) => admit(exchange, rights), run },
+    ]),
+  );
+}
+
+function denyAll({ access, request }: Exchange): never {
+  throw access.denial(`may not use the request code ${request.code}, which no rule allows`);
+}

@@ -1,0 +1,167 @@
+import * as z from 'zod';
+import type { Group } from '../../../core/groups/group.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { NO_TAG } from '../../../core/groups/subscription-counters.ts';
+import type {
+  GroupDescription,
+  GroupSummary,
+  MemberDescription,
+  ResetCounts,
+  SubscriptionDescription,
+} from '../../../model/descriptions.ts';
+import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
+import { endOffset, lagOf, raiseOffsets } from '../../shard/progress.ts';
+import type { Shard } from '../../shard/shard.ts';
+import { define } from '../operation.ts';
+import { anyAccount, needs } from '../rights.ts';
+import { groupRef } from '../schemas.ts';
+import { previewReset, RESET, resetGroup } from './reset.ts';
+
+export const GROUP_OPERATIONS = {
+  listGroups: define({
+    schema: z.object({}),
+    rights: anyAccount,
+    async run(_, { shard, access }): Promise<{ groups: GroupSummary[] }> {
+      const groups: GroupSummary[] = [];
+      for (const group of shard.state.groups) {
+        if (!access.canSee('group', group.name)) continue;
+        const subscriptions = shownSubscriptions(group);
+        let lag = 0;
+        for (const subscription of subscriptions) lag += await lagOf(shard, subscription);
+        groups.push({
+          name: group.name,
+          topics: subscriptions.map(({ topicName }) => topicName),
+          members: group.memberCount,
+          lag,
+        });
+      }
+      return { groups };
+    },
+  }),
+
+  describeGroup: define({
+    schema: groupRef,
+    rights: needs({ group: 'read' }),
+    async run({ group: name }, { shard }): Promise<GroupDescription> {
+      const group = shard.state.groups.get(name);
+      const topics: SubscriptionDescription[] = [];
+      for (const subscription of shownSubscriptions(group))
+        topics.push(await describeSubscription(shard, subscription));
+      return {
+        name,
+        members: describeMembers(group),
+        refused: [...group.refused].map(([{ address }, { member, error }]) => ({
+          id: member.id,
+          address,
+          reason: error.message,
+        })),
+        topics,
+        deadLetters: shard.state.deadLetters.countOf(name),
+      };
+    },
+  }),
+
+  /** Creates the group if need be. What is unfinished before a time stays so, unless `skipUnfinished`. */
+  resetGroup: define({
+    schema: RESET,
+    rights: needs({ topic: 'read', group: 'admin' }),
+    run: (request, { shard }): Promise<ResetCounts> => resetGroup(shard, request),
+  }),
+
+  /** Changes nothing. It is an operation of its own, since a broker that ignored a flag would really reset. */
+  previewReset: define({
+    schema: RESET,
+    rights: needs({ topic: 'read', group: 'admin' }),
+    run: (request, { shard }): Promise<ResetCounts> => previewReset(shard, request),
+  }),
+
+  /** `CONFLICT` while it has members. */
+  deleteGroup: define({
+    schema: groupRef.strict(),
+    rights: needs({ group: 'admin' }),
+    run: ({ group }, { shard }): void => shard.state.groups.delete(group),
+  }),
+};
+
+/** Leaves out the group's own retry and dead-letter topics, while there is nothing to say of them. */
+export function shownSubscriptions({ name, subscriptions }: Group): Subscription[] {
+  return [...subscriptions.values()].filter(({ topicName, topic, members, counters }) => {
+    if (isRetryTopic(topicName)) return (topic?.nextOffset(0) ?? 0) > 0;
+    return topicName !== deadLetterTopicOf(name) || members.size + counters.expired > 0;
+  });
+}
+
+function describeMembers({ stockMembers, subscriptions }: Group): MemberDescription[] {
+  const stock = [...stockMembers.values()].map(({ id, link, language, filters }) => {
+    return {
+      id,
+      address: link.address,
+      client: language,
+      topics: [...filters.keys()].filter((topic) => !isRetryTopic(topic)),
+    };
+  });
+  const ours = [...subscriptions.values()].flatMap(({ members, topicName }) =>
+    [...members.values()].map(({ id, link }) => {
+      return { id, address: link?.isOpen ? link.address : undefined, client: 'ordermq', topics: [topicName] };
+    }),
+  );
+  return [...ours, ...stock];
+}
+
+export async function describeSubscription(
+  shard: Shard,
+  subscription: Subscription,
+): Promise<SubscriptionDescription> {
+  await raiseOffsets(shard, subscription);
+  const lag = await lagOf(shard, subscription);
+  const { topic, topicName, terms, counters, locks } = subscription;
+  const { filtered, skipped, deadLettered, expired } = counters;
+  return {
+    topic: topicName,
+    tags: terms.tags,
+    ordering: terms.ordering,
+    lag,
+    filtered,
+    filteredTags: [...counters.filteredTags].map(([tag, { count, by }]) => ({
+      tag: tag === NO_TAG ? undefined : tag,
+      count,
+      by,
+    })),
+    skipped,
+    deadLettered,
+    expired,
+    lanes: countLanes(subscription),
+    queues: (topic?.queueIds ?? []).map((queueId) => ({
+      topic: topicName,
+      brokerName: shard.name,
+      queueId,
+      committed: subscription.floorOf(queueId),
+      maxOffset: endOffset(shard, topic!, queueId),
+      holder: locks.on(queueId)?.holder,
+    })),
+  };
+}
+
+function countLanes({
+  ordering,
+  lanes,
+  queueFailures,
+  topic,
+  floorOf,
+}: Subscription): SubscriptionDescription['lanes'] {
+  if (ordering === 'queue') {
+    const parked = queueFailures.queueIds('parked').length;
+    const unfinished =
+      topic?.queueIds.filter((queueId) => floorOf(queueId) < topic.nextOffset(queueId)).length ?? 0;
+    return { unfinished, failing: queueFailures.queueIds().length - parked, parked, limitReached: false };
+  }
+  const counts = {
+    unfinished: lanes.table.size,
+    failing: 0,
+    parked: 0,
+    limitReached: lanes.scanner.isAtLimit,
+  };
+  for (const { failure } of lanes.table)
+    if (failure) counts[failure.state === 'parked' ? 'parked' : 'failing']++;
+  return counts;
+}

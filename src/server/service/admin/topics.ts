@@ -1,0 +1,151 @@
+import * as z from 'zod';
+import type { Topic } from '../../../core/topics/topic.ts';
+import type { QueueDescription, TopicDescription, TopicSummary } from '../../../model/descriptions.ts';
+import { OrderMqError } from '../../../model/errors.ts';
+import { LIMITS } from '../../../model/limits.ts';
+import { ownerOf } from '../../../model/names.ts';
+import { measureLoad, type QueueLoad } from '../../shard/load.ts';
+import { endOffset } from '../../shard/progress.ts';
+import { describeResize } from '../../shard/resize-status.ts';
+import type { Shard } from '../../shard/shard.ts';
+import { RequestContext } from '../context.ts';
+import { define } from '../operation.ts';
+import { checkMayCreate, checkMayResize } from '../placement.ts';
+import { anyAccount, needs } from '../rights.ts';
+import { natural, positive, topicRef } from '../schemas.ts';
+
+const queueCount = positive.max(LIMITS.queuesPerTopic);
+const propertyName = z.string().min(1).max(255);
+const splitRule = z.strictObject({ maxQueues: queueCount, lag: positive, forMs: natural });
+
+/** Of a queue that a resize added while the load was being measured. */
+const NO_LOAD: QueueLoad = { rate: 0, lag: 0, sampled: 0 };
+
+export const TOPIC_OPERATIONS = {
+  /** Idempotent; `CONFLICT` if the topic exists with other options. */
+  createTopic: define({
+    schema: topicRef.strict().extend({
+      queues: queueCount.optional(),
+      global: z.boolean().optional(),
+      keyProperty: propertyName.optional(),
+      modulo: z.boolean().optional(),
+      autoSplit: splitRule.optional(),
+    }),
+    rights: needs({ topic: 'admin' }),
+    async run({ topic, ...options }, context): Promise<void> {
+      await context.node.directory.refresh();
+      const { shard } = context;
+      checkMayCreate(context, topic, options);
+      shard.state.topics.create(topic, options, shard.settings.defaultQueues);
+    },
+  }),
+
+  /** Changes the options that are given. `null` removes one. */
+  configureTopic: define({
+    schema: topicRef.strict().extend({
+      keyProperty: propertyName.nullish(),
+      modulo: z.boolean().optional(),
+      autoSplit: splitRule.nullish(),
+    }),
+    rights: needs({ topic: 'admin' }),
+    async run({ topic: name, ...options }, context): Promise<void> {
+      await context.node.directory.refresh();
+      const topic = context.shard.state.topics.get(name);
+      if (options.autoSplit) checkMayResize(context, name);
+      if (options.autoSplit && (topic.record.global || ownerOf(name) !== undefined)) {
+        throw new OrderMqError(
+          'INVALID_ARGUMENT',
+          'A global, retry or dead-letter topic has exactly one queue, and cannot be split',
+        );
+      }
+      topic.change(
+        Object.fromEntries(Object.entries(options).map(([option, value]) => [option, value ?? undefined])),
+      );
+    },
+  }),
+
+  resizeTopic: define({
+    schema: topicRef.strict().extend({ queues: queueCount, force: z.boolean().optional() }),
+    rights: needs({ topic: 'admin' }),
+    async run({ topic: name, queues, force }, context): Promise<void> {
+      await context.node.directory.refresh();
+      const { topics, resizer } = context.shard.state;
+      checkMayResize(context, name);
+      resizer.resize(topics.get(name), queues, { force });
+    },
+  }),
+
+  deleteTopic: define({
+    schema: topicRef.strict(),
+    rights: needs({ topic: 'admin' }),
+    run: ({ topic }, { shard }): void => shard.state.deleteTopic(topic),
+  }),
+
+  listTopics: define({
+    schema: z.object({}),
+    rights: anyAccount,
+    run: (_, { shard, access }): { topics: TopicSummary[] } => ({
+      topics: [...shard.state.topics]
+        .filter(({ name }) => access.canSee('topic', name))
+        .map((topic) => ({
+          name: topic.name,
+          queues: topic.queueCount,
+          global: topic.record.global,
+          messages: describeQueues(shard, topic).reduce(
+            (sum, queue) => sum + queue.maxOffset - queue.minOffset,
+            0,
+          ),
+          stored: describeQueues(shard, topic).reduce((sum, queue) => sum + queue.maxOffset, 0),
+        })),
+    }),
+  }),
+
+  describeTopic: define({
+    schema: topicRef,
+    rights: needs({ topic: 'read' }),
+    async run({ topic: name }, { shard, access }): Promise<TopicDescription> {
+      const topic = shard.state.topics.get(name);
+      const { global, keyProperty, modulo, autoSplit } = topic.record;
+      const { queues: loads, load } = await measureLoad(shard, topic, access);
+      const queues = describeQueues(shard, topic).map((queue) => ({
+        ...queue,
+        ...(loads[queue.queueId] ?? NO_LOAD),
+      }));
+      const isShown = ({ group }: { group: string }): boolean => access.canSee('group', group);
+      const resize = describeResize(shard, topic);
+      return {
+        name,
+        global,
+        keyProperty,
+        modulo,
+        autoSplit,
+        queues: queues.slice(0, topic.queueCount),
+        removedQueues: queues.slice(topic.queueCount),
+        groups: [...shard.state.groups.ofTopic(name)].filter(isShown).map(({ group }) => group),
+        mixedKeys: topic.hasMixedKeys,
+        delayed: shard.state.timers.countFor(topic.id),
+        load,
+        resize: resize && { ...resize, waitingFor: resize.waitingFor.filter(isShown) },
+      };
+    },
+  }),
+};
+
+export function describeQueues(shard: Shard, topic: Topic): Omit<QueueDescription, keyof QueueLoad>[] {
+  return topic.queueIds.map((queueId) => ({
+    topic: topic.name,
+    brokerName: shard.name,
+    queueId,
+    minOffset: topic.minOffset(queueId),
+    maxOffset: endOffset(shard, topic, queueId),
+  }));
+}
+
+/** Creates the topic with this many queues, or resizes it to that. */
+export function ensureQueueCount(context: RequestContext, name: string, queues: number): void {
+  const { topics, resizer } = context.shard.state;
+  checkMayCreate(context, name);
+  const topic = topics.find(name) ?? topics.create(name, { queues }, queues);
+  if (queues !== topic.queueCount) checkMayResize(context, name);
+  resizer.resize(topic, queues);
+}

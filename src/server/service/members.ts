@@ -1,0 +1,121 @@
+// How our own consumers come to be members, under either ordering.
+import * as z from 'zod';
+import { Member } from '../../core/groups/member.ts';
+import { Subscription } from '../../core/groups/subscription.ts';
+import type { MemberRef, Ordering } from '../../model/consuming.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { TagFilter } from '../../model/tag-filter.ts';
+import { raiseOffsets, startOffsets } from '../shard/progress.ts';
+import { Shard } from '../shard/shard.ts';
+import { tagsInLanes } from '../shard/unfinished.ts';
+import { RequestContext } from './context.ts';
+import { define } from './operation.ts';
+import { groupMember } from './rights.ts';
+import { memberRef, natural, positive, startPoint } from './schemas.ts';
+
+/** How far the log reaches with what a member's request changed. See `MemberRef.seenPosition`. */
+export interface Heard {
+  logPosition?: number;
+}
+
+export const MEMBER_OPERATIONS = {
+  /**
+   * Idempotent. The topic need not exist yet; the group then starts at its beginning. A conflict with
+   * members that have lost their connection is `retryable`, since their leases will run out. The broker
+   * prompts a queue-ordered member whenever it should look again: at
+   * members, routes, free locks or its own grants.
+   *
+   * `startedAtMs` decides whose tags are the group's. A consumer says `'now'` once, and after that repeats the
+   * time that it was answered.
+   */
+  joinGroup: define({
+    schema: memberRef.extend({
+      ordering: z.enum(['key', 'queue']),
+      tags: z.string(),
+      startedAtMs: z.union([z.literal('now'), z.number().min(0)]).optional(),
+      from: startPoint,
+      leaseMs: z.int().min(LIMITS.leaseMsMin).max(LIMITS.leaseMsMax),
+      retry: z.object({
+        maxAttempts: positive.optional(),
+        delayMs: natural,
+        maxDelayMs: natural,
+        onExhausted: z.enum(['park', 'dead-letter']),
+      }),
+    }),
+    rights: groupMember,
+    async run(request, { shard, client }): Promise<{ startedAtMs?: number | undefined }> {
+      const { topics, groups, membership } = shard.state;
+      const topic = topics.find(request.topic);
+      const existing = groups.findSubscription(request.group, request.topic);
+      if (existing?.ordering === 'key' && request.ordering === 'queue') await raiseOffsets(shard, existing);
+      const offsets =
+        topic && !existing?.terms.holdsLog ? await startOffsets(shard, topic, request.from) : [];
+      const countDropped =
+        existing && (await noteNarrowing(shard, existing, new TagFilter(request.tags), request.startedAtMs));
+      const { startedAtMs } = membership.join(
+        request,
+        topics.find(request.topic) === topic ? offsets : [],
+        client,
+      );
+      countDropped?.();
+      return { startedAtMs };
+    },
+  }),
+
+  /** Releases whatever the member still holds. Idempotent. */
+  leaveGroup: define({
+    schema: memberRef,
+    rights: groupMember,
+    async run(request, { shard }): Promise<void> {
+      shard.state.membership.leave(request);
+      const subscription = shard.state.groups.findSubscription(request.group, request.topic);
+      const heir = subscription?.filters.heir;
+      if (!heir) return;
+      const countDropped = await noteNarrowing(shard, subscription, heir.filter, heir.startedAtMs);
+      if (subscription.isDeleted || subscription.filters.heir !== heir) return;
+      subscription.filters.offer(heir.filter, heir.startedAtMs);
+      countDropped?.();
+    },
+  }),
+};
+
+export function memberOf(
+  ref: MemberRef,
+  ordering: Ordering,
+  { shard, client }: RequestContext,
+): { subscription: Subscription; member: Member } {
+  const found = shard.state.membership.hearFrom(ref, client);
+  if (found.subscription.ordering === ordering) return found;
+  throw new OrderMqError('ORDERING_CONFLICT', `The member did not join with ordering by ${ordering}`);
+}
+
+/** Nothing if it is still a member. */
+export function formerSubscriptionOf(
+  { group, topic, member }: MemberRef,
+  ordering: Ordering,
+  { shard }: RequestContext,
+): Subscription | undefined {
+  const subscription = shard.state.groups.findSubscription(group, topic);
+  return subscription?.ordering === ordering && !subscription.members.has(member) ? subscription : undefined;
+}
+
+/**
+ * New tags may leave out messages that the lanes have taken on, which would then drop them uncounted. The result
+ * counts those, if what follows it has changed the group's tags.
+ */
+async function noteNarrowing(
+  shard: Shard,
+  subscription: Subscription,
+  filter: TagFilter,
+  startedAtMs: number | 'now' | undefined,
+): Promise<(() => void) | undefined> {
+  const isNewest = startedAtMs === 'now' || subscription.filters.isNewest(startedAtMs);
+  if (!isNewest || filter.covers(subscription.filter)) return undefined;
+  const dropped = await tagsInLanes(shard, subscription, (tag) => !filter.matches(tag));
+  if (filter.covers(subscription.filter)) return undefined;
+  return () => {
+    if (subscription.filter.expression !== filter.expression) return;
+    for (const [tag, count] of dropped) subscription.counters.countFilteredTag(tag, count, filter);
+  };
+}

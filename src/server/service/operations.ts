@@ -1,0 +1,28 @@
+import type * as z from 'zod';
+import { DEAD_LETTER_OPERATIONS } from './admin/dead-letters.ts';
+import { GROUP_OPERATIONS } from './admin/groups.ts';
+import { KEY_OPERATIONS } from './admin/keys.ts';
+import { TOPIC_OPERATIONS } from './admin/topics.ts';
+import { MEMBER_OPERATIONS } from './members.ts';
+import type { Definition } from './operation.ts';
+import { QUEUE_OPERATIONS } from './queues.ts';
+import { LANE_OPERATIONS } from './receive.ts';
+import { ROUTE_OPERATIONS } from './routes.ts';
+import { PRODUCER_OPERATIONS } from './send.ts';
+
+/** Each operation whose request and answer are plain JSON. A front end serves all that it finds here. */
+export const OPERATIONS = {
+  ...PRODUCER_OPERATIONS,
+  ...MEMBER_OPERATIONS,
+  ...LANE_OPERATIONS,
+  ...QUEUE_OPERATIONS,
+  ...ROUTE_OPERATIONS,
+  ...TOPIC_OPERATIONS,
+  ...GROUP_OPERATIONS,
+  ...KEY_OPERATIONS,
+  ...DEAD_LETTER_OPERATIONS,
+} satisfies Record<string, Definition>;
+
+export type OperationName = keyof typeof OPERATIONS;
+export type RequestOf<Name extends OperationName> = z.input<(typeof OPERATIONS)[Name]['schema']>;
+export type ResponseOf<Name extends OperationName> = Awaited<ReturnType<(typeof OPERATIONS)[Name]['run']>>;

@@ -1,0 +1,112 @@
+// Delivery by key: a member fetches runs of messages, and settles them. See `model/delivery.ts`.
+import * as z from 'zod';
+import { Member } from '../../core/groups/member.ts';
+import { Subscription } from '../../core/groups/subscription.ts';
+import type { Granted } from '../../core/lanes/lanes.ts';
+import type { DeliverySummary, LaneFetch } from '../../model/delivery.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { RequestContext } from './context.ts';
+import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
+import { define } from './operation.ts';
+import { groupMember } from './rights.ts';
+import { errorText, laneId, memberRef, natural, positive } from './schemas.ts';
+
+/** Messages that are now the member's. */
+export interface Handover {
+  readonly summary: DeliverySummary;
+  /** Run after run, in the layout of the log. */
+  readonly records: Buffer;
+  readonly logPosition: number;
+}
+
+const laneAck = z.object({
+  lane: laneId,
+  epoch: natural,
+  next: natural,
+  remaining: natural,
+  keep: z.boolean().optional(),
+  error: errorText.optional(),
+});
+
+export const LANE_OPERATIONS = {
+  /**
+   * Also the heartbeat, with no acks. After a reset, runs with an epoch below `resetEpoch` are void: the
+   * member gives each back as soon as its running handler ends. `mixedKeys`: see `TopicDescription`.
+   * A former member gets `LEASE_LOST`, here and from `commitQueues`, but what it finished may still count.
+   */
+  settleLanes: define({
+    schema: memberRef.extend({ acks: z.array(laneAck) }),
+    rights: groupMember,
+    run(request, context): { resetEpoch: number; mixedKeys: boolean } & Heard {
+      formerSubscriptionOf(request, 'key', context)?.lanes.lateAcks.settle(request.member, request.acks);
+      const { subscription, member } = memberOf(request, 'key', context);
+      subscription.lanes.settle(member, request.acks);
+      return {
+        resetEpoch: subscription.lanes.table.resetEpoch,
+        mixedKeys: !!subscription.topic?.hasMixedKeys,
+        logPosition: subscription.logPosition,
+      };
+    },
+  }),
+};
+
+/** Its answer is no JSON, so each front end has a request of its own for it. Nothing if the wait ran out. */
+export const FETCH_LANES = define({
+  schema: memberRef.extend({
+    fetchId: natural,
+    receivedEpoch: natural,
+    maxMessages: positive.max(LIMITS.readMessages),
+    maxBytes: positive.transform((maxBytes) => Math.min(maxBytes, LIMITS.readBytes)),
+    maxRun: positive,
+    waitMs: z
+      .number()
+      .min(0)
+      .transform((waitMs) => Math.min(waitMs, LIMITS.waitMs)),
+  }),
+  rights: groupMember,
+  run: fetchLanes,
+});
+
+async function fetchLanes(request: LaneFetch, context: RequestContext): Promise<Handover | undefined> {
+  const { shard, client } = context;
+  const { subscription, member } = memberOf(request, 'key', context);
+  const granted = await shard.feederOf(subscription).fetch(member, request, client);
+  // It has renewed the lease, so it waits like any other answer.
+  if (!granted) return undefined;
+
+  const { epoch, runs, messages } = granted;
+  const summary = { epoch, runs, scope: shard.scopeOf(subscription.topic!) };
+  const { logPosition } = subscription;
+  const grantIsDurable = shard.log.durable();
+  const sizeBytes = messages.reduce((sum, message) => sum + message.sizeBytes, 0);
+  const { bytes, unreadable } = await client.whenRoomFor(sizeBytes, async () => {
+    const result = await shard.store.reader.read(messages, client.storeHost);
+    await grantIsDurable;
+    return result;
+  });
+  if (unreadable.size === 0) {
+    context.isAnswerDurable = true;
+    return { summary, records: bytes, logPosition };
+  }
+
+  for (const error of unreadable.values())
+    if (error.code === 'DATA_DAMAGED') shard.logger.error(error.message);
+  if (member.lastEpoch === epoch) takeBack(subscription, member, granted, unreadable);
+  return undefined;
+}
+
+/** The healthy lanes come again with the next fetch. */
+function takeBack(
+  { lanes }: Subscription,
+  member: Member,
+  { epoch, runs, messages }: Granted,
+  unreadable: ReadonlyMap<number, OrderMqError>,
+): void {
+  lanes.revokeAfter(member, epoch - 1);
+  let first = 0;
+  for (const [lane, count] of runs) {
+    const bad = messages.slice(first, (first += count)).find(({ position }) => unreadable.has(position));
+    if (bad) lanes.noteUnreadable(lane, bad.position, unreadable.get(bad.position)!);
+  }
+}

@@ -1,0 +1,51 @@
+import * as z from 'zod';
+import type { ShardStatus, TopicShare } from '../../model/descriptions.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
+import type { ShardPlace } from '../node/node.ts';
+import { RequestContext } from './context.ts';
+import { define } from './operation.ts';
+import { anyAccount } from './rights.ts';
+
+/** Where a topic's queues are, and the shards that have some. */
+export interface TopicRoute {
+  readonly shares: readonly TopicShare[];
+  readonly shards: readonly ShardPlace[];
+  /** It is the route that a producer assumes for a topic which its first send will create. */
+  readonly isTemplate: boolean;
+}
+
+export const ROUTE_OPERATIONS = {
+  /** Any node answers it. */
+  describeCluster: define({
+    schema: z.object({}),
+    rights: anyAccount,
+    run: (_, { node, client }): { shards: ShardStatus[] } => ({
+      shards: node.directory.status(client.brokerAddress),
+    }),
+  }),
+};
+
+/** `known` is what the directory has of the topic. */
+export function routeOf({ node }: RequestContext, name: string, known: readonly TopicShare[]): TopicRoute {
+  const shards = node.directory.shards();
+  const { autoCreateTopics, defaultQueues } = node.settings;
+  const routeTo = (shares: readonly TopicShare[], isTemplate = false): TopicRoute => {
+    return {
+      shares,
+      shards: shards.filter(({ name }) => shares.some(({ shard }) => shard === name)),
+      isTemplate,
+    };
+  };
+  // A consumer asks before the heartbeat that creates it, and would not ask again for 30 s.
+  if (isRetryTopic(name)) return routeTo(shards.map((shard) => assumedShare(shard, 1)));
+  if (known.length > 0) return routeTo(known);
+  // On several shards, a new topic would appear only where sends had reached, and its keys would move.
+  if (name === TEMPLATE_TOPIC && autoCreateTopics)
+    return routeTo([assumedShare(shards[0]!, defaultQueues)], true);
+  throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
+}
+
+function assumedShare({ name }: ShardPlace, queueCount: number): TopicShare {
+  return { shard: name, queueCount, readQueueCount: queueCount, global: false, isFixed: false };
+}

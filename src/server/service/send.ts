@@ -1,0 +1,117 @@
+import * as z from 'zod';
+import type { Incoming } from '../../core/messages/admission.ts';
+import { Topic } from '../../core/topics/topic.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
+import { checkTopicName } from '../../model/names.ts';
+import type { Receipt, SequencedSendFields } from '../../model/sequenced-send.ts';
+import { Drafts } from '../../protocol/message/draft.ts';
+import { encodeReceipts } from '../../protocol/message/receipts.ts';
+import { Shard } from '../shard/shard.ts';
+import { RequestContext } from './context.ts';
+import { define } from './operation.ts';
+import { checkMayCreateBySend } from './placement.ts';
+import { anyWriter } from './rights.ts';
+import { clientName, natural } from './schemas.ts';
+
+/** A send from a producer that has no session. */
+export interface PlainSend {
+  readonly topic: string;
+  /** Negative for any. */
+  readonly queueId: number;
+  /** How many queues the producer takes a new topic to have. */
+  readonly queuesIfNew: number;
+  readonly sizeBytes: number;
+  /** Decodes them, for this queue. */
+  readonly messages: (queueId: number) => Incoming[];
+}
+
+export const PRODUCER_OPERATIONS = {
+  /** See `model/sequenced-send.ts`. `sequence` is the last batch stored, or 0 for an unknown producer. */
+  openProducer: define({
+    schema: z.object({ producerId: clientName, epoch: natural }),
+    rights: anyWriter,
+    run(
+      { producerId, epoch },
+      { shard: { state, space } },
+    ): { sequence: number; receipts: [sequence: number, base64: string][] } {
+      // A new session is written to the log, and must not use the room that acknowledgements need.
+      if (!state.producers.has(producerId)) space.checkRoomForSend();
+      return state.producers.open(producerId, epoch);
+    },
+  }),
+
+  closeProducer: define({
+    schema: z.object({ producerId: clientName }),
+    rights: anyWriter,
+    run: ({ producerId }, { shard }): void => shard.state.producers.close(producerId),
+  }),
+};
+
+/** Stores a batch of drafts if it is its producer's next. The receipts come encoded, as the log keeps them. */
+export function sendSequenced(context: RequestContext, batch: SequencedSendFields, bytes: Buffer): Buffer {
+  const { shard, client } = context;
+  const { topics, producers, writer } = shard.state;
+  producers.checkIsNext(batch);
+  shard.space.checkRoomForSend(bytes.length);
+  const topic =
+    topics.find(batch.topic) ??
+    createBySend(context, batch.topic, shard.settings.defaultQueues, () =>
+      new Drafts(bytes, Buffer.from(batch.topic), client.bornHost).decode(),
+    );
+  if (batch.queueCount !== topic.queueCount)
+    throw new OrderMqError(
+      'STALE_ROUTE',
+      `The topic ${quote(topic.name)} now has ${topic.queueCount} queues`,
+    );
+
+  const receipts = encodeReceipts(
+    writer.sendDrafts(topic, new Drafts(bytes, topic.nameBytes, client.bornHost)),
+  );
+  producers.recordStored(batch, receipts);
+  return receipts;
+}
+
+export function sendPlain(context: RequestContext, send: PlainSend): Receipt[] {
+  const { shard } = context;
+  shard.space.checkRoomForSend(send.sizeBytes);
+  // The size that the producer has assumed. Any other would move its keys when it learns the real one.
+  const queuesIfNew = Math.max(1, Math.min(send.queuesIfNew, shard.settings.defaultQueues));
+  const topic =
+    shard.state.topics.find(send.topic) ??
+    createBySend(context, send.topic, queuesIfNew, () => send.messages(send.queueId));
+  const receipts = shard.state.writer.send(topic, send.messages(queueFor(shard, topic, send.queueId)));
+  topic.noteStockClient();
+  return receipts;
+}
+
+function queueFor({ state, settings }: Shard, topic: Topic, queueId: number): number {
+  if (queueId < 0) return Math.floor(Math.random() * topic.queueCount);
+  if (queueId >= topic.queueCount) {
+    // A producer that has not seen the route yet assumes no more queues than the template has.
+    if (queueId >= settings.defaultQueues) topic.checkQueue(queueId);
+    state.resizer.noteOldRoute(topic);
+  }
+  return queueId;
+}
+
+/** Creates a missing topic for its first messages, unless they would be refused. */
+function createBySend(
+  context: RequestContext,
+  name: string,
+  queueCount: number,
+  messages: () => Incoming[],
+): Topic {
+  const { shard, access } = context;
+  const { topics, writer } = shard.state;
+  if (!shard.settings.autoCreateTopics) return topics.get(name);
+  checkMayCreateBySend(context, name);
+  if (!access.isAllowed('admin', 'topic', name))
+    throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
+  checkTopicName(name);
+  const first = messages();
+  // A producer that has not seen the route yet assumes no more queues than the template has.
+  const stray = first.find(({ queueId }) => queueId >= shard.settings.defaultQueues);
+  if (stray) throw new OrderMqError('INVALID_ARGUMENT', `A new topic has no queue ${stray.queueId}`);
+  writer.checkForNewTopic(first);
+  return topics.create(name, {}, queueCount);
+}

@@ -1,0 +1,105 @@
+// Consumers that are members while their connection lasts, and that share out and lock queues by themselves.
+import type { StockMember } from '../../core/groups/group.ts';
+import type { MessageQueue } from '../../model/descriptions.ts';
+import { hasCode, type OrderMqError } from '../../model/errors.ts';
+import { RequestContext } from './context.ts';
+import { isRecallable, recallIfStale } from './pull/place.ts';
+
+/** Stock clients trust a lock for 30 s after each grant. */
+const STOCK_LEASE_MS = 32_000;
+/** Java unlocks before its last commit, which should arrive before the next holder reads the offset. */
+const LAST_COMMIT_MS = 100;
+
+export interface LockRequest {
+  readonly group: string;
+  readonly clientId: string;
+  readonly queues: readonly MessageQueue[];
+  /** RocketMQ's name for the client's language. */
+  readonly language: string;
+}
+
+/** Broadcasting consumers on one host may well share a client id. */
+export const broadcasterId = (group: string, { link }: StockMember): string => `${link.id} ${group}`;
+
+/** `members` has the client once for each of its groups, by their names. Throws the first refusal. */
+export function hearHeartbeat(
+  context: RequestContext,
+  clientId: string,
+  members: ReadonlyMap<string, StockMember>,
+): void {
+  const { client, shard } = context;
+  const { topics, groups, membership } = shard.state;
+  // Go never says goodbye: it only stops naming the group.
+  for (const group of groups)
+    if (!members.has(group.name)) membership.unregisterStock(group, client, clientId);
+
+  let firstError: OrderMqError | undefined;
+  for (const [group, member] of members) {
+    const wasRefused = groups.find(group)?.refused.has(client);
+    const error = register(context, group, member);
+    if (error && !wasRefused)
+      shard.logger.warn({ client: client.address }, `Refused a consumer. ${error.message}`);
+    firstError ??= error;
+    for (const topic of member.kind === 'broadcast' && !error ? member.filters.keys() : [])
+      topics.find(topic)?.noteBroadcaster(broadcasterId(group, member));
+  }
+  if (firstError) throw firstError;
+}
+
+export function unregister({ shard, client }: RequestContext, groupName: string, clientId: string): void {
+  const { topics, groups, membership } = shard.state;
+  const group = groups.find(groupName);
+  if (!group) return;
+  const member = group.stockMemberOn(client);
+  membership.unregisterStock(group, client, clientId);
+  if (!member || group.stockMembers.get(member.id) === member) return;
+  for (const topic of member.filters.keys()) {
+    topics.find(topic)?.broadcasters.noteLeft(broadcasterId(group.name, member));
+    group.subscriptions.get(topic)?.stockTags.forget(member.id);
+  }
+}
+
+/** Takes or renews locks, and gives those that the client now holds. */
+export function lock(
+  { shard, client }: RequestContext,
+  { group: groupName, clientId, queues, language }: LockRequest,
+): readonly MessageQueue[] {
+  const { topics, groups, formerGroups, membership } = shard.state;
+  const group = groups.ensure(groupName);
+  // Older clients lock even when they broadcast, and each must get every queue.
+  if (group.stockMemberOn(client)?.kind === 'broadcast') return queues;
+
+  // An empty answer stops a consumer at once, while after an error it would trust its old grants.
+  const isRefused = group.refused.has(client) || membership.twinError(group, clientId, client);
+  return queues.filter(({ topic, brokerName, queueId }) => {
+    if (isRefused || brokerName !== shard.name || !topics.find(topic)?.hasQueue(queueId)) return false;
+    const subscription = groups.ensureSubscription(groupName, topic);
+    const { ordering, members, locks } = subscription;
+    if (ordering === 'key' && members.size > 0) return false;
+    formerGroups.settle(subscription);
+    // A client takes its queues one by one, and renews them together. With a full cache it may do nothing else.
+    if (queues.length > 1 && isRecallable(language)) recallIfStale(shard, client, subscription, queueId);
+    return locks.acquire(group.holderName(clientId, client), queueId, STOCK_LEASE_MS) !== undefined;
+  });
+}
+
+export function unlock(
+  { shard, client }: RequestContext,
+  { group: groupName, clientId, queues }: LockRequest,
+): void {
+  const group = shard.state.groups.find(groupName);
+  for (const { topic, queueId } of queues)
+    group?.subscriptions
+      .get(topic)
+      ?.locks.release(group.holderName(clientId, client), queueId, LAST_COMMIT_MS);
+}
+
+/** A limit that one of a client's groups meets must not cost it its place in the others. */
+function register({ shard }: RequestContext, group: string, member: StockMember): OrderMqError | undefined {
+  try {
+    return shard.state.membership.registerStock(group, member);
+  } catch (error) {
+    if (hasCode(error, 'LIMIT_EXCEEDED')) return error;
+    throw error;
+  }
+}
