@@ -1,4 +1,3 @@
-import * as z from 'zod';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import type { DeadLetter, Wire } from '../../../model/descriptions.ts';
 import { LIMITS } from '../../../model/limits.ts';
