@@ -6,11 +6,11 @@ import type { MemberRef, Ordering } from '../../model/consuming.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { TagFilter } from '../../model/tag-filter.ts';
-import { raiseOffsets, startOffsets } from '../shard/progress.ts';
+import { raiseOffsets, startOffsets } from '../shard/queue-offsets.ts';
 import { Shard } from '../shard/shard.ts';
 import { tagsInLanes } from '../shard/unfinished.ts';
 import { RequestContext } from './context.ts';
-import { define } from './operation.ts';
+import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
 import { memberRef, natural, positive, startPoint } from './schemas.ts';
 

@@ -4,7 +4,7 @@ import { GROUP_OPERATIONS } from './admin/groups.ts';
 import { KEY_OPERATIONS } from './admin/keys.ts';
 import { TOPIC_OPERATIONS } from './admin/topics.ts';
 import { MEMBER_OPERATIONS } from './members.ts';
-import type { Definition } from './operation.ts';
+import type { Definition } from './definition.ts';
 import { QUEUE_OPERATIONS } from './queues.ts';
 import { LANE_OPERATIONS } from './receive.ts';
 import { ROUTE_OPERATIONS } from './routes.ts';

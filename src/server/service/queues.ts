@@ -7,7 +7,7 @@ import { LIMITS } from '../../model/limits.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
-import { define } from './operation.ts';
+import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
 import { errorText, memberRef, natural, positive } from './schemas.ts';
 

@@ -8,7 +8,7 @@ import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
-import { define } from './operation.ts';
+import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
 import { errorText, laneId, memberRef, natural, positive } from './schemas.ts';
 

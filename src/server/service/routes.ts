@@ -4,7 +4,7 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
 import type { ShardPlace } from '../node/node.ts';
 import { RequestContext } from './context.ts';
-import { define } from './operation.ts';
+import { define } from './definition.ts';
 import { anyAccount } from './rights.ts';
 
 /** Where a topic's queues are, and the shards that have some. */

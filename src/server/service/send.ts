@@ -8,7 +8,7 @@ import { Drafts } from '../../protocol/message/draft.ts';
 import { encodeReceipts } from '../../protocol/message/receipts.ts';
 import { Shard } from '../shard/shard.ts';
 import { RequestContext } from './context.ts';
-import { define } from './operation.ts';
+import { define } from './definition.ts';
 import { checkMayCreateBySend } from './placement.ts';
 import { anyWriter } from './rights.ts';
 import { clientName, natural } from './schemas.ts';

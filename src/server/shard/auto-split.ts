@@ -1,8 +1,8 @@
 import { markOf } from '../../core/topics/gates.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { forEachApart, Job } from './job.ts';
-import { measureLoad } from './load.ts';
-import { endOffset } from './progress.ts';
+import { measureLoad } from './topic-load.ts';
+import { endOffset } from './queue-offsets.ts';
 import type { Shard } from './shard.ts';
 
 /** Doubles the queues of topics that have opted in, once a lag that more queues could cure has lasted. */

@@ -5,7 +5,7 @@ import type { Granted } from '../../core/lanes/lanes.ts';
 import type { LaneFetch } from '../../model/delivery.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { Job, yieldToEventLoop } from './job.ts';
-import { Ration } from './ration.ts';
+import { DeliveryThrottle } from './delivery-throttle.ts';
 import type { Shard } from './shard.ts';
 
 interface WaitingFetch {
@@ -26,7 +26,7 @@ export class LaneFeeder {
   readonly #fetches = new Map<Member, WaitingFetch>();
   readonly #lastFetchIds = new WeakMap<Member, number>();
   /** Only while the disk is cramped. */
-  #ration: Ration | undefined;
+  #throttle: DeliveryThrottle | undefined;
   #backoffTimer: NodeJS.Timeout | undefined;
   #backoffDueAtMs: number | undefined;
   #wasAtLimit = false;
@@ -68,10 +68,10 @@ export class LaneFeeder {
     const { topic, ordering, lanes } = this.#subscription;
     if (topic && ordering === 'key') {
       lanes.scheduler.endDueBackoffs();
-      this.#ration = this.#shard.space.isCramped
-        ? (this.#ration ?? new Ration(this.#shard, this.#subscription))
+      this.#throttle = this.#shard.space.isCramped
+        ? (this.#throttle ?? new DeliveryThrottle(this.#shard, this.#subscription))
         : undefined;
-      this.#ration?.replenish();
+      this.#throttle?.replenish();
       this.#limitRetries();
       const scannedCount = await this.#scan(topic.id);
       this.#answerFetches();
@@ -88,11 +88,12 @@ export class LaneFeeder {
     const { lanes, members, floorOf, group, topicName, generation } = this.#subscription;
     const { scanner } = lanes;
     let scannedCount = 0;
-    const cursor = members.size > 0 && this.#ration?.messages !== 0 ? scanner.cursorWants : undefined;
+    const cursor = members.size > 0 && this.#throttle?.messages !== 0 ? scanner.cursorWants : undefined;
     if (cursor !== undefined && cursor < store.catalog.end) {
       const page = await store.catalog.scanTopic(topicId, cursor, floorOf);
       // The page leaves out what was finished, which a reset may have brought back since.
-      if (this.#subscription.generation === generation) scanner.advance(this.#ration?.takeFrom(page) ?? page);
+      if (this.#subscription.generation === generation)
+        scanner.advance(this.#throttle?.takeFrom(page) ?? page);
       scannedCount += page.entries.length;
       this.job.wake();
     }
@@ -127,7 +128,7 @@ export class LaneFeeder {
       this.#limitRetries();
       const granted = lanes.grant(member, fetch.request, competitors--);
       if (!granted) continue;
-      this.#ration?.noteGranted(granted);
+      this.#throttle?.noteGranted(granted);
       fetch.end(granted);
       // With fewer lanes ready, the cursor may want to go on.
       this.job.wake();
@@ -135,7 +136,7 @@ export class LaneFeeder {
   }
 
   #limitRetries(): void {
-    this.#subscription.lanes.scheduler.limitRetries(this.#ration?.retries ?? Infinity);
+    this.#subscription.lanes.scheduler.limitRetries(this.#throttle?.retries ?? Infinity);
   }
 
   #watchBackoffs(): void {

@@ -4,7 +4,7 @@ import type { SealedSegment } from '../../store/sealed-segment.ts';
 import type { Holders } from './disk-space.ts';
 import { EarlyCheckpoints } from './early-checkpoints.ts';
 import { yieldToEventLoop, forEachApart, Job } from './job.ts';
-import { raiseOffsets } from './progress.ts';
+import { raiseOffsets } from './queue-offsets.ts';
 import { isMostlyFree, keepingOf } from './retention-policy.ts';
 import type { Shard } from './shard.ts';
 

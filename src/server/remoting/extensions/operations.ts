@@ -5,7 +5,7 @@ import type { SequencedSendFields } from '../../../model/sequenced-send.ts';
 import { CALL_CODES, ExtraField } from '../../../protocol/remoting/calls.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDeliveryHead } from '../../../protocol/remoting/delivery.ts';
-import type { Definition } from '../../service/operation.ts';
+import type { Definition } from '../../service/definition.ts';
 import { OPERATIONS } from '../../service/operations.ts';
 import { FETCH_LANES } from '../../service/receive.ts';
 import { checked } from '../../service/schemas.ts';

@@ -6,7 +6,7 @@ import { checkTopicName } from '../../../model/names.ts';
 import { TagFilter } from '../../../model/tag-filter.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { decodeDialect, encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
-import { checkNotRefused } from '../../service/pull/reader.ts';
+import { checkNotRefused } from '../../service/pull/queue-reader.ts';
 import { anyAccount } from '../../service/rights.ts';
 import { checked } from '../../service/schemas.ts';
 import { hearHeartbeat, lock, type LockRequest, unlock, unregister } from '../../service/stock-members.ts';

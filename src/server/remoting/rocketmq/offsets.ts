@@ -3,8 +3,8 @@ import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import type { Frame } from '../../../protocol/remoting/frame.ts';
 import { commitOffset, readOffset } from '../../service/pull/offsets.ts';
-import { type QueueReader, topicWithQueue } from '../../service/pull/reader.ts';
-import { endOffset, offsetFrom } from '../../shard/progress.ts';
+import { type QueueReader, topicWithQueue } from '../../service/pull/queue-reader.ts';
+import { endOffset, offsetFrom } from '../../shard/queue-offsets.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { stockConsumer, topicReader } from './rights.ts';
 

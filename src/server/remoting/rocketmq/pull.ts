@@ -2,7 +2,7 @@ import { MIB } from '../../../model/limits.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { pull, type PullOutcome, type PullRequest } from '../../service/pull/pull.ts';
-import { endOffset } from '../../shard/progress.ts';
+import { endOffset } from '../../shard/queue-offsets.ts';
 import { Exchange, type RemotingOperations, type Reply } from '../exchange.ts';
 import { readerOf } from './offsets.ts';
 import { stockConsumer } from './rights.ts';

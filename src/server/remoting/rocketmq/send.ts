@@ -7,7 +7,7 @@ import type { Receipt } from '../../../model/sequenced-send.ts';
 import { plausibleTime, positionId } from '../../../protocol/message/message-record.ts';
 import { decodeStockBatch } from '../../../protocol/message/stock-batch.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
-import { sendBack, takeReturned } from '../../service/returns.ts';
+import { sendBack, takeReturned } from '../../service/send-back.ts';
 import { sendPlain } from '../../service/send.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { onField } from './rights.ts';

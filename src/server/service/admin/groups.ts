@@ -10,9 +10,9 @@ import type {
   SubscriptionDescription,
 } from '../../../model/descriptions.ts';
 import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
-import { endOffset, lagOf, raiseOffsets } from '../../shard/progress.ts';
+import { endOffset, lagOf, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
-import { define } from '../operation.ts';
+import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
 import { groupRef } from '../schemas.ts';
 import { previewReset, RESET, resetGroup } from './reset.ts';

@@ -6,7 +6,7 @@ import type { KeyExplanation, LaneSummary, Wire } from '../../../model/descripti
 import { OrderMqError } from '../../../model/errors.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import { IDLE, type LaneStatus, statusInQueue, statusOfLane } from '../../shard/lane-status.ts';
-import { endOffset } from '../../shard/progress.ts';
+import { endOffset } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
 import {
   firstAndCountOf,
@@ -17,8 +17,8 @@ import {
   waitingInQueue,
 } from '../../shard/unfinished.ts';
 import { RequestContext } from '../context.ts';
-import { define } from '../operation.ts';
-import { recallMembers } from '../pull/place.ts';
+import { define } from '../definition.ts';
+import { recallMembers } from '../pull/client-offset.ts';
 import { needs } from '../rights.ts';
 import { laneId, listLimit, natural, subscriptionRef } from '../schemas.ts';
 import { summarize } from './message-summary.ts';

@@ -6,9 +6,9 @@ import type { Topic } from '../../../core/topics/topic.ts';
 import type { LaneId, StartPoint } from '../../../model/consuming.ts';
 import type { ResetCounts } from '../../../model/descriptions.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
-import { offsetsFrom, raiseOffsets } from '../../shard/progress.ts';
+import { offsetsFrom, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
-import { recallMembers } from '../pull/place.ts';
+import { recallMembers } from '../pull/client-offset.ts';
 import { startPoint, subscriptionRef } from '../schemas.ts';
 
 export const RESET = subscriptionRef

@@ -4,12 +4,12 @@ import type { QueueDescription, TopicDescription, TopicSummary } from '../../../
 import { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { ownerOf } from '../../../model/names.ts';
-import { measureLoad, type QueueLoad } from '../../shard/load.ts';
-import { endOffset } from '../../shard/progress.ts';
+import { measureLoad, type QueueLoad } from '../../shard/topic-load.ts';
+import { endOffset } from '../../shard/queue-offsets.ts';
 import { describeResize } from '../../shard/resize-status.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { RequestContext } from '../context.ts';
-import { define } from '../operation.ts';
+import { define } from '../definition.ts';
 import { checkMayCreate, checkMayResize } from '../placement.ts';
 import { anyAccount, needs } from '../rights.ts';
 import { natural, positive, topicRef } from '../schemas.ts';

@@ -4,10 +4,10 @@ import { Subscription } from '../../../core/groups/subscription.ts';
 import { Topic } from '../../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
 import { GIB } from '../../../model/limits.ts';
-import { raiseOffsets } from '../../shard/progress.ts';
+import { raiseOffsets } from '../../shard/queue-offsets.ts';
 import { RequestContext } from '../context.ts';
-import { isRecallable, Place, recallIfStale } from './place.ts';
-import { checkNotRefused, type QueueReader, subscribe } from './reader.ts';
+import { isRecallable, ClientOffset, recallIfStale } from './client-offset.ts';
+import { checkNotRefused, type QueueReader, subscribe } from './queue-reader.ts';
 
 /** Stands for RocketMQ's "still in memory": see `isYoung`. */
 const YOUNG_BYTES = 4 * GIB;
@@ -33,7 +33,7 @@ export async function readOffset(
     if (subscription.moves.stageOf(queueId) === 'pending')
       subscription.setOffsets([[queueId, subscription.floorOf(queueId)]]);
     if (!isLockedByAnother(context, subscription, queueId)) subscription.moves.setStage(queueId, undefined);
-    new Place(shard, client, subscription, queueId).noteArrived();
+    new ClientOffset(shard, client, subscription, queueId).noteArrived();
     if (startsAtZero) return { offset: subscription.committed(queueId) ?? 0 };
   }
   return { offset: subscription.committed(queueId), generation: subscription.generation };
@@ -67,10 +67,10 @@ export function takeCommit(
     subscription.commitOffset(queueId, offset);
     return true;
   }
-  const place = new Place(shard, client, subscription, queueId);
+  const clientOffset = new ClientOffset(shard, client, subscription, queueId);
   // Until its heartbeat, only a lock tells a push consumer from a tool that sets an offset.
-  if (kind ? kind === 'push' : subscription.locks.on(queueId)) place.noteClaim(offset);
-  if (!place.couldCommit(offset)) {
+  if (kind ? kind === 'push' : subscription.locks.on(queueId)) clientOffset.noteClaim(offset);
+  if (!clientOffset.couldCommit(offset)) {
     if (isRecallable(language, kind)) recallIfStale(shard, client, subscription, queueId);
     return false;
   }

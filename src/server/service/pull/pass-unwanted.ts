@@ -1,8 +1,8 @@
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
 import type { Shard } from '../../shard/shard.ts';
-import type { Place } from './place.ts';
-import type { Sieve } from './sieve.ts';
+import type { ClientOffset } from './client-offset.ts';
+import type { PullFilter } from './pull-filter.ts';
 
 const PAGE_ENTRIES = 4096;
 
@@ -13,7 +13,12 @@ const PAGE_ENTRIES = 4096;
 export async function passUnwanted(
   shard: Shard,
   subscription: Subscription,
-  { queueId, mark, sieve, place }: { queueId: number; mark: number; sieve: Sieve; place: Place | undefined },
+  {
+    queueId,
+    mark,
+    pullFilter,
+    clientOffset,
+  }: { queueId: number; mark: number; pullFilter: PullFilter; clientOffset: ClientOffset | undefined },
 ): Promise<void> {
   const { topic, terms, generation, floorOf } = subscription;
   const floor = floorOf(queueId);
@@ -21,12 +26,14 @@ export async function passUnwanted(
   let offset = floor;
   for (let wanted; !wanted && offset < mark; await yieldToEventLoop()) {
     const page = await shard.store.catalog.scanQueue(topic!.id, queueId, offset, PAGE_ENTRIES);
-    wanted = page.find((entry) => subscription.isAddressedBy(entry) && sieve.judge(entry.tag) !== 'pass');
+    wanted = page.find(
+      (entry) => subscription.isAddressedBy(entry) && pullFilter.judge(entry.tag) !== 'pass',
+    );
     offset = Math.min(mark, wanted?.offset ?? (page.at(-1)?.offset ?? mark) + 1);
   }
   const hasChanged =
     subscription.isDeleted || subscription.generation !== generation || floorOf(queueId) !== floor;
   if (offset === floor || hasChanged || shard.isStopped) return;
   subscription.setOffsets([[queueId, offset]]);
-  place?.notePassed();
+  clientOffset?.notePassed();
 }

@@ -4,15 +4,15 @@ import type { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import { queueKeyOf } from '../../../store/queue-table.ts';
-import { endOffset } from '../../shard/progress.ts';
+import { endOffset } from '../../shard/queue-offsets.ts';
 import { RequestContext } from '../context.ts';
 import { broadcasterId } from '../stock-members.ts';
 import { movedError, takeCommit } from './offsets.ts';
 import { passUnwanted } from './pass-unwanted.ts';
-import { isRecallable, Place, recallIfStale } from './place.ts';
+import { isRecallable, ClientOffset, recallIfStale } from './client-offset.ts';
 import { QueueGates } from './queue-gates.ts';
-import { checkNotRefused, type QueueReader, subscribe } from './reader.ts';
-import { type NamedTags, type Sieve, sieveOf, type Verdict } from './sieve.ts';
+import { checkNotRefused, type QueueReader, subscribe } from './queue-reader.ts';
+import { type NamedTags, type PullFilter, pullFilterOf, type Verdict } from './pull-filter.ts';
 
 /** How far one pull looks for a match before it reports how far it got. */
 const SCANNED_MAX = 16_384;
@@ -58,9 +58,9 @@ class Pull {
   readonly #queueId: number;
   readonly #subscription: Subscription;
   readonly #offset: number;
-  readonly #sieve: (() => Sieve) | undefined;
+  readonly #pullFilter: (() => PullFilter) | undefined;
   /** Only a stock client has one. */
-  readonly #place: Place | undefined;
+  readonly #clientOffset: ClientOffset | undefined;
   /** `push`: it goes by the group's progress. `pull`: by offsets of its own. `broadcast`: it has no progress here. */
   readonly #kind: 'push' | 'pull' | 'broadcast';
   readonly #isMember: boolean;
@@ -87,22 +87,24 @@ class Pull {
     this.#gates = new QueueGates(subscription, this.#queueId, this.#kind, shard.clock);
     // The topic may be newer than its last heartbeat.
     if (member?.kind === 'broadcast') this.#topic.noteBroadcaster(broadcasterId(group.name, member));
-    this.#sieve = sieveOf(context, request, subscription, this.#kind, member);
-    this.#place = request.isStock ? new Place(shard, client, subscription, this.#queueId) : undefined;
+    this.#pullFilter = pullFilterOf(context, request, subscription, this.#kind, member);
+    this.#clientOffset = request.isStock
+      ? new ClientOffset(shard, client, subscription, this.#queueId)
+      : undefined;
   }
 
   async answer(): Promise<PullOutcome | undefined> {
     const context = this.#context;
     const { shard, client } = context;
     const subscription = this.#subscription;
-    if (this.#kind === 'push') this.#place?.noteClaim(this.#offset);
+    if (this.#kind === 'push') this.#clientOffset?.noteClaim(this.#offset);
     const redirection = this.#redirection({ mayArrive: true });
     if (redirection) return redirection;
-    if (!this.#sieve) return undefined;
+    if (!this.#pullFilter) return undefined;
     const { commitOffset: offset } = this.#request;
     if (offset !== undefined && this.#kind !== 'broadcast')
       takeCommit(context, this.#request, { subscription, kind: this.#kind, offset });
-    this.#place?.notePulled(this.#offset, this.#offset);
+    this.#clientOffset?.notePulled(this.#offset, this.#offset);
 
     const waitMs = Math.min(this.#request.waitMs, LIMITS.waitMs);
     const startedAtMs = shard.clock.steadyMs();
@@ -115,14 +117,19 @@ class Pull {
 
       const mark = this.#gates.closedMark(this.#offset);
       const end = Math.min(mark, endOffset(shard, this.#topic, this.#queueId));
-      const sieve = this.#sieve();
+      const pullFilter = this.#pullFilter();
       if (this.#offset < end) {
         const minOffset = this.#topic.minOffset(this.#queueId);
-        const outcome = await client.inTurn(() => this.#read(sieve, minOffset, end));
+        const outcome = await client.inTurn(() => this.#read(pullFilter, minOffset, end));
         if (!outcome) continue;
         if (outcome !== 'stopped') return outcome;
       } else if (this.#offset >= mark && this.#kind === 'pull') {
-        await passUnwanted(shard, subscription, { queueId: this.#queueId, mark, sieve, place: this.#place });
+        await passUnwanted(shard, subscription, {
+          queueId: this.#queueId,
+          mark,
+          pullFilter,
+          clientOffset: this.#clientOffset,
+        });
       }
       const isHeldUp = this.#offset < end || this.#offset >= mark || this.#gates.isAwaited;
       const remainingMs =
@@ -139,8 +146,10 @@ class Pull {
 
   /** Its client's offset is from before the broker moved the group's. A broadcasting consumer has no part in that. */
   get #isOutdated(): boolean {
-    const place = this.#place;
-    return !!place && (this.#kind === 'broadcast' ? place.isInFormerTopic : place.isStale);
+    const clientOffset = this.#clientOffset;
+    return (
+      !!clientOffset && (this.#kind === 'broadcast' ? clientOffset.isInFormerTopic : clientOffset.isStale)
+    );
   }
 
   /** The answer to a consumer that cannot go on from its offset. */
@@ -159,14 +168,14 @@ class Pull {
       const commits = this.#request.commitOffset ?? committed;
       if (this.#offset !== committed || commits !== committed) return this.#outcome('moved', committed);
       if (!mayArrive) return this.#outcome('none', committed);
-      this.#place!.noteArrived();
+      this.#clientOffset!.noteArrived();
       if (kind !== 'broadcast') subscription.moves.setStage(queueId, 'unconfirmed');
     }
     // The offset is from another log, so it says nothing of these messages.
     if (this.#offset > this.#topic.nextOffset(queueId))
       return this.#outcome('moved', kind === 'push' ? committed : endOffset(shard, this.#topic, queueId));
     // Java 4 pulls from -1 when its offset query has failed. This answer moves it on without a pause.
-    if (this.#place && kind === 'push' && this.#offset < committed)
+    if (this.#clientOffset && kind === 'push' && this.#offset < committed)
       return this.#outcome('unmatched', committed);
     // Below the queue's minimum, retention has kept this group's unfinished messages.
     const lowest = Math.min(minOffset, committed);
@@ -174,13 +183,17 @@ class Pull {
   }
 
   /** Nothing if the pull must start over. `stopped`: the first message is one that it may neither get nor pass. */
-  async #read(sieve: Sieve, minOffset: number, end: number): Promise<PullOutcome | 'stopped' | undefined> {
+  async #read(
+    pullFilter: PullFilter,
+    minOffset: number,
+    end: number,
+  ): Promise<PullOutcome | 'stopped' | undefined> {
     const { shard, client } = this.#context;
     if (!client.isOpen || shard.isStopped) return this.#outcome('none', this.#offset);
-    const { entries, sizeBytes, nextOffset } = await this.#select(sieve, end);
+    const { entries, sizeBytes, nextOffset } = await this.#select(pullFilter, end);
     if (this.#topic.minOffset(this.#queueId) !== minOffset || this.#isOutdated) return undefined;
     if (nextOffset === this.#offset)
-      return this.#hasWaited && this.#place ? this.#outcome('none', nextOffset) : 'stopped';
+      return this.#hasWaited && this.#clientOffset ? this.#outcome('none', nextOffset) : 'stopped';
     if (entries.length === 0) return this.#outcome('unmatched', nextOffset);
 
     const { bytes, unreadable } = await client.whenRoomFor(sizeBytes, () =>
@@ -211,7 +224,7 @@ class Pull {
   }
 
   async #select(
-    sieve: Sieve,
+    pullFilter: PullFilter,
     end: number,
   ): Promise<{ entries: IndexEntry[]; sizeBytes: number; nextOffset: number }> {
     const context = this.#context;
@@ -232,7 +245,7 @@ class Pull {
       scanned += page.length;
       for (const entry of page) {
         if (isFull()) break;
-        const verdict = entry.offset < end ? this.#judge(sieve, entry) : 'pass';
+        const verdict = entry.offset < end ? this.#judge(pullFilter, entry) : 'pass';
         if (verdict === 'stop') return selected;
         selected.nextOffset = Math.min(entry.offset + 1, end);
         if (verdict === 'pass') continue;
@@ -243,19 +256,19 @@ class Pull {
     return selected;
   }
 
-  #judge(sieve: Sieve, entry: IndexEntry): Verdict {
+  #judge(pullFilter: PullFilter, entry: IndexEntry): Verdict {
     const subscription = this.#subscription;
     if (!subscription.isAddressedBy(entry)) return 'pass';
     if (this.#kind === 'push' && subscription.lanes.isFinished(entry)) return 'pass';
-    const verdict = sieve.judge(entry.tag);
+    const verdict = pullFilter.judge(entry.tag);
     // While a pull was held, its client may have changed its tags. The next one will say.
-    if (verdict === 'stop' || (verdict === 'pass' && this.#hasWaited && this.#place)) return 'stop';
-    if (!sieve.filter.matches(entry.tag)) subscription.counters.countFiltered(entry, sieve.filter);
+    if (verdict === 'stop' || (verdict === 'pass' && this.#hasWaited && this.#clientOffset)) return 'stop';
+    if (!pullFilter.tags.matches(entry.tag)) subscription.counters.countFiltered(entry, pullFilter.tags);
     return verdict;
   }
 
   #outcome(status: PullOutcome['status'], nextOffset: number, records?: Buffer): PullOutcome {
-    if (status === 'found' || status === 'unmatched') this.#place?.notePulled(nextOffset, nextOffset);
+    if (status === 'found' || status === 'unmatched') this.#clientOffset?.notePulled(nextOffset, nextOffset);
     if (status !== 'none') this.#subscription.moves.noteServed(this.#queueId, nextOffset);
     this.#context.isAnswerDurable = status !== 'moved' && !this.#gates.isCrossed(this.#offset, nextOffset);
     const [generation, committed] = [

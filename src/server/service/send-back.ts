@@ -6,7 +6,7 @@ import { Property, SystemFlag } from '../../model/message.ts';
 import { checkGroupName, retryTopicOf } from '../../model/names.ts';
 import type { Receipt } from '../../model/sequenced-send.ts';
 import { decodeProperties } from '../../protocol/message/properties.ts';
-import { findUnfinishedOriginal } from '../shard/originals.ts';
+import { findUnfinishedOriginal } from '../shard/find-original.ts';
 import { RequestContext } from './context.ts';
 import { entryAt } from './lookup.ts';
 

@@ -9,7 +9,7 @@ export interface QueueReader {
   readonly group: string;
   readonly topic: string;
   readonly queueId: number;
-  /** It keeps a position and a cache that the broker must win over. See `Place`. */
+  /** It keeps a position and a cache that the broker must win over. See `ClientOffset`. */
   readonly isStock: boolean;
   /** RocketMQ's name for the client's language. */
   readonly language: string;

@@ -15,7 +15,7 @@ const EARNINGS = 2;
  * Retries, and the messages that the cursor meets, cost records in the log and may free nothing. On a cramped
  * disk a subscription gets a trickle of each, and earns more by finishing messages.
  */
-export class Ration {
+export class DeliveryThrottle {
   readonly #shard: Shard;
   readonly #subscription: Subscription;
   #retries = 0;

@@ -6,7 +6,7 @@ import type { StockMember } from '../../../core/groups/group.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { TagFilter } from '../../../model/tag-filter.ts';
 import { type Client, RequestContext } from '../context.ts';
-import type { QueueReader } from './reader.ts';
+import type { QueueReader } from './queue-reader.ts';
 
 export type Verdict = 'deliver' | 'pass' | 'stop';
 
@@ -17,9 +17,9 @@ export interface NamedTags {
   readonly tagsVersion: number;
 }
 
-export interface Sieve {
+export interface PullFilter {
   /** What a message that is passed is counted against. */
-  readonly filter: TagFilter;
+  readonly tags: TagFilter;
   judge(tag: string | undefined): Verdict;
 }
 
@@ -27,13 +27,13 @@ export interface Sieve {
 const namedTags = new WeakMap<Subscription, Map<Client, TagFilter>>();
 
 /** Gives a function, since the group's tags can change while a pull is held. Nothing if too little is known. */
-export function sieveOf(
+export function pullFilterOf(
   context: RequestContext,
   request: QueueReader & NamedTags,
   subscription: Subscription,
   kind: StockMember['kind'],
   member: StockMember | undefined,
-): (() => Sieve) | undefined {
+): (() => PullFilter) | undefined {
   const named = request.tags === undefined ? undefined : new TagFilter(request.tags);
   const own = named ?? member?.filters.get(subscription.topicName);
   const declared = member?.declared.get(subscription.topicName);
@@ -44,9 +44,9 @@ export function sieveOf(
   }
 
   if (!own)
-    return subscription.terms.holdsLog ? () => strangerSieve(subscription, request.queueId) : undefined;
+    return subscription.terms.holdsLog ? () => strangerFilter(subscription, request.queueId) : undefined;
   if (kind !== 'push')
-    return readerSieve(
+    return readerFilter(
       context,
       subscription,
       own,
@@ -57,7 +57,7 @@ export function sieveOf(
   return () => {
     const { filter } = subscription;
     return {
-      filter,
+      tags: filter,
       judge(tag) {
         // Older than the heartbeat, it may accept less than that says. Newer, it may want more.
         if (lead < 0 && !named) return 'stop';
@@ -72,44 +72,44 @@ export function sieveOf(
  * For a push consumer that has reconnected, and sent no heartbeat yet. It is one of those that the group had,
  * though it may want more by now, and so is left to filter for itself.
  */
-function strangerSieve({ filter, locks, stockTags }: Subscription, queueId: number): Sieve {
+function strangerFilter({ filter, locks, stockTags }: Subscription, queueId: number): PullFilter {
   const holders = stockTags.of(locks.on(queueId)?.holder ?? '');
   const suspects = holders ? [holders] : stockTags.all;
   return {
-    filter,
+    tags: filter,
     judge: (tag) => (!filter.matches(tag) || suspects.every((own) => own.matches(tag)) ? 'deliver' : 'stop'),
   };
 }
 
 /** For pull and broadcasting consumers, which get whatever they name. */
-function readerSieve(
+function readerFilter(
   { client, shard }: RequestContext,
   subscription: Subscription,
   own: TagFilter,
   isStockPull: boolean,
   isDeclared: boolean,
-): () => Sieve {
-  const sieve = (isWantedByOthers: (tag: string | undefined) => boolean) => (): Sieve => ({
-    filter: own,
+): () => PullFilter {
+  const pullFilter = (isWantedByOthers: (tag: string | undefined) => boolean) => (): PullFilter => ({
+    tags: own,
     judge: (tag) => (own.matches(tag) ? 'deliver' : isWantedByOthers(tag) ? 'stop' : 'pass'),
   });
   const { topicName, stockTags, members, ordering, terms } = subscription;
   const isKnown = (): boolean => stockTags.all.some(({ expression }) => expression === own.expression);
-  if (isStockPull && (isDeclared || isKnown())) return sieve((tag) => subscription.filter.matches(tag));
+  if (isStockPull && (isDeclared || isKnown())) return pullFilter((tag) => subscription.filter.matches(tag));
 
   const { stockMembers } = shard.state.groups.get(subscription.group);
   if (members.size > 0 || [...stockMembers.values()].some(({ declared }) => declared.has(topicName)))
-    return sieve(() => false);
+    return pullFilter(() => false);
   // Shown by `group describe`, beside what they filtered out.
   if (ordering === 'queue') subscription.filters.offer(own);
-  if (!isStockPull) return sieve(() => false);
+  if (!isStockPull) return pullFilter(() => false);
 
   // Nothing says which of these is the newest, so those that share offsets pass only what none of them wants.
   const others = namedTags.get(subscription) ?? namedTags.set(subscription, new Map()).get(subscription)!;
   for (const other of others.keys()) if (!other.isOpen) others.delete(other);
   others.set(client, own);
   const sharesOffsets = terms.holdsLog || subscription.hasReadOffsets;
-  return sieve(
+  return pullFilter(
     (tag) => sharesOffsets && [...others].some(([other, its]) => other.isOpen && its.matches(tag)),
   );
 }

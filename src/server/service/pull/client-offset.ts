@@ -11,7 +11,7 @@ import type { Shard } from '../../shard/shard.ts';
 /** A recall takes a client 10 s. One that has not come back long after that is told again. */
 const RECALL_MS = 30_000;
 /** Of one connection. Enough for a held pull on every queue of the largest topics. */
-const PLACES_MAX = 40_000;
+const QUEUES_MAX = 40_000;
 /** The clients that are known to drop their cache when they are recalled. */
 const RECALLABLE: ReadonlySet<string> = new Set(['JAVA', 'GO']);
 
@@ -27,8 +27,8 @@ interface Told {
 
 const toldByLink = new WeakMap<Link, Map<string, Told>>();
 
-/** One stock connection in one queue. */
-export class Place {
+/** Where one stock connection takes itself to be in one queue. */
+export class ClientOffset {
   readonly #shard: Shard;
   readonly #subscription: Subscription;
   readonly #queueId: number;
@@ -39,19 +39,19 @@ export class Place {
     this.#shard = shard;
     this.#subscription = subscription;
     this.#queueId = queueId;
-    const places = toldByLink.get(link) ?? toldByLink.set(link, new Map()).get(link)!;
+    const byQueue = toldByLink.get(link) ?? toldByLink.set(link, new Map()).get(link)!;
     const key = `${queueId}\0${subscription.group}\0${subscription.topicName}`;
-    if (!places.has(key)) {
-      if (places.size >= PLACES_MAX) places.delete(places.keys().next().value!);
+    if (!byQueue.has(key)) {
+      if (byQueue.size >= QUEUES_MAX) byQueue.delete(byQueue.keys().next().value!);
       const position = subscription.moves.stageOf(queueId) === 'pending' ? -1 : shard.log.nextPosition;
-      places.set(key, {
+      byQueue.set(key, {
         topicId: subscription.topic!.id,
         position,
         pulled: undefined,
         recalledAtMs: -Infinity,
       });
     }
-    this.#told = places.get(key)!;
+    this.#told = byQueue.get(key)!;
   }
 
   /** Its offsets are from a deleted topic with the same name. */
@@ -135,16 +135,16 @@ export function recallMembers(shard: Shard, subscription: Subscription): void {
 
 /** For a connection that has just shown that it has this queue. Each recall pauses it, so one names all queues. */
 export function recallIfStale(shard: Shard, link: Link, subscription: Subscription, queueId: number): void {
-  if (new Place(shard, link, subscription, queueId).needsRecall)
+  if (new ClientOffset(shard, link, subscription, queueId).needsRecall)
     recall(shard, link, subscription, subscription.topic!.queueIds);
 }
 
 function recall(shard: Shard, link: Link, subscription: Subscription, queueIds: readonly number[]): void {
   const recalled: MessageQueue[] = [];
   for (const queueId of queueIds) {
-    const place = new Place(shard, link, subscription, queueId);
-    if (!place.needsRecall) continue;
-    place.noteRecalled();
+    const clientOffset = new ClientOffset(shard, link, subscription, queueId);
+    if (!clientOffset.needsRecall) continue;
+    clientOffset.noteRecalled();
     recalled.push({ brokerName: shard.name, queueId, topic: subscription.topicName });
   }
   if (recalled.length === 0) return;

@@ -6,7 +6,7 @@ import type { TopicLoad } from '../../model/descriptions.ts';
 import { skewOf } from '../../model/skew.ts';
 import { type Access, FULL_ACCESS } from '../security/access.ts';
 import { yieldToEventLoop } from './job.ts';
-import { endOffset, lagsOf } from './progress.ts';
+import { endOffset, lagsOf } from './queue-offsets.ts';
 import type { Shard } from './shard.ts';
 
 const RATE_WINDOW_MS = 10_000;
