@@ -10,7 +10,7 @@ import {
 } from '@opentelemetry/api';
 import { OrderMqError } from '../model/errors.ts';
 import type { Properties } from '../model/message.ts';
-import { explain } from './explain.ts';
+import { errorText } from './error-text.ts';
 import type { ReceivedMessage } from './message.ts';
 import type { OutgoingMessage, SendResult } from './producer/types.ts';
 
@@ -74,7 +74,7 @@ async function ending<T>(span: Span, work: () => T): Promise<Awaited<T>> {
   try {
     return await work();
   } catch (error) {
-    span.setStatus({ code: SpanStatusCode.ERROR, message: explain(error) });
+    span.setStatus({ code: SpanStatusCode.ERROR, message: errorText(error) });
     span.setAttribute('error.type', typeOf(error));
     throw error;
   } finally {

@@ -44,7 +44,7 @@ export class BrokenStream extends OrderMqError {
 
 export function epochAfter(previous: ChainHeader, writer: string, position: number): ChainHeader {
   const fields = { epoch: previous.epoch + 1, writer, counter: 0, position, batchBytes: 0 };
-  return linkAfter(previous, fields, Buffer.alloc(0));
+  return headerAfter(previous, fields, Buffer.alloc(0));
 }
 
 export function chunkAfter(
@@ -54,16 +54,16 @@ export function chunkAfter(
   chunk: Buffer,
 ): ChainHeader {
   const { epoch, writer, counter } = previous;
-  return linkAfter(previous, { epoch, writer, counter: counter + 1, position, batchBytes }, chunk);
+  return headerAfter(previous, { epoch, writer, counter: counter + 1, position, batchBytes }, chunk);
 }
 
 /** Whether a writer that had `previous` before it would have stamped this payload so. */
-export function follows(previous: ChainHeader, link: ChainHeader, payload: Buffer): boolean {
+export function follows(previous: ChainHeader, header: ChainHeader, payload: Buffer): boolean {
   const expected =
-    link.counter === 0 && payload.length === 0
-      ? epochAfter(previous, link.writer, link.position)
-      : chunkAfter(previous, link.position, link.batchBytes, payload);
-  return encodeStamp(expected) === encodeStamp(link);
+    header.counter === 0 && payload.length === 0
+      ? epochAfter(previous, header.writer, header.position)
+      : chunkAfter(previous, header.position, header.batchBytes, payload);
+  return encodeStamp(expected) === encodeStamp(header);
 }
 
 export function encodeStamp({ epoch, writer, counter, position, batchBytes, checksum }: Stamp): string {
@@ -78,7 +78,7 @@ export function decodeStamp(text: string): Stamp | undefined {
   }
 }
 
-function linkAfter(previous: ChainHeader, fields: Omit<Stamp, 'checksum'>, payload: Buffer): ChainHeader {
+function headerAfter(previous: ChainHeader, fields: Omit<Stamp, 'checksum'>, payload: Buffer): ChainHeader {
   const ofFields = crc32(encodeStamp({ ...fields, checksum: previous.checksum }));
   const checksum = payload.length > 0 ? crc32(payload, ofFields) : ofFields;
   return { ...fields, checksum, sequence: previous.sequence + 1 };

@@ -52,20 +52,20 @@ export class LogStream {
    * rival has written. No error says what became of a publish, so only reading its sequence decides. The
    * expectation is never a message id, since one mismatch of those can halt a stream.
    */
-  async append(link: ChainHeader, payload: Buffer, { signal, onTrouble }: AppendOptions): Promise<boolean> {
-    const header = headers();
-    header.set(STAMP_HEADER, encodeStamp(link));
-    header.set('Nats-Expected-Last-Sequence', String(link.sequence - 1));
+  async append(header: ChainHeader, payload: Buffer, { signal, onTrouble }: AppendOptions): Promise<boolean> {
+    const natsHeaders = headers();
+    natsHeaders.set(STAMP_HEADER, encodeStamp(header));
+    natsHeaders.set('Nats-Expected-Last-Sequence', String(header.sequence - 1));
     for (;;) {
       signal.throwIfAborted();
       try {
-        await this.#nats.client.publish(this.#subject, payload, { headers: header });
+        await this.#nats.client.publish(this.#subject, payload, { headers: natsHeaders });
         return true;
       } catch (error) {
         if (!hasApiCode(error, WRONG_LAST_SEQUENCE)) onTrouble(toNatsError('store a record', error));
       }
       signal.throwIfAborted();
-      const isStored = await this.#isStored(link).catch((error: unknown) => {
+      const isStored = await this.#isStored(header).catch((error: unknown) => {
         if (error instanceof RecordGone) throw error;
         // Still unknown. The publish has said why.
       });
@@ -75,11 +75,11 @@ export class LogStream {
   }
 
   /** Some of the records from `sequence` on. None does not mean that there are none. */
-  async read(sequence: number): Promise<{ link: ChainHeader; payload: Buffer }[]> {
+  async read(sequence: number): Promise<{ header: ChainHeader; payload: Buffer }[]> {
     const messages = await this.#nats.readPage(this.name, this.#subject, sequence);
     return messages.map((message, at) => {
       if (message.sequence !== sequence + at) throw new RecordGone(this.name, sequence + at);
-      return { link: this.#toLink(message.sequence, message.headers), payload: message.payload };
+      return { header: this.#toChainHeader(message.sequence, message.headers), payload: message.payload };
     });
   }
 
@@ -98,16 +98,16 @@ export class LogStream {
   }
 
   /** The last record before all those of the batch at `position`. */
-  async linkBefore(position: number): Promise<ChainHeader> {
+  async headerBefore(position: number): Promise<ChainHeader> {
     const { first, last } = await this.bounds();
     let before = first <= 1 ? ORIGIN : undefined;
     for (let low = Math.max(first, 1), high = last; low <= high;) {
       const middle = Math.floor((low + high) / 2);
       const stored = await this.#headersAt(middle);
       if (!stored) throw new RecordGone(this.name, middle);
-      const link = this.#toLink(middle, stored);
-      if (link.position >= position) high = middle - 1;
-      else [before, low] = [link, middle + 1];
+      const header = this.#toChainHeader(middle, stored);
+      if (header.position >= position) high = middle - 1;
+      else [before, low] = [header, middle + 1];
     }
     if (!before) throw new RecordGone(this.name, first - 1);
     return before;
@@ -115,7 +115,7 @@ export class LogStream {
 
   /** Deletes what comes before `position`, but for one record, which lets a reader check the next. */
   async trimTo(position: number): Promise<void> {
-    const { sequence } = await this.linkBefore(position);
+    const { sequence } = await this.headerBefore(position);
     // To NATS, a purge up to 0 or 1 means something else.
     if (sequence <= 1) return;
     const { streams } = this.#nats.manager;
@@ -123,13 +123,13 @@ export class LogStream {
   }
 
   /** Nothing while its sequence is still free. */
-  async #isStored(link: ChainHeader): Promise<boolean | undefined> {
-    const stored = await this.#headersAt(link.sequence);
-    if (stored) return stored.get(STAMP_HEADER) === encodeStamp(link);
+  async #isStored(header: ChainHeader): Promise<boolean | undefined> {
+    const stored = await this.#headersAt(header.sequence);
+    if (stored) return stored.get(STAMP_HEADER) === encodeStamp(header);
     const { first, last } = await this.bounds();
     // Were the publish repeated, it would meet its expectation once others had filled the gap.
-    if (last < link.sequence - 1) throw new RecordGone(this.name, link.sequence - 1);
-    return first > link.sequence ? false : undefined;
+    if (last < header.sequence - 1) throw new RecordGone(this.name, header.sequence - 1);
+    return first > header.sequence ? false : undefined;
   }
 
   /** From the stream's leader, since a replica may not have it yet. */
@@ -139,8 +139,8 @@ export class LogStream {
       ?.header;
   }
 
-  #toLink(sequence: number, header: MsgHdrs): ChainHeader {
-    const stamp = decodeStamp(header.get(STAMP_HEADER));
+  #toChainHeader(sequence: number, natsHeaders: MsgHdrs): ChainHeader {
+    const stamp = decodeStamp(natsHeaders.get(STAMP_HEADER));
     if (!stamp) throw new BrokenStream(this.name, sequence, 'the record was not written by ordermq');
     return { ...stamp, sequence };
   }

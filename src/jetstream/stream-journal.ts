@@ -7,7 +7,7 @@ import type { LogStream } from './log-stream.ts';
 /** One leader's way to its log: a batch goes to a quorum, and then into the local store. */
 export class StreamJournal implements Journal {
   /** The writer's last confirmed record. The next one's expectation comes from here and nowhere else. */
-  link: ChainHeader;
+  lastHeader: ChainHeader;
   /** When the last confirmed record was first sent: until then at least, nobody else led. */
   confirmedAtMs = -Infinity;
   /** Why the present append is taking long, if NATS has said. */
@@ -19,7 +19,7 @@ export class StreamJournal implements Journal {
 
   /** `epochRecord` is the writer's own, and confirmed. Once `signal` aborts, nothing more is sent. */
   constructor(stream: LogStream, epochRecord: ChainHeader, local: Journal, signal: AbortSignal) {
-    this.link = epochRecord;
+    this.lastHeader = epochRecord;
     this.#stream = stream;
     this.#local = local;
     this.#signal = signal;
@@ -40,10 +40,10 @@ export class StreamJournal implements Journal {
     const options = { signal: this.#signal, onTrouble: (error: OrderMqError) => (this.trouble = error) };
     for (let start = 0; start < batch.length; start += chunkBytes) {
       const chunk = batch.subarray(start, start + chunkBytes);
-      const link = chunkAfter(this.link, position, batch.length, chunk);
+      const header = chunkAfter(this.lastHeader, position, batch.length, chunk);
       const sentAtMs = (this.#waitingSinceMs = performance.now());
-      if (!(await this.#stream.append(link, chunk, options))) throw deposed();
-      this.link = link;
+      if (!(await this.#stream.append(header, chunk, options))) throw deposed();
+      this.lastHeader = header;
       this.confirmedAtMs = sentAtMs;
       this.trouble = undefined;
     }

@@ -1,6 +1,6 @@
 import type { IndexEntry, IndexPage } from '../model/log.ts';
 import { queueKeyOf } from './queue-table.ts';
-import { firstIndex } from './search.ts';
+import { firstIndex } from './binary-search.ts';
 import type { Lookup, SegmentIndex } from './segment-index.ts';
 import { isSealed, type Segment, type Segments } from './segments.ts';
 

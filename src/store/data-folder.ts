@@ -3,7 +3,7 @@ import { dirname, join } from 'node:path';
 import { OrderMqError } from '../model/errors.ts';
 import { checkFormat, FORMAT_VERSION } from '../model/format.ts';
 import { type Disk, readFile, withFile, writeFileAtomically } from './disk.ts';
-import { Reserve } from './reserve.ts';
+import { Reserve } from './disk-reserve.ts';
 
 const FORMAT_FILE = 'format.json';
 

@@ -1,4 +1,4 @@
-import { firstIndex } from './search.ts';
+import { firstIndex } from './binary-search.ts';
 
 const QUEUE_IDS = 2 ** 16;
 

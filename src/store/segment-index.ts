@@ -6,7 +6,7 @@ import { isMessageMagic, propertiesStart, RecordField } from '../protocol/messag
 import { PropertyPicker } from '../protocol/message/property-picker.ts';
 import { BATCH_HEADER_BYTES } from './batch.ts';
 import { queueKeyOf, QueueTable } from './queue-table.ts';
-import { firstIndex } from './search.ts';
+import { firstIndex } from './binary-search.ts';
 import { TOPIC_ID_AT } from './stored-records.ts';
 
 const Wide = { position: 0, offset: 1, storedAtMs: 2 } as const;

@@ -2,7 +2,7 @@ import { hasCode, type OrderMqError } from '../model/errors.ts';
 import type { PositionRange } from '../model/log.ts';
 import type { RecoveredLog } from './recovery.ts';
 import type { SealedIndexes, SealedSegment } from './sealed-segment.ts';
-import { firstIndex } from './search.ts';
+import { firstIndex } from './binary-search.ts';
 import { SegmentContents } from './segment-file.ts';
 import type { SegmentIndex } from './segment-index.ts';
 

@@ -2,7 +2,7 @@ import { type ErrorCode, hasCode, OrderMqError, quote } from '../../model/errors
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import type { OperationName, RequestOf, ResponseOf } from '../../server/service/operations.ts';
 import { call } from '../transport/call.ts';
-import type { Cluster } from '../transport/cluster.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { retrying } from '../transport/waiting.ts';
@@ -11,13 +11,13 @@ import { retrying } from '../transport/waiting.ts';
 export class AdminOperation {
   /** Whether a shard may have got one of its requests twice. */
   hasRepeated = false;
-  readonly #cluster: Cluster;
+  readonly #remoting: RemotingClient;
   readonly #timeoutMs: number;
   readonly #signal: AbortSignal | undefined;
   readonly #deadlineMs: number;
 
-  constructor(cluster: Cluster, timeoutMs: number, signal: AbortSignal | undefined) {
-    this.#cluster = cluster;
+  constructor(remoting: RemotingClient, timeoutMs: number, signal: AbortSignal | undefined) {
+    this.#remoting = remoting;
     this.#timeoutMs = timeoutMs;
     this.#signal = signal;
     this.#deadlineMs = performance.now() + timeoutMs;
@@ -25,37 +25,37 @@ export class AdminOperation {
 
   /** With a new deadline, for the next step of work that has no bound. */
   renewed(): AdminOperation {
-    return new AdminOperation(this.#cluster, this.#timeoutMs, this.#signal);
+    return new AdminOperation(this.#remoting, this.#timeoutMs, this.#signal);
   }
 
   /** Never empty. */
   shards(): Promise<Shard[]> {
     return this.#retrying(async (options) => {
-      const shards = await this.#cluster.shards(options);
+      const shards = await this.#remoting.shards(options);
       if (shards.length === 0) throw new OrderMqError('UNAVAILABLE', 'The name server knows of no broker');
       return shards;
     });
   }
 
   route(topic: string): Promise<Route> {
-    return this.#retrying((options) => this.#cluster.route(topic, options));
+    return this.#retrying((options) => this.#remoting.route(topic, options));
   }
 
   /** Name servers hear of a change a moment after the broker has made it. */
   awaitRoute(topic: string, isCurrent: (route: Route) => boolean): Promise<Route> {
     return this.#retrying(async (options) => {
-      const route = await unless('TOPIC_NOT_FOUND', this.#cluster.route(topic, options));
+      const route = await unless('TOPIC_NOT_FOUND', this.#remoting.route(topic, options));
       if (route && isCurrent(route)) return route;
       throw new OrderMqError('TIMEOUT', `The name server does not show the new queues of ${quote(topic)}`);
     });
   }
 
   askNameServer(request: Request): Promise<Frame> {
-    return this.#retrying((options) => this.#cluster.askNameServer(request, options));
+    return this.#retrying((options) => this.#remoting.askNameServer(request, options));
   }
 
   async tellEveryNameServer(request: Request): Promise<void> {
-    await this.#retrying((options) => this.#cluster.askEveryNameServer(request, options));
+    await this.#retrying((options) => this.#remoting.askEveryNameServer(request, options));
   }
 
   /** One of RocketMQ's requests. */
@@ -105,11 +105,11 @@ export class AdminOperation {
   ): Promise<T> {
     let isRetry = false;
     return this.#retrying(async (options) => {
-      const fresh = isRetry ? await this.#cluster.shards(options) : [];
+      const fresh = isRetry ? await this.#remoting.shards(options) : [];
       this.hasRepeated ||= isRetry;
       isRetry = true;
       const current = fresh.find(({ name }) => name === shard.name) ?? shard;
-      return attempt(this.#cluster.connectionTo(current), options);
+      return attempt(this.#remoting.connectionTo(current), options);
     });
   }
 

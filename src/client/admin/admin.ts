@@ -14,7 +14,7 @@ import { checkGroupName, checkTopicName } from '../../model/names.ts';
 import { CALL_CODES } from '../../protocol/remoting/calls.ts';
 import type { ResponseOf } from '../../server/service/operations.ts';
 import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
-import { Cluster } from '../transport/cluster.ts';
+import { RemotingClient } from '../transport/remoting-client.ts';
 import type { Shard } from '../transport/route.ts';
 import { AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import { cannotResize, createTopic } from './create-topic.ts';
@@ -47,13 +47,13 @@ import { deleteStockTopic, listStockTopics } from './stock-topics.ts';
  * On a real RocketMQ it creates, lists and deletes topics. Anything else fails with `UNSUPPORTED`.
  */
 export class Admin implements AsyncDisposable {
-  readonly #cluster: Cluster;
+  readonly #remoting: RemotingClient;
   readonly #timeoutMs: number;
 
   constructor(options: AdminOptions = {}) {
     checkOptionNames('Admin', options, ADMIN_OPTIONS);
     this.#timeoutMs = checkInteger('timeoutMs', options.timeoutMs ?? 10_000, 1, TIMER_MS_MAX);
-    this.#cluster = new Cluster(options);
+    this.#remoting = new RemotingClient(options);
   }
 
   /** The shards, by name, each with its leader's address if it has one. */
@@ -227,7 +227,7 @@ export class Admin implements AsyncDisposable {
 
   /** Calls that are under way fail with `CLOSED`. */
   async close(): Promise<void> {
-    this.#cluster.close();
+    this.#remoting.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {
@@ -240,7 +240,7 @@ export class Admin implements AsyncDisposable {
     if (more.some((extra) => typeof extra === 'object'))
       throw new OrderMqError('INVALID_ARGUMENT', `${method} takes all its options in one object`);
     checkOptionsOf(method, options);
-    return new AdminOperation(this.#cluster, this.#timeoutMs, options.signal);
+    return new AdminOperation(this.#remoting, this.#timeoutMs, options.signal);
   }
 }
 

@@ -8,7 +8,7 @@ import type { Frame } from '../../protocol/remoting/frame.ts';
 import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
 import { ConsumerLink } from '../idempotence/consumer-link.ts';
 import type { ClientOptions } from '../options.ts';
-import { Cluster } from '../transport/cluster.ts';
+import { RemotingClient } from '../transport/remoting-client.ts';
 import type { RequestOptions } from '../transport/connection.ts';
 import { retrying } from '../transport/waiting.ts';
 import { Credit } from './by-key/credit.ts';
@@ -21,7 +21,7 @@ import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';
 import { ShardMember } from './shard-member.ts';
-import { Shards } from './shards.ts';
+import { ShardLeaders } from './shard-leaders.ts';
 import { Wakeup } from './wakeup.ts';
 
 /** ordermq says when a route changes, and a real RocketMQ does not. */
@@ -38,7 +38,7 @@ const RESET_MEMBER_OFFSETS = 220;
 /** A push consumer from `start` to `close`: it finds the shards, and keeps a member at each. */
 export class Consumption {
   readonly link: ConsumerLink;
-  readonly #cluster: Cluster;
+  readonly #remoting: RemotingClient;
   readonly #parts: ConsumerParts;
   readonly #credit: Credit;
   readonly #memberPrefix: string;
@@ -50,7 +50,7 @@ export class Consumption {
   #closed: Promise<void> | undefined;
 
   constructor(options: ClientOptions, settings: Settings, reporter: Reporter, handler: Handler) {
-    this.#cluster = new Cluster(options, (request) => this.#hear(request));
+    this.#remoting = new RemotingClient(options, (request) => this.#hear(request));
     this.link = new ConsumerLink(
       settings.retry,
       () => this.ordering,
@@ -61,7 +61,7 @@ export class Consumption {
     });
     const closing = this.#closing.signal;
     setMaxListeners(0, closing);
-    this.#parts = { settings, reporter, dispatcher, closing, shards: new Shards(this.#cluster) };
+    this.#parts = { settings, reporter, dispatcher, closing, shards: new ShardLeaders(this.#remoting) };
     this.#credit = new Credit(settings.concurrency);
     this.#memberPrefix = `${settings.clientId}#${randomBytes(6).toString('hex')}`;
   }
@@ -119,7 +119,7 @@ export class Consumption {
     }, waitMs);
     await Promise.all(members.map((member) => member.done));
     clearTimeout(timer);
-    this.#cluster.close();
+    this.#remoting.close();
   }
 
   async #lookUpFirst(options: Partial<RequestOptions>): Promise<string[]> {

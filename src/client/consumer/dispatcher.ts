@@ -2,7 +2,7 @@ import { setImmediate as nextTurn } from 'node:timers/promises';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { keyOf, type MessageRecord, SystemFlag } from '../../model/message.ts';
-import { explain } from '../explain.ts';
+import { errorText } from '../error-text.ts';
 import { type ConsumerLink, Postponement } from '../idempotence/consumer-link.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { isTracing, traceHandling } from '../tracing.ts';
@@ -285,7 +285,7 @@ export class Dispatcher {
   }
 
   #failed(work: Work, cause: unknown): Outcome {
-    const error = explain(cause).slice(0, LIMITS.errorChars) || 'an error without text';
+    const error = errorText(cause).slice(0, LIMITS.errorChars) || 'an error without text';
     const { topic, queueId, offset, properties } = work.head!;
     const key = keyOf(properties);
     const place = `offset ${offset} of queue ${queueId} of ${quote(topic)}${key ? ` (key ${quote(key)})` : ''}`;

@@ -12,11 +12,11 @@ import {
   TIMER_MS_MAX,
   type WaitOptions,
 } from '../options.ts';
-import { Cluster } from '../transport/cluster.ts';
+import { RemotingClient } from '../transport/remoting-client.ts';
 import type { Connection, RequestOptions } from '../transport/connection.ts';
 import { abortable, retrying } from '../transport/waiting.ts';
 import { invalid, signalOf, toFilter } from './options.ts';
-import { Shards } from './shards.ts';
+import { ShardLeaders } from './shard-leaders.ts';
 import { commitOffset, pull, type Pulled, readOffset } from './stock-requests.ts';
 
 export interface PullConsumerOptions extends ClientOptions {
@@ -57,8 +57,8 @@ const ATTEMPT_TIMEOUT_MS = 10_000;
 export class PullConsumer implements AsyncDisposable {
   readonly #group: string;
   readonly #timeoutMs: number;
-  readonly #cluster: Cluster;
-  readonly #shards: Shards;
+  readonly #remoting: RemotingClient;
+  readonly #shards: ShardLeaders;
   /** By queue: how many resets of the group the caller's offsets are known to have seen. */
   readonly #generations = new Map<string, string | undefined>();
   /** By queue: the last commit, which the next waits for, so that a retry cannot undo a later commit. */
@@ -70,8 +70,8 @@ export class PullConsumer implements AsyncDisposable {
     checkGroupName(options.group);
     this.#group = options.group;
     this.#timeoutMs = checkInteger('timeoutMs', options.timeoutMs ?? 30_000, 1, TIMER_MS_MAX);
-    this.#cluster = new Cluster(options);
-    this.#shards = new Shards(this.#cluster);
+    this.#remoting = new RemotingClient(options);
+    this.#shards = new ShardLeaders(this.#remoting);
   }
 
   /** The topic's readable queues. Rejects with `TOPIC_NOT_FOUND` if there is no such topic. */
@@ -154,7 +154,7 @@ export class PullConsumer implements AsyncDisposable {
   async close(): Promise<void> {
     this.#isClosed = true;
     await Promise.all(this.#commits.values());
-    this.#cluster.close();
+    this.#remoting.close();
   }
 
   [Symbol.asyncDispose](): Promise<void> {

@@ -1,7 +1,7 @@
 import type { Ordering } from '../../model/consuming.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import type { WaitOptions } from '../options.ts';
-import { Cluster } from '../transport/cluster.ts';
+import { RemotingClient } from '../transport/remoting-client.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
 import { Consumption } from './consumption.ts';
 import type { Handler } from './dispatcher.ts';
@@ -30,7 +30,7 @@ export class PushConsumer implements AsyncDisposable {
     this.#options = { ...options };
     this.#reporter = new Reporter(this.#options);
     // Refuses a bad address now, and connects to nothing.
-    new Cluster(options).close();
+    new RemotingClient(options).close();
   }
 
   /** The ordering in force. Once started on a real RocketMQ, it is `'queue'` whatever was asked for. */

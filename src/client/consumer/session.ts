@@ -3,7 +3,7 @@ import type { Dispatcher } from './dispatcher.ts';
 import type { Lease } from './lease.ts';
 import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
-import type { Shards } from './shards.ts';
+import type { ShardLeaders } from './shard-leaders.ts';
 
 /** Fetched and unfinished messages of one consumer. A fetch that is under way may take it past this. */
 export const BUFFER_BYTES_MAX = 64 * 2 ** 20;
@@ -11,7 +11,7 @@ export const BUFFER_BYTES_MAX = 64 * 2 ** 20;
 /** What all the sessions of one consumer share. */
 export interface ConsumerParts {
   readonly settings: Settings;
-  readonly shards: Shards;
+  readonly shards: ShardLeaders;
   readonly dispatcher: Dispatcher;
   readonly reporter: Reporter;
   /** Aborts when `close` is called. */

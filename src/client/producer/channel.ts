@@ -1,10 +1,10 @@
 import { asOrderMqError, hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { KIB, LIMITS } from '../../model/limits.ts';
-import type { Cluster } from '../transport/cluster.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Connection } from '../transport/connection.ts';
 import type { Shard } from '../transport/route.ts';
 import { pause, reconnectDelayMs } from '../transport/waiting.ts';
-import type { Outbox, Source } from './outbox.ts';
+import type { Batcher, Source } from './batcher.ts';
 import type { Send } from './send.ts';
 
 /** A leader that is silent for this long may have been replaced. */
@@ -17,9 +17,9 @@ export abstract class Channel {
   readonly shardName: string;
   /** Why sends are waiting, from the last failure until the next success. */
   trouble: OrderMqError | undefined;
-  /** Outboxes that may have sends, the one that has waited longest first. */
-  protected readonly waiting = new Set<Outbox>();
-  readonly #cluster: Cluster;
+  /** Batchers that may have sends, the one that has waited longest first. */
+  protected readonly waiting = new Set<Batcher>();
+  readonly #remoting: RemotingClient;
   readonly #closed: AbortSignal;
   #address: string | undefined;
   #connection: Connection | undefined;
@@ -30,15 +30,19 @@ export abstract class Channel {
   #isAddressFresh = true;
   #failures = 0;
 
-  constructor(cluster: Cluster, { name, address }: Pick<Shard, 'name' | 'address'>, closed: AbortSignal) {
+  constructor(
+    remoting: RemotingClient,
+    { name, address }: Pick<Shard, 'name' | 'address'>,
+    closed: AbortSignal,
+  ) {
     this.shardName = name;
-    this.#cluster = cluster;
+    this.#remoting = remoting;
     this.#address = address;
     this.#closed = closed;
   }
 
-  /** Always the same outbox for the same queue. */
-  abstract outboxFor(source: Source, queueId: number): Outbox;
+  /** Always the same batcher for the same queue. */
+  abstract batcherFor(source: Source, queueId: number): Batcher;
 
   /** Readies a connection for sends. */
   protected abstract open(connection: Connection): Promise<void>;
@@ -48,16 +52,16 @@ export abstract class Channel {
 
   /** Whether any send depends on there being a connection. */
   protected get hasWork(): boolean {
-    for (const outbox of this.waiting) {
-      if (!outbox.isEmpty) return true;
-      this.waiting.delete(outbox);
+    for (const batcher of this.waiting) {
+      if (!batcher.isEmpty) return true;
+      this.waiting.delete(batcher);
     }
     return false;
   }
 
-  enqueue(outbox: Outbox, send: Send): void {
-    if (outbox.isEmpty) this.wake(outbox);
-    outbox.push(send);
+  enqueue(batcher: Batcher, send: Send): void {
+    if (batcher.isEmpty) this.wake(batcher);
+    batcher.push(send);
     this.#gatheredBytes += send.draft.sizeBytes;
     const isEnough =
       ++this.#gatheredCount >= LIMITS.batchMessages || this.#gatheredBytes >= EARLY_BATCH_BYTES;
@@ -72,8 +76,8 @@ export abstract class Channel {
   }
 
   /** Whatever is sent before this turn of the event loop ends shares a batch. */
-  protected wake(outbox?: Outbox): void {
-    if (outbox) this.waiting.add(outbox);
+  protected wake(batcher?: Batcher): void {
+    if (batcher) this.waiting.add(batcher);
     if (this.#isScheduled) return;
     this.#isScheduled = true;
     process.nextTick(() => {
@@ -96,7 +100,7 @@ export abstract class Channel {
 
   /** The shard has refused this producer. */
   protected failAll(error: OrderMqError): void {
-    for (const outbox of this.waiting) outbox.failAll(error);
+    for (const batcher of this.waiting) batcher.failAll(error);
   }
 
   #transmitGathered(): void {
@@ -119,7 +123,7 @@ export abstract class Channel {
         if (this.#failures > 1) await pause(reconnectDelayMs(this.#failures - 1), this.#closed);
         if (!this.#isAddressFresh) await this.#findLeader();
         this.#isAddressFresh = false;
-        const connection = this.#cluster.connectionTo({ name: this.shardName, address: this.#address });
+        const connection = this.#remoting.connectionTo({ name: this.shardName, address: this.#address });
         await this.open(connection);
         this.#connection = connection;
         this.wake();
@@ -134,7 +138,7 @@ export abstract class Channel {
 
   async #findLeader(): Promise<void> {
     // A broker may well be up while the name servers are not.
-    const shards = await this.#cluster.shards().catch(() => undefined);
+    const shards = await this.#remoting.shards().catch(() => undefined);
     if (!shards) return;
     const shard = shards.find(({ name }) => name === this.shardName);
     if (!shard) {

@@ -4,7 +4,7 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { type Properties, Property } from '../../model/message.ts';
 import { checkTopicName } from '../../model/names.ts';
-import { NOTES } from '../../model/notes.ts';
+import { TRANSIT_PROPERTIES } from '../../model/transit-properties.ts';
 import { NAME_END, VALUE_END } from '../../protocol/message/properties.ts';
 import type { StoredMessage } from '../admin/find-messages.ts';
 import type { ReceivedMessage } from '../message.ts';
@@ -125,7 +125,7 @@ function encodeOwnProperties(properties: unknown): string {
   let text = '';
   for (const [name, value] of Object.entries(properties as Record<string, unknown>)) {
     // A note would be wrong on another message.
-    if (value === undefined || NOTES.has(name)) continue;
+    if (value === undefined || TRANSIT_PROPERTIES.has(name)) continue;
     const remedy = RESERVED.get(name);
     if (remedy !== undefined) {
       throw invalid(`The property ${quote(name)} is reserved: ${remedy}`);

@@ -11,10 +11,10 @@ import {
   type WaitOptions,
 } from '../options.ts';
 import { isTracing, traceSend } from '../tracing.ts';
-import { Cluster } from '../transport/cluster.ts';
+import { RemotingClient } from '../transport/remoting-client.ts';
 import type { Shard } from '../transport/route.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
-import { Backlog } from './backlog.ts';
+import { SendBuffer } from './send-buffer.ts';
 import type { Channel } from './channel.ts';
 import { toContent } from './content.ts';
 import { type Select, Send } from './send.ts';
@@ -48,8 +48,8 @@ export class Producer implements AsyncDisposable {
     const { sendTimeoutMs = 30_000, bufferBytes = 64 * MIB, holdFailedKeys = false } = options;
     setMaxListeners(0, this.#closer.signal);
     this.#context = {
-      cluster: new Cluster(options),
-      backlog: new Backlog(checkInteger('bufferBytes', bufferBytes, 1)),
+      remoting: new RemotingClient(options),
+      buffer: new SendBuffer(checkInteger('bufferBytes', bufferBytes, 1)),
       closed: this.#closer.signal,
       sendTimeoutMs: checkInteger('sendTimeoutMs', sendTimeoutMs, 1, LIMITS.sendTimeoutMs),
       holdFailedKeys,
@@ -76,13 +76,13 @@ export class Producer implements AsyncDisposable {
       if (this.#closing) throw closedError();
       const sender = this.#senderOf(message?.topic);
       const { key } = message;
-      const send = new Send(this.#context.backlog.open(), key, resolve, reject);
-      if (!sender.ledger.admit(send)) return;
+      const send = new Send(this.#context.buffer.open(), key, resolve, reject);
+      if (!sender.outcomes.admit(send)) return;
       try {
         this.#fill(send, sender, message, options, traceProperties);
         sender.add(send);
       } catch (error) {
-        sender.ledger.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
+        sender.outcomes.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
       }
     });
   }
@@ -90,17 +90,17 @@ export class Producer implements AsyncDisposable {
   /** Waits until the buffer has room. A loop that awaits this before each send never meets `BUFFER_FULL`. */
   ready(options?: WaitOptions): Promise<void> {
     if (this.#closing) return Promise.reject(closedError());
-    return waitFor('ready', this.#context.backlog.ready(), options);
+    return waitFor('ready', this.#context.buffer.ready(), options);
   }
 
   /** Waits until every send made so far has succeeded or failed. Each reports its own failure. */
   flush(options?: WaitOptions): Promise<void> {
-    return waitFor('flush', this.#context.backlog.flushed(), options);
+    return waitFor('flush', this.#context.buffer.flushed(), options);
   }
 
   /** Under `holdFailedKeys`, accepts sends of `key` again. Leave `key` out for a topic's keyless sends. */
   resume(topic: string, key?: string): void {
-    this.#senders.get(topic)?.ledger.resume(key);
+    this.#senders.get(topic)?.outcomes.resume(key);
   }
 
   /**
@@ -125,7 +125,7 @@ export class Producer implements AsyncDisposable {
     options?: SendOptions<Arg>,
     traceProperties?: Properties,
   ): void {
-    const { backlog } = this.#context;
+    const { buffer } = this.#context;
     if (options) checkOptionNames('send', options, SEND_OPTIONS);
     const signal = options?.signal;
     if (signal !== undefined && !(signal instanceof AbortSignal)) {
@@ -133,8 +133,8 @@ export class Producer implements AsyncDisposable {
     }
     if (signal?.aborted) throw abortError(signal);
     const content = toContent(message, traceProperties);
-    if (backlog.isFull) {
-      const problem = `Unfinished sends fill the buffer of ${backlog.bytesMax} bytes: await ready() first`;
+    if (buffer.isFull) {
+      const problem = `Unfinished sends fill the buffer of ${buffer.bytesMax} bytes: await ready() first`;
       throw new OrderMqError('BUFFER_FULL', problem);
     }
     send.fill(content, sender.pad);
@@ -152,13 +152,13 @@ export class Producer implements AsyncDisposable {
   }
 
   #channelTo(shard: Shard): Channel {
-    const { cluster, closed, sendTimeoutMs } = this.#context;
+    const { remoting, closed, sendTimeoutMs } = this.#context;
     const id = `${shard.isOrderMq} ${shard.name}`;
     let channel = this.#channels.get(id);
     if (!channel) {
       channel = shard.isOrderMq
-        ? new SequencedChannel(cluster, shard, closed)
-        : new StockChannel(cluster, shard, closed, sendTimeoutMs);
+        ? new SequencedChannel(remoting, shard, closed)
+        : new StockChannel(remoting, shard, closed, sendTimeoutMs);
       this.#channels.set(id, channel);
     }
     return channel;
@@ -174,7 +174,7 @@ export class Producer implements AsyncDisposable {
     const error = closedError();
     for (const sender of this.#senders.values()) sender.close(error);
     this.#closer.abort(error);
-    this.#context.cluster.close();
+    this.#context.remoting.close();
   }
 }
 

@@ -3,7 +3,7 @@ import type { MessageQueue } from '../../model/descriptions.ts';
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { isStockName, TEMPLATE_TOPIC } from '../../model/names.ts';
 import { Permission, RequestCode } from '../../protocol/remoting/codes.ts';
-import type { Cluster } from '../transport/cluster.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
 import { byBrokerName, type Route } from '../transport/route.ts';
 import { retrying } from '../transport/waiting.ts';
 
@@ -16,10 +16,14 @@ export function isOrderMq({ shards }: Route): boolean {
 }
 
 /** The topic's route, or the one that it will have once it is created. */
-export async function routeOrCreate(cluster: Cluster, topic: string, closed: AbortSignal): Promise<Route> {
-  const route = await routeIfAny(cluster, topic);
+export async function routeOrCreate(
+  remoting: RemotingClient,
+  topic: string,
+  closed: AbortSignal,
+): Promise<Route> {
+  const route = await routeIfAny(remoting, topic);
   if (route) return route;
-  const template = await routeIfAny(cluster, TEMPLATE_TOPIC);
+  const template = await routeIfAny(remoting, TEMPLATE_TOPIC);
   if (!template) {
     const problem = `The topic ${quote(topic)} does not exist, and no broker creates topics on first send`;
     throw new OrderMqError('TOPIC_NOT_FOUND', problem);
@@ -28,7 +32,7 @@ export async function routeOrCreate(cluster: Cluster, topic: string, closed: Abo
     .filter(({ queueId }) => queueId < NEW_TOPIC_QUEUES)
     .map((queue) => Object.freeze({ ...queue, topic }));
   const assumed = { ...template, writeQueues: Object.freeze(queues), readQueues: queues, isPinned: false };
-  if (!isOrderMq(assumed)) await createOnEveryBroker(cluster, topic, assumed, closed);
+  if (!isOrderMq(assumed)) await createOnEveryBroker(remoting, topic, assumed, closed);
   return assumed;
 }
 
@@ -58,9 +62,9 @@ export function placesKeysAlike(a: Route, b: Route): boolean {
   );
 }
 
-async function routeIfAny(cluster: Cluster, topic: string): Promise<Route | undefined> {
+async function routeIfAny(remoting: RemotingClient, topic: string): Promise<Route | undefined> {
   try {
-    return await cluster.route(topic);
+    return await remoting.route(topic);
   } catch (error) {
     if (hasCode(error, 'TOPIC_NOT_FOUND')) return undefined;
     throw error;
@@ -69,7 +73,7 @@ async function routeIfAny(cluster: Cluster, topic: string): Promise<Route | unde
 
 /** Left to the sends, the topic would appear only on the brokers that they reach, and its keys would move. */
 async function createOnEveryBroker(
-  cluster: Cluster,
+  remoting: RemotingClient,
   topic: string,
   { shards, writeQueues }: Route,
   closed: AbortSignal,
@@ -93,7 +97,7 @@ async function createOnEveryBroker(
     };
     await retrying(
       (timeoutMs) =>
-        cluster.connectionTo(shard).request({ code: RequestCode.updateTopic, fields }, { timeoutMs }),
+        remoting.connectionTo(shard).request({ code: RequestCode.updateTopic, fields }, { timeoutMs }),
       { timeoutMs: CREATE_TIMEOUT_MS, signal: closed },
     );
   });

@@ -11,13 +11,13 @@ import { fromRefusal } from '../../protocol/remoting/refusal.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import { Channel, PATIENCE_MS } from './channel.ts';
-import { Outbox, type Source } from './outbox.ts';
+import { Batcher, type Source } from './batcher.ts';
 import type { Send } from './send.ts';
 
 const GOODBYE_TIMEOUT_MS = 1000;
 
 interface Batch {
-  readonly outbox: Outbox;
+  readonly batcher: Batcher;
   readonly sends: readonly Send[];
   /** The broker's answer, or why there will be none. */
   answer?: Frame | OrderMqError;
@@ -26,7 +26,7 @@ interface Batch {
 /** Pipelines numbered batches to an ordermq shard, which stores each once however often it is sent. */
 export class SequencedChannel extends Channel {
   readonly #producerId = randomUUID();
-  readonly #outboxes = new Map<Source, Outbox>();
+  readonly #batchers = new Map<Source, Batcher>();
   /** Raised when a session ends, so that its late answers are ignored. */
   #epoch = FIRST_EPOCH - 1;
   /** The last batch known to be stored. Those in flight have the numbers that follow it. */
@@ -35,9 +35,9 @@ export class SequencedChannel extends Channel {
   /** Doubles while batches time out, since a slow link looks like a silent leader. */
   #timeoutMs = PATIENCE_MS;
 
-  override outboxFor(source: Source): Outbox {
-    if (!this.#outboxes.has(source)) this.#outboxes.set(source, new Outbox(source));
-    return this.#outboxes.get(source)!;
+  override batcherFor(source: Source): Batcher {
+    if (!this.#batchers.has(source)) this.#batchers.set(source, new Batcher(source));
+    return this.#batchers.get(source)!;
   }
 
   override async close(): Promise<void> {
@@ -81,18 +81,18 @@ export class SequencedChannel extends Channel {
   }
 
   protected override transmit(connection: Connection): void {
-    // An outbox that has more to send goes to the back, and this loop reaches it again.
-    for (const outbox of this.waiting) {
+    // A batcher that has more to send goes to the back, and this loop reaches it again.
+    for (const batcher of this.waiting) {
       if (this.#inFlight.length === LIMITS.batchesInFlight) return;
-      const sends = outbox.take();
-      this.waiting.delete(outbox);
-      if (!outbox.isEmpty) this.waiting.add(outbox);
-      if (sends.length > 0) this.#write(connection, { outbox, sends });
+      const sends = batcher.take();
+      this.waiting.delete(batcher);
+      if (!batcher.isEmpty) this.waiting.add(batcher);
+      if (sends.length > 0) this.#write(connection, { batcher, sends });
     }
   }
 
   #write(connection: Connection, batch: Batch): void {
-    const { source } = batch.outbox;
+    const { source } = batch.batcher;
     const epoch = this.#epoch;
     const fields = {
       topic: source.topic,
@@ -127,7 +127,7 @@ export class SequencedChannel extends Channel {
   }
 
   #confirm(batch: Batch, receiptBytes: Buffer): void {
-    const { outbox, sends } = batch;
+    const { batcher, sends } = batch;
     this.#confirmed++;
     this.noteSuccess();
     if (receiptBytes.length !== sends.length * RECEIPT_BYTES) {
@@ -136,23 +136,25 @@ export class SequencedChannel extends Channel {
         new OrderMqError('PROTOCOL_ERROR', "The broker's receipts do not fit the batch"),
       );
     }
-    decodeReceipts(receiptBytes).forEach((receipt, at) => outbox.source.ledger.succeed(sends[at]!, receipt));
+    decodeReceipts(receiptBytes).forEach((receipt, at) =>
+      batcher.source.outcomes.succeed(sends[at]!, receipt),
+    );
   }
 
-  #onRefusal({ outbox, sends }: Batch, refusal: OrderMqError): void {
+  #onRefusal({ batcher, sends }: Batch, refusal: OrderMqError): void {
     if (!provesNotStored(refusal)) return this.#endSession(refusal);
     // Nothing behind a refused batch can land either.
     this.#putBackAll();
     if (refusal.code === 'OUT_OF_SEQUENCE') return this.#endSession(refusal);
-    if (refusal.code === 'STALE_ROUTE') outbox.source.reroute(this.shardName, refusal);
-    else outbox.refuse(sends, refusal);
+    if (refusal.code === 'STALE_ROUTE') batcher.source.reroute(this.shardName, refusal);
+    else batcher.refuse(sends, refusal);
     this.#endSession();
   }
 
   #putBackAll(): void {
-    for (const { outbox, sends } of this.#inFlight.splice(0).reverse()) {
-      outbox.putBack(sends);
-      this.waiting.add(outbox);
+    for (const { batcher, sends } of this.#inFlight.splice(0).reverse()) {
+      batcher.putBack(sends);
+      this.waiting.add(batcher);
     }
   }
 
@@ -163,8 +165,8 @@ export class SequencedChannel extends Channel {
   }
 }
 
-function failBatch({ outbox, sends }: Batch, error: OrderMqError): void {
-  for (const send of sends) outbox.source.ledger.fail(send, error);
+function failBatch({ batcher, sends }: Batch, error: OrderMqError): void {
+  for (const send of sends) batcher.source.outcomes.fail(send, error);
 }
 
 /** A leader that lost its disk or its quorum, or is shutting down, cannot tell. The next session can. */

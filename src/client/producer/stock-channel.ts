@@ -8,11 +8,11 @@ import { encodeStockBatch } from '../../protocol/message/stock-batch.ts';
 import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { fromRefusal } from '../../protocol/remoting/refusal.ts';
-import type { Cluster } from '../transport/cluster.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Connection, Request } from '../transport/connection.ts';
 import type { Shard } from '../transport/route.ts';
 import { Channel, PATIENCE_MS } from './channel.ts';
-import { Outbox, type Source } from './outbox.ts';
+import { Batcher, type Source } from './batcher.ts';
 import type { Send } from './send.ts';
 
 const PRODUCER_GROUP = 'ordermq-producer';
@@ -44,19 +44,19 @@ const QUORUM_WAIT_MS_MIN = 2000;
 /** Sends to one broker of a real RocketMQ. */
 export class StockChannel extends Channel {
   readonly #timeoutMs: number;
-  readonly #outboxes = new Map<Source, Outbox[]>();
-  readonly #inFlight = new Set<Outbox>();
+  readonly #batchers = new Map<Source, Batcher[]>();
+  readonly #inFlight = new Set<Batcher>();
   #probed: Connection | undefined;
   #hasTimers = false;
 
-  constructor(cluster: Cluster, shard: Shard, closed: AbortSignal, sendTimeoutMs: number) {
-    super(cluster, shard, closed);
+  constructor(remoting: RemotingClient, shard: Shard, closed: AbortSignal, sendTimeoutMs: number) {
+    super(remoting, shard, closed);
     this.#timeoutMs = Math.max(sendTimeoutMs, PATIENCE_MS);
   }
 
-  override outboxFor(source: Source, queueId: number): Outbox {
-    if (!this.#outboxes.has(source)) this.#outboxes.set(source, []);
-    return (this.#outboxes.get(source)![queueId] ??= new Outbox(source));
+  override batcherFor(source: Source, queueId: number): Batcher {
+    if (!this.#batchers.has(source)) this.#batchers.set(source, []);
+    return (this.#batchers.get(source)![queueId] ??= new Batcher(source));
   }
 
   /** Any answer will do: it shows the broker's release, and that sends will not be left in doubt for nothing. */
@@ -70,35 +70,35 @@ export class StockChannel extends Channel {
   }
 
   protected override transmit(connection: Connection): void {
-    for (const outbox of this.waiting) {
-      this.waiting.delete(outbox);
-      if (this.#inFlight.has(outbox)) continue;
-      const sends = outbox.take(fitInOneBatch);
-      if (sends.length > 0) void this.#deliver(connection, outbox, sends);
+    for (const batcher of this.waiting) {
+      this.waiting.delete(batcher);
+      if (this.#inFlight.has(batcher)) continue;
+      const sends = batcher.take(fitInOneBatch);
+      if (sends.length > 0) void this.#deliver(connection, batcher, sends);
     }
   }
 
-  async #deliver(connection: Connection, outbox: Outbox, sends: Send[]): Promise<void> {
-    this.#inFlight.add(outbox);
+  async #deliver(connection: Connection, batcher: Batcher, sends: Send[]): Promise<void> {
+    this.#inFlight.add(batcher);
     try {
       if (sends[0]!.isDelayed && !this.#hasTimers) {
         const problem = `delayMs and deliverAt need RocketMQ 5, and ${quote(this.shardName)} is older`;
-        return this.#onRefusal(outbox, sends, new OrderMqError('UNSUPPORTED', problem));
+        return this.#onRefusal(batcher, sends, new OrderMqError('UNSUPPORTED', problem));
       }
       const sentAtMs = performance.now();
       const answer = await connection.exchange(toRequest(sends), { timeoutMs: this.#timeoutMs });
-      if (answer.code === ResponseCode.success) this.#onStored(outbox, sends, answer);
-      else this.#onRefusal(outbox, sends, toCertainRefusal(answer, performance.now() - sentAtMs));
+      if (answer.code === ResponseCode.success) this.#onStored(batcher, sends, answer);
+      else this.#onRefusal(batcher, sends, toCertainRefusal(answer, performance.now() - sentAtMs));
     } catch (thrown) {
       const error = (this.trouble = asOrderMqError(thrown));
-      for (const send of sends) outbox.source.ledger.fail(send, error);
+      for (const send of sends) batcher.source.outcomes.fail(send, error);
     } finally {
-      this.#inFlight.delete(outbox);
-      if (!outbox.isEmpty) this.wake(outbox);
+      this.#inFlight.delete(batcher);
+      if (!batcher.isEmpty) this.wake(batcher);
     }
   }
 
-  #onStored({ source }: Outbox, sends: Send[], { fields }: Frame): void {
+  #onStored({ source }: Batcher, sends: Send[], { fields }: Frame): void {
     const positions = (fields.msgId ?? '').split(',').map(positionInId);
     const queueId = Number(fields.queueId);
     const firstOffset = Number(fields.queueOffset);
@@ -107,16 +107,16 @@ export class StockChannel extends Channel {
     }
     this.noteSuccess();
     sends.forEach((send, at) => {
-      source.ledger.succeed(send, { queueId, offset: firstOffset + at, position: positions[at]! });
+      source.outcomes.succeed(send, { queueId, offset: firstOffset + at, position: positions[at]! });
     });
   }
 
-  #onRefusal(outbox: Outbox, sends: Send[], refusal: OrderMqError): void {
-    outbox.putBack(sends);
+  #onRefusal(batcher: Batcher, sends: Send[], refusal: OrderMqError): void {
+    batcher.putBack(sends);
     if (refusal.code === 'UNAVAILABLE') this.reopen(refusal);
     else if (refusal.code === 'STALE_ROUTE' || refusal.code === 'TOPIC_NOT_FOUND') {
-      outbox.source.reroute(this.shardName, refusal);
-    } else outbox.refuse(sends, refusal);
+      batcher.source.reroute(this.shardName, refusal);
+    } else batcher.refuse(sends, refusal);
   }
 }
 

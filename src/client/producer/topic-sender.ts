@@ -2,13 +2,13 @@ import type { MessageQueue } from '../../model/descriptions.ts';
 import { asOrderMqError, messageOf, OrderMqError, quote } from '../../model/errors.ts';
 import { queueIndexOf } from '../../model/java-hash.ts';
 import { DraftPad } from '../../protocol/message/draft.ts';
-import type { Cluster } from '../transport/cluster.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { pause, reconnectDelayMs } from '../transport/waiting.ts';
-import type { Backlog } from './backlog.ts';
+import type { SendBuffer } from './send-buffer.ts';
 import { type Channel, isPassing } from './channel.ts';
-import { Ledger } from './ledger.ts';
-import type { Outbox, Source } from './outbox.ts';
+import { SendOutcomes } from './send-outcomes.ts';
+import type { Batcher, Source } from './batcher.ts';
 import type { Select, Send } from './send.ts';
 import { isOrderMq, isSameQueue, keepingLostQueues, placesKeysAlike, routeOrCreate } from './send-route.ts';
 
@@ -20,8 +20,8 @@ const SHORT_LIVED_ROUTE_MS = 1000;
 
 /** What a producer's topics share. */
 export interface SenderContext {
-  readonly cluster: Cluster;
-  readonly backlog: Backlog;
+  readonly remoting: RemotingClient;
+  readonly buffer: SendBuffer;
   readonly closed: AbortSignal;
   readonly sendTimeoutMs: number;
   readonly holdFailedKeys: boolean;
@@ -31,14 +31,14 @@ export interface SenderContext {
 interface Target {
   readonly queue: MessageQueue;
   readonly channel: Channel;
-  readonly outbox: Outbox;
+  readonly batcher: Batcher;
   readonly isUp: boolean;
 }
 
 /** Gives each of one topic's sends its queue, in call order, and ends those that run out of time. */
 export class TopicSender implements Source {
   readonly topic: string;
-  readonly ledger: Ledger;
+  readonly outcomes: SendOutcomes;
   readonly pad: DraftPad;
   isRouting = false;
   readonly #context: SenderContext;
@@ -58,13 +58,13 @@ export class TopicSender implements Source {
     this.topic = topic;
     this.pad = new DraftPad(topic);
     this.#context = context;
-    this.ledger = new Ledger(context.backlog, context.holdFailedKeys, () => {
-      for (const outbox of this.#outboxes()) outbox.prune();
+    this.outcomes = new SendOutcomes(context.buffer, context.holdFailedKeys, () => {
+      for (const batcher of this.#batchers()) batcher.prune();
     });
   }
 
   add(send: Send): void {
-    this.ledger.add(send);
+    this.outcomes.add(send);
     this.#deadlineTimer ??= this.#watchDeadline(send);
     if (this.isRouting) return;
     if (this.#targets.length === 0) return void this.#findRoute();
@@ -90,16 +90,16 @@ export class TopicSender implements Source {
   }
 
   #failAll(error: OrderMqError): void {
-    for (const send of this.ledger.sends) this.ledger.fail(send, error);
+    for (const send of this.outcomes.sends) this.outcomes.fail(send, error);
   }
 
   #dispatch(send: Send): void {
     try {
-      const { queue, channel, outbox } = this.#targetOf(send);
+      const { queue, channel, batcher } = this.#targetOf(send);
       send.queue = queue;
-      channel.enqueue(outbox, send);
+      channel.enqueue(batcher, send);
     } catch (error) {
-      this.ledger.fail(send, asOrderMqError(error));
+      this.outcomes.fail(send, asOrderMqError(error));
     }
   }
 
@@ -110,21 +110,21 @@ export class TopicSender implements Source {
     return this.#rotation[this.#turn]!;
   }
 
-  #outboxes(): Set<Outbox> {
-    return new Set(this.#targets.map(({ outbox }) => outbox));
+  #batchers(): Set<Batcher> {
+    return new Set(this.#targets.map(({ batcher }) => batcher));
   }
 
   /** Takes back every send that has not left, and hands them all out again by a new route. */
   async #findRoute(staleShardName?: string): Promise<void> {
-    const { cluster, closed } = this.#context;
-    const { sends } = this.ledger;
+    const { remoting, closed } = this.#context;
+    const { sends } = this.outcomes;
     this.isRouting = true;
-    for (const outbox of this.#outboxes()) outbox.clear();
+    for (const batcher of this.#batchers()) batcher.clear();
     this.#targets = [];
     while (sends.size > 0) {
       try {
         if (this.#routeFailures > 1) await pause(reconnectDelayMs(this.#routeFailures - 1), closed);
-        const found = await routeOrCreate(cluster, this.topic, closed);
+        const found = await routeOrCreate(remoting, this.topic, closed);
         // A key must not move to another queue while an earlier send of it may yet be repeated in the old one.
         while ([...sends].some((send) => send.isInDoubt)) await pause(DOUBT_POLL_MS);
         this.#adopt(keepingLostQueues(found, this.#route, staleShardName));
@@ -136,7 +136,7 @@ export class TopicSender implements Source {
       }
     }
     // A send that a selector makes meanwhile joins the end of this loop.
-    for (const send of sends) if (this.ledger.admit(send)) this.#dispatch(send);
+    for (const send of sends) if (this.outcomes.admit(send)) this.#dispatch(send);
     this.isRouting = false;
   }
 
@@ -144,7 +144,7 @@ export class TopicSender implements Source {
   async #refreshRoute(): Promise<void> {
     this.#routeFoundAtMs = performance.now();
     const before = this.#route!;
-    const found = await this.#context.cluster.route(this.topic).catch(() => undefined);
+    const found = await this.#context.remoting.route(this.topic).catch(() => undefined);
     if (!found || this.#targets.length === 0 || this.#route !== before) return;
     const route = keepingLostQueues(found, before);
     if (placesKeysAlike(route, before)) this.#adopt(route);
@@ -157,14 +157,19 @@ export class TopicSender implements Source {
     }
     this.#route = route;
     this.#routeFoundAtMs = performance.now();
-    this.ledger.isGlobal = route.global;
+    this.outcomes.isGlobal = route.global;
     this.#queueCounts.clear();
     this.#targets = route.writeQueues.map((queue) => {
       const name = queue.brokerName;
       const address = route.shards.find((shard) => shard.name === name)?.address;
       const channel = this.#context.channelTo({ name, address, isOrderMq: isOrderMq(route) });
       this.#queueCounts.set(name, this.queueCountOn(name) + 1);
-      return { queue, channel, outbox: channel.outboxFor(this, queue.queueId), isUp: address !== undefined };
+      return {
+        queue,
+        channel,
+        batcher: channel.batcherFor(this, queue.queueId),
+        isUp: address !== undefined,
+      };
     });
     const up = this.#targets.filter(({ isUp }) => isUp);
     this.#rotation = up.length > 0 ? up : this.#targets;
@@ -181,14 +186,14 @@ export class TopicSender implements Source {
     const overdueBeforeMs = performance.now() - this.#context.sendTimeoutMs;
     const errors = new Map<string | undefined, OrderMqError>();
     this.#deadlineTimer = undefined;
-    for (const send of this.ledger.sends) {
+    for (const send of this.outcomes.sends) {
       if (send.calledAtMs > overdueBeforeMs) {
         this.#deadlineTimer = this.#watchDeadline(send);
         return;
       }
       const shardName = send.queue?.brokerName;
       if (!errors.has(shardName)) errors.set(shardName, this.#timeoutError(shardName));
-      this.ledger.fail(send, errors.get(shardName)!);
+      this.outcomes.fail(send, errors.get(shardName)!);
     }
   }
 

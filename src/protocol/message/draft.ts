@@ -6,18 +6,42 @@ import { LIMITS } from '../../model/limits.ts';
 import { type MessageContent, SystemFlag } from '../../model/message.ts';
 import { getUint64, setUint64, viewOf } from '../byte-reader.ts';
 import { magicFor, plausibleTime, RecordField, topicFieldOf } from './message-record.ts';
-import { Slab } from './slab.ts';
 
-/** Where one topic's drafts are written, so that those of a batch lie side by side. */
+const SLAB_BYTES = { min: 4096, max: 131_072 };
+
+/**
+ * Where one topic's drafts are written, so that those of a batch lie side by side. It hands out consecutive
+ * stretches of larger buffers, since a buffer for each message would cost more than its copy.
+ */
 export class DraftPad {
-  readonly slab = new Slab();
   readonly magic: number;
   readonly topicField: Buffer;
+  /** The slab that the last stretch is in. It lives as long as any stretch of it. */
+  bytes: Buffer = Buffer.alloc(0);
+  view = viewOf(this.bytes);
+  #usedBytes = 0;
 
   constructor(topic: string) {
     const topicName = Buffer.from(topic);
     this.magic = magicFor(topicName);
     this.topicField = topicFieldOf(topicName);
+  }
+
+  /** Returns where the stretch starts. */
+  take(lengthBytes: number): number {
+    if (this.#usedBytes + lengthBytes > this.bytes.length) {
+      const slabBytes = Math.max(SLAB_BYTES.min, Math.min(SLAB_BYTES.max, 2 * this.bytes.length));
+      this.bytes = Buffer.allocUnsafeSlow(Math.max(lengthBytes, slabBytes));
+      this.view = viewOf(this.bytes);
+      this.#usedBytes = 0;
+    }
+    this.#usedBytes += lengthBytes;
+    return this.#usedBytes - lengthBytes;
+  }
+
+  /** Shortens the last stretch, so that it ends at `end`. */
+  giveBackFrom(end: number): void {
+    this.#usedBytes = end;
   }
 }
 
@@ -29,23 +53,24 @@ export class Draft {
   readonly #end: number;
 
   constructor(
-    { slab, magic, topicField }: DraftPad,
+    pad: DraftPad,
     body: string | Uint8Array,
     properties: string,
     routedByKey: boolean,
     bornAtMs: number,
   ) {
+    const { magic, topicField } = pad;
     const bodyBytes = typeof body === 'string' ? Buffer.byteLength(body) : body.length;
     const headBytes = RecordField.body + bodyBytes + topicField.length + 2;
     // A UTF-16 unit takes at most three bytes, and giving the rest back is cheaper than measuring.
-    const start = slab.take(headBytes + 3 * properties.length);
-    const { bytes, view } = slab;
+    const start = pad.take(headBytes + 3 * properties.length);
+    const { bytes, view } = pad;
     this.#bytes = bytes;
     this.#start = start;
     this.#propertiesStart = start + headBytes;
     const propertiesBytes = bytes.write(properties, this.#propertiesStart);
     this.#end = this.#propertiesStart + propertiesBytes;
-    slab.giveBackFrom(this.#end);
+    pad.giveBackFrom(this.#end);
 
     // A slab holds old bytes, and for so few `fill` costs more than the loop.
     for (let at = 0; at < RecordField.body; at += 8) view.setFloat64(start + at, 0);

@@ -8,7 +8,7 @@ import { LIMITS } from '../../model/limits.ts';
 import { Property } from '../../model/message.ts';
 import { deadLetterTopicOf } from '../../model/names.ts';
 import { TagFilter } from '../../model/tag-filter.ts';
-import { describeGroups, gather, listOwnTopics } from './gather.ts';
+import { describeGroups, gather, listOwnTopics } from './listings.ts';
 import type { KeyMessage, KeyView, Progress, SearchResult, Standing } from './views.ts';
 
 type Lane = Omit<LaneOptions, 'group'>;

@@ -3,7 +3,7 @@ import { byUrgency, sum } from '../../client/admin/merge.ts';
 import type { GroupDescription } from '../../model/descriptions.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
-import { describeGroups, gather, listOwnTopics } from './gather.ts';
+import { describeGroups, gather, listOwnTopics } from './listings.ts';
 import type { GroupHealth, GroupLane, GroupView, Overview } from './views.ts';
 
 /** What a call knows besides what `Admin` tells it. */

@@ -1,7 +1,7 @@
 import { once } from 'node:events';
 import { createServer } from 'node:net';
 import { onTestFinished } from 'vitest';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { RequestCode, ResponseCode } from '../../../src/protocol/remoting/codes.ts';
 import { encodeFrameHead, FrameFlag, FrameReader } from '../../../src/protocol/remoting/frame.ts';
 import { decodeDialect, encodeDialect } from '../../../src/protocol/remoting/json-dialect.ts';
@@ -12,7 +12,7 @@ export async function testShards(names) {
   const shards = await Promise.all(
     names.map(async (name) => {
       const { address } = await testBroker();
-      return { name, address, cluster: new Cluster({ nameServer: address }) };
+      return { name, address, cluster: new RemotingClient({ nameServer: address }) };
     }),
   );
   const server = createServer((socket) => {

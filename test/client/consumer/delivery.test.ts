@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { deflateSync } from 'node:zlib';
 import { describe, expect, test } from 'vitest';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { SystemFlag } from '../../../src/model/message.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { interleaved, keyOfName, named, someKeys } from '../../support/ledger.ts';
@@ -113,7 +113,7 @@ describe.each(ORDERINGS)('ordering by %s', (ordering) => {
 
   test('a compressed body is read, and one that cannot be holds its lane', async () => {
     const { nameServer, ledger, consume, explain } = await stage({ queues: 1 });
-    const cluster = new Cluster({ nameServer });
+    const cluster = new RemotingClient({ nameServer });
     for (const body of [deflateSync('A1'), Buffer.from('not zlib'), deflateSync('A3')]) {
       const header = { a: 'stock', b: topic, c: 'TBW102', d: 1, e: 0, g: Date.now(), h: 0 };
       const fields = { ...header, f: SystemFlag.compressed, i: '__SHARDINGKEY\u0001A' };

@@ -1,7 +1,7 @@
 import { onTestFinished } from 'vitest';
 import type { BrokerOptions } from '../../../src/broker.ts';
 import { call } from '../../../src/client/transport/call.ts';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import type { ProducerOptions } from '../../../src/index.ts';
 import { type ErrorCode, OrderMqError } from '../../../src/model/errors.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
@@ -26,7 +26,7 @@ export async function rig(producerOptions: ProducerOptions = {}, brokerOptions: 
   };
   let broker = await start();
   const producer = testProducer(proxy.address, producerOptions);
-  const cluster = new Cluster({ nameServer: proxy.address });
+  const cluster = new RemotingClient({ nameServer: proxy.address });
   onTestFinished(() => cluster.close());
 
   return {

@@ -1,6 +1,6 @@
 // Looks at what a broker holds with plain pulls, which ordermq and a real RocketMQ answer alike.
 import { onTestFinished } from 'vitest';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { Producer, type ProducerOptions } from '../../../src/index.ts';
 import { keyOf } from '../../../src/model/message.ts';
 import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
@@ -15,7 +15,7 @@ export function testProducer(nameServer: string, options: ProducerOptions = {}):
 
 /** Every message of the topic, queue after queue. */
 export async function stored(nameServer: string, topic: string, consumerGroup = 'inspector') {
-  const cluster = new Cluster({ nameServer });
+  const cluster = new RemotingClient({ nameServer });
   try {
     const { shards, readQueues } = await cluster.route(topic);
     const messages = [];

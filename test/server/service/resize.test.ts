@@ -1,6 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import type { Producer, PullConsumer } from '../../../src/index.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { testBroker } from '../../support/broker.ts';
@@ -28,7 +28,7 @@ function sendAll(producer: Producer, names: string[]) {
 
 /** A route query without our client's mark is all that tells the broker of a stock producer. */
 async function pollAsStockClient(nameServer: string) {
-  const cluster = new Cluster({ nameServer });
+  const cluster = new RemotingClient({ nameServer });
   await cluster.askNameServer({ code: RequestCode.route, fields: { topic } }).finally(() => cluster.close());
 }
 

@@ -1,7 +1,7 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, onTestFinished, test } from 'vitest';
 import { call } from '../../../src/client/transport/call.ts';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { retrying } from '../../../src/client/transport/waiting.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { clientsOf, testCluster } from './support/rig.ts';
@@ -19,7 +19,7 @@ async function leaderWithMember(ordering: 'key' | 'queue') {
   onTestFinished(() => wire.close());
   const leader = await cluster.broker({ nats: wire.urls });
   await clientsOf(leader).admin.createTopic('orders', { queues: 1 });
-  const raw = new Cluster({ nameServer: leader.address });
+  const raw = new RemotingClient({ nameServer: leader.address });
   onTestFinished(() => raw.close());
   const to = ({ address }) => raw.connectionTo({ name: '', address });
   const join = (leaseMs: number) =>

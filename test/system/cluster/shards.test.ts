@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { call } from '../../../src/client/transport/call.ts';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { decodeRoute } from '../../../src/client/transport/route.ts';
 import { Producer, PushConsumer } from '../../../src/index.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
@@ -20,7 +20,7 @@ async function twoShards() {
     cluster.broker({ shard: 'west' }),
     cluster.broker({ shard: 'east' }),
   ]);
-  const raw = new Cluster({ nameServer: standby.address });
+  const raw = new RemotingClient({ nameServer: standby.address });
   onTestFinished(() => raw.close());
   const clients = clientsOf(standby);
   await expect

@@ -1,8 +1,7 @@
 // The journal and its reader, against a real stream.
 import { randomBytes } from 'node:crypto';
 import { expect, onTestFinished, test, vi } from 'vitest';
-import type { Link } from '../../../src/core/context.ts';
-import { chunkAfter, epochAfter, ORIGIN } from '../../../src/jetstream/chain.ts';
+import { type ChainHeader, chunkAfter, epochAfter, ORIGIN } from '../../../src/jetstream/chain.ts';
 import { LogStream } from '../../../src/jetstream/log-stream.ts';
 import { Nats } from '../../../src/jetstream/nats.ts';
 import { StreamJournal } from '../../../src/jetstream/stream-journal.ts';
@@ -30,15 +29,15 @@ async function testStream() {
   const direct = await open(servers.urls);
   const [stream, behindWire] = [new LogStream(direct, 'a'), new LogStream(await open(wire.urls), 'a')];
   await stream.ensure();
-  const append = (link: Link, payload: Buffer = NOTHING) =>
-    stream.append(link, payload, { signal: ending.signal, onTrouble() {} });
+  const append = (header: ChainHeader, payload: Buffer = NOTHING) =>
+    stream.append(header, payload, { signal: ending.signal, onTrouble() {} });
   return {
     stream,
     streams: direct.manager.streams,
     wire,
     append,
     /** Takes the stream over. Its batches go through the wire. */
-    async writer(name: string, after: Link, position: number) {
+    async writer(name: string, after: ChainHeader, position: number) {
       const epochRecord = epochAfter(after, name, position);
       expect(await append(epochRecord)).toBe(true);
       const local: Buffer[] = [];
@@ -48,7 +47,8 @@ async function testStream() {
     async batchesFrom(position: number, into: Buffer[] = []) {
       const reader = await StreamReader.from(stream, position);
       const { last } = await stream.bounds();
-      while (reader.link.sequence < last) for await (const batch of reader.nextBatches()) into.push(batch);
+      while (reader.lastHeader.sequence < last)
+        for await (const batch of reader.nextBatches()) into.push(batch);
       return into;
     },
   };
@@ -97,7 +97,7 @@ test("an epoch record discards a deposed writer's unfinished batch, and refuses 
   const held = wire.holdAt('"counter":2');
   const appending = old.journal.append(batchAt(0, 40_000));
   const release = await held;
-  const successor = await writer('new', old.journal.link, 0);
+  const successor = await writer('new', old.journal.lastHeader, 0);
   release();
   await expect(appending).rejects.toThrow(/taken the shard over/);
   await successor.journal.append(batchAt(0));
@@ -124,22 +124,22 @@ test.for([
 test('a writer whose next sequence has been trimmed away is deposed', async () => {
   const { stream, writer } = await testStream();
   const old = await writer('old', ORIGIN, 0);
-  const { journal } = await writer('new', old.journal.link, 0);
+  const { journal } = await writer('new', old.journal.lastHeader, 0);
   for (const position of [0, 100, 200]) await journal.append(batchAt(position));
   await stream.trimTo(200);
   await expect(old.journal.append(batchAt(0))).rejects.toThrow(/taken the shard over/);
 });
 
 test.for([
-  ['other bytes', (link: Link) => [link, batchAt(100)]],
-  ['another writer', (link: Link, batch: Buffer) => [{ ...link, writer: 'two' }, batch]],
-  ['a skipped counter', (link: Link, batch: Buffer) => [{ ...link, counter: 3 }, batch]],
+  ['other bytes', (header: ChainHeader) => [header, batchAt(100)]],
+  ['another writer', (header: ChainHeader, batch: Buffer) => [{ ...header, writer: 'two' }, batch]],
+  ['a skipped counter', (header: ChainHeader, batch: Buffer) => [{ ...header, counter: 3 }, batch]],
 ] as const)('a reader stops at a record with %s', async ([, spoil]) => {
   const { append, writer, batchesFrom } = await testStream();
   const { journal, local } = await writer('one', ORIGIN, 0);
   await journal.append(batchAt(0));
   const batch = batchAt(100);
-  await append(...(spoil(chunkAfter(journal.link, 100, 100, batch), batch) as [Link, Buffer]));
+  await append(...(spoil(chunkAfter(journal.lastHeader, 100, 100, batch), batch) as [ChainHeader, Buffer]));
   const read: Buffer[] = [];
   await expect(batchesFrom(0, read)).rejects.toThrow(/is broken at sequence 3/);
   expect(read).toEqual(local);

@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { Admin } from '../../../src/index.ts';
 import { SERVER_VERSIONS, startRocketMq } from './support/rocketmq.ts';
 
@@ -9,7 +9,7 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
   beforeAll(async () => {
     rocketMq = await startRocketMq({ version, brokers: 2, nameServerConfig: { orderMessageEnable: true } });
     admin = new Admin({ nameServer: rocketMq.nameServer, timeoutMs: 60_000 });
-    cluster = new Cluster({ nameServer: rocketMq.nameServer });
+    cluster = new RemotingClient({ nameServer: rocketMq.nameServer });
     await vi.waitFor(async () => expect(await admin.listShards()).toHaveLength(2), 60_000);
   });
 

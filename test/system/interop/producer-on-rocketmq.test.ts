@@ -1,5 +1,5 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
-import { Cluster } from '../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { queueIndexOf } from '../../../src/model/java-hash.ts';
 import { SystemFlag } from '../../../src/model/message.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
@@ -13,7 +13,7 @@ const keyOn = (broker: 'a' | 'b') =>
 describe.each(SERVER_VERSIONS)('the Producer on RocketMQ %s with two brokers', (version) => {
   let rocketMq: RocketMq;
   let nameServer: string;
-  let cluster: Cluster;
+  let cluster: RemotingClient;
   const queueCount = async (topic: string) => (await cluster.route(topic)).readQueues.length;
 
   beforeAll(async () => {
@@ -24,7 +24,7 @@ describe.each(SERVER_VERSIONS)('the Producer on RocketMQ %s with two brokers', (
       nameServerConfig: { orderMessageEnable: true },
     });
     nameServer = rocketMq.nameServer;
-    cluster = new Cluster({ nameServer });
+    cluster = new RemotingClient({ nameServer });
     await vi.waitFor(async () => expect(await queueCount('TBW102')).toBe(16), { timeout: 60_000 });
   });
 

@@ -60,7 +60,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
       plan.faults.includes('broker kill') && plan.broker.segmentBytes === 4096 && !maySendsFail(plan),
   },
   'send-past-a-failure': {
-    file: 'client/producer/ledger.ts',
+    file: 'client/producer/send-outcomes.ts',
     find: "if (error.code !== 'KEY_HELD' && !this.#failing.before(",
     replace: 'if (false && !this.#failing.before(',
     breaks: ['send failure'],

@@ -193,15 +193,15 @@ export class ClusterNode implements RunningNode {
     const options = { signal, onTrouble: (error: OrderMqError) => this.#report(error) };
     for (;;) {
       signal.throwIfAborted();
-      if (this.#isVacant(replica.link)) {
+      if (this.#isVacant(replica.lastHeader)) {
         await replica.catchUp();
-        if (!this.#isVacant(replica.link)) continue;
-        const claim = epochAfter(replica.link, this.#writer, replica.store.end.position);
+        if (!this.#isVacant(replica.lastHeader)) continue;
+        const claim = epochAfter(replica.lastHeader, this.#writer, replica.store.end.position);
         if (await stream.append(claim, Buffer.alloc(0), options)) return claim;
       } else {
         const others = this.#presence.beacons.filter(({ shard }) => shard === this.settings.shard);
         const newest = Math.max(...others.map(({ sequence }) => sequence));
-        if (newest > replica.link.sequence) await replica.followTo(newest);
+        if (newest > replica.lastHeader.sequence) await replica.followTo(newest);
         else await this.#signals.wait([NEWS], RETRY_MS);
       }
     }
@@ -243,7 +243,7 @@ export class ClusterNode implements RunningNode {
   #describeSelf(): Omit<Beacon, 'writer' | 'sentAtMs'> | undefined {
     const address = this.#address;
     if (address === undefined) return undefined;
-    const { epoch, sequence } = this.#term?.journal.link ?? this.#replica?.link ?? ORIGIN;
+    const { epoch, sequence } = this.#term?.journal.lastHeader ?? this.#replica?.lastHeader ?? ORIGIN;
     const waiting = this.#replica?.state ? 'standby' : 'joining';
     return {
       shard: this.settings.shard,
@@ -259,7 +259,7 @@ export class ClusterNode implements RunningNode {
 
   #hear({ shard, epoch }: Beacon): void {
     if (shard !== this.settings.shard) return;
-    if (this.#term && epoch > this.#term.journal.link.epoch) this.#term.lose(deposed());
+    if (this.#term && epoch > this.#term.journal.lastHeader.epoch) this.#term.lose(deposed());
     this.#signals.signal(NEWS);
   }
 

@@ -74,16 +74,16 @@ export class Replica {
   }
 
   /** The last record that it has read. */
-  get link(): ChainHeader {
-    return this.#reader.link;
+  get lastHeader(): ChainHeader {
+    return this.#reader.lastHeader;
   }
 
   async followTo(sequence: number): Promise<void> {
-    while (this.link.sequence < sequence) {
+    while (this.lastHeader.sequence < sequence) {
       this.#parts.signal.throwIfAborted();
-      const before = this.link;
+      const before = this.lastHeader;
       for await (const batch of this.#reader.nextBatches()) await this.#apply(batch);
-      if (this.link === before) return sleep(BEHIND_REPLICA_PAUSE_MS);
+      if (this.lastHeader === before) return sleep(BEHIND_REPLICA_PAUSE_MS);
     }
   }
 
@@ -91,7 +91,7 @@ export class Replica {
   async catchUp(): Promise<void> {
     const { stream, clock, settings } = this.#parts;
     const { last } = await stream.bounds();
-    while (this.link.sequence < last) await this.followTo(last);
+    while (this.lastHeader.sequence < last) await this.followTo(last);
     if (this.#reader.position !== this.store.end.position) {
       const problem = `its log ends at position ${this.#reader.position}, and this broker's at ${this.store.end.position}`;
       throw new BrokenStream(stream.name, last, problem);
@@ -111,7 +111,7 @@ export class Replica {
     else
       throw new BrokenStream(
         this.#parts.stream.name,
-        this.link.sequence,
+        this.lastHeader.sequence,
         'this broker has read another batch there',
       );
 

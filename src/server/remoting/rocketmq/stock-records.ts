@@ -5,7 +5,7 @@ import { DELAY_PROPERTIES } from '../../../core/messages/delay.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { type MessageRecord, type Properties, Property } from '../../../model/message.ts';
 import { isRetryTopic } from '../../../model/names.ts';
-import { NOTES } from '../../../model/notes.ts';
+import { TRANSIT_PROPERTIES } from '../../../model/transit-properties.ts';
 import { viewOf } from '../../../protocol/byte-reader.ts';
 import {
   encodeRecord,
@@ -54,7 +54,7 @@ function thatFit(all: Properties): Properties {
   const largestFirst = Object.keys(all).sort((a, b) => sizeBytes(b) - sizeBytes(a));
   const kept = { ...all };
   let excessBytes = Buffer.byteLength(encodeProperties(all)) - LIMITS.propertiesBytes;
-  for (const name of [...NOTES, ...DELAY_PROPERTIES, ...largestFirst]) {
+  for (const name of [...TRANSIT_PROPERTIES, ...DELAY_PROPERTIES, ...largestFirst]) {
     if (excessBytes <= 0) break;
     if (!Object.hasOwn(kept, name)) continue;
     excessBytes -= sizeBytes(name);

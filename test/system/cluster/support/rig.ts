@@ -2,7 +2,7 @@ import { jetstreamManager } from '@nats-io/jetstream';
 import { connect } from '@nats-io/transport-node';
 import { expect, onTestFinished } from 'vitest';
 import type { BrokerOptions } from '../../../../src/broker.ts';
-import { Cluster } from '../../../../src/client/transport/cluster.ts';
+import { RemotingClient } from '../../../../src/client/transport/remoting-client.ts';
 import { Admin, Producer, PullConsumer, type ReceivedMessage } from '../../../../src/index.ts';
 import { RequestCode } from '../../../../src/protocol/remoting/codes.ts';
 import { testBroker } from '../../../support/broker.ts';
@@ -36,7 +36,7 @@ export function clientsOf(...brokers: { address: string }[]) {
 
 /** Asks for the topic's route, after which a resize has to wait for stock producers. */
 export async function askAsStockClient({ address }: { address: string }, topic: string) {
-  const raw = new Cluster({ nameServer: address });
+  const raw = new RemotingClient({ nameServer: address });
   await raw.askNameServer({ code: RequestCode.route, fields: { topic } }).finally(() => raw.close());
 }
 

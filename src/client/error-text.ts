@@ -7,7 +7,7 @@ const EXPLAINED_ERRORS_MAX = 16;
  * What a handler threw, with what caused it: "fetch failed: connect ECONNREFUSED". Of an object that is no
  * error it shows the fields. Never throws.
  */
-export function explain(thrown: unknown): string {
+export function errorText(thrown: unknown): string {
   const seen = new Set<unknown>();
   const describe = (value: unknown): string => {
     if (seen.has(value) || seen.add(value).size > EXPLAINED_ERRORS_MAX) return '';

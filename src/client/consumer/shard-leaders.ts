@@ -1,5 +1,5 @@
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
-import type { Cluster } from '../transport/cluster.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Connection, RequestOptions } from '../transport/connection.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { abortable } from '../transport/waiting.ts';
@@ -7,21 +7,21 @@ import { abortable } from '../transport/waiting.ts';
 type LookUpOptions = Partial<RequestOptions>;
 
 /** Remembers where each shard's leader is, and asks again when it stops answering. */
-export class Shards {
-  readonly #cluster: Cluster;
+export class ShardLeaders {
+  readonly #remoting: RemotingClient;
   readonly #addresses = new Map<string, string>();
   #lookingUp: Promise<unknown> | undefined;
 
-  constructor(cluster: Cluster) {
-    this.#cluster = cluster;
+  constructor(remoting: RemotingClient) {
+    this.#remoting = remoting;
   }
 
   async list(options?: LookUpOptions): Promise<readonly Shard[]> {
-    return this.#remember(await this.#cluster.shards(options));
+    return this.#remember(await this.#remoting.shards(options));
   }
 
   async route(topic: string, options?: LookUpOptions): Promise<Route> {
-    const route = await this.#cluster.route(topic, options);
+    const route = await this.#remoting.route(topic, options);
     this.#remember(route.shards);
     return route;
   }
@@ -34,7 +34,7 @@ export class Shards {
       throw new OrderMqError('UNAVAILABLE', `The name server knows no leader of the shard ${quote(name)}`);
     }
     try {
-      return await use(this.#cluster.connectionTo({ name, address }));
+      return await use(this.#remoting.connectionTo({ name, address }));
     } catch (error) {
       // Not awaited: a name server that is down must not delay a retry at a broker that is up.
       if (hasCode(error, 'UNAVAILABLE', 'TIMEOUT')) this.#lookUp().catch(() => {});

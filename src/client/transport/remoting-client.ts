@@ -10,7 +10,7 @@ import { decodeRoute, decodeShards, type Route, type Shard } from './route.ts';
 const NAME_SERVER_TIMEOUT_MS = 3000;
 
 /** One client's way to the name servers and brokers. It connects on first use, and again after a break. */
-export class Cluster {
+export class RemotingClient {
   readonly #options: ClientOptions;
   readonly #onRequest: (request: Frame) => void;
   readonly #nameServers: readonly string[];

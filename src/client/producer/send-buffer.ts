@@ -21,7 +21,7 @@ interface Abortee {
 }
 
 /** Accounts for a producer's unsettled sends: their bytes, their signals and who waits for them. */
-export class Backlog {
+export class SendBuffer {
   readonly bytesMax: number;
   #bytes = 0;
   #count = 0;

@@ -5,7 +5,7 @@
 // nothing which is already running, such as a loop of un-awaited sends, can slip past it.
 import { OrderMqError, quote } from '../../model/errors.ts';
 import type { Receipt } from '../../model/sequenced-send.ts';
-import type { Backlog } from './backlog.ts';
+import type { SendBuffer } from './send-buffer.ts';
 import type { Send } from './send.ts';
 import { UnfinishedSends } from './unfinished-sends.ts';
 
@@ -50,26 +50,26 @@ class Blocks {
 }
 
 /** One topic's unfinished sends, and the only place where they succeed or fail. */
-export class Ledger {
+export class SendOutcomes {
   readonly sends = new UnfinishedSends();
   /** Unknown until the route is. */
   isGlobal: boolean | undefined;
-  readonly #backlog: Backlog;
+  readonly #buffer: SendBuffer;
   readonly #holdsFailedKeys: boolean;
   readonly #onReported: () => void;
   readonly #failing = new Blocks();
   readonly #held = new Blocks();
   #unreported: Failure[] = [];
 
-  constructor(backlog: Backlog, holdsFailedKeys: boolean, onReported: () => void) {
-    this.#backlog = backlog;
+  constructor(buffer: SendBuffer, holdsFailedKeys: boolean, onReported: () => void) {
+    this.#buffer = buffer;
     this.#holdsFailedKeys = holdsFailedKeys;
     this.#onReported = onReported;
   }
 
   add(send: Send): void {
     this.sends.add(send);
-    this.#backlog.hold(send, this);
+    this.#buffer.hold(send, this);
   }
 
   /** Whether the send may go on. If it is behind a failure, it fails now. */
@@ -88,7 +88,7 @@ export class Ledger {
     // During a resize the broker may store a message in another queue than the one asked for.
     const queue = queueId === send.queueId ? send.queue! : { ...send.queue!, queueId };
     send.resolve({ id: send.id, queue, offset, position: BigInt(position) });
-    this.#backlog.release(send, 'stored');
+    this.#buffer.release(send, 'stored');
   }
 
   /** A send that is in doubt fails with `OUTCOME_UNKNOWN`, whatever the reason. */
@@ -98,7 +98,7 @@ export class Ledger {
     const error = send.isInDoubt ? outcomeUnknown(block ?? reason) : (block ?? reason);
     send.isEnded = true;
     this.sends.delete(send);
-    this.#backlog.noteFailure();
+    this.#buffer.noteFailure();
     if (this.#unreported.push({ send, error }) === 1) setImmediate(() => this.#report());
     if (error.code !== 'KEY_HELD' && !this.#failing.before(send, this.isGlobal === true)) {
       this.#failing.add(send.key, { serial: send.serial, error: earlierSendFailed(error) });
@@ -145,7 +145,7 @@ export class Ledger {
       send.reject(error);
     }
     // Afterwards, so that whoever waits for room or for a flush has heard of the failures first.
-    for (const { send } of failures) this.#backlog.release(send, 'failed');
+    for (const { send } of failures) this.#buffer.release(send, 'failed');
     this.#onReported();
   }
 

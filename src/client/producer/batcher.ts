@@ -1,12 +1,12 @@
 import { hasCode, type OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
-import type { Ledger } from './ledger.ts';
+import type { SendOutcomes } from './send-outcomes.ts';
 import type { Send } from './send.ts';
 
 /** What a channel knows of the topic whose sends it carries. */
 export interface Source {
   readonly topic: string;
-  readonly ledger: Ledger;
+  readonly outcomes: SendOutcomes;
   /** While true, the topic keeps its sends, and will hand them all out again. */
   readonly isRouting: boolean;
   queueCountOn(shardName: string): number;
@@ -15,7 +15,7 @@ export interface Source {
 }
 
 /** Sends that may share a batch, waiting for their turn in call order. */
-export class Outbox {
+export class Batcher {
   readonly source: Source;
   #sends: Send[] = [];
   #head = 0;
@@ -32,12 +32,12 @@ export class Outbox {
     this.#sends.push(send);
   }
 
-  /** The next batch, which is empty only if the outbox is. `fitsWith` may end it early. */
+  /** The next batch, which is empty only if the batcher is. `fitsWith` may end it early. */
   take(fitsWith?: (first: Send, next: Send) => boolean): Send[] {
     const batch: Send[] = [];
     for (let bytes = 0; !this.isEmpty; this.#head++) {
       const send = this.#sends[this.#head]!;
-      if (!this.source.ledger.admit(send)) continue;
+      if (!this.source.outcomes.admit(send)) continue;
       bytes += send.draft.sizeBytes;
       const first = batch[0];
       if (first && (bytes > LIMITS.batchBytes || batch.length >= first.batchMessagesMax)) break;
@@ -64,12 +64,12 @@ export class Outbox {
     const blamesDelayed = refusal.code === 'LIMIT_EXCEEDED' && batch.some(({ isDelayed }) => isDelayed);
     for (const send of batch) {
       if (isDivisible) send.batchMessagesMax = Math.ceil(batch.length / 2);
-      else if (send.isDelayed || !blamesDelayed) this.source.ledger.fail(send, refusal);
+      else if (send.isDelayed || !blamesDelayed) this.source.outcomes.fail(send, refusal);
     }
   }
 
   failAll(error: OrderMqError): void {
-    for (const send of this.#sends.slice(this.#head)) this.source.ledger.fail(send, error);
+    for (const send of this.#sends.slice(this.#head)) this.source.outcomes.fail(send, error);
     this.clear();
   }
 
