@@ -1,6 +1,5 @@
 import type { MessageQueue } from '../model/descriptions.ts';
 import type { Log } from '../model/log.ts';
-import type { Subscription } from './groups/subscription.ts';
 import type { StateRecord } from './records.ts';
 
 export interface Clock {
@@ -8,14 +7,6 @@ export interface Clock {
   wallMs(): number;
   /** From any origin, and never faster than real time. Leases are measured with it. */
   steadyMs(): number;
-}
-
-/** What the core wants done outside. Listeners act later, never from within the call. */
-export interface Events {
-  /** Something that waits on this subscription may be able to go on. */
-  subscriptionChanged(subscription: Subscription): void;
-  /** The group's queue-ordered members should look at members, routes and locks again. */
-  rebalanceNeeded(group: string, delayMs?: number): void;
 }
 
 /** A client's connection, as far as the core cares. */
@@ -32,9 +23,7 @@ export interface Link {
 
 export interface Context {
   readonly clock: Clock;
-  readonly events: Events;
   readonly log: Log;
-  readonly maxLanes: number;
   /**
    * Appends a record and applies it at once, as a replay would. The state thus runs ahead of the disk, and
    * nothing that depends on it may leave the broker until the log is durable.

@@ -1,11 +1,13 @@
 // Every state record of the log. They are a stored format: add fields and types, and change none.
 import type { Ordering, RetryPolicy } from '../model/consuming.ts';
 import type { TopicOptions } from '../model/descriptions.ts';
+import { OrderMqError } from '../model/errors.ts';
 import type { MessageRef, PositionRange } from '../model/log.ts';
-import type { Failure } from './groups/failure.ts';
 import type { Gate } from './topics/gates.ts';
 
-export type StateRecord = ShardRecord | (SubscriptionRecord & { group: string; topic: string });
+export type StateRecord = ShardRecord | AddressedRecord;
+
+export type AddressedRecord = SubscriptionRecord & { group: string; topic: string };
 
 export type ShardRecord =
   /** In each checkpoint, and first from each leader in a cluster. It stops a broker that could misread the rest. */
@@ -73,8 +75,8 @@ export interface RetiredRecord extends PositionRange {
 
 export type SubscriptionRecord =
   | ({ type: 'subscription' } & SubscriptionTerms)
-  | { type: 'offsets'; offsets: [queueId: number, offset: number][] }
-  | { type: 'reset'; generation: number; offsets: number[] }
+  | OffsetsRecord
+  | ResetRecord
   | MoveRecord
   | StockTagsRecord
   | MemberRecord
@@ -100,7 +102,21 @@ export interface SubscriptionTerms {
   usesLocks: boolean;
 }
 
-/** See `QueueMoves`. */
+export type QueueOffset = [queueId: number, offset: number];
+
+export interface OffsetsRecord {
+  type: 'offsets';
+  offsets: QueueOffset[];
+}
+
+export interface ResetRecord {
+  type: 'reset';
+  generation: number;
+  /** By queue. */
+  offsets: number[];
+}
+
+/** See `OffsetMoves`. */
 export interface MoveRecord {
   type: 'resetPending';
   queueIds: number[];
@@ -136,6 +152,19 @@ export interface LockRecord {
   isRecalled?: true | undefined;
 }
 
+/** The trouble with the first unfinished message of a lane or queue. */
+export interface Failure {
+  /** `condemned`: it is about to be moved to the dead letters. */
+  readonly state: 'failing' | 'parked' | 'condemned';
+  readonly attempts: number;
+  readonly error: string;
+  readonly nextTryAtMs: number;
+  /** Bounds the wait, should the wall clock be set back. */
+  readonly delayMs: number;
+  /** Its holder vanished. Until it gets an answer it is tried apart from others like it, to find the cause. */
+  readonly crashed?: true | undefined;
+}
+
 export interface CountersRecord {
   type: 'tally';
   filtered: number;
@@ -145,7 +174,7 @@ export interface CountersRecord {
   /** `by`: the tag expression that last left the tag out. */
   filteredTags: [tag: string, count: number, by?: string | undefined][];
   /** Only the queues that changed. */
-  countedUntil: [queueId: number, offset: number][];
+  countedUntil: QueueOffset[];
 }
 
 /** The lanes that changed in one batch, each in full. */
@@ -182,3 +211,11 @@ export type FailureRow = [
   error: number | null,
   crashed?: true,
 ];
+
+export function unknownRecord(record: never): OrderMqError {
+  const { type } = record as { type: unknown };
+  return new OrderMqError(
+    'DATA_FORMAT',
+    `The log has a record of the unknown type ${String(type)}: upgrade ordermq`,
+  );
+}

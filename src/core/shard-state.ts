@@ -1,16 +1,16 @@
 import { checkFormat, FORMAT_VERSION } from '../model/format.ts';
 import type { Log, Replayer } from '../model/log.ts';
-import type { Clock, Context, Events } from './context.ts';
+import type { Clock } from './context.ts';
 import { FormerGroups } from './groups/former-groups.ts';
 import { Groups } from './groups/groups.ts';
 import { Membership } from './groups/membership.ts';
-import { unknownRecord } from './groups/subscription.ts';
+import type { Events, GroupsContext } from './groups/subscription.ts';
 import { DeadLetters } from './messages/dead-letters.ts';
 import { MessageWriter } from './messages/message-writer.ts';
 import { Producers } from './messages/producers.ts';
 import { Retention } from './messages/retention.ts';
 import { Timers } from './messages/timers.ts';
-import type { StateRecord, TopicRecord } from './records.ts';
+import { type StateRecord, type TopicRecord, unknownRecord } from './records.ts';
 import { Resizer } from './topics/resizer.ts';
 import { Topics } from './topics/topics.ts';
 
@@ -34,12 +34,12 @@ export class ShardState implements Replayer {
   readonly membership: Membership;
   readonly deadLetters: DeadLetters;
   readonly retention: Retention;
-  readonly #context: Context;
+  readonly #context: GroupsContext;
   readonly #leading: { log: Log | undefined; events: Events } = { log: undefined, events: NO_EVENTS };
 
   constructor({ clock, maxLanes, resizeSettleMs }: StateOptions) {
     const leading = this.#leading;
-    const context: Context = {
+    const context: GroupsContext = {
       clock,
       maxLanes,
       get events() {

@@ -1,19 +1,9 @@
 import { isExhausted, retryDelayMs, type RetryPolicy } from '../../model/consuming.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { Clock } from '../context.ts';
+import type { Failure } from '../records.ts';
 
-/** The trouble with the first unfinished message of a lane or queue. */
-export interface Failure {
-  /** `condemned`: it is about to be moved to the dead letters. */
-  readonly state: 'failing' | 'parked' | 'condemned';
-  readonly attempts: number;
-  readonly error: string;
-  readonly nextTryAtMs: number;
-  /** Bounds the wait, should the wall clock be set back. */
-  readonly delayMs: number;
-  /** Its holder vanished. Until it gets an answer it is tried apart from others like it, to find the cause. */
-  readonly crashed?: true | undefined;
-}
+export type { Failure };
 
 export function failed(
   previous: Failure | undefined,

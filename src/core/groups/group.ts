@@ -31,7 +31,7 @@ export interface Claim {
   readonly ordering: Ordering;
   /** By topic. Where the tags are not known, neither is whether these are all of its topics. */
   readonly filters: ReadonlyMap<string, TagFilter | undefined>;
-  /** It can tell a start from a reconnect, and so may differ from the others in its tags. See `Filters`. */
+  /** It can tell a start from a reconnect, and so may differ from the others in its tags. See `GroupFilter`. */
   readonly mayChangeTags?: boolean;
   /** Stock push consumers share out every topic among all members, whatever those subscribe to. */
   readonly needsSameTopics: boolean;

@@ -1,21 +1,21 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName, checkTopicName, ownerOf } from '../../model/names.ts';
-import type { Context } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { StateRecord } from '../records.ts';
 import type { Topics } from '../topics/topics.ts';
 import { Group } from './group.ts';
-import { Subscription } from './subscription.ts';
+import { DEFAULT_TERMS } from './selection.ts';
+import { type GroupsContext, Subscription } from './subscription.ts';
 
 /** All groups, and their subscriptions by group and by topic. */
 export class Groups {
-  readonly #context: Context;
+  readonly #context: GroupsContext;
   readonly #topics: Topics;
   readonly #groups = new Map<string, Group>();
   readonly #byTopic = new Map<string, Set<Subscription>>();
   readonly subscriptions = new Set<Subscription>();
 
-  constructor(context: Context, topics: Topics) {
+  constructor(context: GroupsContext, topics: Topics) {
     this.#context = context;
     this.#topics = topics;
   }
@@ -66,8 +66,7 @@ export class Groups {
         ownerOf(topic) === group ? 'upkeep' : 'request',
       );
       this.ensure(group);
-      const terms = { tags: '*', ordering: 'queue', holdsLog: false, usesLocks: false } as const;
-      this.#context.commit({ type: 'subscription', group, topic, ...terms });
+      this.#context.commit({ type: 'subscription', group, topic, ...DEFAULT_TERMS });
     }
     return this.findSubscription(group, topic)!;
   }
@@ -110,7 +109,7 @@ export class Groups {
     for (const subscription of subscriptions) {
       const group = this.get(subscription.group);
       const siblings = this.#byTopic.get(subscription.topicName)!;
-      subscription.isDeleted = true;
+      subscription.applyDeleted();
       group.subscriptions.delete(subscription.topicName);
       siblings.delete(subscription);
       this.subscriptions.delete(subscription);

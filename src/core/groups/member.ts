@@ -4,6 +4,9 @@ import type { Link } from '../context.ts';
 import type { Lane } from '../lanes/lane.ts';
 import type { MemberRecord } from '../records.ts';
 
+/** By id. */
+export type Members = ReadonlyMap<string, Member>;
+
 /** One of our own consumers. It is a member until it leaves or its lease runs out, connected or not. */
 export class Member {
   readonly id: string;

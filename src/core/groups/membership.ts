@@ -3,13 +3,13 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import { RESTORE_LEAP } from '../../model/log.ts';
 import { checkTopicName, isRetryTopic } from '../../model/names.ts';
 import { TagFilter } from '../../model/tag-filter.ts';
-import type { Context, Link } from '../context.ts';
+import type { Link } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { Topics } from '../topics/topics.ts';
 import { claimOf, type Group, type StockMember } from './group.ts';
 import type { Groups } from './groups.ts';
 import type { Member } from './member.ts';
-import type { Subscription } from './subscription.ts';
+import type { GroupsContext, Subscription } from './subscription.ts';
 
 /** A stock client that has sent no heartbeat for this long is no member, as in RocketMQ. */
 const STOCK_MEMBERSHIP_MS = 120_000;
@@ -18,11 +18,11 @@ const STOCK_SILENCE_MS = 35_000;
 
 /** Who is admitted to a group, and who is refused. */
 export class Membership {
-  readonly #context: Context;
+  readonly #context: GroupsContext;
   readonly #topics: Topics;
   readonly #groups: Groups;
 
-  constructor(context: Context, topics: Topics, groups: Groups) {
+  constructor(context: GroupsContext, topics: Topics, groups: Groups) {
     this.#context = context;
     this.#topics = topics;
     this.#groups = groups;

@@ -1,7 +1,9 @@
 import { isRetryTopic } from '../../model/names.ts';
 import { TagFilter } from '../../model/tag-filter.ts';
 import type { StockTagsRecord } from '../records.ts';
-import type { Subscription } from './subscription.ts';
+import type { GroupFilter } from './group-filter.ts';
+import type { Selection } from './selection.ts';
+import type { SubscriptionLog } from './subscription-log.ts';
 
 /** How many clients that went without a goodbye are remembered, in case they are only cut off. */
 const ABSENT_MAX = 64;
@@ -13,15 +15,19 @@ interface Declared {
 
 /**
  * The tags that each stock member has declared, and since when. Its heartbeats do not say when it started, so
- * only this tells an old member that reconnects from a new one whose filter should win. See `Filters`.
+ * only this tells an old member that reconnects from a new one whose filter should win. See `GroupFilter`.
  */
 export class StockTags {
-  readonly #subscription: Subscription;
+  readonly #log: SubscriptionLog;
+  readonly #selection: Selection;
+  readonly #groupFilter: GroupFilter;
   /** By client id, the newest last. */
   readonly #declared = new Map<string, Declared>();
 
-  constructor(subscription: Subscription) {
-    this.#subscription = subscription;
+  constructor(log: SubscriptionLog, selection: Selection, groupFilter: GroupFilter) {
+    this.#log = log;
+    this.#selection = selection;
+    this.#groupFilter = groupFilter;
   }
 
   get all(): TagFilter[] {
@@ -34,15 +40,15 @@ export class StockTags {
 
   /** `present`: the ids of the group's stock members. */
   declare(id: string, { expression: tags }: TagFilter, present: ReadonlyMap<string, unknown>): void {
-    const { filters, ordering, topicName } = this.#subscription;
-    if (ordering !== 'queue' || isRetryTopic(topicName)) return;
+    const { terms, topicName } = this.#selection;
+    if (terms.ordering !== 'queue' || isRetryTopic(topicName)) return;
     if (this.of(id)?.expression !== tags) {
       const absent = [...this.#declared.keys()].filter((other) => !present.has(other));
       for (const other of absent.slice(0, -ABSENT_MAX)) this.forget(other);
-      this.#subscription.commit({
+      this.#log.commit({
         type: 'stockTags',
         id,
-        declared: { tags, startedAtMs: filters.nextStartMs },
+        declared: { tags, startedAtMs: this.#groupFilter.nextStartMs },
       });
     }
     // Not only its own: a pull consumer may have named other tags while all members were away.
@@ -50,11 +56,12 @@ export class StockTags {
     const running = [...this.#declared].flatMap(([other, { filter }]) =>
       other === id || present.has(other) ? filter : [],
     );
-    if (!filters.mustWait(newest.filter, running)) filters.offer(newest.filter, newest.startedAtMs);
+    if (!this.#groupFilter.mustWait(newest.filter, running))
+      this.#groupFilter.offer(newest.filter, newest.startedAtMs);
   }
 
   forget(id: string): void {
-    if (this.#declared.has(id)) this.#subscription.commit({ type: 'stockTags', id });
+    if (this.#declared.has(id)) this.#log.commit({ type: 'stockTags', id });
   }
 
   apply({ id, declared }: StockTagsRecord): void {

@@ -1,7 +1,8 @@
 import type { IndexEntry } from '../../model/log.ts';
 import type { TagFilter } from '../../model/tag-filter.ts';
 import type { CountersRecord } from '../records.ts';
-import type { Subscription } from './subscription.ts';
+import type { Selection } from './selection.ts';
+import type { SubscriptionLog } from './subscription-log.ts';
 
 const TAGS_MAX = 32;
 /** No message has it, since an empty tag is no tag. */
@@ -18,13 +19,15 @@ export class SubscriptionCounters {
   /** A message may be pulled more than once, and must be counted once. */
   readonly #countedUntil = new Map<number, number>();
   #changedQueues: Set<number> | undefined;
-  readonly #subscription: Subscription;
+  readonly #log: SubscriptionLog;
+  readonly #selection: Selection;
 
-  constructor(subscription: Subscription) {
-    this.#subscription = subscription;
+  constructor(log: SubscriptionLog, selection: Selection) {
+    this.#log = log;
+    this.#selection = selection;
   }
 
-  countFiltered({ queueId, offset, tag }: IndexEntry, filter = this.#subscription.filter): void {
+  countFiltered({ queueId, offset, tag }: IndexEntry, filter = this.#selection.filter): void {
     if (offset < (this.#countedUntil.get(queueId) ?? 0)) return;
     this.#countedUntil.set(queueId, offset + 1);
     this.#changed().add(queueId);
@@ -85,7 +88,7 @@ export class SubscriptionCounters {
   #changed(): Set<number> {
     if (this.#changedQueues) return this.#changedQueues;
     const queueIds = (this.#changedQueues = new Set());
-    this.#subscription.saveLater(() => {
+    this.#log.saveLater(() => {
       this.#changedQueues = undefined;
       return this.toRecord(queueIds);
     });

@@ -1,115 +1,168 @@
-import { type LaneId, laneOf, type Ordering } from '../../model/consuming.ts';
+import type { LaneId, Ordering } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import type { IndexEntry } from '../../model/log.ts';
-import { ALL_TAGS, TagFilter } from '../../model/tag-filter.ts';
+import type { TagFilter } from '../../model/tag-filter.ts';
 import type { Context, Link } from '../context.ts';
 import { Lanes } from '../lanes/lanes.ts';
 import { LateCommits } from '../queues/late-commits.ts';
+import { OffsetMoves } from '../queues/offset-moves.ts';
 import { QueueFailures } from '../queues/queue-failures.ts';
 import { QueueLocks } from '../queues/queue-locks.ts';
-import { QueueMoves } from '../queues/queue-moves.ts';
-import type { SubscriptionRecord, SubscriptionTerms, TopicRecord } from '../records.ts';
-import { closedGates, type Gate, markOf } from '../topics/gates.ts';
+import { QueueOffsets } from '../queues/queue-offsets.ts';
+import {
+  type AddressedRecord,
+  type QueueOffset,
+  type SubscriptionRecord,
+  type SubscriptionTerms,
+  unknownRecord,
+} from '../records.ts';
+import type { Gate } from '../topics/gates.ts';
 import type { Topic } from '../topics/topic.ts';
-import { Filters } from './filters.ts';
+import { GroupFilter } from './group-filter.ts';
 import { Member } from './member.ts';
+import { Selection } from './selection.ts';
 import { StockTags } from './stock-tags.ts';
+import type { SubscriptionContext } from './subscription-context.ts';
 import { SubscriptionCounters } from './subscription-counters.ts';
+import { SubscriptionLog } from './subscription-log.ts';
+
+/** What the core wants done outside. Listeners act later, never from within the call. */
+export interface Events {
+  /** Something that waits on this subscription may be able to go on. */
+  subscriptionChanged(subscription: Subscription): void;
+  /** The group's queue-ordered members should look at members, routes and locks again. */
+  rebalanceNeeded(group: string, delayMs?: number): void;
+}
+
+export interface GroupsContext extends Context {
+  readonly events: Events;
+  readonly maxLanes: number;
+}
 
 /**
  * Where one group stands on one topic. A message is finished if it is below its queue's offset, or if the
  * lanes say so. Both always count, which is how a group changes its ordering and keeps its place.
+ *
+ * Its parts know only what each is handed. What touches several of them is decided here.
  */
 export class Subscription {
   readonly group: string;
   readonly topicName: string;
-  /** A group may subscribe before the topic exists. */
-  topic: Topic | undefined;
-  terms: SubscriptionTerms = { tags: '*', ordering: 'queue', holdsLog: false, usesLocks: false };
-  filter = ALL_TAGS;
-  /** How often it has been reset. */
-  generation = 0;
-  isDeleted = false;
   /** A client has asked for its offsets, as one that means to commit does. Not stored. */
   hasReadOffsets = false;
   readonly members = new Map<string, Member>();
-  readonly moves: QueueMoves;
-  readonly filters: Filters;
-  readonly stockTags = new StockTags(this);
+  readonly filters: GroupFilter;
+  readonly stockTags: StockTags;
+  readonly counters: SubscriptionCounters;
+  readonly moves: OffsetMoves;
   readonly locks: QueueLocks;
-  readonly lateCommits = new LateCommits(this);
+  readonly lateCommits: LateCommits;
   readonly queueFailures: QueueFailures;
   readonly lanes: Lanes;
-  readonly counters = new SubscriptionCounters(this);
-  readonly #context: Context;
-  #hasUnsaved = false;
-  #offsets: (number | undefined)[] = [];
-  /** Every pull asks for the closed gates, and finding them takes a pass over all queues. */
-  #closed: { record: TopicRecord; minOffsetChanges: number; gates: (Gate | undefined)[] } | undefined;
+  /** Everything below this offset is finished, or was gone before the group came. */
+  readonly floorOf: (queueId: number) => number;
+  readonly #context: SubscriptionContext;
+  readonly #selection: Selection;
+  readonly #offsets: QueueOffsets;
 
-  constructor(group: string, topicName: string, topic: Topic | undefined, context: Context) {
+  constructor(group: string, topicName: string, topic: Topic | undefined, shard: GroupsContext) {
+    const { members } = this;
+    const log = new SubscriptionLog(group, topicName, shard);
+    const context: SubscriptionContext = {
+      clock: shard.clock,
+      log,
+      changed: () => shard.events.subscriptionChanged(this),
+      rebalanceNeeded: (delayMs) => shard.events.rebalanceNeeded(group, delayMs),
+    };
+    const selection = new Selection(group, topicName, topic);
+    const offsets = new QueueOffsets(selection);
+    const counters = new SubscriptionCounters(log, selection);
+    const changeTerms = this.change.bind(this);
+
     this.group = group;
     this.topicName = topicName;
-    this.topic = topic;
+    this.floorOf = offsets.floorOf;
     this.#context = context;
-    this.moves = new QueueMoves(this, context);
-    this.filters = new Filters(this, context.clock);
-    this.locks = new QueueLocks(this, context);
-    this.queueFailures = new QueueFailures(this, context);
-    this.lanes = new Lanes(this, context);
+    this.#selection = selection;
+    this.#offsets = offsets;
+    this.counters = counters;
+    this.filters = new GroupFilter(shard.clock, selection, members, changeTerms);
+    this.stockTags = new StockTags(log, selection, this.filters);
+    this.moves = new OffsetMoves(log, offsets);
+    this.locks = new QueueLocks(context, members, changeTerms);
+    this.lateCommits = new LateCommits(selection, offsets, this.locks, this.commitOffset.bind(this));
+    this.queueFailures = new QueueFailures(context, selection, offsets, this.locks);
+    this.lanes = new Lanes(context, {
+      selection,
+      offsets,
+      counters,
+      members,
+      groupFilter: this.filters,
+      maxLanes: shard.maxLanes,
+    });
+  }
+
+  /** A group may subscribe before the topic exists. */
+  get topic(): Topic | undefined {
+    return this.#selection.topic;
+  }
+
+  get terms(): SubscriptionTerms {
+    return this.#selection.terms;
   }
 
   get ordering(): Ordering {
     return this.terms.ordering;
   }
 
+  get filter(): TagFilter {
+    return this.#selection.filter;
+  }
+
+  /** How often it has been reset. */
+  get generation(): number {
+    return this.#offsets.generation;
+  }
+
+  get isDeleted(): boolean {
+    return this.#context.log.isClosed;
+  }
+
+  /** The log will reach this far with all that has changed here. */
+  get logPosition(): number {
+    return this.#context.log.positionOnceSaved;
+  }
+
   committed(queueId: number): number | undefined {
-    return this.#offsets[queueId];
+    return this.#offsets.committed(queueId);
   }
 
-  /** Everything below this offset is finished, or was gone before the group came. */
-  readonly floorOf = (queueId: number): number =>
-    this.#offsets[queueId] ?? this.topic?.minOffset(queueId) ?? 0;
-
-  laneOf({ key, queueId }: Pick<IndexEntry, 'key' | 'queueId'>): LaneId {
-    return laneOf(key, queueId, this.topic!.record.global);
+  lowestOffset(queueId: number): number {
+    return this.#offsets.lowest(queueId);
   }
 
-  /** A redriven dead letter is for one group alone. */
-  isAddressedBy({ onlyGroup }: IndexEntry): boolean {
-    return onlyGroup === undefined || onlyGroup === this.group;
+  closedGates(): readonly (Gate | undefined)[] {
+    return this.#offsets.closedGates();
   }
 
-  isFinished(entry: IndexEntry): boolean {
-    return entry.offset < this.floorOf(entry.queueId) || this.lanes.isFinished(entry);
+  laneOf(entry: Pick<IndexEntry, 'key' | 'queueId'>): LaneId {
+    return this.#selection.laneOf(entry);
+  }
+
+  isAddressedBy(entry: IndexEntry): boolean {
+    return this.#selection.isAddressedBy(entry);
   }
 
   wants(entry: IndexEntry): boolean {
-    return this.isAddressedBy(entry) && this.filter.matches(entry.tag);
+    return this.#selection.wants(entry);
+  }
+
+  isFinished(entry: IndexEntry): boolean {
+    return this.#offsets.isFinished(entry) || this.lanes.isFinished(entry);
   }
 
   isWaiting(entry: IndexEntry): boolean {
     return this.wants(entry) && !this.isFinished(entry);
-  }
-
-  /** How far back it can go. Below the queue's minimum, retention has kept only what was unfinished. */
-  lowestOffset(queueId: number): number {
-    return Math.min(this.floorOf(queueId), this.topic!.minOffset(queueId));
-  }
-
-  /** For each queue, the gate at which a consumer that commits offsets must wait. */
-  closedGates(): readonly (Gate | undefined)[] {
-    const { record, readQueueCount, minOffsetChanges } = this.topic!;
-    if (this.#closed?.record !== record || this.#closed.minOffsetChanges !== minOffsetChanges) {
-      const hasFinishedUpTo = (gate: Gate, queueId: number): boolean =>
-        this.floorOf(queueId) >= markOf(gate, queueId);
-      this.#closed = {
-        record,
-        minOffsetChanges,
-        gates: closedGates(record.gates, readQueueCount, hasFinishedUpTo),
-      };
-    }
-    return this.#closed.gates;
   }
 
   change(changes: Partial<SubscriptionTerms>): void {
@@ -121,7 +174,7 @@ export class Subscription {
     if (after.ordering !== before.ordering || after.tags !== before.tags) this.lanes.reconsider();
     if (after.ordering === 'key' || after.tags !== before.tags)
       for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);
-    this.#context.events.subscriptionChanged(this);
+    this.#context.changed();
   }
 
   /** A client's commit. It cannot go back into what retention has thinned out. */
@@ -135,17 +188,17 @@ export class Subscription {
     this.setOffsets([[queueId, Math.max(offset, this.lowestOffset(queueId))]]);
   }
 
-  setOffsets(offsets: [queueId: number, offset: number][]): void {
-    const changed = offsets.filter(([queueId, offset]) => offset !== this.#offsets[queueId]);
+  setOffsets(offsets: QueueOffset[]): void {
+    const changed = offsets.filter(([queueId, offset]) => offset !== this.committed(queueId));
     if (changed.length === 0) return;
     for (const [queueId, offset] of changed) {
       if (offset !== this.floorOf(queueId) && this.queueFailures.on(queueId))
         this.queueFailures.set(queueId, undefined);
     }
     this.change({ holdsLog: true });
-    const movesGates = this.#crossesMark(changed);
+    const movesGates = this.#offsets.crossMark(changed);
     this.commit({ type: 'offsets', offsets: changed });
-    if (movesGates) this.#context.events.subscriptionChanged(this);
+    if (movesGates) this.#context.changed();
   }
 
   /** Makes all from a position on unfinished, and finishes nothing. `offsets` are that position's. */
@@ -183,15 +236,15 @@ export class Subscription {
   noteClosing(member: Member): void {
     if (member.isClosing) return;
     member.isClosing = true;
-    this.#context.events.rebalanceNeeded(this.group);
+    this.#context.rebalanceNeeded();
   }
 
   removeMember(member: Member): void {
     this.lanes.revokeAfter(member);
     for (const { queueId } of this.locks) this.locks.release(member.id, queueId);
     this.commit({ type: 'memberLeft', id: member.id });
-    this.#context.events.rebalanceNeeded(this.group);
-    this.#context.events.subscriptionChanged(this);
+    this.#context.rebalanceNeeded();
+    this.#context.changed();
   }
 
   /** Ends the leases that have run out. */
@@ -220,55 +273,34 @@ export class Subscription {
       if (member.awaySincePosition === undefined)
         this.commit({ type: 'memberAway', id: member.id, position });
     }
-    this.moves.start();
+    this.moves.start(this.topic?.offsets.next ?? []);
     this.locks.restartLeases();
     this.lanes.start();
-    this.#context.events.subscriptionChanged(this);
+    this.#context.changed();
   }
 
   commit(record: SubscriptionRecord): void {
-    this.#context.commit(this.#addressed(record));
-  }
-
-  /** Logs, at the end of the batch, a change that was already made in memory. */
-  saveLater(record: () => SubscriptionRecord): void {
-    const { log } = this.#context;
-    this.#hasUnsaved = true;
-    log.defer(() => {
-      this.#hasUnsaved = false;
-      if (!this.isDeleted) log.appendState(this.#addressed(record()));
-    });
-  }
-
-  /** The log will reach this far with all that has changed here. */
-  get logPosition(): number {
-    return this.#context.log.nextPosition + (this.#hasUnsaved ? 1 : 0);
+    this.#context.log.commit(record);
   }
 
   /** The topic was created or resized. A group that is already here starts new queues at their beginning. */
   applyQueues(topic: Topic, firstNewQueueId: number): void {
-    this.topic = topic;
-    if (!this.terms.holdsLog) return;
-    for (const queueId of topic.queueIds.slice(firstNewQueueId))
-      this.#offsets[queueId] ??= topic.minOffset(queueId);
+    this.#selection.topic = topic;
+    if (this.terms.holdsLog) this.#offsets.applyNewQueues(topic, firstNewQueueId);
+  }
+
+  applyDeleted(): void {
+    this.#context.log.isClosed = true;
   }
 
   apply(record: SubscriptionRecord): void {
     switch (record.type) {
-      case 'subscription': {
-        const { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks } = record;
-        this.terms = { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks };
-        this.filter = new TagFilter(tags);
-        return;
-      }
+      case 'subscription':
+        return this.#selection.apply(record);
       case 'offsets':
-        if (this.#crossesMark(record.offsets)) this.#closed = undefined;
-        for (const [queueId, offset] of record.offsets) this.#offsets[queueId] = offset;
-        return;
+        return this.#offsets.applyOffsets(record);
       case 'reset':
-        this.generation = record.generation;
-        this.#offsets = [...record.offsets];
-        this.#closed = undefined;
+        this.#offsets.applyReset(record);
         this.counters.applyReset();
         return this.queueFailures.applyReset();
       case 'resetPending':
@@ -304,8 +336,8 @@ export class Subscription {
     }
   }
 
-  *snapshot(): Generator<SubscriptionRecord & { group: string; topic: string }> {
-    for (const record of this.#records()) yield this.#addressed(record);
+  *snapshot(): Generator<AddressedRecord> {
+    for (const record of this.#records()) yield this.#context.log.addressed(record);
   }
 
   /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */
@@ -316,23 +348,12 @@ export class Subscription {
     this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
     this.moves.begin(queueIds);
     for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
-    this.#context.events.subscriptionChanged(this);
-  }
-
-  /** Whether these offsets could open or close a gate. */
-  #crossesMark(offsets: readonly [queueId: number, offset: number][]): boolean {
-    return !!this.topic?.record.gates.some((gate) =>
-      offsets.some(([id, offset]) => this.floorOf(id) >= markOf(gate, id) !== offset >= markOf(gate, id)),
-    );
+    this.#context.changed();
   }
 
   *#records(): Generator<SubscriptionRecord> {
-    const offsets = this.#offsets.flatMap((offset, id): [number, number][] =>
-      offset === undefined ? [] : [[id, offset]],
-    );
     yield { type: 'subscription', ...this.terms };
-    yield { type: 'reset', generation: this.generation, offsets: [] };
-    yield { type: 'offsets', offsets };
+    yield* this.#offsets.snapshot();
     yield* this.moves.snapshot();
     yield* this.stockTags.snapshot();
     for (const member of this.members.values()) {
@@ -345,16 +366,4 @@ export class Subscription {
     yield this.counters.toRecord();
     yield* this.lanes.table.snapshot();
   }
-
-  #addressed(record: SubscriptionRecord): SubscriptionRecord & { group: string; topic: string } {
-    return { ...record, group: this.group, topic: this.topicName };
-  }
-}
-
-export function unknownRecord(record: never): OrderMqError {
-  const { type } = record as { type: unknown };
-  return new OrderMqError(
-    'DATA_FORMAT',
-    `The log has a record of the unknown type ${String(type)}: upgrade ordermq`,
-  );
 }

@@ -1,11 +1,21 @@
 import type { IndexEntry, IndexPage } from '../../model/log.ts';
-import type { Subscription } from '../groups/subscription.ts';
+import type { Selection } from '../groups/selection.ts';
+import type { SubscriptionCounters } from '../groups/subscription-counters.ts';
+import type { QueueOffsets } from '../queues/queue-offsets.ts';
 import type { Lane } from './lane.ts';
 import type { LaneScheduler } from './lane-scheduler.ts';
 import type { LaneTable } from './lane-table.ts';
 
 /** The cursor rests while this many lanes await a first try. Retries never stop it, however many are due. */
 const UNTRIED_LANES_MAX = 16_384;
+
+export interface ScannerParts {
+  readonly selection: Selection;
+  /** What is below a queue's offset is finished, whatever the lanes say. */
+  readonly offsets: QueueOffsets;
+  readonly counters: SubscriptionCounters;
+  readonly maxLanes: number;
+}
 
 /** One pass over the index, shared by all the lanes that were hungry when it began. */
 interface Sweep {
@@ -25,16 +35,24 @@ interface Sweep {
  * The caller fetches the index pages that are wanted. One that is no longer wanted when it comes is ignored.
  */
 export class LaneScanner {
-  readonly #subscription: Subscription;
   readonly #table: LaneTable;
   readonly #scheduler: LaneScheduler;
+  readonly #selection: Selection;
+  readonly #offsets: QueueOffsets;
+  readonly #counters: SubscriptionCounters;
   readonly #maxLanes: number;
   #sweep: Sweep | undefined;
 
-  constructor(subscription: Subscription, table: LaneTable, scheduler: LaneScheduler, maxLanes: number) {
-    this.#subscription = subscription;
+  constructor(
+    table: LaneTable,
+    scheduler: LaneScheduler,
+    { selection, offsets, counters, maxLanes }: ScannerParts,
+  ) {
     this.#table = table;
     this.#scheduler = scheduler;
+    this.#selection = selection;
+    this.#offsets = offsets;
+    this.#counters = counters;
     this.#maxLanes = maxLanes;
   }
 
@@ -78,7 +96,7 @@ export class LaneScanner {
     const sweep = this.#sweep;
     if (sweep?.position !== from) return;
     for (const entry of entries) {
-      const lane = this.#table.get(this.#subscription.laneOf(entry));
+      const lane = this.#table.get(this.#selection.laneOf(entry));
       if (lane && entry.position >= lane.knownUntil && sweep.lanes.has(lane)) this.#offer(lane, entry);
     }
     sweep.position = next;
@@ -93,14 +111,14 @@ export class LaneScanner {
   }
 
   #meet(entry: IndexEntry): void {
-    const subscription = this.#subscription;
-    const id = subscription.laneOf(entry);
+    const selection = this.#selection;
+    const id = selection.laneOf(entry);
     let lane = this.#table.get(id);
     if (lane && entry.position < lane.from) return this.#scheduler.place(lane);
-    if (entry.offset < subscription.floorOf(entry.queueId) || !subscription.isAddressedBy(entry)) return;
-    if (!subscription.filter.matches(entry.tag)) {
+    if (this.#offsets.isFinished(entry) || !selection.isAddressedBy(entry)) return;
+    if (!selection.filter.matches(entry.tag)) {
       this.#table.markChanged();
-      return subscription.counters.countFiltered(entry);
+      return this.#counters.countFiltered(entry);
     }
 
     lane ??= this.#table.add(id, entry.position);
@@ -117,7 +135,7 @@ export class LaneScanner {
 
   #offer(lane: Lane, entry: IndexEntry): void {
     if (entry.position > lane.last) return this.#catchUp(lane);
-    if (this.#subscription.isWaiting(entry)) this.#learn(lane, entry);
+    if (this.#selection.wants(entry) && !this.#offsets.isFinished(entry)) this.#learn(lane, entry);
     else lane.knownUntil = entry.position + 1;
     if (!lane.isBehind) return this.#catchUp(lane);
     if (lane.knownCount < this.#scheduler.roomOf(lane)) return;

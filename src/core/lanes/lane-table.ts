@@ -1,5 +1,6 @@
 import type { LaneId } from '../../model/consuming.ts';
-import type { Subscription } from '../groups/subscription.ts';
+import type { Members } from '../groups/member.ts';
+import type { SubscriptionLog } from '../groups/subscription-log.ts';
 import type { FailureRow, LaneRow, LanesRecord } from '../records.ts';
 import { failureOf, FailureRows } from './failure-rows.ts';
 import { Lane } from './lane.ts';
@@ -16,14 +17,16 @@ export class LaneTable {
   epoch = 0;
   /** Grants with an epoch below this are from before a reset. */
   resetEpoch = 0;
-  readonly #subscription: Subscription;
+  readonly #log: SubscriptionLog;
+  readonly #members: Members;
   readonly #lanes = new Map<LaneId, Lane>();
   #changed: Set<LaneId> | undefined;
   /** The error of each lane's last row in the log, which its grants and retries need not repeat. */
   readonly #storedErrors = new WeakMap<Lane, string>();
 
-  constructor(subscription: Subscription) {
-    this.#subscription = subscription;
+  constructor(log: SubscriptionLog, members: Members) {
+    this.#log = log;
+    this.#members = members;
   }
 
   get size(): number {
@@ -53,7 +56,7 @@ export class LaneTable {
   markChanged(lane?: Lane): void {
     if (!this.#changed) {
       const changed = (this.#changed = new Set());
-      this.#subscription.saveLater(() => {
+      this.#log.saveLater(() => {
         this.#changed = undefined;
         return this.#toRecord(changed, this.#storedErrors);
       });
@@ -76,7 +79,7 @@ export class LaneTable {
       if (lane.failure) this.#storedErrors.set(lane, lane.failure.error);
       if (!grant) continue;
       const [holder, epoch, remaining, through] = grant;
-      const member = this.#subscription.members.get(record.holders[holder]!)!;
+      const member = this.#members.get(record.holders[holder]!)!;
       lane.grant = { member, epoch, remaining, through };
       member.lanes.add(lane);
       member.lastEpoch = Math.max(member.lastEpoch, epoch);

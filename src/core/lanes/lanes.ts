@@ -2,13 +2,14 @@ import type { LaneId } from '../../model/consuming.ts';
 import type { LaneAck, LaneFetch, Run } from '../../model/delivery.ts';
 import type { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, MessageRef } from '../../model/log.ts';
-import type { Context } from '../context.ts';
 import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
-import type { Member } from '../groups/member.ts';
-import type { Subscription } from '../groups/subscription.ts';
+import type { GroupFilter } from '../groups/group-filter.ts';
+import type { Member, Members } from '../groups/member.ts';
+import type { Selection } from '../groups/selection.ts';
+import type { SubscriptionContext } from '../groups/subscription-context.ts';
 import { closedGates, type Gate } from '../topics/gates.ts';
 import type { Lane } from './lane.ts';
-import { LaneScanner } from './lane-scanner.ts';
+import { LaneScanner, type ScannerParts } from './lane-scanner.ts';
 import { LaneScheduler } from './lane-scheduler.ts';
 import { LaneTable } from './lane-table.ts';
 import { LateAcks } from './late-acks.ts';
@@ -22,6 +23,11 @@ export interface Granted {
   readonly messages: MessageRef[];
 }
 
+interface LanesParts extends ScannerParts {
+  readonly members: Members;
+  readonly groupFilter: GroupFilter;
+}
+
 /** Credit is spread over up to this many lanes. Beyond that, longer runs are the better use of it. */
 const LANES_PER_DELIVERY = 1024;
 /** A delivery lists its keys in JSON, at up to six bytes a character, and must fit in a frame. */
@@ -32,24 +38,29 @@ export class Lanes {
   readonly table: LaneTable;
   readonly scheduler: LaneScheduler;
   readonly scanner: LaneScanner;
-  readonly lateAcks = new LateAcks(this);
-  readonly #subscription: Subscription;
-  readonly #context: Context;
+  readonly lateAcks: LateAcks;
+  readonly #context: SubscriptionContext;
+  readonly #selection: Selection;
+  readonly #members: Members;
+  readonly #groupFilter: GroupFilter;
   /** Ready, but no member's own tags accept the head. */
   readonly #unaccepted = new Set<Lane>();
   /** Where the runs of the last delivery began, on average. A lane that has not come as far is a straggler. */
   #packPosition = 0;
 
-  constructor(subscription: Subscription, context: Context) {
-    this.#subscription = subscription;
+  constructor(context: SubscriptionContext, parts: LanesParts) {
     this.#context = context;
-    this.table = new LaneTable(subscription);
+    this.#selection = parts.selection;
+    this.#members = parts.members;
+    this.#groupFilter = parts.groupFilter;
+    this.table = new LaneTable(context.log, parts.members);
     this.scheduler = new LaneScheduler(this.table, context.clock);
-    this.scanner = new LaneScanner(subscription, this.table, this.scheduler, context.maxLanes);
+    this.scanner = new LaneScanner(this.table, this.scheduler, parts);
+    this.lateAcks = new LateAcks(this.table, this);
   }
 
   isFinished(entry: IndexEntry): boolean {
-    return entry.position < (this.table.get(this.#subscription.laneOf(entry))?.from ?? this.table.cursor);
+    return entry.position < (this.table.get(this.#selection.laneOf(entry))?.from ?? this.table.cursor);
   }
 
   /** No message before this position is unfinished. */
@@ -61,7 +72,7 @@ export class Lanes {
 
   /** For each queue, the gate at which its keyless lane must wait. Keyed lanes follow the log, and need none. */
   closedGates(): (Gate | undefined)[] {
-    const { record, readQueueCount, queueIds } = this.#subscription.topic!;
+    const { record, readQueueCount, queueIds } = this.#selection.topic!;
     const [first] = record.gates;
     // A run from before a reset may be on either side of any gate.
     if (
@@ -93,7 +104,7 @@ export class Lanes {
     const stragglerRunMax = Math.min(maxRun, 2 * runMax);
     const granted: Granted = { epoch: this.table.epoch + 1, runs: [], messages: [] };
     const { messages, runs, epoch } = granted;
-    const ownFilter = member.filter.covers(this.#subscription.filter) ? undefined : member.filter;
+    const ownFilter = member.filter.covers(this.#selection.filter) ? undefined : member.filter;
     let gates: (Gate | undefined)[] | undefined;
     let bytes = 0;
     let keyChars = 0;
@@ -101,8 +112,7 @@ export class Lanes {
     for (const lane of tryApart ? withFirst(tryApart, ready) : ready) {
       if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
       if (ownFilter?.matches(lane.knownTag(0)) === false) {
-        if (!this.#subscription.filters.isAccepted(lane.knownTag(0)))
-          this.scheduler.move(lane, this.#unaccepted);
+        if (!this.#groupFilter.isAccepted(lane.knownTag(0))) this.scheduler.move(lane, this.#unaccepted);
         continue;
       }
       if (typeof lane.id === 'string' && (keyChars += lane.id.length) > KEY_CHARS_PER_DELIVERY) break;
@@ -153,7 +163,7 @@ export class Lanes {
         this.scheduler.knownCount -= lane.finishBefore(Math.min(next, grant.through));
         // The group may have stopped wanting that message, and the next must not inherit its failure.
         const isWanted =
-          lane.knownCount > 0 ? lane.head === next : this.#subscription.filter.covers(member.filter);
+          lane.knownCount > 0 ? lane.head === next : this.#selection.filter.covers(member.filter);
         if (isWanted) this.#setFailure(lane, failed(lane.failure, error, member.retry, this.#context.clock));
       }
       if (!keep) this.#revoke(lane);
@@ -279,7 +289,7 @@ export class Lanes {
   #changed(lane: Lane): void {
     this.table.markChanged(lane);
     this.scheduler.place(lane);
-    this.#context.events.subscriptionChanged(this.#subscription);
+    this.#context.changed();
   }
 }
 

@@ -1,7 +1,8 @@
+import type { LaneId } from '../../model/consuming.ts';
 import type { LaneAck } from '../../model/delivery.ts';
 import type { Member } from '../groups/member.ts';
 import type { Lane, LaneGrant } from './lane.ts';
-import type { Lanes } from './lanes.ts';
+import type { LaneTable } from './lane-table.ts';
 
 /** How many former holders of one lane can still be heard. */
 const LAPSES_MAX = 8;
@@ -15,15 +16,23 @@ interface Lapse {
   ack?: LaneAck | undefined;
 }
 
+/** What a lapse, and a late ack, may do to lanes. See `Lanes`. */
+interface LaneChanges {
+  revokeAfter(member: Member): void;
+  pass(id: LaneId, position: number, messageCount?: number): void;
+}
+
 /**
  * Counts what a member finished after its lease had run out, so that a handler that always outlasts the lease
  * does not repeat for ever. None of this is stored: a restart costs one more repeat.
  */
 export class LateAcks {
-  readonly #lanes: Lanes;
+  readonly #table: LaneTable;
+  readonly #lanes: LaneChanges;
   readonly #lapses = new WeakMap<Lane, Lapse[]>();
 
-  constructor(lanes: Lanes) {
+  constructor(table: LaneTable, lanes: LaneChanges) {
+    this.#table = table;
     this.#lanes = lanes;
   }
 
@@ -40,7 +49,7 @@ export class LateAcks {
 
   settle(memberId: string, acks: readonly LaneAck[]): void {
     for (const ack of acks) {
-      const lane = this.#lanes.table.get(ack.lane);
+      const lane = this.#table.get(ack.lane);
       const isAcked = ({ grant }: Lapse): boolean =>
         grant.epoch === ack.epoch && grant.member.id === memberId;
       const lapse = lane && this.#lapsesOf(lane).find(isAcked);
@@ -64,7 +73,7 @@ export class LateAcks {
   }
 
   #lapsesOf(lane: Lane): Lapse[] {
-    const { resetEpoch } = this.#lanes.table;
+    const { resetEpoch } = this.#table;
     return (this.#lapses.get(lane) ?? []).filter(
       ({ grant, from }) => from === lane.from && grant.epoch >= resetEpoch,
     );

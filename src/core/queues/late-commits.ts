@@ -1,6 +1,7 @@
 import type { QueueCommit } from '../../model/consuming.ts';
-import type { Subscription } from '../groups/subscription.ts';
-import type { Lock } from './queue-locks.ts';
+import type { Selection } from '../groups/selection.ts';
+import type { Lock, QueueLocks } from './queue-locks.ts';
+import type { QueueOffsets } from './queue-offsets.ts';
 
 /** How many former holders of one queue can still be heard. */
 const LAPSES_MAX = 8;
@@ -15,18 +16,26 @@ interface Lapse {
   offset: number;
 }
 
+type CommitOffset = (queueId: number, offset: number) => void;
+
 /** What `LateAcks` does for lanes, under `ordering: 'queue'`. */
 export class LateCommits {
-  readonly #subscription: Subscription;
+  readonly #selection: Selection;
+  readonly #offsets: QueueOffsets;
+  readonly #locks: QueueLocks;
+  readonly #commitOffset: CommitOffset;
   readonly #lapses = new Map<number, Lapse[]>();
 
-  constructor(subscription: Subscription) {
-    this.#subscription = subscription;
+  constructor(selection: Selection, offsets: QueueOffsets, locks: QueueLocks, commitOffset: CommitOffset) {
+    this.#selection = selection;
+    this.#offsets = offsets;
+    this.#locks = locks;
+    this.#commitOffset = commitOffset;
   }
 
   /** For the locks of a member whose lease has run out. */
   noteLapsed(locks: readonly Lock[]): void {
-    const { generation, floorOf } = this.#subscription;
+    const { generation, floorOf } = this.#offsets;
     for (const lock of locks) {
       const floor = floorOf(lock.queueId);
       const lapse = { lock, generation, floor, isOvertaken: false, offset: floor };
@@ -44,21 +53,21 @@ export class LateCommits {
       const lapse = this.#lapsesOf(queueId).find(
         ({ lock }) => lock.epoch === epoch && lock.holder === memberId,
       );
-      if (!lapse || offset > this.#subscription.topic!.nextOffset(queueId)) continue;
+      if (!lapse || offset > this.#selection.topic!.nextOffset(queueId)) continue;
       lapse.offset = offset;
-      if (!this.#subscription.locks.on(queueId)) this.#count(queueId);
+      if (!this.#locks.on(queueId)) this.#count(queueId);
     }
   }
 
   #count(queueId: number): void {
     const lapse = this.#lapsesOf(queueId).findLast(({ offset, floor }) => offset > floor);
-    if (!lapse || !this.#subscription.topic?.hasQueue(queueId)) return;
-    this.#subscription.commitOffset(queueId, lapse.isOvertaken ? lapse.floor + 1 : lapse.offset);
+    if (!lapse || !this.#selection.topic?.hasQueue(queueId)) return;
+    this.#commitOffset(queueId, lapse.isOvertaken ? lapse.floor + 1 : lapse.offset);
     if (!lapse.isOvertaken) lapse.floor = lapse.offset;
   }
 
   #lapsesOf(queueId: number): Lapse[] {
-    const { generation, floorOf } = this.#subscription;
+    const { generation, floorOf } = this.#offsets;
     const isCurrent = (lapse: Lapse): boolean =>
       lapse.generation === generation && lapse.floor === floorOf(queueId);
     return (this.#lapses.get(queueId) ?? []).filter(isCurrent);

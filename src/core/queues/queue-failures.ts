@@ -1,24 +1,29 @@
 import type { QueueGrant } from '../../model/consuming.ts';
-import type { Context } from '../context.ts';
 import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
 import type { Member } from '../groups/member.ts';
-import type { Subscription } from '../groups/subscription.ts';
+import type { Selection } from '../groups/selection.ts';
+import type { SubscriptionContext } from '../groups/subscription-context.ts';
 import type { SubscriptionRecord } from '../records.ts';
-import type { Lock } from './queue-locks.ts';
+import type { Lock, QueueLocks } from './queue-locks.ts';
+import type { QueueOffsets } from './queue-offsets.ts';
 
 /** More than a vanished holder can have handled without committing it. */
 const CAREFUL_MESSAGES = 4096;
 
 /** Attempts and parking under `ordering: 'queue'`. A failure is that of the message at the committed offset. */
 export class QueueFailures {
-  readonly #subscription: Subscription;
-  readonly #context: Context;
+  readonly #context: SubscriptionContext;
+  readonly #selection: Selection;
+  readonly #offsets: QueueOffsets;
+  readonly #locks: QueueLocks;
   readonly #failures = new Map<number, { failure: Failure; dueAtMs: number }>();
   readonly #carefulUntil = new Map<number, number>();
 
-  constructor(subscription: Subscription, context: Context) {
-    this.#subscription = subscription;
+  constructor(context: SubscriptionContext, selection: Selection, offsets: QueueOffsets, locks: QueueLocks) {
     this.#context = context;
+    this.#selection = selection;
+    this.#offsets = offsets;
+    this.#locks = locks;
   }
 
   on(queueId: number): Failure | undefined {
@@ -34,8 +39,8 @@ export class QueueFailures {
     return {
       queueId,
       epoch,
-      generation: this.#subscription.generation,
-      offset: this.#subscription.floorOf(queueId),
+      generation: this.#offsets.generation,
+      offset: this.#offsets.floorOf(queueId),
       failures: failure?.attempts ?? 0,
       retryInMs: failure ? Math.max(0, Math.ceil(dueAtMs - this.#context.clock.steadyMs())) : 0,
       parked:
@@ -61,7 +66,7 @@ export class QueueFailures {
 
   /** The first time a holder vanishes nobody knows which message it was at. After that, its commits say. */
   noteCrash(member: Member, locks: readonly Lock[]): void {
-    const { topic } = this.#subscription;
+    const { topic } = this.#selection;
     const running = locks
       .map((lock) => this.grantOf(lock))
       .filter(({ parked, retryInMs }) => !parked && !retryInMs);
@@ -76,7 +81,7 @@ export class QueueFailures {
           crashed(previous, suspects.length === 1 || !!previous?.crashed, member.retry, this.#context.clock),
         );
       } else if (until > offset) {
-        this.#subscription.commit({ type: 'queueCareful', queueId, until });
+        this.#context.log.commit({ type: 'queueCareful', queueId, until });
       }
     }
   }
@@ -85,15 +90,15 @@ export class QueueFailures {
     const failure = this.on(queueId);
     if (!failure || failure.state === 'condemned') return false;
     this.set(queueId, retried(failure));
-    this.#context.events.rebalanceNeeded(this.#subscription.group);
+    this.#context.rebalanceNeeded();
     return true;
   }
 
   set(queueId: number, failure: Failure | undefined): void {
     // Another queue may have been waiting for its turn to be tried apart.
-    if (this.on(queueId)?.crashed) this.#context.events.rebalanceNeeded(this.#subscription.group);
-    this.#subscription.commit({ type: 'queueFailure', queueId, failure });
-    this.#context.events.subscriptionChanged(this.#subscription);
+    if (this.on(queueId)?.crashed) this.#context.rebalanceNeeded();
+    this.#context.log.commit({ type: 'queueFailure', queueId, failure });
+    this.#context.changed();
   }
 
   applyFailure(queueId: number, failure: Failure | undefined): void {
@@ -118,7 +123,7 @@ export class QueueFailures {
   /** Of a holder's queues that were in a crash, the one whose turn it is: the least tried. */
   #apartAt(holder: string): number | undefined {
     return this.queueIds('failing')
-      .filter((queueId) => this.on(queueId)!.crashed && this.#subscription.locks.heldBy(holder, queueId))
+      .filter((queueId) => this.on(queueId)!.crashed && this.#locks.heldBy(holder, queueId))
       .sort((a, b) => this.on(a)!.attempts - this.on(b)!.attempts || a - b)[0];
   }
 }

@@ -1,5 +1,6 @@
-import type { Context } from '../context.ts';
-import type { Subscription } from '../groups/subscription.ts';
+import type { Members } from '../groups/member.ts';
+import type { ChangeTerms } from '../groups/selection.ts';
+import type { SubscriptionContext } from '../groups/subscription-context.ts';
 import type { LockRecord } from '../records.ts';
 
 export interface Lock extends LockRecord {
@@ -11,14 +12,16 @@ export interface Lock extends LockRecord {
  * has run out. Grants are logged and renewals are not, so a restart gives every lease anew.
  */
 export class QueueLocks {
-  readonly #subscription: Subscription;
-  readonly #context: Context;
+  readonly #context: SubscriptionContext;
+  readonly #members: Members;
+  readonly #changeTerms: ChangeTerms;
   readonly #locks = new Map<number, Lock>();
   readonly #recalled = new Set<number>();
 
-  constructor(subscription: Subscription, context: Context) {
-    this.#subscription = subscription;
+  constructor(context: SubscriptionContext, members: Members, changeTerms: ChangeTerms) {
     this.#context = context;
+    this.#members = members;
+    this.#changeTerms = changeTerms;
   }
 
   get size(): number {
@@ -46,7 +49,7 @@ export class QueueLocks {
   /** Takes or renews. Nothing if another has it. */
   acquire(holder: string, queueId: number, leaseMs: number): Lock | undefined {
     if (!this.#locks.has(queueId)) {
-      this.#subscription.change({ usesLocks: true, holdsLog: true, ordering: 'queue' });
+      this.#changeTerms({ usesLocks: true, holdsLog: true, ordering: 'queue' });
       this.#grant(holder, queueId, leaseMs);
     }
     const lock = this.heldBy(holder, queueId);
@@ -57,9 +60,9 @@ export class QueueLocks {
   release(holder: string, queueId: number, promptDelayMs = 0): void {
     const lock = this.heldBy(holder, queueId);
     if (!lock) return;
-    if (lock.isRecalled) this.#context.events.subscriptionChanged(this.#subscription);
-    this.#subscription.commit({ type: 'unlock', queueId });
-    this.#context.events.rebalanceNeeded(this.#subscription.group, promptDelayMs);
+    if (lock.isRecalled) this.#context.changed();
+    this.#context.log.commit({ type: 'unlock', queueId });
+    this.#context.rebalanceNeeded(promptDelayMs);
   }
 
   /** Makes the holder start again from the committed offset, and voids what it has yet to report. */
@@ -67,11 +70,10 @@ export class QueueLocks {
     const lock = this.#locks.get(queueId);
     if (!lock) return;
     // A stock client cannot be asked to give a lock back.
-    const isRecalled =
-      lock.isRecalled ?? ((isReset && this.#subscription.members.has(lock.holder)) || undefined);
+    const isRecalled = lock.isRecalled ?? ((isReset && this.#members.has(lock.holder)) || undefined);
     this.#grant(lock.holder, queueId, lock.leaseMs, isRecalled);
     this.#locks.get(queueId)!.expiresAtMs = lock.expiresAtMs;
-    this.#context.events.rebalanceNeeded(this.#subscription.group);
+    this.#context.rebalanceNeeded();
   }
 
   restartLeases(): void {
@@ -95,7 +97,7 @@ export class QueueLocks {
 
   #grant(holder: string, queueId: number, leaseMs: number, isRecalled?: true): void {
     // The record's own position is a number that no other grant has.
-    this.#subscription.commit({
+    this.#context.log.commit({
       type: 'lock',
       queueId,
       holder,

@@ -171,7 +171,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     needs: (plan) => plan.operations.includes('reset') && someGroup(plan, (group) => group.resetsForward),
   },
   'old-member-turns-the-filter-back': {
-    file: 'core/groups/filters.ts',
+    file: 'core/groups/group-filter.ts',
     find: 'if (this.isNewest(startedAtMs)) this',
     replace: 'this',
     breaks: ['consume order', 'progress'],
@@ -179,7 +179,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
   },
   'own-filter-ignored': {
     file: 'core/lanes/lanes.ts',
-    find: 'member.filter.covers(this.#subscription.filter) ? undefined : member.filter;',
+    find: 'member.filter.covers(this.#selection.filter) ? undefined : member.filter;',
     replace: 'undefined;',
     breaks: ['wrong tag'],
     needs: changesTags,

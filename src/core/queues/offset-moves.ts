@@ -1,6 +1,6 @@
-import type { Context } from '../context.ts';
-import type { Subscription } from '../groups/subscription.ts';
+import type { SubscriptionLog } from '../groups/subscription-log.ts';
 import type { MoveRecord } from '../records.ts';
+import type { QueueOffsets } from './queue-offsets.ts';
 
 /**
  * The queues whose offset the broker has moved by itself. A stock client keeps a position and a cache of its own,
@@ -9,18 +9,18 @@ import type { MoveRecord } from '../records.ts';
  * - `pending`: no stock client has gone to the new offset. Their pulls and commits are from before.
  * - `unconfirmed`: one pulls from there, but may still repeat its last commit from before.
  */
-export class QueueMoves {
-  readonly #subscription: Subscription;
-  readonly #context: Context;
+export class OffsetMoves {
+  readonly #log: SubscriptionLog;
+  readonly #offsets: QueueOffsets;
   readonly #stages = new Map<number, Stage>();
   /** Not stored, since it is only compared with what connections have been told. */
   readonly #positions = new Map<number, number>();
   /** By queue, and not stored: no stock client can have been led beyond this offset. */
   #reach: number[] = [];
 
-  constructor(subscription: Subscription, context: Context) {
-    this.#subscription = subscription;
-    this.#context = context;
+  constructor(log: SubscriptionLog, offsets: QueueOffsets) {
+    this.#log = log;
+    this.#offsets = offsets;
   }
 
   stageOf(queueId: number): Stage | undefined {
@@ -33,13 +33,13 @@ export class QueueMoves {
   }
 
   begin(queueIds: number[]): void {
-    for (const queueId of queueIds) this.#positions.set(queueId, this.#context.log.nextPosition);
-    this.#subscription.commit(recordOf(queueIds, 'pending'));
+    for (const queueId of queueIds) this.#positions.set(queueId, this.#log.nextPosition);
+    this.#log.commit(recordOf(queueIds, 'pending'));
   }
 
   /** Begins to lead, after a replay. */
-  start(): void {
-    this.#reach = this.#subscription.topic?.offsets.next ?? [];
+  start(nextOffsets: number[]): void {
+    this.#reach = nextOffsets;
   }
 
   noteServed(queueId: number, nextOffset: number): void {
@@ -48,13 +48,13 @@ export class QueueMoves {
 
   /** A consumer that goes by the group's offset, and is further than this log has led it, outlived a rollback. */
   beginIfUnreached(queueId: number, offset: number): void {
-    const reach = Math.max(this.#reach[queueId] ?? 0, this.#subscription.committed(queueId) ?? Infinity);
+    const reach = Math.max(this.#reach[queueId] ?? 0, this.#offsets.committed(queueId) ?? Infinity);
     if (offset > reach && this.stageOf(queueId) !== 'pending') this.begin([queueId]);
   }
 
   /** Without a stage, the queue's consumers are believed again. */
   setStage(queueId: number, stage: Stage | undefined): void {
-    if (this.stageOf(queueId) !== stage) this.#subscription.commit(recordOf([queueId], stage));
+    if (this.stageOf(queueId) !== stage) this.#log.commit(recordOf([queueId], stage));
   }
 
   apply({ queueIds, isPending, isUnconfirmed }: MoveRecord): void {

@@ -1,0 +1,49 @@
+import { type LaneId, laneOf } from '../../model/consuming.ts';
+import type { IndexEntry } from '../../model/log.ts';
+import { ALL_TAGS, TagFilter } from '../../model/tag-filter.ts';
+import type { SubscriptionTerms } from '../records.ts';
+import type { Topic } from '../topics/topic.ts';
+
+export const DEFAULT_TERMS: SubscriptionTerms = {
+  tags: '*',
+  ordering: 'queue',
+  holdsLog: false,
+  usesLocks: false,
+};
+
+/** Logs a change of terms, and brings what depends on them up to date. */
+export type ChangeTerms = (changes: Partial<SubscriptionTerms>) => void;
+
+/** Which of a topic's messages a group takes, and on what terms. It knows nothing of the group's progress. */
+export class Selection {
+  readonly group: string;
+  readonly topicName: string;
+  /** A group may subscribe before the topic exists. */
+  topic: Topic | undefined;
+  terms = DEFAULT_TERMS;
+  filter = ALL_TAGS;
+
+  constructor(group: string, topicName: string, topic: Topic | undefined) {
+    this.group = group;
+    this.topicName = topicName;
+    this.topic = topic;
+  }
+
+  laneOf({ key, queueId }: Pick<IndexEntry, 'key' | 'queueId'>): LaneId {
+    return laneOf(key, queueId, this.topic!.record.global);
+  }
+
+  /** A redriven dead letter is for one group alone. */
+  isAddressedBy({ onlyGroup }: IndexEntry): boolean {
+    return onlyGroup === undefined || onlyGroup === this.group;
+  }
+
+  wants(entry: IndexEntry): boolean {
+    return this.isAddressedBy(entry) && this.filter.matches(entry.tag);
+  }
+
+  apply({ tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks }: SubscriptionTerms): void {
+    this.terms = { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks };
+    this.filter = new TagFilter(tags);
+  }
+}
