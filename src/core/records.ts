@@ -161,7 +161,7 @@ export interface Failure {
   readonly nextTryAtMs: number;
   /** Bounds the wait, should the wall clock be set back. */
   readonly delayMs: number;
-  /** Its holder vanished. Until it gets an answer it is tried apart from others like it, to find the cause. */
+  /** Its holder vanished. Until it gets an answer it is isolated from others like it, to find the cause. */
   readonly crashed?: true | undefined;
 }
 

@@ -14,7 +14,7 @@ import { type StateRecord, type TopicRecord, unknownRecord } from './records.ts'
 import { Resizer } from './topics/resizer.ts';
 import { Topics } from './topics/topics.ts';
 
-export interface StateOptions {
+interface StateOptions {
   readonly clock: Clock;
   readonly maxLanes: number;
   readonly resizeSettleMs: number;

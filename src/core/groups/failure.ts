@@ -23,15 +23,15 @@ export function failed(
   };
 }
 
-/** A crash takes down all that a member holds, so only a message that was tried apart is given up on. */
+/** A crash takes down all that a member holds, so only a message that was tried in isolation is given up on. */
 export function crashed(
   previous: Failure | undefined,
-  wasApart: boolean,
+  wasIsolated: boolean,
   retry: RetryPolicy,
   clock: Clock,
 ): Failure {
   const failure = failed(previous, 'The consumer stopped answering while it held this message', retry, clock);
-  return { ...failure, state: wasApart ? failure.state : 'failing', crashed: true };
+  return { ...failure, state: wasIsolated ? failure.state : 'failing', crashed: true };
 }
 
 export function parkedFor(previous: Failure | undefined, error: string): Failure {

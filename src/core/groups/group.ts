@@ -26,7 +26,7 @@ export interface StockMember {
 }
 
 /** What a member must agree on with the others. */
-export interface Claim {
+interface MemberTerms {
   readonly id: string;
   readonly ordering: Ordering;
   /** By topic. Where the tags are not known, neither is whether these are all of its topics. */
@@ -45,7 +45,7 @@ export class Group {
   /** Stock clients go on after a refusal, so it is remembered. They are admitted once its cause has gone. */
   readonly refused = new Map<Link, { member: StockMember; error: OrderMqError }>();
   /** Connections that share a client id with another. They must not inherit that one's locks. */
-  readonly twins = new WeakSet<Link>();
+  readonly duplicateIdLinks = new WeakSet<Link>();
 
   constructor(name: string) {
     this.name = name;
@@ -72,7 +72,7 @@ export class Group {
 
   /** The name under which a stock client holds locks. */
   holderName(clientId: string, link: Link): string {
-    return this.twins.has(link) ? `${clientId}~${link.id}` : clientId;
+    return this.duplicateIdLinks.has(link) ? `${clientId}~${link.id}` : clientId;
   }
 
   /**
@@ -96,9 +96,9 @@ export class Group {
   }
 
   /** Why a newcomer cannot be a member beside the present ones. */
-  conflictWith(newcomer: Claim): OrderMqError | undefined {
+  conflictWith(newcomer: MemberTerms): OrderMqError | undefined {
     let conflict: OrderMqError | undefined;
-    for (const other of this.#claims()) {
+    for (const other of this.#memberTerms()) {
       if (other.id === newcomer.id) continue;
       conflict = this.#conflictBetween(newcomer, other) ?? conflict;
       if (conflict && !conflict.retryable) break;
@@ -110,21 +110,21 @@ export class Group {
     return [...filters].some(([topic, own]) => !own.covers(this.subscriptions.get(topic)?.filter ?? own));
   }
 
-  *#claims(): Generator<Claim> {
-    for (const member of this.stockMembers.values()) if (member.kind !== 'broadcast') yield claimOf(member);
+  *#memberTerms(): Generator<MemberTerms> {
+    for (const member of this.stockMembers.values()) if (member.kind !== 'broadcast') yield termsOf(member);
     for (const { topicName, filter, ordering, members, locks } of this.subscriptions.values()) {
-      const claim = { ordering, filters: new Map([[topicName, filter]]), needsSameTopics: false };
-      for (const { id, link } of members.values()) yield { ...claim, id, isConnected: link?.isOpen ?? false };
+      const terms = { ordering, filters: new Map([[topicName, filter]]), needsSameTopics: false };
+      for (const { id, link } of members.values()) yield { ...terms, id, isConnected: link?.isOpen ?? false };
       // A stock client that has lost its connection may go on consuming for as long as its locks last.
       const holders = new Set([...locks].map(({ holder }) => holder));
       for (const id of holders) {
         if (!members.has(id) && !this.stockMembers.has(id))
-          yield { ...claim, filters: anyTags(topicName), id, isConnected: false };
+          yield { ...terms, filters: anyTags(topicName), id, isConnected: false };
       }
     }
   }
 
-  #conflictBetween(newcomer: Claim, other: Claim): OrderMqError | undefined {
+  #conflictBetween(newcomer: MemberTerms, other: MemberTerms): OrderMqError | undefined {
     const refusal = (
       code: 'ORDERING_CONFLICT' | 'SUBSCRIPTION_CONFLICT',
       theirs: string,
@@ -162,17 +162,19 @@ export class Group {
   }
 }
 
-export function claimOf({ id, kind, filters }: StockMember): Claim {
+export function termsOf({ id, kind, filters }: StockMember): MemberTerms {
   // A pull consumer names its tags with each pull, and its topics only as it comes to them.
   const known = kind === 'push' ? filters : anyTags(...filters.keys());
   const needsSameTopics = kind === 'push';
   return { id, ordering: 'queue', filters: known, mayChangeTags: true, needsSameTopics, isConnected: true };
 }
 
-const anyTags = (...topics: string[]): Claim['filters'] => new Map(topics.map((topic) => [topic, undefined]));
-const isExact = ({ filters }: Claim): boolean => filters.size > 0 && [...filters.values()].every(Boolean);
+const anyTags = (...topics: string[]): MemberTerms['filters'] =>
+  new Map(topics.map((topic) => [topic, undefined]));
+const isExact = ({ filters }: MemberTerms): boolean =>
+  filters.size > 0 && [...filters.values()].every(Boolean);
 
-function topicsOf({ filters }: Claim): string {
+function topicsOf({ filters }: MemberTerms): string {
   return [...filters.keys()]
     .filter((topic) => !isRetryTopic(topic))
     .sort()

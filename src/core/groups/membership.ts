@@ -6,7 +6,7 @@ import { TagFilter } from '../../model/tag-filter.ts';
 import type { Link } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { Topics } from '../topics/topics.ts';
-import { claimOf, type Group, type StockMember } from './group.ts';
+import { type Group, type StockMember, termsOf } from './group.ts';
 import type { Groups } from './groups.ts';
 import type { Member } from './member.ts';
 import type { GroupsContext, Subscription } from './subscription.ts';
@@ -138,7 +138,7 @@ export class Membership {
     const first = group.stockMembers.get(clientId)?.link;
     if (!first?.isOpen || first === link) return undefined;
     if (this.#context.clock.steadyMs() - first.lastHeardMs > STOCK_SILENCE_MS) return undefined;
-    group.twins.add(link);
+    group.duplicateIdLinks.add(link);
     const problem = `The group ${quote(group.name)} already has a member ${quote(clientId)}, at ${first.address}`;
     return new OrderMqError('DUPLICATE_CLIENT_ID', `${problem}. Give each process its own instance name`);
   }
@@ -175,7 +175,7 @@ export class Membership {
   }
 
   #conflictOf(group: Group, member: StockMember): OrderMqError | undefined {
-    return member.kind === 'broadcast' ? undefined : group.conflictWith(claimOf(member));
+    return member.kind === 'broadcast' ? undefined : group.conflictWith(termsOf(member));
   }
 }
 

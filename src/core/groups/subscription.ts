@@ -171,7 +171,7 @@ export class Subscription {
     if (Object.entries(after).every(([name, value]) => before[name as keyof SubscriptionTerms] === value))
       return;
     this.commit({ type: 'subscription', ...after });
-    if (after.ordering !== before.ordering || after.tags !== before.tags) this.lanes.reconsider();
+    if (after.ordering !== before.ordering || after.tags !== before.tags) this.lanes.forgetHeads();
     if (after.ordering === 'key' || after.tags !== before.tags)
       for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);
     this.#context.changed();
@@ -253,7 +253,7 @@ export class Subscription {
       if (member.expiresAtMs > nowMs) continue;
       const locks = [...this.locks].filter(({ holder }) => holder === member.id);
       this.lanes.noteCrash(member);
-      this.lanes.lateAcks.recall(member);
+      this.lanes.lateAcks.revokeLapsed(member);
       this.queueFailures.noteCrash(member, locks);
       // One that this broker has never heard may be from a history that was rolled back.
       if (member.link) this.lateCommits.noteLapsed(locks);

@@ -17,7 +17,7 @@ export interface ScannerParts {
   readonly maxLanes: number;
 }
 
-/** One pass over the index, shared by all the lanes that were hungry when it began. */
+/** One pass over the index, shared by all the lanes that wanted more when it began. */
 interface Sweep {
   readonly lanes: Set<Lane>;
   /**
@@ -78,11 +78,11 @@ export class LaneScanner {
     this.#table.cursor = next;
   }
 
-  /** Where the sweep wants its next page from. Starts one if a lane is starving. */
+  /** Where the sweep wants its next page from. Starts one if a lane needs its head. */
   sweepWants(): number | undefined {
     if (this.#sweep?.lanes.size === 0) this.#sweep = undefined;
-    if (!this.#sweep && this.#scheduler.starving.size > 0) {
-      const lanes = new Set(this.#scheduler.hungry);
+    if (!this.#sweep && this.#scheduler.needingHead.size > 0) {
+      const lanes = new Set(this.#scheduler.wantingMore);
       const needs = [...lanes].map((lane) => ({ lane, from: lane.knownUntil }));
       this.#sweep = { lanes, byNeed: needs.sort((a, b) => b.from - a.from), position: 0 };
     }

@@ -11,20 +11,20 @@ const KNOWN_PER_LANE = { min: 4, max: 8192 };
 export class LaneScheduler {
   readonly ready = new Set<Lane>();
   /** Ready, but in a crash before: a member gets one of these at a time. */
-  readonly apart = new Set<Lane>();
+  readonly isolated = new Set<Lane>();
   /** Ready, but last seen at a closed resize gate. */
   readonly gated = new Set<Lane>();
   readonly condemned = new Set<Lane>();
   /** Would be in one of the above, if it knew a message. */
-  readonly starving = new Set<Lane>();
+  readonly needingHead = new Set<Lane>();
   /** Whatever else they are: behind, with room to know more. They share the next sweep. */
-  readonly hungry = new Set<Lane>();
+  readonly wantingMore = new Set<Lane>();
   /** Over all lanes. Whoever makes a lane learn or forget keeps it right. */
   knownCount = 0;
-  /** Those of `ready` and `starving` that have failed before. */
+  /** Those of `ready` and `needingHead` that have failed before. */
   readonly #retrying = new Set<Lane>();
   /** Due for another try, and kept from it by `limitRetries`. */
-  readonly #putOff = new Set<Lane>();
+  readonly #throttled = new Set<Lane>();
   readonly #backingOff = new Set<Lane>();
   /** May also have lanes that have stopped backing off. */
   readonly #backoffs = new Heap<{ lane: Lane; dueAtMs: number }>([], (a, b) => a.dueAtMs - b.dueAtMs);
@@ -42,7 +42,7 @@ export class LaneScheduler {
 
   /** How many lanes wait for their turn at a message that has not failed. */
   get untriedCount(): number {
-    return this.ready.size + this.starving.size - this.#retrying.size;
+    return this.ready.size + this.needingHead.size - this.#retrying.size;
   }
 
   /** How many messages a lane may know. A failing one is tried alone, and needs only its head. */
@@ -53,32 +53,32 @@ export class LaneScheduler {
 
   /** Puts a lane where it belongs after any change, or deletes it if it is finished. */
   place(lane: Lane): void {
-    const shelf = this.#shelfOf(lane);
-    if (shelf === this.#backingOff && lane.shelf !== shelf)
+    const set = this.#setFor(lane);
+    if (set === this.#backingOff && lane.waitsIn !== set)
       this.#backoffs.push({ lane, dueAtMs: lane.dueAtMs });
-    this.move(lane, shelf);
+    this.move(lane, set);
 
-    const isRunnable = !lane.failure || shelf === this.starving;
-    if (lane.isBehind && isRunnable && lane.knownCount < this.roomOf(lane) / 2) this.hungry.add(lane);
-    else if (this.hungry.size > 0) this.hungry.delete(lane);
+    const isRunnable = !lane.failure || set === this.needingHead;
+    if (lane.isBehind && isRunnable && lane.knownCount < this.roomOf(lane) / 2) this.wantingMore.add(lane);
+    else if (this.wantingMore.size > 0) this.wantingMore.delete(lane);
     // A skip can finish messages beyond the cursor, which must still find the lane when it gets there.
     if (!lane.grant && lane.head === Infinity && lane.from <= this.#table.cursor) this.#table.delete(lane);
   }
 
-  move(lane: Lane, shelf: Set<Lane> | undefined): void {
-    if (lane.failure && (shelf === this.ready || shelf === this.starving)) this.#retrying.add(lane);
+  move(lane: Lane, set: Set<Lane> | undefined): void {
+    if (lane.failure && (set === this.ready || set === this.needingHead)) this.#retrying.add(lane);
     else if (this.#retrying.size > 0) this.#retrying.delete(lane);
-    if (lane.shelf === shelf) return;
-    lane.shelf?.delete(lane);
-    shelf?.add(lane);
-    lane.shelf = shelf;
+    if (lane.waitsIn === set) return;
+    lane.waitsIn?.delete(lane);
+    set?.add(lane);
+    lane.waitsIn = set;
   }
 
   endDueBackoffs(): void {
     const nowMs = this.#clock.steadyMs();
     while ((this.nextDueAtMs ?? Infinity) <= nowMs) {
       const { lane } = this.#backoffs.pop()!;
-      if (lane.shelf === this.#backingOff) this.place(lane);
+      if (lane.waitsIn === this.#backingOff) this.place(lane);
     }
   }
 
@@ -87,20 +87,20 @@ export class LaneScheduler {
     if (this.#retrying.size > countMax) {
       // In log order, so that whole segments are finished soonest.
       const lanes = [...this.#retrying].sort((a, b) => a.head - b.head);
-      for (const lane of lanes.slice(countMax)) this.move(lane, this.#putOff);
+      for (const lane of lanes.slice(countMax)) this.move(lane, this.#throttled);
     }
-    for (const lane of this.#putOff) {
+    for (const lane of this.#throttled) {
       if (this.#retrying.size >= countMax) break;
       this.place(lane);
     }
   }
 
-  #shelfOf(lane: Lane): Set<Lane> | undefined {
+  #setFor(lane: Lane): Set<Lane> | undefined {
     const { failure } = lane;
     if (lane.grant || lane.head === Infinity || failure?.state === 'parked') return undefined;
     if (failure?.state === 'failing' && lane.dueAtMs > this.#clock.steadyMs()) return this.#backingOff;
-    if (lane.knownCount === 0) return this.starving;
+    if (lane.knownCount === 0) return this.needingHead;
     if (failure?.state === 'condemned') return this.condemned;
-    return failure?.crashed ? this.apart : this.ready;
+    return failure?.crashed ? this.isolated : this.ready;
   }
 }

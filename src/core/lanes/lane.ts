@@ -38,7 +38,7 @@ export class Lane {
   /** When its backoff ends, in steady time. */
   dueAtMs = 0;
   /** The scheduler's set that it is in. */
-  shelf: Set<Lane> | undefined;
+  waitsIn: Set<Lane> | undefined;
   /** Position and size in turn, since an object for each message would cost several times the memory. */
   #known: number[] | undefined;
   /** Of the known messages. It ends with the last that has a tag. */

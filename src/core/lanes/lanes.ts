@@ -46,7 +46,7 @@ export class Lanes {
   /** Ready, but no member's own tags accept the head. */
   readonly #unaccepted = new Set<Lane>();
   /** Where the runs of the last delivery began, on average. A lane that has not come as far is a straggler. */
-  #packPosition = 0;
+  #meanHeadPosition = 0;
 
   constructor(context: SubscriptionContext, parts: LanesParts) {
     this.#context = context;
@@ -92,13 +92,13 @@ export class Lanes {
 
   /** Hands a member its share of the ready lanes, among `competitors` members that want work, itself included. */
   grant(member: Member, { maxMessages, maxBytes, maxRun }: Credit, competitors: number): Granted | undefined {
-    const { ready, apart, gated } = this.scheduler;
+    const { ready, isolated, gated } = this.scheduler;
     for (const lane of gated) this.scheduler.place(lane);
-    const mayTryApart = apart.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed);
-    const tryApart = mayTryApart ? firstAcceptedBy(member, apart) : undefined;
-    if (ready.size === 0 && !tryApart) return undefined;
+    const mayIsolate = isolated.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed);
+    const isolatedLane = mayIsolate ? firstAcceptedBy(member, isolated) : undefined;
+    if (ready.size === 0 && !isolatedLane) return undefined;
 
-    const laneShare = Math.ceil(ready.size / competitors) + (tryApart ? 1 : 0);
+    const laneShare = Math.ceil(ready.size / competitors) + (isolatedLane ? 1 : 0);
     const runMax = Math.min(maxRun, Math.ceil(maxMessages / Math.min(laneShare, LANES_PER_DELIVERY)));
     // Left alone, lanes drift apart along a deep backlog, until each reads the log for itself.
     const stragglerRunMax = Math.min(maxRun, 2 * runMax);
@@ -109,7 +109,7 @@ export class Lanes {
     let bytes = 0;
     let keyChars = 0;
     let headSum = 0;
-    for (const lane of tryApart ? withFirst(tryApart, ready) : ready) {
+    for (const lane of isolatedLane ? withFirst(isolatedLane, ready) : ready) {
       if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
       if (ownFilter?.matches(lane.knownTag(0)) === false) {
         if (!this.#groupFilter.isAccepted(lane.knownTag(0))) this.scheduler.move(lane, this.#unaccepted);
@@ -117,7 +117,7 @@ export class Lanes {
       }
       if (typeof lane.id === 'string' && (keyChars += lane.id.length) > KEY_CHARS_PER_DELIVERY) break;
       const gate = typeof lane.id === 'number' ? (gates ??= this.closedGates())[lane.id] : undefined;
-      const healthyRunMax = lane.head < this.#packPosition ? stragglerRunMax : runMax;
+      const healthyRunMax = lane.head < this.#meanHeadPosition ? stragglerRunMax : runMax;
       const wanted = Math.min(
         lane.failure || lane.isSuspect ? 1 : healthyRunMax,
         lane.knownCount,
@@ -141,7 +141,7 @@ export class Lanes {
       runs.push([lane.id, count, (lane.failure?.attempts ?? 0) + 1]);
     }
     if (runs.length === 0) return undefined;
-    this.#packPosition = headSum / runs.length;
+    this.#meanHeadPosition = headSum / runs.length;
     this.table.epoch = member.lastEpoch = epoch;
     return granted;
   }
@@ -192,9 +192,9 @@ export class Lanes {
       ({ grant }) => grant!.remaining > 0 && grant!.epoch >= this.table.resetEpoch,
     );
     for (const lane of running) {
-      const wasApart = running.length === 1 || !!lane.failure?.crashed;
+      const wasIsolated = running.length === 1 || !!lane.failure?.crashed;
       if (lane.isSuspect)
-        this.#setFailure(lane, crashed(lane.failure, wasApart, member.retry, this.#context.clock));
+        this.#setFailure(lane, crashed(lane.failure, wasIsolated, member.retry, this.#context.clock));
       else lane.suspectThrough = lane.grant!.through;
     }
   }
@@ -245,7 +245,7 @@ export class Lanes {
   }
 
   /** After a change of tags or ordering, any lane may have another head. */
-  reconsider(): void {
+  forgetHeads(): void {
     for (const lane of this.table) {
       this.#forget(lane, 0);
       lane.failure = undefined;

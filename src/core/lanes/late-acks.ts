@@ -37,7 +37,7 @@ export class LateAcks {
   }
 
   /** Takes back the lanes of a member whose lease has run out. */
-  recall(member: Member): void {
+  revokeLapsed(member: Member): void {
     const held = [...member.lanes];
     for (const lane of held) {
       const lapse = { grant: lane.grant!, from: lane.from, head: lane.head };

@@ -45,7 +45,7 @@ export class QueueFailures {
       retryInMs: failure ? Math.max(0, Math.ceil(dueAtMs - this.#context.clock.steadyMs())) : 0,
       parked:
         !!failure &&
-        (failure.state !== 'failing' || (!!failure.crashed && this.#apartAt(holder) !== queueId)),
+        (failure.state !== 'failing' || (!!failure.crashed && this.#isolatedQueueOf(holder) !== queueId)),
       carefulUntil: this.#carefulUntil.get(queueId) ?? 0,
       isRecalled,
     };
@@ -95,7 +95,7 @@ export class QueueFailures {
   }
 
   set(queueId: number, failure: Failure | undefined): void {
-    // Another queue may have been waiting for its turn to be tried apart.
+    // Another queue may have been waiting for its turn to be tried in isolation.
     if (this.on(queueId)?.crashed) this.#context.rebalanceNeeded();
     this.#context.log.commit({ type: 'queueFailure', queueId, failure });
     this.#context.changed();
@@ -121,7 +121,7 @@ export class QueueFailures {
   }
 
   /** Of a holder's queues that were in a crash, the one whose turn it is: the least tried. */
-  #apartAt(holder: string): number | undefined {
+  #isolatedQueueOf(holder: string): number | undefined {
     return this.queueIds('failing')
       .filter((queueId) => this.on(queueId)!.crashed && this.#locks.heldBy(holder, queueId))
       .sort((a, b) => this.on(a)!.attempts - this.on(b)!.attempts || a - b)[0];
