@@ -5,7 +5,7 @@ import { toRefusal } from '../../protocol/remoting/refusal.ts';
 import { anyAccount } from '../service/rights.ts';
 import { type Responder, run } from '../service/run.ts';
 import type { Exchange, RemotingOperation, RemotingOperations, Reply } from './exchange.ts';
-import { Peer } from './peer.ts';
+import type { Peer } from './peer.ts';
 import { asOffsetRefusal } from './rocketmq/offsets.ts';
 
 /** Enough for a held pull on every queue of the largest topics. */

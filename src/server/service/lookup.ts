@@ -11,7 +11,8 @@ import { encodeRecord } from '../../protocol/message/message-record.ts';
 import { decodeRecords } from '../../protocol/message/record-list.ts';
 import type { Lookup } from '../../store/segment-index.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
-import { RequestContext } from './context.ts';
+import { readRecord, readRecords } from '../shard/read-records.ts';
+import type { RequestContext } from './context.ts';
 
 /** A message of `topic`. With a timer, it was still waiting when it was found. */
 interface Match {
@@ -93,7 +94,8 @@ async function newestMatches(
       const match = entry.storedAtMs >= fromMs && entry.storedAtMs <= untilMs && toMatch(context, entry);
       if (!match || match.topic !== topic) continue;
       // The index has only the hash of an id, and a collision must not take a place within the limit.
-      if ('id' in lookup && (await shard.readRecord(entry)).properties[Property.id] !== lookup.id) continue;
+      if ('id' in lookup && (await readRecord(shard.store, entry)).properties[Property.id] !== lookup.id)
+        continue;
       if (newest.push(match) === limit) break;
     }
     found = found.concat(newest.reverse()).slice(-limit);
@@ -106,7 +108,7 @@ async function readFor(context: RequestContext, matches: readonly Match[]): Prom
   const { shard, client } = context;
   const entries = matches.map(({ entry }) => entry);
   const sizeBytes = entries.reduce((sum, entry) => sum + entry.sizeBytes, 0);
-  let bytes = await client.whenRoomFor(sizeBytes, () => shard.read(entries, client.storeHost));
+  let bytes = await client.whenRoomFor(sizeBytes, () => readRecords(shard.store, entries, client.storeHost));
   if (matches.some(({ timer }) => timer)) {
     const records = decodeRecords(bytes);
     const arrived = new Set(records.filter((_, at) => !matches[at]!.timer).map(originForCopyOf));

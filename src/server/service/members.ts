@@ -1,15 +1,15 @@
 // How our own consumers come to be members, under either ordering.
 import * as z from 'zod';
-import { Member } from '../../core/groups/member.ts';
-import { Subscription } from '../../core/groups/subscription.ts';
+import type { Member } from '../../core/groups/member.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
 import type { MemberRef, Ordering } from '../../model/consuming.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { TagFilter } from '../../model/tag-filter.ts';
 import { raiseOffsets, startOffsets } from '../shard/queue-offsets.ts';
-import { Shard } from '../shard/shard.ts';
+import type { Shard } from '../shard/shard.ts';
 import { tagsInLanes } from '../shard/unfinished.ts';
-import { RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
 import { memberRef, natural, positive, startPoint } from './schemas.ts';
@@ -48,9 +48,12 @@ export const MEMBER_OPERATIONS = {
       const { topics, groups, membership } = shard.state;
       const topic = topics.find(request.topic);
       const existing = groups.findSubscription(request.group, request.topic);
-      if (existing?.ordering === 'key' && request.ordering === 'queue') await raiseOffsets(shard, existing);
+      if (existing?.ordering === 'key' && request.ordering === 'queue')
+        await raiseOffsets(shard.store.catalog, existing);
       const offsets =
-        topic && !existing?.terms.holdsLog ? await startOffsets(shard, topic, request.from) : [];
+        topic && !existing?.terms.holdsLog
+          ? await startOffsets(shard.store.catalog, topic, request.from)
+          : [];
       const countDropped =
         existing && (await noteNarrowing(shard, existing, new TagFilter(request.tags), request.startedAtMs));
       const { startedAtMs } = membership.join(
@@ -112,7 +115,7 @@ async function noteNarrowing(
 ): Promise<(() => void) | undefined> {
   const isNewest = startedAtMs === 'now' || subscription.filters.isNewest(startedAtMs);
   if (!isNewest || filter.covers(subscription.filter)) return undefined;
-  const dropped = await tagsInLanes(shard, subscription, (tag) => !filter.matches(tag));
+  const dropped = await tagsInLanes(shard.store.catalog, subscription, (tag) => !filter.matches(tag));
   if (filter.covers(subscription.filter)) return undefined;
   return () => {
     if (subscription.filter.expression !== filter.expression) return;

@@ -3,7 +3,7 @@
 import type { TopicOptions, TopicShare } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { ownerOf } from '../../model/names.ts';
-import { RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 
 /** Before a topic is created on this shard by request. The directory should be fresh. */
 export function checkMayCreate(context: RequestContext, topic: string, options: TopicOptions = {}): void {

@@ -1,11 +1,11 @@
 // Our own members under `ordering: 'queue'`: their locks, commits and failures. Their messages come by pulls.
 import * as z from 'zod';
-import { Member } from '../../core/groups/member.ts';
-import { Subscription } from '../../core/groups/subscription.ts';
+import type { Member } from '../../core/groups/member.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
 import type { MemberRef, QueueCommit, QueueGrant } from '../../model/consuming.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { IndexEntry } from '../../model/log.ts';
-import { RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';

@@ -1,12 +1,12 @@
 // Delivery by key: a member fetches runs of messages, and settles them. See `model/delivery.ts`.
 import * as z from 'zod';
-import { Member } from '../../core/groups/member.ts';
-import { Subscription } from '../../core/groups/subscription.ts';
+import type { Member } from '../../core/groups/member.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Granted } from '../../core/lanes/lanes.ts';
 import type { DeliverySummary, LaneFetch } from '../../model/delivery.ts';
-import { OrderMqError } from '../../model/errors.ts';
+import type { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
-import { RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';

@@ -3,7 +3,7 @@ import type { ShardStatus, TopicShare } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
 import type { ShardPlace } from '../node/node.ts';
-import { RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
 import { anyAccount } from './rights.ts';
 

@@ -7,7 +7,8 @@ import { checkGroupName, retryTopicOf } from '../../model/names.ts';
 import type { Receipt } from '../../model/sequenced-send.ts';
 import { decodeProperties } from '../../protocol/message/properties.ts';
 import { findUnfinishedOriginal } from '../shard/find-original.ts';
-import { RequestContext } from './context.ts';
+import { readRecord } from '../shard/read-records.ts';
+import type { RequestContext } from './context.ts';
 import { entryAt } from './lookup.ts';
 
 /** How often a consumer is sent on to other shards, before its letter is taken wherever it comes. */
@@ -25,7 +26,7 @@ export async function sendBack(
 ): Promise<void> {
   const { shard } = context;
   checkGroupName(group);
-  const record = await shard.readRecord(await entryAt(context, position));
+  const record = await readRecord(shard.store, await entryAt(context, position));
   shard.space.checkRoomForAck();
   shard.state.deadLetters.sendBack(group, record, delayLevel, maxRetries);
 }
@@ -69,7 +70,7 @@ async function withOriginalPlace(
   const home = sent.properties[Property.originTopic];
   for (const topic of home === undefined ? [] : [home, sent.topic]) {
     const subscription = shard.state.groups.findSubscription(group, topic);
-    const original = subscription && (await findUnfinishedOriginal(shard, subscription, sent));
+    const original = subscription && (await findUnfinishedOriginal(shard.store, subscription, sent));
     if (!original) continue;
     const { queueId, position, storedAtMs } = original;
     const systemFlags = sent.systemFlags | (original.systemFlags & SystemFlag.routedByKey);

@@ -1,13 +1,13 @@
 import * as z from 'zod';
 import type { Incoming } from '../../core/messages/admission.ts';
-import { Topic } from '../../core/topics/topic.ts';
+import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkTopicName } from '../../model/names.ts';
 import type { Receipt, SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
 import { encodeReceipts } from '../../protocol/message/receipts.ts';
-import { Shard } from '../shard/shard.ts';
-import { RequestContext } from './context.ts';
+import type { Shard } from '../shard/shard.ts';
+import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
 import { checkMayCreateBySend } from './placement.ts';
 import { anyWriter } from './rights.ts';

@@ -2,7 +2,7 @@
 import type { StockMember } from '../../core/groups/group.ts';
 import type { MessageQueue } from '../../model/descriptions.ts';
 import { hasCode, type OrderMqError } from '../../model/errors.ts';
-import { RequestContext } from './context.ts';
+import type { RequestContext } from './context.ts';
 import { isRecallable, recallIfStale } from './pull/client-offset.ts';
 
 /** Stock clients trust a lock for 30 s after each grant. */

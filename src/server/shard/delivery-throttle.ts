@@ -1,9 +1,10 @@
+import type { Clock } from '../../core/context.ts';
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Granted } from '../../core/lanes/lanes.ts';
 import type { Run } from '../../model/delivery.ts';
 import { KIB } from '../../model/limits.ts';
 import type { IndexPage } from '../../model/log.ts';
-import type { Shard } from './shard.ts';
+import type { DiskSpace } from './disk-space.ts';
 
 const ALLOWANCE_MAX = 1024;
 /** It starts with one of each for this much room. */
@@ -16,18 +17,20 @@ const EARNINGS = 2;
  * disk a subscription gets a trickle of each, and earns more by finishing messages.
  */
 export class DeliveryThrottle {
-  readonly #shard: Shard;
   readonly #subscription: Subscription;
+  readonly #space: DiskSpace;
+  readonly #clock: Clock;
   #retries = 0;
   #messages = 0;
   #running: Run[] = [];
   #replenishedAtMs: number;
 
-  constructor(shard: Shard, subscription: Subscription) {
-    this.#shard = shard;
+  constructor(subscription: Subscription, space: DiskSpace, clock: Clock) {
     this.#subscription = subscription;
-    this.#replenishedAtMs = shard.clock.steadyMs();
-    const first = Math.max(0, shard.space.roomBytes / ROOM_BYTES_EACH);
+    this.#space = space;
+    this.#clock = clock;
+    this.#replenishedAtMs = clock.steadyMs();
+    const first = Math.max(0, space.roomBytes / ROOM_BYTES_EACH);
     this.#earn(first, first);
   }
 
@@ -40,9 +43,8 @@ export class DeliveryThrottle {
   }
 
   replenish(): void {
-    const { clock, space } = this.#shard;
-    const nowMs = clock.steadyMs();
-    const trickle = (nowMs - this.#replenishedAtMs) / space.trickleIntervalMs;
+    const nowMs = this.#clock.steadyMs();
+    const trickle = (nowMs - this.#replenishedAtMs) / this.#space.trickleIntervalMs;
     this.#replenishedAtMs = nowMs;
     this.#earn(trickle, trickle);
     this.#running = this.#running.filter(([id, count, attempt]) => {

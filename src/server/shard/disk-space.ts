@@ -1,7 +1,21 @@
+import type { Logger } from 'pino';
+import type { Clock } from '../../core/context.ts';
 import type { Needs } from '../../core/messages/retention.ts';
+import type { ShardState } from '../../core/shard-state.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { GIB, MIB } from '../../model/limits.ts';
-import type { Shard } from './shard.ts';
+import type { LogWriter } from '../../store/log-writer.ts';
+import type { Store } from '../../store/store.ts';
+import type { Settings } from '../settings.ts';
+
+export interface DiskSpaceParts {
+  readonly state: ShardState;
+  readonly store: Store;
+  readonly log: LogWriter;
+  readonly clock: Clock;
+  readonly settings: Pick<Settings, 'diskLimitBytes' | 'diskReserveBytes' | 'accounts'>;
+  readonly logger: Logger;
+}
 
 /** Who keeps the oldest part of the log from being deleted. */
 export type Holders = Pick<Needs, 'groups' | 'unreadTopics'>;
@@ -37,7 +51,7 @@ export class DiskSpace {
   holders: Holders | undefined;
   /** Retention has looked, and found no group and no unread topic in its way. */
   isHeldByDelaysAlone = false;
-  readonly #shard: Shard;
+  readonly #parts: DiskSpaceParts;
   #measured = { freeBytes: Infinity, spareBytes: 0, atPosition: 0 };
   #reserveBytes = 0;
   /** For small records, and the blocks that files are rounded up to. */
@@ -47,8 +61,8 @@ export class DiskSpace {
   #hasRunOut = false;
   #wasFull = false;
 
-  constructor(shard: Shard) {
-    this.#shard = shard;
+  constructor(parts: DiskSpaceParts) {
+    this.#parts = parts;
   }
 
   /** How much more the log can take, with what is set aside for it. */
@@ -58,7 +72,7 @@ export class DiskSpace {
 
   get isUnderPressure(): boolean {
     const { sizeBytes, atMs } = this.#largeSend;
-    const isWaiting = this.#shard.clock.steadyMs() - atMs < LARGE_SEND_MS;
+    const isWaiting = this.#parts.clock.steadyMs() - atMs < LARGE_SEND_MS;
     return this.#shortage(BOUNDS.pressure, isWaiting ? sizeBytes : 0) !== undefined;
   }
 
@@ -68,7 +82,7 @@ export class DiskSpace {
 
   /** Records that are written now may not be deleted until messages are, so those that free nothing are rationed. */
   get isCramped(): boolean {
-    return this.roomBytes < CHECKPOINTS_MIN * this.#shard.log.checkpointBytes + this.#marginBytes;
+    return this.roomBytes < CHECKPOINTS_MIN * this.#parts.log.checkpointBytes + this.#marginBytes;
   }
 
   /** Between rationed records. It grows faster than the room shrinks, so that the last of it lasts for days. */
@@ -91,7 +105,7 @@ export class DiskSpace {
     const excessBytes = this.#excessOf(sizeBytes);
     const shortage = this.#shortage(BOUNDS.send, excessBytes);
     if (!shortage) return;
-    if (excessBytes > 0) this.#largeSend = { sizeBytes: excessBytes, atMs: this.#shard.clock.steadyMs() };
+    if (excessBytes > 0) this.#largeSend = { sizeBytes: excessBytes, atMs: this.#parts.clock.steadyMs() };
     throw this.#refusal(shortage);
   }
 
@@ -108,17 +122,17 @@ export class DiskSpace {
 
   async clearForFile(sizeBytes: number): Promise<void> {
     const lackingBytes = Math.ceil(sizeBytes + this.#marginBytes / 2 - this.#freeBytes);
-    if (lackingBytes > 0) await this.#shard.store.folder.reserve.release(lackingBytes);
+    if (lackingBytes > 0) await this.#parts.store.folder.reserve.release(lackingBytes);
   }
 
   noteOutOfSpace(): void {
-    const { store } = this.#shard;
+    const { store } = this.#parts;
     this.#hasRunOut = true;
     this.#measured = { freeBytes: -1, spareBytes: store.spareBytes, atPosition: store.catalog.end };
   }
 
   async measure(): Promise<void> {
-    const { store, settings, logger } = this.#shard;
+    const { store, settings, logger } = this.#parts;
     const atPosition = store.catalog.end;
     const { freeBytes, totalBytes } = await store.folder.disk.space(store.folder.path);
     this.#reserveBytes = settings.diskReserveBytes ?? Math.min(GIB, totalBytes / 10);
@@ -133,7 +147,7 @@ export class DiskSpace {
 
   /** Keeps room for checkpoints: in the reserve file, where nothing else can take it, or at the indexes' cost. */
   async secureRoom(): Promise<void> {
-    const { store, log, settings } = this.#shard;
+    const { store, log, settings } = this.#parts;
     const { reserve } = store.folder;
     const wantedBytes = Math.min(
       Math.max(RESERVE_FILE_BYTES, BOUNDS.send.checkpoints * log.checkpointBytes),
@@ -155,7 +169,7 @@ export class DiskSpace {
 
   get #freeBytes(): number {
     const { freeBytes, atPosition } = this.#measured;
-    return (this.#hasRunOut ? 0 : freeBytes) - (this.#shard.log.nextPosition - atPosition);
+    return (this.#hasRunOut ? 0 : freeBytes) - (this.#parts.log.nextPosition - atPosition);
   }
 
   /** The last message that is taken may reach past its bound, but not far. */
@@ -165,13 +179,13 @@ export class DiskSpace {
 
   #refusal(shortage: string): OrderMqError {
     // An account that may send need not be one that may see groups, or other topics.
-    const remedy = this.#shard.settings.accounts ? "The broker's log says what holds it" : this.#remedy();
+    const remedy = this.#parts.settings.accounts ? "The broker's log says what holds it" : this.#remedy();
     return new OrderMqError('DISK_FULL', `The broker's disk is full: ${shortage}. ${remedy}`);
   }
 
   /** What is short, or would be after `addedBytes` more. */
   #shortage({ limit, reserve, checkpoints }: Bound, addedBytes = 0): string | undefined {
-    const { store, log, settings } = this.#shard;
+    const { store, log, settings } = this.#parts;
     const { diskLimitBytes = Infinity } = settings;
     if (store.sizeBytes + log.backlogBytes >= diskLimitBytes * limit)
       return `the log has reached its limit of ${diskLimitBytes} bytes`;
@@ -201,7 +215,7 @@ export class DiskSpace {
 
   /** For a disk that filled before retention had looked. */
   #guessHolders(): Holders {
-    const { groups, topics, retention } = this.#shard.state;
+    const { groups, topics, retention } = this.#parts.state;
     const lagging = [...groups.subscriptions].filter(
       ({ terms, topic, floorOf }) =>
         terms.holdsLog && topic?.queueIds.some((id) => floorOf(id) < topic.nextOffset(id)),

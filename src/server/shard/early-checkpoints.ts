@@ -1,6 +1,20 @@
+import type { Clock } from '../../core/context.ts';
+import type { ShardState } from '../../core/shard-state.ts';
+import type { LogWriter } from '../../store/log-writer.ts';
 import { isSealed, type Segment } from '../../store/segments.ts';
-import { isMostlyFree, isOld, keepingOf } from './retention-policy.ts';
-import type { Shard } from './shard.ts';
+import type { Store } from '../../store/store.ts';
+import type { DiskSpace } from './disk-space.ts';
+import { isMostlyFree, type RetentionPolicy } from './retention-policy.ts';
+
+export interface CheckpointParts {
+  readonly state: ShardState;
+  readonly store: Store;
+  readonly log: LogWriter;
+  readonly space: DiskSpace;
+  readonly policy: RetentionPolicy;
+  readonly clock: Clock;
+  readonly segmentBytes: number;
+}
 
 // Each kind of work takes time in proportion to its size, so each is done at a pace that keeps its share small.
 const AGED_BYTES_PER_MS = 32;
@@ -12,17 +26,17 @@ const SCANNED_MESSAGES_PER_MS = 100;
  * next checkpoint ahead of time, when what it would free is worth writing the whole state for.
  */
 export class EarlyCheckpoints {
-  readonly #shard: Shard;
+  readonly #parts: CheckpointParts;
   #writtenAtMs = -Infinity;
   #measured = { atMs: -Infinity, atPosition: -1 };
   #nextScanAtMs = -Infinity;
 
-  constructor(shard: Shard) {
-    this.#shard = shard;
+  constructor(parts: CheckpointParts) {
+    this.#parts = parts;
   }
 
   async consider(): Promise<void> {
-    const { store, log, space, clock } = this.#shard;
+    const { store, log, space, clock } = this.#parts;
     if (space.isFull) this.#measureInTurn();
     if (!log.hasRoomForCheckpoint) return;
     const { checkpointPosition } = store.end;
@@ -41,7 +55,7 @@ export class EarlyCheckpoints {
 
   /** The state may have shrunk since the last checkpoint, whose size would then keep sends refused for nothing. */
   #measureInTurn(): void {
-    const { log, clock } = this.#shard;
+    const { log, clock } = this.#parts;
     const { atMs, atPosition } = this.#measured;
     if (atPosition === log.nextPosition) return;
     if ((clock.steadyMs() - atMs) * MEASURED_BYTES_PER_MS < log.checkpointBytes) return;
@@ -51,18 +65,18 @@ export class EarlyCheckpoints {
 
   #hasOldMessage(segment: Segment): boolean {
     return isSealed(segment)
-      ? segment.messageCount > 0 && isOld(this.#shard, segment.lastStoredAtMs)
-      : segment.index.rowCount > 0 && isOld(this.#shard, segment.index.storedAtMs(0));
+      ? segment.messageCount > 0 && this.#parts.policy.isOld(segment.lastStoredAtMs)
+      : segment.index.rowCount > 0 && this.#parts.policy.isOld(segment.index.storedAtMs(0));
   }
 
   async #wouldFreeEnough(replayed: readonly Segment[]): Promise<boolean> {
-    const { store, state, log, space, settings, clock } = this.#shard;
+    const { store, state, log, space, policy, clock, segmentBytes } = this.#parts;
     // Besides its own size: as much again and half a segment, or whatever helps while sends are refused.
     const gainBytes = space.isFull
       ? Math.max(log.checkpointBytes / 8, log.slackBytes)
-      : Math.max(log.checkpointBytes, settings.segmentBytes / 2);
+      : Math.max(log.checkpointBytes, segmentBytes / 2);
     const enoughBytes = log.checkpointBytes + gainBytes;
-    const keeping = keepingOf(this.#shard, Infinity);
+    const keeping = policy.keepingOf(Infinity);
     const totalBytes = replayed.reduce((sum, { fileBytes }) => sum + fileBytes, 0);
     if (!keeping || totalBytes < enoughBytes || clock.steadyMs() < this.#nextScanAtMs) return false;
 

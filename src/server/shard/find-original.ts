@@ -2,11 +2,11 @@
 // was, that says only the topic, without its namespace. The rest is found by the message's id.
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Topic } from '../../core/topics/topic.ts';
-import { hasCode } from '../../model/errors.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import { type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
+import type { Store } from '../../store/store.ts';
 import { yieldToEventLoop } from './job.ts';
-import type { Shard } from './shard.ts';
+import { readRecordIfIntact } from './read-records.ts';
 
 type Copy = Pick<MessageRecord, 'body' | 'properties' | 'systemFlags'>;
 
@@ -15,7 +15,7 @@ const lastTaken = new WeakMap<Subscription, Map<number, number>>();
 
 /** The message that a group's consumer has sent back, which the group has therefore not finished. */
 export async function findUnfinishedOriginal(
-  shard: Shard,
+  store: Store,
   subscription: Subscription,
   copy: Copy,
 ): Promise<MessageRecord | undefined> {
@@ -28,7 +28,7 @@ export async function findUnfinishedOriginal(
 
   // Applications send one `Message` several times, and it keeps its id.
   let first: MessageRecord | undefined;
-  for await (const record of withIdOf(shard, topic, copy, isUnfinished, floorOf)) {
+  for await (const record of withIdOf(store, topic, copy, isUnfinished, floorOf)) {
     first ??= record;
     if (!mayHaveSameBody(record, copy) || record.offset <= (taken.get(record.queueId) ?? -1)) continue;
     taken.set(record.queueId, record.offset);
@@ -39,30 +39,27 @@ export async function findUnfinishedOriginal(
 
 /** The message that a dead letter was made from, if it does not say, and retention has left that. */
 export async function findOriginalOfLetter(
-  shard: Shard,
+  store: Store,
   topic: Topic,
   letter: MessageRecord,
 ): Promise<MessageRecord | undefined> {
-  for await (const record of withIdOf(shard, topic, letter, ({ position }) => position < letter.position)) {
+  for await (const record of withIdOf(store, topic, letter, ({ position }) => position < letter.position)) {
     if (mayHaveSameBody(record, letter)) return record;
   }
   return undefined;
 }
 
 async function* withIdOf(
-  shard: Shard,
+  store: Store,
   topic: Topic,
   { properties: { [Property.id]: id } }: Copy,
   isCandidate: (entry: IndexEntry) => boolean,
   floorOf?: (queueId: number) => number,
 ): AsyncGenerator<MessageRecord> {
   if (id === undefined) return;
-  for await (const entries of shard.store.catalog.find(topic.id, { id }, 0, floorOf)) {
+  for await (const entries of store.catalog.find(topic.id, { id }, 0, floorOf)) {
     for (const entry of entries.filter(isCandidate)) {
-      const record = await shard.readRecord(entry).catch((error: unknown) => {
-        if (hasCode(error, 'DATA_DAMAGED', 'MESSAGE_NOT_FOUND')) return undefined;
-        throw error;
-      });
+      const record = await readRecordIfIntact(store, entry);
       if (record?.properties[Property.id] === id) yield record;
     }
     await yieldToEventLoop();

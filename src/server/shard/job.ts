@@ -2,6 +2,9 @@ import { messageOf } from '../../model/errors.ts';
 
 const FAILURES_NAMED_MAX = 3;
 
+/** Gives the handler of one kind of work's errors. `work` names it in the broker's log. */
+export type FailureReporter = (work: string) => (error: unknown) => void;
+
 /** Background work that runs when woken, one run at a time. Waking it during a run makes it run again. */
 export class Job {
   readonly #work: () => Promise<void>;

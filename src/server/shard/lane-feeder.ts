@@ -1,12 +1,26 @@
-import type { Link } from '../../core/context.ts';
+import type { Logger } from 'pino';
+import type { Clock, Link } from '../../core/context.ts';
 import type { Member } from '../../core/groups/member.ts';
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Granted } from '../../core/lanes/lanes.ts';
 import type { LaneFetch } from '../../model/delivery.ts';
 import { OrderMqError } from '../../model/errors.ts';
-import { Job, yieldToEventLoop } from './job.ts';
+import type { Store } from '../../store/store.ts';
+import type { Settings } from '../settings.ts';
+import type { DeadLetterJob } from './dead-letter-job.ts';
 import { DeliveryThrottle } from './delivery-throttle.ts';
-import type { Shard } from './shard.ts';
+import type { DiskSpace } from './disk-space.ts';
+import { type FailureReporter, Job, yieldToEventLoop } from './job.ts';
+
+export interface LaneFeederParts {
+  readonly store: Pick<Store, 'catalog'>;
+  readonly space: DiskSpace;
+  readonly deadLetters: DeadLetterJob;
+  readonly clock: Clock;
+  readonly settings: Pick<Settings, 'maxLanes'>;
+  readonly logger: Logger;
+  readonly reportFailureOf: FailureReporter;
+}
 
 interface WaitingFetch {
   readonly request: LaneFetch;
@@ -20,7 +34,7 @@ const YIELD_AFTER_ENTRIES = 1000;
 /** Drives one subscription's lanes: brings them the index pages they want, and answers waiting fetches. */
 export class LaneFeeder {
   readonly job: Job;
-  readonly #shard: Shard;
+  readonly #parts: LaneFeederParts;
   readonly #subscription: Subscription;
   /** The longest waiting first. */
   readonly #fetches = new Map<Member, WaitingFetch>();
@@ -31,10 +45,10 @@ export class LaneFeeder {
   #backoffDueAtMs: number | undefined;
   #wasAtLimit = false;
 
-  constructor(shard: Shard, subscription: Subscription) {
-    this.#shard = shard;
+  constructor(parts: LaneFeederParts, subscription: Subscription) {
+    this.#parts = parts;
     this.#subscription = subscription;
-    this.job = new Job(() => this.#step(), shard.reportFailureOf('Delivery by key'));
+    this.job = new Job(() => this.#step(), parts.reportFailureOf('Delivery by key'));
   }
 
   /** Resolves to a grant that is not yet durable, or to nothing when the wait is over. */
@@ -68,8 +82,9 @@ export class LaneFeeder {
     const { topic, ordering, lanes } = this.#subscription;
     if (topic && ordering === 'key') {
       lanes.scheduler.endDueBackoffs();
-      this.#throttle = this.#shard.space.isCramped
-        ? (this.#throttle ?? new DeliveryThrottle(this.#shard, this.#subscription))
+      const { space, clock } = this.#parts;
+      this.#throttle = space.isCramped
+        ? (this.#throttle ?? new DeliveryThrottle(this.#subscription, space, clock))
         : undefined;
       this.#throttle?.replenish();
       this.#limitRetries();
@@ -84,7 +99,7 @@ export class LaneFeeder {
 
   /** One page each for the cursor and the sweep, so that neither holds up the other. */
   async #scan(topicId: number): Promise<number> {
-    const { store, logger, deadLetters } = this.#shard;
+    const { store, logger, deadLetters } = this.#parts;
     const { lanes, members, floorOf, group, topicName, generation } = this.#subscription;
     const { scanner } = lanes;
     let scannedCount = 0;
@@ -112,7 +127,7 @@ export class LaneFeeder {
       );
     }
     this.#wasAtLimit =
-      lanes.table.size > (this.#wasAtLimit ? this.#shard.settings.maxLanes / 2 : Infinity) ||
+      lanes.table.size > (this.#wasAtLimit ? this.#parts.settings.maxLanes / 2 : Infinity) ||
       scanner.isAtLimit;
     return scannedCount;
   }
@@ -151,7 +166,7 @@ export class LaneFeeder {
     };
     this.#backoffTimer = setTimeout(
       onDue,
-      Math.max(1, Math.min(Math.ceil(dueAtMs - this.#shard.clock.steadyMs()), 60_000)),
+      Math.max(1, Math.min(Math.ceil(dueAtMs - this.#parts.clock.steadyMs()), 60_000)),
     );
   }
 }

@@ -1,12 +1,17 @@
+import type { Logger } from 'pino';
 import type { Keeping } from '../../core/messages/retention.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import type { SealedSegment } from '../../store/sealed-segment.ts';
 import type { Holders } from './disk-space.ts';
-import { EarlyCheckpoints } from './early-checkpoints.ts';
-import { yieldToEventLoop, forEachApart, Job } from './job.ts';
+import { type CheckpointParts, EarlyCheckpoints } from './early-checkpoints.ts';
+import { type FailureReporter, forEachApart, Job, yieldToEventLoop } from './job.ts';
 import { raiseOffsets } from './queue-offsets.ts';
-import { isMostlyFree, keepingOf } from './retention-policy.ts';
-import type { Shard } from './shard.ts';
+import { isMostlyFree } from './retention-policy.ts';
+
+export interface RetentionParts extends CheckpointParts {
+  readonly logger: Logger;
+  readonly reportFailureOf: FailureReporter;
+}
 
 /** Per run. The oldest held segments are the likeliest to have been freed; the others take turns. */
 const OLDEST_RECHECKS = 2;
@@ -21,28 +26,28 @@ interface Hold {
 /** Deletes old messages that no group needs. */
 export class RetentionJob {
   readonly job: Job;
-  readonly #shard: Shard;
+  readonly #parts: RetentionParts;
   readonly #checkpoints: EarlyCheckpoints;
   readonly #held = new WeakMap<SealedSegment, Hold>();
   readonly #reportGateFailure: (error: unknown) => void;
   #runCount = 0;
 
-  constructor(shard: Shard) {
-    this.#shard = shard;
-    this.#checkpoints = new EarlyCheckpoints(shard);
-    this.#reportGateFailure = shard.reportFailureOf('Finding where a group stands');
+  constructor(parts: RetentionParts) {
+    this.#parts = parts;
+    this.#checkpoints = new EarlyCheckpoints(parts);
+    this.#reportGateFailure = parts.reportFailureOf('Finding where a group stands');
     const steps = [
-      () => shard.space.measure(),
+      () => parts.space.measure(),
       () => this.#retireDue(),
-      () => shard.space.secureRoom(),
+      () => parts.space.secureRoom(),
       () => this.#checkpoints.consider(),
     ];
     const run = (): Promise<void> => forEachApart(steps, (step) => this.job.isStopped || step());
-    this.job = new Job(run, shard.reportFailureOf('Retention'));
+    this.job = new Job(run, parts.reportFailureOf('Retention'));
   }
 
   async #retireDue(): Promise<void> {
-    const { store, space, settings } = this.#shard;
+    const { store, space, policy } = this.#parts;
     const { checkpointPosition } = store.end;
     const segments = store.sealedSegments.filter(({ end }) => end <= checkpointPosition);
     const turn = segments[this.#runCount++ % segments.length];
@@ -51,9 +56,9 @@ export class RetentionJob {
     let isOver = false;
     await forEachApart(segments, async (segment) => {
       if (isOver || this.job.isStopped) return;
-      const keeping = keepingOf(this.#shard, segment.lastStoredAtMs);
+      const keeping = policy.keepingOf(segment.lastStoredAtMs);
       // Unfinished messages are dropped oldest first, or a key would be left with holes.
-      if (!keeping) return void (isOver = settings.dropUnfinished);
+      if (!keeping) return void (isOver = policy.dropsUnfinished);
       const hold = this.#held.get(segment);
       const mayHaveChanged = hold?.atPosition !== store.catalog.end || hold.keeping !== keeping;
       const mayBeFree = !hold || (mayHaveChanged && (rechecks < OLDEST_RECHECKS || segment === turn));
@@ -68,12 +73,12 @@ export class RetentionJob {
   }
 
   async #tryToRetire(segment: SealedSegment, keeping: Keeping): Promise<boolean> {
-    const { store, state, log, space } = this.#shard;
+    const { store, state, log, space } = this.#parts;
     await yieldToEventLoop();
     const entries = (await store.catalog.entriesIn(segment))!;
     // A gate that cannot be dropped yet is no reason to keep a segment.
     await forEachApart(state.groups.subscriptions, async (subscription) => {
-      if (subscription.topic?.record.gates.length) await raiseOffsets(this.#shard, subscription);
+      if (subscription.topic?.record.gates.length) await raiseOffsets(store.catalog, subscription);
     }).catch(this.#reportGateFailure);
     if (keeping === 'nothing') await this.#expireUpTo(segment, entries);
 
@@ -98,7 +103,7 @@ export class RetentionJob {
 
   /** A group that passes a message passes all before it, and a reset may have brought earlier ones back. */
   async #expireUpTo(segment: SealedSegment, entries: readonly IndexEntry[]): Promise<void> {
-    const { store, state } = this.#shard;
+    const { store, state } = this.#parts;
     if (state.retention.needsOf(entries, 'unfinished').groups.size === 0) return;
     const generations = (): string =>
       [...state.groups.subscriptions].map(({ generation }) => generation).join();
@@ -112,13 +117,13 @@ export class RetentionJob {
   }
 
   #mayBeUnfinished({ queues }: SealedSegment): boolean {
-    return [...this.#shard.state.groups.subscriptions].some(
+    return [...this.#parts.state.groups.subscriptions].some(
       ({ terms, topic, floorOf }) => terms.holdsLog && topic && queues.hasMessages(topic.id, floorOf),
     );
   }
 
   #expire(entries: readonly IndexEntry[]): void {
-    const { state, logger } = this.#shard;
+    const { state, logger } = this.#parts;
     for (const [{ group, topicName }, count] of state.retention.expire(entries)) {
       logger.warn(
         { group, topic: topicName, count },
@@ -128,7 +133,7 @@ export class RetentionJob {
   }
 
   #reportUnread(entries: readonly IndexEntry[]): void {
-    const { state, logger } = this.#shard;
+    const { state, logger } = this.#parts;
     for (const [topic, count] of state.retention.countUnread(entries))
       logger.warn({ topic, count }, 'Retention deleted messages that no group had read');
   }

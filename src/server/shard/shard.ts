@@ -5,9 +5,6 @@ import { ShardState } from '../../core/shard-state.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import type { LaneScope } from '../../model/consuming.ts';
 import { messageOf, type OrderMqError } from '../../model/errors.ts';
-import type { MessageRef } from '../../model/log.ts';
-import type { MessageRecord } from '../../model/message.ts';
-import { decodeRecords } from '../../protocol/message/record-list.ts';
 import { type Journal, LogWriter } from '../../store/log-writer.ts';
 import { topicIdOf } from '../../store/queue-table.ts';
 import { missingSegment, type Store } from '../../store/store.ts';
@@ -15,9 +12,12 @@ import type { Settings } from '../settings.ts';
 import { autoSplitJob } from './auto-split.ts';
 import { DeadLetterJob } from './dead-letter-job.ts';
 import { DiskSpace } from './disk-space.ts';
-import type { Job } from './job.ts';
-import { LaneFeeder } from './lane-feeder.ts';
+import type { FailureReporter, Job } from './job.ts';
+import { LaneFeeder, type LaneFeederParts } from './lane-feeder.ts';
+import type { GroupOrdering } from './ordering/group-ordering.ts';
+import { orderingOf } from './ordering/ordering-of.ts';
 import { RetentionJob } from './retention-job.ts';
+import { RetentionPolicy } from './retention-policy.ts';
 import { Signals } from './signals.ts';
 import { timerJob } from './timer-job.ts';
 
@@ -58,14 +58,15 @@ export class Shard {
   readonly clock: Clock;
   readonly settings: Settings;
   readonly logger: Logger;
-  readonly space = new DiskSpace(this);
+  readonly space: DiskSpace;
   /** Subjects: a queue key, when the queue grows; a subscription, when it changes; a link, when it closes. */
   readonly signals = new Signals();
-  readonly deadLetters: DeadLetterJob;
   isStopped = false;
+  readonly #deadLetters: DeadLetterJob;
   readonly #retention: RetentionJob;
   readonly #timers: Job;
   readonly #autoSplit: Job;
+  readonly #feederParts: LaneFeederParts;
   readonly #feeders = new Map<Subscription, LaneFeeder>();
   readonly #changed = new Set<Subscription>();
   readonly #prompts = new Map<string, NodeJS.Timeout>();
@@ -74,13 +75,13 @@ export class Shard {
   #segmentStart = 0;
 
   constructor(parts: ShardParts) {
-    const { state, store, settings } = parts;
+    const { state, store, clock, settings, logger } = parts;
     this.name = parts.name;
     this.state = state;
     this.store = store;
-    this.clock = parts.clock;
+    this.clock = clock;
     this.settings = settings;
-    this.logger = parts.logger;
+    this.logger = logger;
     this.log = new LogWriter({
       journal: parts.journal,
       end: store.end,
@@ -94,10 +95,26 @@ export class Shard {
         parts.onFailure(error);
       },
     });
-    this.deadLetters = new DeadLetterJob(this);
-    this.#retention = new RetentionJob(this);
-    this.#timers = timerJob(this);
-    this.#autoSplit = autoSplitJob(this);
+    this.space = new DiskSpace({ state, store, log: this.log, clock, settings, logger });
+
+    const { log, space } = this;
+    const reportFailureOf: FailureReporter = (work) => this.reportFailureOf(work);
+    const deadLetters = new DeadLetterJob({ state, store, space, clock, reportFailureOf });
+    this.#deadLetters = deadLetters;
+    this.#feederParts = { store, space, deadLetters, clock, settings, logger, reportFailureOf };
+    this.#timers = timerJob({ state, store, log, space, logger, reportFailureOf });
+    this.#autoSplit = autoSplitJob({ state, store, clock, logger, reportFailureOf });
+    this.#retention = new RetentionJob({
+      state,
+      store,
+      log,
+      space,
+      policy: new RetentionPolicy(settings, store, space, clock),
+      clock,
+      segmentBytes: settings.segmentBytes,
+      logger,
+      reportFailureOf,
+    });
   }
 
   async start(): Promise<void> {
@@ -120,31 +137,24 @@ export class Shard {
       this.#retention.job,
       this.#timers,
       this.#autoSplit,
-      this.deadLetters.job,
+      this.#deadLetters.job,
       ...this.#feeders.values(),
     ];
     await Promise.all(jobs.map((job) => job.stop()));
   }
 
   feederOf(subscription: Subscription): LaneFeeder {
-    if (!this.#feeders.has(subscription)) this.#feeders.set(subscription, new LaneFeeder(this, subscription));
+    if (!this.#feeders.has(subscription))
+      this.#feeders.set(subscription, new LaneFeeder(this.#feederParts, subscription));
     return this.#feeders.get(subscription)!;
+  }
+
+  orderingOf(subscription: Subscription): GroupOrdering {
+    return orderingOf(subscription, this.store.catalog);
   }
 
   scopeOf({ id, record }: Topic): LaneScope {
     return { id: `${this.store.folder.logId}.${id}`, global: record.global };
-  }
-
-  /** Records for a client, laid end to end. Rejects if any cannot be read. */
-  async read(refs: readonly MessageRef[], storeHost?: Buffer): Promise<Buffer> {
-    const { bytes, unreadable } = await this.store.reader.read(refs, storeHost);
-    const [error] = unreadable.values();
-    if (error) throw error;
-    return bytes;
-  }
-
-  async readRecord(ref: MessageRef, storeHost?: Buffer): Promise<MessageRecord> {
-    return decodeRecords(await this.read([ref], storeHost))[0]!;
   }
 
   /** For background work, which is tried again twice a second, and must not say so each time. */
@@ -163,7 +173,7 @@ export class Shard {
     if (this.#tickCount++ % TICKS_PER_ROUND !== 0) return;
     this.#retention.job.wake();
     this.#autoSplit.wake();
-    this.deadLetters.job.wake();
+    this.#deadLetters.job.wake();
     for (const { job } of this.#feeders.values()) job.wake();
   }
 
@@ -196,8 +206,8 @@ export class Shard {
         this.#feeders.delete(subscription);
       } else if (subscription.ordering === 'key') {
         this.feederOf(subscription).job.wake();
-      } else if (subscription.queueFailures.queueIds('condemned').length > 0) {
-        this.deadLetters.consider(subscription);
+      } else if (this.orderingOf(subscription).nextCondemned()) {
+        this.#deadLetters.consider(subscription);
       }
     }
     this.#changed.clear();

@@ -1,11 +1,23 @@
+import type { Logger } from 'pino';
+import type { ShardState } from '../../core/shard-state.ts';
 import { messageOf } from '../../model/errors.ts';
 import { decodeRecords } from '../../protocol/message/record-list.ts';
-import { Job } from './job.ts';
-import type { Shard } from './shard.ts';
+import type { LogWriter } from '../../store/log-writer.ts';
+import type { Store } from '../../store/store.ts';
+import type { DiskSpace } from './disk-space.ts';
+import { type FailureReporter, Job } from './job.ts';
+
+export interface TimerParts {
+  readonly state: ShardState;
+  readonly store: Store;
+  readonly log: LogWriter;
+  readonly space: DiskSpace;
+  readonly logger: Logger;
+  readonly reportFailureOf: FailureReporter;
+}
 
 /** Puts delayed messages into their topics when they are due. */
-export function timerJob(shard: Shard): Job {
-  const { state, store, log, space, logger } = shard;
+export function timerJob({ state, store, log, space, logger, reportFailureOf }: TimerParts): Job {
   const job: Job = new Job(async () => {
     const due = state.timers.due(space.delayedStepBytes);
     const dueBytes = due.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0);
@@ -20,12 +32,12 @@ export function timerJob(shard: Shard): Job {
         if (damage) throw damage;
         state.writer.release(timer, decodeRecords(record)[0]!);
       } catch (error) {
-        if (shard.isStopped) throw error;
+        if (job.isStopped) throw error;
         logger.error(`A delayed message cannot be delivered. ${messageOf(error)}`);
         state.timers.setAside(timer);
       }
     }
     job.wake();
-  }, shard.reportFailureOf('Releasing delayed messages'));
+  }, reportFailureOf('Releasing delayed messages'));
   return job;
 }

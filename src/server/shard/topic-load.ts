@@ -1,18 +1,28 @@
 // The hot-spot report. It is read from the index when asked for, so sends pay nothing for it.
+import type { Clock } from '../../core/context.ts';
+import type { ShardState } from '../../core/shard-state.ts';
 import { HeavyKeys } from '../../core/topics/heavy-keys.ts';
 import { adviceFor, type Symptoms } from '../../core/topics/load-advice.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import type { TopicLoad } from '../../model/descriptions.ts';
 import { skewOf } from '../../model/skew.ts';
+import type { Catalog } from '../../store/catalog.ts';
+import type { Store } from '../../store/store.ts';
 import { type Access, FULL_ACCESS } from '../security/access.ts';
 import { yieldToEventLoop } from './job.ts';
-import { endOffset, lagsOf } from './queue-offsets.ts';
-import type { Shard } from './shard.ts';
+import { orderingOf } from './ordering/ordering-of.ts';
+import { endOffset } from './queue-offsets.ts';
 
 const RATE_WINDOW_MS = 10_000;
 const SAMPLED_MAX = 100_000;
 const SKETCH_COUNTERS = 1024;
 const HOT_KEYS_MAX = 10;
+
+export interface LoadSources {
+  readonly state: ShardState;
+  readonly store: Store;
+  readonly clock: Clock;
+}
 
 export interface QueueLoad {
   readonly rate: number;
@@ -22,16 +32,16 @@ export interface QueueLoad {
 
 /** The figures cover every group. The advice names only one that `access` may see. */
 export async function measureLoad(
-  shard: Shard,
+  sources: LoadSources,
   topic: Topic,
   access: Access = FULL_ACCESS,
 ): Promise<{ queues: QueueLoad[]; load: TopicLoad }> {
-  const { counts, hotKeys, keyedCount } = await sampleNewest(shard, topic);
-  const { lags, slowest } = await worstLags(shard, topic, access);
+  const { counts, hotKeys, keyedCount } = await sampleNewest(sources.store.catalog, topic);
+  const { lags, slowest } = await worstLags(sources, topic, access);
   const queues: QueueLoad[] = [];
   for (const queueId of topic.queueIds) {
     queues.push({
-      rate: await rateOf(shard, topic, queueId),
+      rate: await rateOf(sources, topic, queueId),
       lag: lags[queueId] ?? 0,
       sampled: counts[queueId] ?? 0,
     });
@@ -49,20 +59,24 @@ export async function measureLoad(
 }
 
 /** Messages stored a second, lately. */
-export async function rateOf(shard: Shard, topic: Topic, queueId: number): Promise<number> {
-  const storedAtMs = shard.clock.wallMs() - RATE_WINDOW_MS;
-  const first = await shard.store.catalog.firstInQueue(topic.id, queueId, { storedAtMs });
-  return first ? ((endOffset(shard, topic, queueId) - first.offset) * 1000) / RATE_WINDOW_MS : 0;
+export async function rateOf(
+  { store: { catalog }, clock }: LoadSources,
+  topic: Topic,
+  queueId: number,
+): Promise<number> {
+  const storedAtMs = clock.wallMs() - RATE_WINDOW_MS;
+  const first = await catalog.firstInQueue(topic.id, queueId, { storedAtMs });
+  return first ? ((endOffset(catalog, topic, queueId) - first.offset) * 1000) / RATE_WINDOW_MS : 0;
 }
 
 async function sampleNewest(
-  { store }: Shard,
+  catalog: Catalog,
   topic: Topic,
 ): Promise<{ counts: number[]; hotKeys: [string, number][]; keyedCount: number }> {
   const sketch = new HeavyKeys(SKETCH_COUNTERS);
   const counts: number[] = [];
   let keyedCount = 0;
-  for await (const entries of store.catalog.newest(topic.id, SAMPLED_MAX)) {
+  for await (const entries of catalog.newest(topic.id, SAMPLED_MAX)) {
     for (const { queueId, key } of entries) {
       counts[queueId] = (counts[queueId] ?? 0) + 1;
       if (key === undefined) continue;
@@ -75,18 +89,17 @@ async function sampleNewest(
 }
 
 async function worstLags(
-  shard: Shard,
+  { state: { groups }, store: { catalog } }: LoadSources,
   topic: Topic,
   access: Access,
 ): Promise<{ lags: number[]; slowest: Symptoms['slowest'] }> {
-  const { groups } = shard.state;
   const lags: number[] = [];
   let slowest: Symptoms['slowest'];
   for (const subscription of groups.ofTopic(topic.name)) {
     if (!subscription.terms.holdsLog) continue;
     const hasStockMembers = groups.get(subscription.group).stockMembers.size > 0;
     const group = { subscription, hasStockMembers, isHidden: !access.canSee('group', subscription.group) };
-    for (const [queueId, lag] of (await lagsOf(shard, subscription)).entries()) {
+    for (const [queueId, lag] of (await orderingOf(subscription, catalog).lags()).entries()) {
       lags[queueId] = Math.max(lag, lags[queueId] ?? 0);
       if (lag > (slowest?.lag ?? 0)) slowest = { ...group, lag };
     }

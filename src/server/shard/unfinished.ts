@@ -2,18 +2,14 @@
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { LaneId } from '../../model/consuming.ts';
 import type { IndexEntry } from '../../model/log.ts';
+import type { Catalog } from '../../store/catalog.ts';
 import { yieldToEventLoop } from './job.ts';
-import type { Shard } from './shard.ts';
 
 const PAGE_ENTRIES = 4096;
 
 export type Pages = AsyncIterable<readonly IndexEntry[]>;
 
-export async function* waitingInLane(
-  { store: { catalog } }: Shard,
-  subscription: Subscription,
-  id: LaneId,
-): Pages {
+export async function* waitingInLane(catalog: Catalog, subscription: Subscription, id: LaneId): Pages {
   const { topic, lanes, floorOf } = subscription;
   if (!topic) return;
   const isWanted = (entry: IndexEntry): boolean =>
@@ -33,11 +29,7 @@ export async function* waitingInLane(
   }
 }
 
-export async function* waitingInQueue(
-  { store: { catalog } }: Shard,
-  subscription: Subscription,
-  queueId: number,
-): Pages {
+export async function* waitingInQueue(catalog: Catalog, subscription: Subscription, queueId: number): Pages {
   const { topic } = subscription;
   if (!topic) return;
   const end = catalog.endOffset(topic.id, queueId);
@@ -50,7 +42,7 @@ export async function* waitingInQueue(
 
 /** Counts, by tag, some of the messages that the lanes have taken on and not finished. */
 export async function tagsInLanes(
-  { store: { catalog } }: Shard,
+  catalog: Catalog,
   subscription: Subscription,
   isCounted: (tag: string | undefined) => boolean,
 ): Promise<Map<string | undefined, number>> {
@@ -82,15 +74,4 @@ export async function firstAndCountOf(
     count += entries.length;
   }
   return { first, count };
-}
-
-export async function headOfLane(
-  shard: Shard,
-  subscription: Subscription,
-  id: LaneId,
-): Promise<IndexEntry | undefined> {
-  const lane = subscription.lanes.table.get(id);
-  return lane?.knownCount
-    ? shard.store.catalog.entryAt(lane.head)
-    : firstOf(waitingInLane(shard, subscription, id));
 }

@@ -10,7 +10,8 @@ import { OPERATIONS } from '../../service/operations.ts';
 import { FETCH_LANES } from '../../service/receive.ts';
 import { checked } from '../../service/schemas.ts';
 import { sendSequenced } from '../../service/send.ts';
-import { Exchange, type RemotingOperation, type RemotingOperations, type Reply } from '../exchange.ts';
+import type { Exchange } from '../exchange.ts';
+import type { RemotingOperation, RemotingOperations, Reply } from '../exchange.ts';
 
 const BY_NAME: ReadonlyMap<string, RemotingOperation> = new Map(
   Object.entries<Definition>(OPERATIONS).map(([name, definition]) => [

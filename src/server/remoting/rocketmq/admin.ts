@@ -141,11 +141,11 @@ async function groupProgress(exchange: Exchange): Promise<Reply> {
       ? topic?.name === request.fields.topic
       : topic?.name !== deadLetterTopicOf(group.name);
     if (!topic || !isAsked) continue;
-    await raiseOffsets(shard, subscription);
+    await raiseOffsets(shard.store.catalog, subscription);
     for (const queueId of topic.queueIds) {
       const consumerOffset = subscription.floorOf(queueId);
       offsetTable.set(queueOf(shard, topic, queueId), {
-        brokerOffset: endOffset(shard, topic, queueId),
+        brokerOffset: endOffset(shard.store.catalog, topic, queueId),
         consumerOffset,
         pullOffset: consumerOffset,
         lastTimestamp: await storedBefore(shard, topic, queueId, consumerOffset),

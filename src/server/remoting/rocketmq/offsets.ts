@@ -44,7 +44,7 @@ export const OFFSET_OPERATIONS: RemotingOperations = {
     rights: topicReader,
     run(exchange) {
       const { topic, queueId } = queueOf(exchange);
-      return { fields: { offset: endOffset(exchange.shard, topic, queueId) } };
+      return { fields: { offset: endOffset(exchange.shard.store.catalog, topic, queueId) } };
     },
   },
 
@@ -54,7 +54,8 @@ export const OFFSET_OPERATIONS: RemotingOperations = {
       const { topic, queueId } = queueOf(exchange);
       const isUpper = exchange.request.fields.boundaryType?.toUpperCase() === 'UPPER';
       const storedAtMs = exchange.integer('timestamp') + Number(isUpper);
-      const offset = (await offsetFrom(exchange.shard, topic, queueId, { storedAtMs })) - Number(isUpper);
+      const offset =
+        (await offsetFrom(exchange.shard.store.catalog, topic, queueId, { storedAtMs })) - Number(isUpper);
       return { fields: { offset: Math.max(offset, topic.minOffset(queueId)) } };
     },
   },

@@ -3,7 +3,8 @@ import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { pull, type PullOutcome, type PullRequest } from '../../service/pull/pull.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
-import { Exchange, type RemotingOperations, type Reply } from '../exchange.ts';
+import type { Exchange } from '../exchange.ts';
+import type { RemotingOperations, Reply } from '../exchange.ts';
 import { readerOf } from './offsets.ts';
 import { stockConsumer } from './rights.ts';
 import { recordsFor } from './stock-records.ts';
@@ -39,7 +40,7 @@ async function answerPull(exchange: Exchange): Promise<Reply> {
   const fields: Record<string, string | number | boolean | undefined> = {
     nextBeginOffset: nextOffset,
     minOffset: topic.minOffset(queueId),
-    maxOffset: endOffset(shard, topic, queueId),
+    maxOffset: endOffset(shard.store.catalog, topic, queueId),
     suggestWhichBrokerId: 0,
   };
   if (!request.isStock) {

@@ -17,7 +17,7 @@ import { encodeProperties } from '../../../protocol/message/properties.ts';
 import { decodeRecords } from '../../../protocol/message/record-list.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { withBodyCrcs } from '../../../store/stored-records.ts';
-import { Exchange } from '../exchange.ts';
+import type { Exchange } from '../exchange.ts';
 
 /** Release 5.1.0. */
 const FIRST_VERSION_WITH_LONG_TOPICS = 433;

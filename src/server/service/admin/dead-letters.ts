@@ -6,6 +6,7 @@ import { type MessageRecord, Property, SystemFlag } from '../../../model/message
 import { decodeRecords } from '../../../protocol/message/record-list.ts';
 import { findOriginalOfLetter } from '../../shard/find-original.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
+import { readRecords } from '../../shard/read-records.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { waitingInQueue } from '../../shard/unfinished.ts';
 import { define } from '../definition.ts';
@@ -74,7 +75,11 @@ export const DEAD_LETTER_OPERATIONS = {
       const entries = (await oldest(shard, subscription, LIMITS.batchMessages)).filter(
         ({ offset, sizeBytes }) => offset < before && (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes,
       );
-      const records = await withTheirQueues(shard, request.group, decodeRecords(await shard.read(entries)));
+      const records = await withTheirQueues(
+        shard,
+        request.group,
+        decodeRecords(await readRecords(shard.store, entries)),
+      );
       if (records.length > 0)
         shard.space.checkRoomForSend(entries.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0));
       // A member can write a dead letter that names any topic as its origin.
@@ -119,7 +124,7 @@ async function withTheirQueues(
   for (const letter of letters) {
     const topic = topics.find(deadLetters.homeOf(group, letter));
     const isLost = topic && !(Property.deadLetterQueueId in letter.properties);
-    const original = isLost ? await findOriginalOfLetter(shard, topic, letter) : undefined;
+    const original = isLost ? await findOriginalOfLetter(shard.store, topic, letter) : undefined;
     placed.push(original ? placedAs(letter, original) : letter);
     if (shard.clock.steadyMs() > deadlineMs) break;
   }
@@ -141,12 +146,12 @@ function subscriptionOf({ state }: Shard, group: string): Subscription | undefin
 }
 
 function boundOf(shard: Shard, { topic }: Subscription, before = Infinity): number {
-  return Math.min(before, endOffset(shard, topic!, 0));
+  return Math.min(before, endOffset(shard.store.catalog, topic!, 0));
 }
 
 async function oldest(shard: Shard, subscription: Subscription, limit: number): Promise<IndexEntry[]> {
   const entries: IndexEntry[] = [];
-  for await (const page of waitingInQueue(shard, subscription, 0)) {
+  for await (const page of waitingInQueue(shard.store.catalog, subscription, 0)) {
     entries.push(...page.slice(0, limit - entries.length));
     if (entries.length === limit) break;
   }

@@ -10,7 +10,7 @@ import type {
   SubscriptionDescription,
 } from '../../../model/descriptions.ts';
 import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
-import { endOffset, lagOf, raiseOffsets } from '../../shard/queue-offsets.ts';
+import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
@@ -112,7 +112,7 @@ export async function describeSubscription(
   shard: Shard,
   subscription: Subscription,
 ): Promise<SubscriptionDescription> {
-  await raiseOffsets(shard, subscription);
+  await raiseOffsets(shard.store.catalog, subscription);
   const lag = await lagOf(shard, subscription);
   const { topic, topicName, terms, counters, locks } = subscription;
   const { filtered, skipped, deadLettered, expired } = counters;
@@ -130,38 +130,18 @@ export async function describeSubscription(
     skipped,
     deadLettered,
     expired,
-    lanes: countLanes(subscription),
+    lanes: shard.orderingOf(subscription).countLanes(),
     queues: (topic?.queueIds ?? []).map((queueId) => ({
       topic: topicName,
       brokerName: shard.name,
       queueId,
       committed: subscription.floorOf(queueId),
-      maxOffset: endOffset(shard, topic!, queueId),
+      maxOffset: endOffset(shard.store.catalog, topic!, queueId),
       holder: locks.on(queueId)?.holder,
     })),
   };
 }
 
-function countLanes({
-  ordering,
-  lanes,
-  queueFailures,
-  topic,
-  floorOf,
-}: Subscription): SubscriptionDescription['lanes'] {
-  if (ordering === 'queue') {
-    const parked = queueFailures.queueIds('parked').length;
-    const unfinished =
-      topic?.queueIds.filter((queueId) => floorOf(queueId) < topic.nextOffset(queueId)).length ?? 0;
-    return { unfinished, failing: queueFailures.queueIds().length - parked, parked, limitReached: false };
-  }
-  const counts = {
-    unfinished: lanes.table.size,
-    failing: 0,
-    parked: 0,
-    limitReached: lanes.scanner.isAtLimit,
-  };
-  for (const { failure } of lanes.table)
-    if (failure) counts[failure.state === 'parked' ? 'parked' : 'failing']++;
-  return counts;
+async function lagOf(shard: Shard, subscription: Subscription): Promise<number> {
+  return (await shard.orderingOf(subscription).lags()).reduce((sum, lag) => sum + lag, 0);
 }

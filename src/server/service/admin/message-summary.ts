@@ -1,9 +1,9 @@
 import type { MessageSummary, Wire } from '../../../model/descriptions.ts';
-import { hasCode } from '../../../model/errors.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import { type MessageRecord, Property, SystemFlag } from '../../../model/message.ts';
 import { positionId } from '../../../protocol/message/message-record.ts';
-import { RequestContext } from '../context.ts';
+import { readRecordIfIntact } from '../../shard/read-records.ts';
+import type { RequestContext } from '../context.ts';
 
 const PREVIEW_BYTES = 200;
 
@@ -13,10 +13,7 @@ export async function summarize(
   topic: string,
   entry: IndexEntry,
 ): Promise<{ summary: Wire<MessageSummary>; record: MessageRecord | undefined }> {
-  const record = await shard.readRecord(entry).catch((error: unknown) => {
-    if (hasCode(error, 'DATA_DAMAGED', 'MESSAGE_NOT_FOUND')) return undefined;
-    throw error;
-  });
+  const record = await readRecordIfIntact(shard.store, entry);
   const { key, tag, queueId, offset, position, storedAtMs } = entry;
   const isText = record && !(record.systemFlags & SystemFlag.compressed);
   const summary = {

@@ -51,12 +51,12 @@ async function planReset(shard: Shard, request: ResetRequest): Promise<Plan> {
   const existing = shard.state.groups.findSubscription(request.group, request.topic);
   // A group that has no place yet is owed nothing, and simply starts at the point.
   const subscription = existing?.terms.holdsLog ? existing : undefined;
-  if (subscription) await raiseOffsets(shard, subscription);
+  if (subscription) await raiseOffsets(shard.store.catalog, subscription);
   const position = await positionOf(shard, topic, request.to);
   const plan: Plan = {
     topic,
     position,
-    offsets: await offsetsFrom(shard, topic, { position }),
+    offsets: await offsetsFrom(shard.store.catalog, topic, { position }),
     keepsUnfinished: !!subscription && request.to !== 'last' && !request.skipUnfinished,
     counts: { replayed: 0, skipped: 0 },
     metAgain: new Map(),

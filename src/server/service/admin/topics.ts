@@ -8,7 +8,7 @@ import { measureLoad, type QueueLoad } from '../../shard/topic-load.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
 import { describeResize } from '../../shard/resize-status.ts';
 import type { Shard } from '../../shard/shard.ts';
-import { RequestContext } from '../context.ts';
+import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
 import { checkMayCreate, checkMayResize } from '../placement.ts';
 import { anyAccount, needs } from '../rights.ts';
@@ -112,7 +112,7 @@ export const TOPIC_OPERATIONS = {
         ...(loads[queue.queueId] ?? NO_LOAD),
       }));
       const isShown = ({ group }: { group: string }): boolean => access.canSee('group', group);
-      const resize = describeResize(shard, topic);
+      const resize = describeResize(shard.state, shard.store.catalog, topic);
       return {
         name,
         global,
@@ -137,7 +137,7 @@ export function describeQueues(shard: Shard, topic: Topic): Omit<QueueDescriptio
     brokerName: shard.name,
     queueId,
     minOffset: topic.minOffset(queueId),
-    maxOffset: endOffset(shard, topic, queueId),
+    maxOffset: endOffset(shard.store.catalog, topic, queueId),
   }));
 }
 

@@ -1,11 +1,11 @@
 // A group's committed offsets, as those that pull read and write them.
 import type { StockMember } from '../../../core/groups/group.ts';
-import { Subscription } from '../../../core/groups/subscription.ts';
-import { Topic } from '../../../core/topics/topic.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Topic } from '../../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
 import { GIB } from '../../../model/limits.ts';
 import { raiseOffsets } from '../../shard/queue-offsets.ts';
-import { RequestContext } from '../context.ts';
+import type { RequestContext } from '../context.ts';
 import { isRecallable, ClientOffset, recallIfStale } from './client-offset.ts';
 import { checkNotRefused, type QueueReader, subscribe } from './queue-reader.ts';
 
@@ -22,7 +22,7 @@ export async function readOffset(
   const { queueId } = reader;
   const { topic, subscription } = subscribe(shard, reader);
   subscription.hasReadOffsets = true;
-  await raiseOffsets(shard, subscription);
+  await raiseOffsets(shard.store.catalog, subscription);
   if (reader.isStock) {
     const startsAtZero =
       subscription.committed(queueId) === undefined &&

@@ -5,7 +5,8 @@
 import type { StockMember } from '../../../core/groups/group.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { TagFilter } from '../../../model/tag-filter.ts';
-import { type Client, RequestContext } from '../context.ts';
+import type { RequestContext } from '../context.ts';
+import type { Client } from '../context.ts';
 import type { QueueReader } from './queue-reader.ts';
 
 export type Verdict = 'deliver' | 'pass' | 'stop';

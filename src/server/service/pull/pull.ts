@@ -5,7 +5,7 @@ import { LIMITS } from '../../../model/limits.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import { queueKeyOf } from '../../../store/queue-table.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
-import { RequestContext } from '../context.ts';
+import type { RequestContext } from '../context.ts';
 import { broadcasterId } from '../stock-members.ts';
 import { movedError, takeCommit } from './offsets.ts';
 import { passUnwanted } from './pass-unwanted.ts';
@@ -116,7 +116,7 @@ class Pull {
       if (subscription.generation !== generation) return this.#outcome('none', this.#offset);
 
       const mark = this.#gates.closedMark(this.#offset);
-      const end = Math.min(mark, endOffset(shard, this.#topic, this.#queueId));
+      const end = Math.min(mark, endOffset(shard.store.catalog, this.#topic, this.#queueId));
       const pullFilter = this.#pullFilter();
       if (this.#offset < end) {
         const minOffset = this.#topic.minOffset(this.#queueId);
@@ -173,7 +173,10 @@ class Pull {
     }
     // The offset is from another log, so it says nothing of these messages.
     if (this.#offset > this.#topic.nextOffset(queueId))
-      return this.#outcome('moved', kind === 'push' ? committed : endOffset(shard, this.#topic, queueId));
+      return this.#outcome(
+        'moved',
+        kind === 'push' ? committed : endOffset(shard.store.catalog, this.#topic, queueId),
+      );
     // Java 4 pulls from -1 when its offset query has failed. This answer moves it on without a pause.
     if (this.#clientOffset && kind === 'push' && this.#offset < committed)
       return this.#outcome('unmatched', committed);

@@ -1,8 +1,8 @@
 import type { Clock } from '../../../core/context.ts';
 import type { StockMember } from '../../../core/groups/group.ts';
-import { Subscription } from '../../../core/groups/subscription.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
 import { markOf } from '../../../core/topics/gates.ts';
-import { Topic } from '../../../core/topics/topic.ts';
+import type { Topic } from '../../../core/topics/topic.ts';
 
 /** How long a gate waits for the first commit of a group that has only read its offsets. */
 const FIRST_COMMIT_MS = 15_000;

@@ -1,8 +1,8 @@
-import { Subscription } from '../../../core/groups/subscription.ts';
-import { Topic } from '../../../core/topics/topic.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Topic } from '../../../core/topics/topic.ts';
 import { isRetryTopic } from '../../../model/names.ts';
-import { Shard } from '../../shard/shard.ts';
-import { RequestContext } from '../context.ts';
+import type { Shard } from '../../shard/shard.ts';
+import type { RequestContext } from '../context.ts';
 
 /** A consumer that reads one queue at offsets that it names. */
 export interface QueueReader {

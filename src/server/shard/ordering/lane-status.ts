@@ -1,11 +1,11 @@
 // Why a lane is where it is.
-import type { Failure } from '../../core/groups/failure.ts';
-import type { Subscription } from '../../core/groups/subscription.ts';
-import { markOf } from '../../core/topics/gates.ts';
-import type { LaneId } from '../../model/consuming.ts';
-import type { LaneState } from '../../model/descriptions.ts';
-import { quote } from '../../model/errors.ts';
-import type { IndexEntry } from '../../model/log.ts';
+import type { Failure } from '../../../core/groups/failure.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { markOf } from '../../../core/topics/gates.ts';
+import type { LaneId } from '../../../model/consuming.ts';
+import type { LaneState } from '../../../model/descriptions.ts';
+import { quote } from '../../../model/errors.ts';
+import type { IndexEntry } from '../../../model/log.ts';
 
 export interface LaneStatus {
   readonly state: LaneState;

@@ -1,0 +1,109 @@
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { type Gate, markOf } from '../../../core/topics/gates.ts';
+import type { LaneId } from '../../../model/consuming.ts';
+import type { IndexEntry } from '../../../model/log.ts';
+import type { Catalog } from '../../../store/catalog.ts';
+import { endOffset, offsetsFrom } from '../queue-offsets.ts';
+import { firstOf, type Pages, waitingInLane } from '../unfinished.ts';
+import {
+  type Condemned,
+  type GroupOrdering,
+  type LaneCounts,
+  type LaneLabel,
+  type UnfinishedLane,
+  urgencyOf,
+} from './group-ordering.ts';
+import { type LaneStatus, statusOfLane } from './lane-status.ts';
+
+/** Each key is a lane of its own, and so are the keyless messages of each queue. */
+export class KeyOrdering implements GroupOrdering {
+  readonly #subscription: Subscription;
+  readonly #catalog: Catalog;
+
+  constructor(subscription: Subscription, catalog: Catalog) {
+    this.#subscription = subscription;
+    this.#catalog = catalog;
+  }
+
+  waitingIn(id: LaneId): Pages {
+    return waitingInLane(this.#catalog, this.#subscription, id);
+  }
+
+  async statusOf(id: LaneId, head: IndexEntry): Promise<LaneStatus> {
+    return statusOfLane(this.#subscription, id, head);
+  }
+
+  labelOf(id: LaneId): LaneLabel {
+    return typeof id === 'string' ? { key: id, queueId: undefined } : { key: undefined, queueId: id };
+  }
+
+  async *list(limit: number): AsyncIterable<UnfinishedLane> {
+    const lanes = [...this.#subscription.lanes.table]
+      .filter(({ head }) => head !== Infinity)
+      .sort((a, b) => urgencyOf(b.failure) - urgencyOf(a.failure) || a.from - b.from)
+      .slice(0, limit);
+    for (const { id, count } of lanes) {
+      const head = await this.#headOf(id);
+      if (head) yield { id, head, count };
+    }
+  }
+
+  countLanes(): LaneCounts {
+    const { table, scanner } = this.#subscription.lanes;
+    const counts = { unfinished: table.size, failing: 0, parked: 0, limitReached: scanner.isAtLimit };
+    for (const { failure } of table) if (failure) counts[failure.state === 'parked' ? 'parked' : 'failing']++;
+    return counts;
+  }
+
+  async lags(): Promise<number[]> {
+    const { topic, lanes, floorOf } = this.#subscription;
+    if (!topic) return [];
+    const behindCursor: number[] = [];
+    for (const { queueId, count } of lanes.table)
+      behindCursor[queueId] = (behindCursor[queueId] ?? 0) + count;
+    const cursorOffsets = await offsetsFrom(this.#catalog, topic, { position: lanes.table.cursor });
+    return topic.queueIds.map((queueId) => {
+      const from = Math.max(floorOf(queueId), cursorOffsets[queueId] ?? 0);
+      return Math.max(0, endOffset(this.#catalog, topic, queueId) - from) + (behindCursor[queueId] ?? 0);
+    });
+  }
+
+  /** A key's lane goes on across queues, so only keyless messages count. */
+  queuesHolding(gate: Gate): number[] {
+    const { topic, lanes, floorOf } = this.#subscription;
+    if (!topic?.hasKeyless) return [];
+    return topic.queueIds.filter(
+      (queueId) => floorOf(queueId) < markOf(gate, queueId) && !lanes.hasFinishedKeylessUpTo(gate, queueId),
+    );
+  }
+
+  async retry(id: LaneId): Promise<boolean> {
+    return this.#subscription.lanes.retry(id);
+  }
+
+  mustAwaitHandler({ state, failure }: LaneStatus): boolean {
+    return state === 'running' && !failure;
+  }
+
+  skip(head: IndexEntry): { needsRecall: boolean } {
+    this.#subscription.pass(head, 'skipped');
+    return { needsRecall: false };
+  }
+
+  nextCondemned(): Condemned | undefined {
+    const { lanes } = this.#subscription;
+    const [lane] = lanes.scheduler.condemned;
+    if (!lane) return undefined;
+    return {
+      failure: lane.failure!,
+      current: () => lane.failure,
+      head: () => this.#headOf(lane.id),
+      replace: (failure) => lanes.replaceFailure(lane, failure),
+    };
+  }
+
+  async #headOf(id: LaneId): Promise<IndexEntry | undefined> {
+    const lane = this.#subscription.lanes.table.get(id);
+    return lane?.knownCount ? this.#catalog.entryAt(lane.head) : firstOf(this.waitingIn(id));
+  }
+}

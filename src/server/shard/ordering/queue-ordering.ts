@@ -1,0 +1,115 @@
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { type Gate, markOf } from '../../../core/topics/gates.ts';
+import type { LaneId } from '../../../model/consuming.ts';
+import type { IndexEntry } from '../../../model/log.ts';
+import type { Catalog } from '../../../store/catalog.ts';
+import { endOffset } from '../queue-offsets.ts';
+import { firstOf, type Pages, waitingInLane, waitingInQueue } from '../unfinished.ts';
+import {
+  type Condemned,
+  type GroupOrdering,
+  type LaneCounts,
+  type LaneLabel,
+  type UnfinishedLane,
+  urgencyOf,
+} from './group-ordering.ts';
+import { type LaneStatus, statusInQueue } from './lane-status.ts';
+
+/** Each queue is one lane, so a key can wait behind others. */
+export class QueueOrdering implements GroupOrdering {
+  readonly #subscription: Subscription;
+  readonly #catalog: Catalog;
+
+  constructor(subscription: Subscription, catalog: Catalog) {
+    this.#subscription = subscription;
+    this.#catalog = catalog;
+  }
+
+  waitingIn(id: LaneId): Pages {
+    return typeof id === 'number'
+      ? waitingInQueue(this.#catalog, this.#subscription, id)
+      : waitingInLane(this.#catalog, this.#subscription, id);
+  }
+
+  async statusOf(_id: LaneId, head: IndexEntry): Promise<LaneStatus> {
+    return statusInQueue(this.#subscription, head, (await this.#headOf(head.queueId)) ?? head);
+  }
+
+  labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel {
+    if (typeof id === 'string') return { key: id, queueId: head?.queueId };
+    return { key: this.#subscription.topic?.record.global ? undefined : head?.key, queueId: id };
+  }
+
+  async *list(limit: number): AsyncIterable<UnfinishedLane> {
+    const { topic, queueFailures } = this.#subscription;
+    if (!topic) return;
+    const heads: IndexEntry[] = [];
+    for (const queueId of topic.queueIds) {
+      const head = await this.#headOf(queueId);
+      if (head) heads.push(head);
+    }
+    const urgency = ({ queueId }: IndexEntry): number => urgencyOf(queueFailures.on(queueId));
+    heads.sort((a, b) => urgency(b) - urgency(a) || a.position - b.position);
+    for (const head of heads.slice(0, limit))
+      yield { id: head.queueId, head, count: endOffset(this.#catalog, topic, head.queueId) - head.offset };
+  }
+
+  countLanes(): LaneCounts {
+    const { topic, queueFailures, floorOf } = this.#subscription;
+    const parked = queueFailures.queueIds('parked').length;
+    const unfinished =
+      topic?.queueIds.filter((queueId) => floorOf(queueId) < topic.nextOffset(queueId)).length ?? 0;
+    return { unfinished, failing: queueFailures.queueIds().length - parked, parked, limitReached: false };
+  }
+
+  async lags(): Promise<number[]> {
+    const { topic, floorOf } = this.#subscription;
+    if (!topic) return [];
+    return topic.queueIds.map((queueId) =>
+      Math.max(0, endOffset(this.#catalog, topic, queueId) - floorOf(queueId)),
+    );
+  }
+
+  queuesHolding(gate: Gate): number[] {
+    const { topic, floorOf } = this.#subscription;
+    return topic?.queueIds.filter((queueId) => floorOf(queueId) < markOf(gate, queueId)) ?? [];
+  }
+
+  async retry(id: LaneId): Promise<boolean> {
+    const head = await firstOf(this.waitingIn(id));
+    if (!head || !(await this.statusOf(id, head)).failure) return false;
+    return !this.#subscription.isDeleted && this.#subscription.queueFailures.retry(head.queueId);
+  }
+
+  /** A stock consumer reports no failure, and starts nothing in a queue while its listener still runs there. */
+  mustAwaitHandler(status: LaneStatus): boolean {
+    return status.state === 'running' && !status.failure && !this.#mayBeStock(status);
+  }
+
+  skip(head: IndexEntry, status: LaneStatus): { needsRecall: boolean } {
+    const needsRecall = this.#mayBeStock(status);
+    this.#subscription.pass(head, 'skipped');
+    if (needsRecall) this.#subscription.moves.begin([head.queueId]);
+    return { needsRecall };
+  }
+
+  nextCondemned(): Condemned | undefined {
+    const { queueFailures } = this.#subscription;
+    const [queueId] = queueFailures.queueIds('condemned');
+    if (queueId === undefined) return undefined;
+    return {
+      failure: queueFailures.on(queueId)!,
+      current: () => queueFailures.on(queueId),
+      head: () => this.#headOf(queueId),
+      replace: (failure) => queueFailures.set(queueId, failure),
+    };
+  }
+
+  #headOf(queueId: number): Promise<IndexEntry | undefined> {
+    return firstOf(this.waitingIn(queueId));
+  }
+
+  #mayBeStock({ holder }: LaneStatus): boolean {
+    return !this.#subscription.members.has(holder ?? '');
+  }
+}

@@ -1,0 +1,29 @@
+import { hasCode } from '../../model/errors.ts';
+import type { MessageRef } from '../../model/log.ts';
+import type { MessageRecord } from '../../model/message.ts';
+import { decodeRecords } from '../../protocol/message/record-list.ts';
+import type { Store } from '../../store/store.ts';
+
+/** Laid end to end. Rejects if any cannot be read. */
+export async function readRecords(
+  store: Store,
+  refs: readonly MessageRef[],
+  storeHost?: Buffer,
+): Promise<Buffer> {
+  const { bytes, unreadable } = await store.reader.read(refs, storeHost);
+  const [error] = unreadable.values();
+  if (error) throw error;
+  return bytes;
+}
+
+export async function readRecord(store: Store, ref: MessageRef): Promise<MessageRecord> {
+  return decodeRecords(await readRecords(store, [ref]))[0]!;
+}
+
+/** Nothing if it is damaged, or retention has taken it. */
+export function readRecordIfIntact(store: Store, ref: MessageRef): Promise<MessageRecord | undefined> {
+  return readRecord(store, ref).catch((error: unknown) => {
+    if (hasCode(error, 'DATA_DAMAGED', 'MESSAGE_NOT_FOUND')) return undefined;
+    throw error;
+  });
+}
