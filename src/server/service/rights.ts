@@ -2,6 +2,8 @@
 // what exists. What only the work can know, it asks `context.access`: the topic of the message at a position,
 // whether a send would create its topic, where a dead letter returns to, and what a list may show.
 import * as z from 'zod';
+import { quote } from '../../model/errors.ts';
+import { TEMPLATE_TOPIC } from '../../model/names.ts';
 import type { Access, Kind } from '../security/access.ts';
 import type { Right } from '../security/settings.ts';
 import { checked } from './schemas.ts';
@@ -29,3 +31,15 @@ export function needs(rights: Partial<Record<Kind, Right>>): Rights {
 }
 
 export const groupMember: Rights = needs({ topic: 'read', group: 'write' });
+
+/** For a request in which a member names several topics. */
+export function checkMayConsume(access: Access, group: string, sources: readonly { topic: string }[]): void {
+  access.check('write', 'group', group);
+  for (const { topic } of sources) access.check('read', 'topic', topic);
+}
+
+/** Producers and consumers both need a route, and any producer may need the template's. */
+export function checkMaySeeRoute(access: Access, topic: string): void {
+  if (topic !== TEMPLATE_TOPIC && !access.canSee('topic', topic))
+    throw access.denial(`has no right on the topic ${quote(topic)}`);
+}

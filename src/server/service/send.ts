@@ -2,7 +2,7 @@ import * as z from 'zod';
 import type { Incoming } from '../../core/messages/admission.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
-import { checkTopicName } from '../../model/names.ts';
+import { checkTopicName, isRetryTopic, ownerOf } from '../../model/names.ts';
 import type { Receipt, SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
 import { encodeReceipts } from '../../protocol/message/receipts.ts';
@@ -12,6 +12,7 @@ import { define } from './definition.ts';
 import { checkMayCreateBySend } from './placement.ts';
 import { anyWriter } from './rights.ts';
 import { clientName, natural } from './schemas.ts';
+import { takeReturned } from './send-back.ts';
 
 /** A send from a producer that has no session. */
 export interface PlainSend {
@@ -23,6 +24,8 @@ export interface PlainSend {
   readonly sizeBytes: number;
   /** Decodes them, for this queue. */
   readonly messages: (queueId: number) => Incoming[];
+  /** Asked only of a send to a retry topic. */
+  readonly maxRetries: () => number;
 }
 
 export const PRODUCER_OPERATIONS = {
@@ -50,14 +53,11 @@ export const PRODUCER_OPERATIONS = {
 /** Stores a batch of drafts if it is its producer's next. The receipts come encoded, as the log keeps them. */
 export function sendSequenced(context: RequestContext, batch: SequencedSendFields, bytes: Buffer): Buffer {
   const { shard, client } = context;
-  const { topics, producers, writer } = shard.state;
+  const { producers, writer } = shard.state;
   producers.checkIsNext(batch);
-  shard.space.checkRoomForSend(bytes.length);
-  const topic =
-    topics.find(batch.topic) ??
-    createBySend(context, batch.topic, shard.settings.defaultQueues, () =>
-      new Drafts(bytes, Buffer.from(batch.topic), client.bornHost).decode(),
-    );
+  const topic = admit(context, batch.topic, bytes.length, shard.settings.defaultQueues, () =>
+    new Drafts(bytes, Buffer.from(batch.topic), client.bornHost).decode(),
+  );
   if (batch.queueCount !== topic.queueCount)
     throw new OrderMqError(
       'STALE_ROUTE',
@@ -71,17 +71,33 @@ export function sendSequenced(context: RequestContext, batch: SequencedSendField
   return receipts;
 }
 
-export function sendPlain(context: RequestContext, send: PlainSend): Receipt[] {
+/** One to a retry topic is a consumer's way to hand a message back, and only that one has to wait. */
+export function sendPlain(context: RequestContext, send: PlainSend): Receipt[] | Promise<Receipt[]> {
+  if (isRetryTopic(send.topic)) {
+    const [message, ...more] = send.messages(0);
+    if (more.length > 0) throw new OrderMqError('INVALID_ARGUMENT', 'A retry topic takes no batch');
+    return takeReturned(context, ownerOf(send.topic)!, message!, send.maxRetries());
+  }
   const { shard } = context;
-  shard.space.checkRoomForSend(send.sizeBytes);
   // The size that the producer has assumed. Any other would move its keys when it learns the real one.
   const queuesIfNew = Math.max(1, Math.min(send.queuesIfNew, shard.settings.defaultQueues));
-  const topic =
-    shard.state.topics.find(send.topic) ??
-    createBySend(context, send.topic, queuesIfNew, () => send.messages(send.queueId));
+  const topic = admit(context, send.topic, send.sizeBytes, queuesIfNew, () => send.messages(send.queueId));
   const receipts = shard.state.writer.send(topic, send.messages(queueFor(shard, topic, send.queueId)));
   topic.noteStockClient();
   return receipts;
+}
+
+/** Every producer's send comes through here: it needs room on the disk, and a topic. */
+function admit(
+  context: RequestContext,
+  topicName: string,
+  sizeBytes: number,
+  queuesIfNew: number,
+  messages: () => Incoming[],
+): Topic {
+  const { space, state } = context.shard;
+  space.checkRoomForSend(sizeBytes);
+  return state.topics.find(topicName) ?? createBySend(context, topicName, queuesIfNew, messages);
 }
 
 function queueFor({ state, settings }: Shard, topic: Topic, queueId: number): number {

@@ -4,6 +4,7 @@ import type { MessageQueue } from '../../model/descriptions.ts';
 import { hasCode, type OrderMqError } from '../../model/errors.ts';
 import type { RequestContext } from './context.ts';
 import { isRecallable, recallIfStale } from './pull/client-offset.ts';
+import { checkNotRefused } from './pull/queue-reader.ts';
 
 /** Stock clients trust a lock for 30 s after each grant. */
 const STOCK_LEASE_MS = 32_000;
@@ -57,6 +58,12 @@ export function unregister({ shard, client }: RequestContext, groupName: string,
     topics.find(topic)?.broadcasters.noteLeft(broadcasterId(group.name, member));
     group.subscriptions.get(topic)?.stockTags.forget(member.id);
   }
+}
+
+/** Those among whom a client shares out the queues. One that was refused must take none. */
+export function queueSharersOf(context: RequestContext, group: string): string[] {
+  checkNotRefused(context, group);
+  return context.shard.state.groups.find(group)?.queueSharers() ?? [];
 }
 
 /** Takes or renews locks, and gives those that the client now holds. */

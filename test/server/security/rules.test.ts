@@ -9,7 +9,7 @@ import { REMOTING_OPERATIONS } from '../../../src/server/remoting/operations.ts'
 import { OPERATIONS } from '../../../src/server/service/operations.ts';
 import { credentialsOf, guardedBroker } from './setup.ts';
 
-const CODES = { ...RequestCode, ...CALL_CODES, previewReset: RequestCode.operation };
+const CODES = { ...RequestCode, ...CALL_CODES };
 const HANDLED = Object.keys(REMOTING_OPERATIONS).map(Number);
 const nameOf = (code) => Object.keys(CODES).find((name) => CODES[name] === code) ?? String(code);
 
@@ -32,8 +32,11 @@ const BODY = {
   mqSet: [{ topic: 'orders', brokerName: 'broker-a', queueId: 0 }],
   consumerDataSet: [{ groupName: 'billing', subscriptionDataSet: [{ topic: 'orders' }] }],
 };
-const isDenied = async (client, code) =>
-  (await client.ask(code, FIELDS, BODY)).fields.errorCode === 'ACCESS_DENIED';
+const isDenied = async (client, code, fields = {}) =>
+  (await client.ask(code, { ...FIELDS, ...fields }, BODY)).fields.errorCode === 'ACCESS_DENIED';
+/** An operation that has no code of its own travels by its name. */
+const isDeniedByName = (client, name) =>
+  isDenied(client, CODES[name] ?? RequestCode.operation, { operation: name });
 
 /** The least rights, on the topic and on the group, for each request that needs some. */
 const NEEDS = {
@@ -54,6 +57,30 @@ const NEEDS = {
 const OPEN =
   `assignQueues checkFilter clusterInfo describeCluster endTransaction fetchByPosition getSetting listGroups
   listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
+/** For those that no pair of rights describes: which of the accounts below may make them. */
+const OTHERS = {
+  route: ['reader', 'writer', 'member'],
+  openProducer: ['writer', 'member'],
+  closeProducer: ['writer', 'member'],
+  statistics: [],
+};
+const OTHER_ACCOUNTS = {
+  reader: { topics: { orders: ['read'] } },
+  writer: { topics: { orders: ['write'] } },
+  member: { topics: { orders: ['read'] }, groups: { billing: ['write'] } },
+  watcher: { topics: { payroll: ['read'] }, groups: { billing: ['read'] } },
+};
+
+test('this file says once, for every operation in either table, who may make it', () => {
+  const byCode = HANDLED.filter((code) => code !== RequestCode.operation).map(nameOf);
+  const served = new Set([...byCode, ...Object.keys(OPERATIONS)]);
+  const stated = [
+    ...Object.values(NEEDS).flatMap((names) => names.split(/\s+/)),
+    ...OPEN,
+    ...Object.keys(OTHERS),
+  ];
+  expect(stated.sort()).toEqual([...served].sort());
+});
 
 test('every operation has rights', () => {
   const all = Object.entries({ ...REMOTING_OPERATIONS, ...OPERATIONS });
@@ -144,8 +171,19 @@ test('each request takes exactly the rights that it needs', async () => {
         (['-', topic].includes(onTopic) || topic === 'admin') &&
         RIGHTS.indexOf(group) >= RIGHTS.indexOf(onGroup);
       const check = async (name) =>
-        expect(await isDenied(client, CODES[name]), `${name} as ${topic}/${group}`).toBe(!isEnough);
+        expect(await isDeniedByName(client, name), `${name} as ${topic}/${group}`).toBe(!isEnough);
       await Promise.all(names.split(/\s+/).map(check));
+    }
+  }
+});
+
+test('routes, sessions and statistics are for those who have a use for them', async () => {
+  const { as } = await guardedBroker(OTHER_ACCOUNTS);
+  for (const account of ['root', ...Object.keys(OTHER_ACCOUNTS)]) {
+    const client = as(account);
+    for (const [name, allowed] of Object.entries<string[]>(OTHERS)) {
+      const isAllowed = account === 'root' || allowed.includes(account);
+      expect(await isDeniedByName(client, name), `${name} as ${account}`).toBe(!isAllowed);
     }
   }
 });

@@ -2,16 +2,15 @@
 import type { Topic } from '../../../core/topics/topic.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
-import { LIMITS } from '../../../model/limits.ts';
 import { deadLetterTopicOf } from '../../../model/names.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import { resetGroup } from '../../service/admin/reset.ts';
 import { describeQueues, ensureQueueCount } from '../../service/admin/topics.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
-import { rateOf } from '../../shard/topic-load.ts';
 import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
+import { rateOf } from '../../shard/topic-load.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { READ_WRITE } from './name-server.ts';
 import { both, brokerAdmin, groupReader, onField, topicAdmin, topicReader } from './rights.ts';
@@ -115,19 +114,12 @@ async function storedBefore(
 
 /** The read count is ignored: removed queues stay readable for as long as anyone needs them. */
 async function updateTopic(exchange: Exchange): Promise<Reply> {
-  await exchange.node.directory.refresh();
   const name = exchange.text('topic');
   const queues = exchange.integer('writeQueueNums');
-  if (queues < 1 || queues > LIMITS.queuesPerTopic) {
-    throw new OrderMqError(
-      'INVALID_ARGUMENT',
-      `A topic has from 1 to ${LIMITS.queuesPerTopic} queues, not ${queues}`,
-    );
-  }
   if ((exchange.integer('perm', READ_WRITE) & READ_WRITE) !== READ_WRITE) {
     throw new OrderMqError('UNSUPPORTED', 'ordermq does not support topics that are read-only or write-only');
   }
-  ensureQueueCount(exchange, name, queues);
+  await ensureQueueCount(exchange, name, queues);
   return {};
 }
 

@@ -6,10 +6,16 @@ import { checkTopicName } from '../../../model/names.ts';
 import { TagFilter } from '../../../model/tag-filter.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { decodeDialect, encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
-import { checkNotRefused } from '../../service/pull/queue-reader.ts';
-import { anyAccount } from '../../service/rights.ts';
+import { anyAccount, checkMayConsume } from '../../service/rights.ts';
 import { checked } from '../../service/schemas.ts';
-import { hearHeartbeat, lock, type LockRequest, unlock, unregister } from '../../service/stock-members.ts';
+import {
+  hearHeartbeat,
+  lock,
+  type LockRequest,
+  queueSharersOf,
+  unlock,
+  unregister,
+} from '../../service/stock-members.ts';
 import type { Exchange, RemotingOperations } from '../exchange.ts';
 import { groupReader } from './rights.ts';
 import { filterUnsupported, popUnsupported } from './unsupported.ts';
@@ -87,8 +93,7 @@ export const MEMBERSHIP_OPERATIONS: RemotingOperations = {
     rights: groupReader,
     run(exchange) {
       const name = exchange.text('consumerGroup');
-      checkNotRefused(exchange, name);
-      const consumerIdList = exchange.shard.state.groups.find(name)?.queueSharers() ?? [];
+      const consumerIdList = queueSharersOf(exchange, name);
       if (consumerIdList.length === 0)
         throw new OrderMqError('BROKER_ERROR', `The group ${quote(name)} has no members`);
       return { body: encodeDialect({ consumerIdList }) };
@@ -144,14 +149,11 @@ function toMember(
 }
 
 function heartbeatRights(exchange: Exchange): void {
-  for (const { groupName, subscriptionDataSet } of heartbeatOf(exchange).consumerDataSet ?? []) {
-    exchange.access.check('write', 'group', groupName);
-    for (const { topic } of subscriptionDataSet ?? []) exchange.access.check('read', 'topic', topic);
-  }
+  for (const { groupName, subscriptionDataSet } of heartbeatOf(exchange).consumerDataSet ?? [])
+    checkMayConsume(exchange.access, groupName, subscriptionDataSet ?? []);
 }
 
 function locker(exchange: Exchange): void {
   const { group, queues } = lockRequestOf(exchange);
-  exchange.access.check('write', 'group', group);
-  for (const { topic } of queues) exchange.access.check('read', 'topic', topic);
+  checkMayConsume(exchange.access, group, queues);
 }

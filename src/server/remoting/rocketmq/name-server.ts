@@ -1,12 +1,11 @@
 import type { TopicShare } from '../../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
-import { TEMPLATE_TOPIC } from '../../../model/names.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { Permission, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import { EXTENSION_VERSION, type QueueData } from '../../../protocol/remoting/route.ts';
 import type { ShardPlace } from '../../node/node.ts';
-import { anyAccount } from '../../service/rights.ts';
+import { anyAccount, checkMaySeeRoute } from '../../service/rights.ts';
 import { routeOf } from '../../service/routes.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { onField, topicAdmin } from './rights.ts';
@@ -18,7 +17,7 @@ const STRICT_JSON_VERSION = 401;
 
 export const NAME_SERVER_OPERATIONS: RemotingOperations = {
   [RequestCode.route]: {
-    rights: routeReader,
+    rights: (exchange) => checkMaySeeRoute(exchange.access, exchange.text('topic')),
     run: route,
   },
 
@@ -115,11 +114,4 @@ function orderSetting(exchange: Exchange, reply: Reply): Reply {
     'UNSUPPORTED',
     `ordermq does not keep name server settings, such as ${quote(namespace)}`,
   );
-}
-
-function routeReader(exchange: Exchange): void {
-  const topic = exchange.text('topic');
-  const { access } = exchange;
-  if (topic !== TEMPLATE_TOPIC && !access.canSee('topic', topic))
-    throw access.denial(`has no right on the topic ${quote(topic)}`);
 }

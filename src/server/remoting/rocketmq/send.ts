@@ -2,13 +2,12 @@ import type { Incoming } from '../../../core/messages/admission.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { SystemFlag } from '../../../model/message.ts';
-import { isRetryTopic, ownerOf } from '../../../model/names.ts';
 import type { Receipt } from '../../../model/sequenced-send.ts';
 import { plausibleTime, positionId } from '../../../protocol/message/message-record.ts';
 import { decodeStockBatch } from '../../../protocol/message/stock-batch.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
-import { sendBack, takeReturned } from '../../service/send-back.ts';
 import { sendPlain } from '../../service/send.ts';
+import { sendBack } from '../../service/send-back.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { onField } from './rights.ts';
 
@@ -76,26 +75,19 @@ export const SEND_OPERATIONS: RemotingOperations = {
 
 function send(exchange: Exchange, names: FieldNames): Reply | Promise<Reply> {
   const { request, peer } = exchange;
-  const topicName = exchange.text(names.topic);
   const toReply = (receipts: Receipt[]): Reply => {
     const msgId = receipts.map(({ position }) => positionId(peer.storeHost, position)).join(',');
     return { fields: { msgId, queueId: receipts[0]!.queueId, queueOffset: receipts[0]!.offset } };
   };
-  if (!isRetryTopic(topicName)) {
-    const receipts = sendPlain(exchange, {
-      topic: topicName,
-      queueId: exchange.integer(names.queueId, -1),
-      queuesIfNew: exchange.integer(names.queuesIfNew, 4),
-      sizeBytes: request.body.length,
-      messages: (queueId) => messagesOf(exchange, names, queueId),
-    });
-    return toReply(receipts);
-  }
-
-  const [message, ...more] = messagesOf(exchange, names, 0);
-  if (more.length > 0) throw new OrderMqError('INVALID_ARGUMENT', 'A retry topic takes no batch');
-  const maxRetries = exchange.integer(names.maxRetries, DEFAULT_MAX_RETRIES);
-  return takeReturned(exchange, ownerOf(topicName)!, message!, maxRetries).then(toReply);
+  const receipts = sendPlain(exchange, {
+    topic: exchange.text(names.topic),
+    queueId: exchange.integer(names.queueId, -1),
+    queuesIfNew: exchange.integer(names.queuesIfNew, 4),
+    sizeBytes: request.body.length,
+    messages: (queueId) => messagesOf(exchange, names, queueId),
+    maxRetries: () => exchange.integer(names.maxRetries, DEFAULT_MAX_RETRIES),
+  });
+  return receipts instanceof Promise ? receipts.then(toReply) : toReply(receipts);
 }
 
 function messagesOf(exchange: Exchange, names: FieldNames, queueId: number): Incoming[] {

@@ -142,7 +142,14 @@ export function describeQueues(shard: Shard, topic: Topic): Omit<QueueDescriptio
 }
 
 /** Creates the topic with this many queues, or resizes it to that. */
-export function ensureQueueCount(context: RequestContext, name: string, queues: number): void {
+export async function ensureQueueCount(context: RequestContext, name: string, queues: number): Promise<void> {
+  await context.node.directory.refresh();
+  if (queues < 1 || queues > LIMITS.queuesPerTopic) {
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      `A topic has from 1 to ${LIMITS.queuesPerTopic} queues, not ${queues}`,
+    );
+  }
   const { topics, resizer } = context.shard.state;
   checkMayCreate(context, name);
   const topic = topics.find(name) ?? topics.create(name, { queues }, queues);
