@@ -5,6 +5,18 @@ import { promisify } from 'node:util';
 import { expect, onTestFinished, test } from 'vitest';
 import { CHECKOUT, CODE_BLOCK, EXTENSIONS, MANUAL, type Pages, read } from '../support/manual.ts';
 
+const PAGES: Pages = {
+  ...MANUAL,
+  'CHANGELOG.md': read('CHANGELOG.md'),
+  'CONTRIBUTING.md': read('CONTRIBUTING.md'),
+};
+
+/** npm packs the README whatever `files` says. */
+const SHIPPED: string[] = ['README.md', ...JSON.parse(read('package.json')).files];
+
+const CELL_CHARACTERS_MAX = 140;
+const CELL_SENTENCES_MAX = 2;
+
 /** What a snippet may take from the reader's own program. It must import everything of ours. */
 const READERS_NAMES = `
 declare const producer: import('ordermq').Producer;
@@ -59,17 +71,44 @@ function anchorsIn(text: string): string[] {
   );
 }
 
-function brokenLinksIn(pages: Pages): string[] {
+/** The file that a link on this page leads to, by its path in the checkout. */
+function targetOf(path: string, link: string): string {
+  const [file] = link.split('#');
+  return file ? join(dirname(path), file) : path;
+}
+
+/** Each as `page: fault`. */
+function faultsIn(pages: Pages, find: (text: string, path: string) => string[]): string[] {
   return Object.entries(pages).flatMap(([path, text]) =>
-    linksIn(text)
-      .filter((link) => {
-        const [file, anchor] = link.split('#');
-        const target = file ? join(dirname(path), file) : path;
-        if (!existsSync(join(CHECKOUT, target))) return true;
-        return anchor !== undefined && !anchorsIn(read(target)).includes(anchor);
-      })
-      .map((link) => `${path}: ${link}`),
+    find(text, path).map((fault) => `${path}: ${fault}`),
   );
+}
+
+function brokenLinks(text: string, path: string): string[] {
+  return linksIn(text).filter((link) => {
+    const [target, anchor] = [targetOf(path, link), link.split('#')[1]];
+    if (!existsSync(join(CHECKOUT, target))) return true;
+    return anchor !== undefined && !anchorsIn(read(target)).includes(anchor);
+  });
+}
+
+function linksOutOfPackage(text: string, path: string): string[] {
+  const ships = (target: string) => SHIPPED.some((entry) => `${target}/`.startsWith(join(entry, '/')));
+  return linksIn(text).filter((link) => !ships(targetOf(path, link)));
+}
+
+/** In prose and in code blocks alike. */
+function missingPaths(text: string): string[] {
+  const paths = text.match(/(?<![\w./-])(src|test|bench|scripts|examples)\/[\w./-]*[\w/]/g) ?? [];
+  return paths.filter((path) => !existsSync(join(CHECKOUT, path)));
+}
+
+function paragraphsInCells(text: string): string[] {
+  const rows = text.replace(CODE_BLOCK, '').match(/^\|(?! -).*/gm) ?? [];
+  return rows
+    .flatMap((row) => row.split(/(?<!\\)\|/))
+    .map((cell) => cell.replaceAll(/\]\([^)]*\)|[[`]/g, '').trim())
+    .filter((cell) => cell.length > CELL_CHARACTERS_MAX || cell.split('. ').length > CELL_SENTENCES_MAX);
 }
 
 test('every snippet type-checks against the built package', async () => {
@@ -83,11 +122,27 @@ test('every snippet type-checks against the built package', async () => {
 });
 
 test('every relative link leads to a file, and to a heading in it', () => {
-  expect(brokenLinksIn(MANUAL)).toEqual([]);
-  expect(brokenLinksIn({ 'docs/cli.md': '[a](gone.md) [b](#gone) [c](../README.md#manual)' })).toEqual([
-    'docs/cli.md: gone.md',
-    'docs/cli.md: #gone',
-  ]);
+  expect(faultsIn(PAGES, brokenLinks)).toEqual([]);
+  const wrong = '[a](gone.md) [b](#gone) [c](../README.md#manual)';
+  expect(brokenLinks(wrong, 'docs/cli.md')).toEqual(['gone.md', '#gone']);
+});
+
+test('every relative link works in the installed package', () => {
+  expect(faultsIn(PAGES, linksOutOfPackage)).toEqual([]);
+  const wrong = '[a](../src/index.ts) [b](../dist.md) [c](../README.md#manual)';
+  expect(linksOutOfPackage(wrong, 'docs/cli.md')).toEqual(['../src/index.ts', '../dist.md']);
+});
+
+test('every source path that a page names exists', () => {
+  expect(faultsIn(PAGES, missingPaths)).toEqual([]);
+  const wrong = '`src/gone.ts`, `src/index.ts` and src/core.\n```sh\nnpx vitest run test/gone\n```';
+  expect(missingPaths(wrong)).toEqual(['src/gone.ts', 'test/gone']);
+});
+
+test('no cell of a table holds a paragraph', () => {
+  expect(faultsIn(MANUAL, paragraphsInCells)).toEqual([]);
+  const long = 'x'.repeat(CELL_CHARACTERS_MAX + 1);
+  expect(paragraphsInCells(`| One. Two | One. Two. Three | ${long} |`)).toEqual(['One. Two. Three', long]);
 });
 
 test("the README's table lists every page", () => {
