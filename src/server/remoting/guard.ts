@@ -6,6 +6,9 @@ import type { SecurityOptions } from '../security/settings.ts';
 import type { Exchange, RemotingOperation, RemotingOperations } from './exchange.ts';
 import type { Peer } from './peer.ts';
 
+/** The compiler demands rights. Should an operation get past it without them, it is denied. */
+type Unchecked = Pick<RemotingOperation, 'run'> & Partial<RemotingOperation>;
+
 /** Puts the check of the signature before that of the rights. Without accounts there is none to pay for. */
 export function guarded(
   operations: RemotingOperations,
@@ -35,10 +38,12 @@ export function guarded(
   };
 
   return Object.fromEntries(
-    Object.entries(operations).map(([code, { rights = denyAll, run }]): [string, RemotingOperation] => [
-      code,
-      { rights: (exchange) => admit(exchange, rights), run },
-    ]),
+    Object.entries<Unchecked>(operations).map(
+      ([code, { rights = denyAll, run }]): [string, RemotingOperation] => [
+        code,
+        { rights: (exchange) => admit(exchange, rights), run },
+      ],
+    ),
   );
 }
 
