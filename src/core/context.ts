@@ -29,4 +29,9 @@ export interface Context {
    * nothing that depends on it may leave the broker until the log is durable.
    */
   commit(record: StateRecord): void;
+  /**
+   * For what only a bug can make false: never for a client's input, nor in a replay. The state may be half
+   * changed by then, so this aborts the log before it throws, and no caller that catches can carry on.
+   */
+  readonly assert: (holds: boolean, invariant: string) => void;
 }

@@ -1,3 +1,4 @@
+import { OrderMqError } from '../model/errors.ts';
 import { checkFormat, FORMAT_VERSION } from '../model/format.ts';
 import type { Log, Replayer } from '../model/log.ts';
 import type { Clock } from './context.ts';
@@ -36,6 +37,7 @@ export class ShardState implements Replayer {
   readonly retention: Retention;
   readonly #context: GroupsContext;
   readonly #leading: { log: Log | undefined; events: Events } = { log: undefined, events: NO_EVENTS };
+  #isAborted = false;
 
   constructor({ clock, maxLanes, resizeSettleMs }: StateOptions) {
     const leading = this.#leading;
@@ -52,6 +54,9 @@ export class ShardState implements Replayer {
       commit: (record) => {
         context.log.appendState(record);
         this.#apply(record);
+      },
+      assert: (holds, invariant) => {
+        if (!holds) this.#abort(invariant);
       },
     };
     this.#context = context;
@@ -91,10 +96,15 @@ export class ShardState implements Replayer {
   /** Lets time pass. */
   tick(): void {
     const nowMs = this.#context.clock.steadyMs();
-    for (const subscription of this.groups.subscriptions) subscription.tick(nowMs);
-    this.membership.tick();
-    this.resizer.tick();
-    this.producers.tick();
+    try {
+      for (const subscription of this.groups.subscriptions) subscription.tick(nowMs);
+      this.membership.tick();
+      this.resizer.tick();
+      this.producers.tick();
+    } catch (error) {
+      // The log has reported it. Thrown at a timer, it would also end a process that only embeds the broker.
+      if (!this.#isAborted) throw error;
+    }
   }
 
   /** The records that rebuild this state from nothing. */
@@ -106,6 +116,13 @@ export class ShardState implements Replayer {
     yield* this.timers.snapshot();
     yield* this.groups.snapshot();
     yield* this.formerGroups.snapshot();
+  }
+
+  #abort(invariant: string): never {
+    const failure = new OrderMqError('BROKER_ERROR', `A bug in ordermq broke an invariant: ${invariant}`);
+    this.#context.log.abort(failure);
+    this.#isAborted = true;
+    throw failure;
   }
 
   #apply(record: StateRecord): void {

@@ -1,4 +1,5 @@
 // What the core and the store know of each other. Neither imports the other.
+import type { OrderMqError } from './errors.ts';
 import type { MessageContent, MessagePlace } from './message.ts';
 
 /** The end of a shard's log. Whatever is appended in one synchronous stretch becomes durable together. */
@@ -12,6 +13,8 @@ export interface Log {
   appendState(record: object): void;
   /** Calls `append` just before the current batch is sealed, so that many changes can share one record. */
   defer(append: () => void): void;
+  /** Fails as it would on a bad write. The current batch is never written, and nothing more is taken. */
+  abort(failure: OrderMqError): void;
 }
 
 export type LogPlace = Omit<MessagePlace, 'position'>;

@@ -21,7 +21,7 @@ export interface Broker extends AsyncDisposable {
   readonly address: string;
   /** `host:port` of the console and the metrics, if `httpPort` is set. */
   readonly httpAddress: string | undefined;
-  /** Resolves once it has stopped: with the error, if it stopped itself because its storage failed. */
+  /** Resolves once it has stopped: with the error, if it stopped itself because its storage failed or it met a bug. */
   readonly closed: Promise<OrderMqError | undefined>;
   /** Answers the requests that are under way, makes everything durable, and frees the port and the folder. */
   close(): Promise<void>;
@@ -119,7 +119,8 @@ class Closing {
   }
 
   #fail(failure: OrderMqError): void {
-    this.#logger.error({ err: failure }, 'The broker is stopping, because its storage failed');
+    const reason = failure.code === 'BROKER_ERROR' ? 'it met a bug' : 'its storage failed';
+    this.#logger.error({ err: failure }, `The broker is stopping, because ${reason}`);
     this.#failure ??= failure;
   }
 }

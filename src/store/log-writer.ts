@@ -121,6 +121,13 @@ export class LogWriter implements Log {
     this.#deferred.push(append);
   }
 
+  abort(failure: OrderMqError): void {
+    if (this.#failure) return;
+    // `durable()` rejects in the open batch's turn, so whoever awaits it knows that no write is under way.
+    this.#scheduleWrite();
+    this.#stop(failure);
+  }
+
   /** Resolves once everything appended or deferred so far is durable. */
   durable(): Promise<void> {
     return this.#latest;
@@ -173,6 +180,7 @@ export class LogWriter implements Log {
 
   /** Returns the open batch, followed by a checkpoint if one is due, and opens the next. */
   #seal(): BatchBuilder[] {
+    if (this.#failure) throw this.#failure;
     for (let append = this.#deferred.pop(); append; append = this.#deferred.pop()) append();
     this.#openOutcome = undefined;
     const batches = [this.#open];
@@ -228,13 +236,18 @@ export class LogWriter implements Log {
 
   /** After a failed write or sync nobody knows what the disk holds, so nothing more may be written. */
   #fail(cause: unknown, outcome: Outcome): void {
-    this.#failure =
+    const failure =
       cause instanceof OrderMqError
         ? cause
         : new OrderMqError('STORAGE_FAILED', `Writing the log failed: ${messageOf(cause)}`, { cause });
-    this.#options.onFailure(this.#failure);
-    outcome.reject(this.#failure);
-    this.#openOutcome?.reject(this.#failure);
+    if (!this.#failure) this.#stop(failure);
+    outcome.reject(failure);
+    this.#openOutcome?.reject(failure);
+  }
+
+  #stop(failure: OrderMqError): void {
+    this.#failure = failure;
+    this.#options.onFailure(failure);
   }
 }
 

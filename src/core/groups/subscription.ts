@@ -70,6 +70,7 @@ export class Subscription {
     const log = new SubscriptionLog(group, topicName, shard);
     const context: SubscriptionContext = {
       clock: shard.clock,
+      assert: shard.assert,
       log,
       changed: () => shard.events.subscriptionChanged(this),
       rebalanceNeeded: (delayMs) => shard.events.rebalanceNeeded(group, delayMs),
@@ -185,20 +186,14 @@ export class Subscription {
       const end = `the end of queue ${queueId} of ${quote(topic.name)}, ${topic.nextOffset(queueId)}`;
       throw new OrderMqError('INVALID_ARGUMENT', `The offset ${offset} is beyond ${end}`);
     }
-    this.setOffsets([[queueId, Math.max(offset, this.lowestOffset(queueId))]]);
+    this.#storeOffsets([[queueId, Math.max(offset, this.lowestOffset(queueId))]]);
   }
 
+  /** The broker's own progress for the group. Only a reset, or a client's commit, takes an offset back. */
   setOffsets(offsets: QueueOffset[]): void {
-    const changed = offsets.filter(([queueId, offset]) => offset !== this.committed(queueId));
-    if (changed.length === 0) return;
-    for (const [queueId, offset] of changed) {
-      if (offset !== this.floorOf(queueId) && this.queueFailures.on(queueId))
-        this.queueFailures.set(queueId, undefined);
-    }
-    this.change({ holdsLog: true });
-    const movesGates = this.#offsets.crossMark(changed);
-    this.commit({ type: 'offsets', offsets: changed });
-    if (movesGates) this.#context.changed();
+    for (const [queueId, offset] of offsets)
+      this.#context.assert(offset >= (this.committed(queueId) ?? 0), 'a committed offset does not go back');
+    this.#storeOffsets(offsets);
   }
 
   /** Makes all from a position on unfinished, and finishes nothing. `offsets` are that position's. */
@@ -241,6 +236,7 @@ export class Subscription {
 
   removeMember(member: Member): void {
     this.lanes.revokeAfter(member);
+    this.#context.assert(member.lanes.size === 0, 'a member that leaves holds no lane');
     for (const { queueId } of this.locks) this.locks.release(member.id, queueId);
     this.commit({ type: 'memberLeft', id: member.id });
     this.#context.rebalanceNeeded();
@@ -338,6 +334,19 @@ export class Subscription {
 
   *snapshot(): Generator<AddressedRecord> {
     for (const record of this.#records()) yield this.#context.log.addressed(record);
+  }
+
+  #storeOffsets(offsets: QueueOffset[]): void {
+    const changed = offsets.filter(([queueId, offset]) => offset !== this.committed(queueId));
+    if (changed.length === 0) return;
+    for (const [queueId, offset] of changed) {
+      if (offset !== this.floorOf(queueId) && this.queueFailures.on(queueId))
+        this.queueFailures.set(queueId, undefined);
+    }
+    this.change({ holdsLog: true });
+    const movesGates = this.#offsets.crossMark(changed);
+    this.commit({ type: 'offsets', offsets: changed });
+    if (movesGates) this.#context.changed();
   }
 
   /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */

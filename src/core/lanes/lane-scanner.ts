@@ -1,5 +1,6 @@
 import type { IndexEntry, IndexPage } from '../../model/log.ts';
 import type { Selection } from '../groups/selection.ts';
+import type { SubscriptionContext } from '../groups/subscription-context.ts';
 import type { SubscriptionCounters } from '../groups/subscription-counters.ts';
 import type { QueueOffsets } from '../queues/queue-offsets.ts';
 import type { Lane } from './lane.ts';
@@ -35,6 +36,7 @@ interface Sweep {
  * The caller fetches the index pages that are wanted. One that is no longer wanted when it comes is ignored.
  */
 export class LaneScanner {
+  readonly #context: SubscriptionContext;
   readonly #table: LaneTable;
   readonly #scheduler: LaneScheduler;
   readonly #selection: Selection;
@@ -44,10 +46,12 @@ export class LaneScanner {
   #sweep: Sweep | undefined;
 
   constructor(
+    context: SubscriptionContext,
     table: LaneTable,
     scheduler: LaneScheduler,
     { selection, offsets, counters, maxLanes }: ScannerParts,
   ) {
+    this.#context = context;
     this.#table = table;
     this.#scheduler = scheduler;
     this.#selection = selection;
@@ -71,11 +75,11 @@ export class LaneScanner {
     if (from !== this.#table.cursor) return;
     for (const entry of entries) {
       if (this.isAtLimit) return;
-      this.#table.cursor = entry.position + 1;
+      this.#moveCursor(entry.position + 1);
       this.#meet(entry);
     }
     // Not marked as a change: that would write a record, for the cursor to pass, and so on for ever.
-    this.#table.cursor = next;
+    this.#moveCursor(next);
   }
 
   /** Where the sweep wants its next page from. Starts one if a lane needs its head. */
@@ -108,6 +112,12 @@ export class LaneScanner {
   /** For a lane that has forgotten messages which the sweep may have passed. */
   leaveSweep(lane: Lane): void {
     this.#sweep?.lanes.delete(lane);
+  }
+
+  /** Only a reset takes it back. */
+  #moveCursor(position: number): void {
+    this.#context.assert(position >= this.#table.cursor, 'the cursor does not go back');
+    this.#table.cursor = position;
   }
 
   #meet(entry: IndexEntry): void {

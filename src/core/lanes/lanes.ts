@@ -55,7 +55,7 @@ export class Lanes {
     this.#groupFilter = parts.groupFilter;
     this.table = new LaneTable(context.log, parts.members);
     this.scheduler = new LaneScheduler(this.table, context.clock);
-    this.scanner = new LaneScanner(this.table, this.scheduler, parts);
+    this.scanner = new LaneScanner(context, this.table, this.scheduler, parts);
     this.lateAcks = new LateAcks(this.table, this);
   }
 
@@ -93,6 +93,8 @@ export class Lanes {
   /** Hands a member its share of the ready lanes, among `competitors` members that want work, itself included. */
   grant(member: Member, { maxMessages, maxBytes, maxRun }: Credit, competitors: number): Granted | undefined {
     const { ready, isolated, gated } = this.scheduler;
+    const { assert } = this.#context;
+    assert(this.#members.get(member.id) === member, 'only a member is granted lanes');
     for (const lane of gated) this.scheduler.place(lane);
     const mayIsolate = isolated.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed);
     const isolatedLane = mayIsolate ? firstAcceptedBy(member, isolated) : undefined;
@@ -123,11 +125,15 @@ export class Lanes {
         lane.knownCount,
         maxMessages - messages.length,
       );
+      assert(!lane.grant, 'a lane has one holder');
       let count = 0;
+      let unsentFrom = lane.from;
       for (; count < wanted && bytes < maxBytes; count++) {
         const message = lane.known(count);
         if (gate && message.position >= gate.position) break;
         if (ownFilter?.matches(lane.knownTag(count)) === false) break;
+        assert(message.position >= unsentFrom, 'a run rises, and has no finished message');
+        unsentFrom = message.position + 1;
         messages.push(message);
         bytes += message.sizeBytes;
       }

@@ -75,6 +75,10 @@ export class MessageWriter {
       topic.applyMessage(queueId, offset);
       return { queueId, offset, position };
     });
+    this.#context.assert(
+      log.nextPosition === firstPosition,
+      'a message is stored at the position that it names',
+    );
     log.appendRecords(topic.id, bytes);
     return receipts;
   }

@@ -40,13 +40,15 @@ export class Producers {
     return { sequence: lastSequenceOf(producer), receipts };
   }
 
-  checkIsNext({ producerId, epoch, sequence }: SequencedSendFields): void {
-    const producer = this.#producers.get(producerId);
-    if (producer?.epoch === epoch && sequence === lastSequenceOf(producer) + 1) return;
-    throw new OrderMqError('OUT_OF_SEQUENCE', `Batch ${sequence} is not the next of an open session`);
+  checkIsNext(batch: SequencedSendFields): void {
+    if (this.#isNext(batch)) return;
+    throw new OrderMqError('OUT_OF_SEQUENCE', `Batch ${batch.sequence} is not the next of an open session`);
   }
 
-  recordStored({ producerId: id, sequence, confirmed }: SequencedSendFields, receipts: Buffer): void {
+  /** Must follow `checkIsNext` with no wait between. */
+  recordStored(batch: SequencedSendFields, receipts: Buffer): void {
+    const { producerId: id, sequence, confirmed } = batch;
+    this.#context.assert(this.#isNext(batch), "a stored batch is its producer's next");
     this.#context.commit({
       type: 'producer',
       id,
@@ -80,6 +82,11 @@ export class Producers {
 
   *snapshot(): Generator<ProducerRecord> {
     for (const { batches } of this.#producers.values()) yield* batches;
+  }
+
+  #isNext({ producerId, epoch, sequence }: SequencedSendFields): boolean {
+    const producer = this.#producers.get(producerId);
+    return producer?.epoch === epoch && sequence === lastSequenceOf(producer) + 1;
   }
 
   /**

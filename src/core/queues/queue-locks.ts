@@ -96,6 +96,7 @@ export class QueueLocks {
   }
 
   #grant(holder: string, queueId: number, leaseMs: number, isRecalled?: true): void {
+    this.#context.assert((this.on(queueId)?.holder ?? holder) === holder, 'a queue has one holder');
     // The record's own position is a number that no other grant has.
     this.#context.log.commit({
       type: 'lock',
