@@ -5,12 +5,12 @@ import { build } from 'esbuild';
 
 /** Those that every start loads. Native libraries, and those that are loaded when needed, stay outside. */
 const BUNDLED = [
+  '@exodus/bytes',
   '@opentelemetry/api',
   'commander',
   'lru-cache',
   'p-limit',
   'pino',
-  'quick-lru',
   'tinyqueue',
   'zod',
 ];

@@ -7,6 +7,7 @@ import type { BrokerOptions } from '../broker.ts';
 import { CLIENT_VARIABLES } from './client-security.ts';
 import { messageOf, UsageError } from './errors.ts';
 import { toUtf8 } from './input/encoding.ts';
+import { complaintAboutZeros } from './input/other-formats.ts';
 import { quote } from './text.ts';
 import { parseBoolean, parseDuration, parseSize, parseWholeNumber } from './values.ts';
 
@@ -242,6 +243,8 @@ async function readJson(path: string): Promise<unknown> {
     throw new UsageError('Give the name of a file, not the accounts themselves');
   try {
     const bytes = await buffer(toUtf8(createReadStream(path)));
+    const complaint = complaintAboutZeros(bytes);
+    if (complaint) throw new Error(complaint);
     return JSON.parse(new TextDecoder('utf-8', { fatal: true }).decode(bytes));
   } catch (error) {
     // The parser may quote the text around a fault, and that may be a secret key.

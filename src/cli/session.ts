@@ -1,3 +1,4 @@
+import { once } from 'node:events';
 import { Admin, type ClientOptions, isStockName, OrderMqError } from '../index.ts';
 import { type SecurityFlags, securityOptions } from './client-security.ts';
 import type { Output } from './output.ts';
@@ -71,9 +72,6 @@ export class Session {
   }
 }
 
-export function whenAborted(signal: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal.aborted) resolve();
-    else signal.addEventListener('abort', () => resolve(), { once: true });
-  });
+export async function whenAborted(signal: AbortSignal): Promise<void> {
+  if (!signal.aborted) await once(signal, 'abort');
 }

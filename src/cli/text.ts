@@ -21,7 +21,7 @@ export function shorten(text: string, charsMax: number): string {
 }
 
 export function formatNumber(value: number): string {
-  return String(value).replace(/\B(?=(\d{3})+$)/g, ',');
+  return value.toLocaleString('en-US');
 }
 
 /** As in "1 queue" and "1,024 queues". */

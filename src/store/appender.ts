@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import type { DataFolder } from './data-folder.ts';
 import { type DiskFile, type FileMode, isOutOfSpace } from './disk.ts';
 import type { SegmentContents, SegmentName } from './segment-file.ts';
@@ -150,7 +151,7 @@ export class Appender {
         if (!isOutOfSpace(error)) throw error;
         if (await this.#options.makeRoom(bytes)) continue;
         if (this.#isGivingUp) throw error;
-        await new Promise((resolve) => setTimeout(resolve, OUT_OF_SPACE_RETRY_MS));
+        await sleep(OUT_OF_SPACE_RETRY_MS);
       }
     }
   }

@@ -2,7 +2,7 @@ import { execFile } from 'node:child_process';
 import type { StatsFs } from 'node:fs';
 import { statfs } from 'node:fs/promises';
 import { promisify } from 'node:util';
-import QuickLRU from 'quick-lru';
+import { LRUCache } from 'lru-cache';
 import type { DiskSpace } from './disk.ts';
 
 const USUAL_BLOCK_BYTES = 4096;
@@ -10,7 +10,7 @@ const USUAL_BLOCK_BYTES = 4096;
 const FUSE_TYPE = 0x65735546;
 const STAT_TIMEOUT_MS = 5000;
 
-const blockBytesByDirectory = new QuickLRU<string, Promise<number>>({ maxSize: 100 });
+const blockBytesByDirectory = new LRUCache<string, Promise<number>>({ max: 100 });
 
 export async function spaceOf(directory: string): Promise<DiskSpace> {
   const stats = await statfs(directory);

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { OrderMqError } from '../model/errors.ts';
 import { KIB, MIB } from '../model/limits.ts';
 import type { MessageRef, PositionRange, Replayer } from '../model/log.ts';
@@ -125,7 +126,7 @@ export class Store implements Journal {
     const writing = this.#appender.append(batch);
     // A large batch is indexed while the disk is busy, once the replies to the one before have left.
     const isLarge = batch.length >= LARGE_BATCH_BYTES;
-    if (isLarge) await Promise.race([writing, new Promise((resolve) => setImmediate(resolve))]);
+    if (isLarge) await Promise.race([writing, nextTurn()]);
     this.#recent.append(batch);
     this.#segments.active.prepare(batch);
     await writing;

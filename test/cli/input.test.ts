@@ -56,7 +56,8 @@ test('bodies come out as written, in every encoding and layout, wherever the chu
         array: `[${bodies.join(',')}]${lineEnd}`,
         'indented array': `[${lineEnd}  ${bodies.join(`,${lineEnd}  `)}${lineEnd}]`,
       }[layout];
-      expect(await read(ENCODINGS[encoding](bom + text), chunkBytes)).toEqual({ bodies });
+      const mark = encoding === 'UTF-8' ? bom : '\ufeff';
+      expect(await read(ENCODINGS[encoding](mark + text), chunkBytes)).toEqual({ bodies });
     }),
     { numRuns: 400 },
   );
@@ -78,8 +79,6 @@ describe.for([1, 65_536])(
       ['cut JSON', '1\r\n\r\n{"a":\r\n2', 'line 3: It is not valid JSON'],
       ['indented objects', '1\n{\n"a":1\n}', 'jq -c'],
       ['Latin-1', latin1('1\n"café"\n2'), 'line 2: It is not valid UTF-8'],
-      ['half a pair in UTF-16', Buffer.from('1\n"\ud83d"\n2', 'utf16le'), 'line 2: It is not valid UTF-8'],
-      ['cut UTF-16', Buffer.from('1\n23', 'utf16le').subarray(0, -1), 'line 2: It is not valid UTF-8'],
       ['Latin-1 in an array', latin1('[1,\n"café au lait",2]'), /line 2, element 2: .*utf-8/i],
       ['a bad element', '[\n1,\n{"a":oops},2]', /^line 3, element 2: It is not valid JSON: Unexpected "o"$/],
       ['a missing comma', '[1,\n{}\n{}]', 'line 2, element 2: It is not valid JSON'],
@@ -104,6 +103,31 @@ test.for(['"', '["'])('an endless entry that starts with %s is not read to its e
     throw new Error('read too far');
   }
   await expect(readEntries(endless()).next()).rejects.toThrow('over 4 MiB');
+});
+
+describe.for([1, 65_536])('text in chunks of %d bytes', (chunkBytes) => {
+  test.for<[string, string, Buffer]>([
+    ['half a pair', 'UTF-16LE', ENCODINGS['UTF-16LE']('\ufeff1\n"\ud83d"\n2')],
+    ['a cut character', 'UTF-16BE', ENCODINGS['UTF-16BE']('\ufeff1\n23').subarray(0, -1)],
+    ['Latin-1', 'UTF-8', Buffer.from('\xef\xbb\xbf1\n"café"\n2', 'latin1')],
+  ])('is refused for %s after the mark of %s', async ([, encoding, file]) => {
+    const { bodies, problem } = await read(file, chunkBytes);
+    expect(problem).toContain(`is not valid ${encoding}`);
+    expect([[], ['1']]).toContainEqual(bodies);
+  });
+
+  test.for(['UTF-16LE', 'UTF-16BE'])('is refused as %s without a mark', async (encoding) => {
+    for (const text of ['{"a":"é"}\n', '[{"a":1}]', '[\r\n1,\r\n2]', '\n1\n2', '"a","b"']) {
+      expect(await read(ENCODINGS[encoding](text), chunkBytes)).toEqual({
+        bodies: [],
+        problem: expect.stringContaining('UTF-16 without a byte order mark'),
+      });
+    }
+  });
+
+  test.for(Object.keys(ENCODINGS))('may have a replacement character of its own, in %s', async (encoding) => {
+    expect(await read(ENCODINGS[encoding]('\ufeff"\ufffd"'), chunkBytes)).toEqual({ bodies: ['"\ufffd"'] });
+  });
 });
 
 test('UTF-32 is refused by name', async () => {

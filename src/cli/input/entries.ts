@@ -1,6 +1,7 @@
 // Cuts a file into the bytes of its messages. Nothing is parsed and written again, so bodies stay as written.
 import { Tokenizer, TokenType } from '@streamparser/json';
 import { toUtf8, UTF8_BOM } from './encoding.ts';
+import { complaintAboutZeros } from './other-formats.ts';
 
 /** One line of JSON Lines, or one element of a JSON array. */
 export interface Entry {
@@ -137,7 +138,9 @@ class ElementSplitter {
     if (this.#isClosed && skipSpace(this.#pending) < this.#pending.length) {
       throw this.#bad('Text follows the end of the array');
     }
-    if (this.#fault !== undefined) throw this.#bad(`It is not valid JSON: ${this.#fault}`);
+    if (this.#fault !== undefined) {
+      throw this.#bad(complaintAboutZeros(this.#pending) ?? `It is not valid JSON: ${this.#fault}`);
+    }
     if (this.#pending.length > ENTRY_BYTES_MAX + chunk.length) throw this.#bad(TOO_LARGE);
   }
 

@@ -1,14 +1,11 @@
-import QuickLru from 'quick-lru';
+import { LRUCache } from 'lru-cache';
 import { checkInteger, checkOptionNames, type OptionNames } from '../options.ts';
 import type { IdempotenceStore } from './idempotent.ts';
 import { checkGroupToClear, type IdempotenceMark } from './mark.ts';
 import { type IdempotenceEntries, type IdempotenceEntry, idempotenceRule } from './rule.ts';
 
 export interface MemoryIdempotenceStoreOptions {
-  /**
-   * It remembers at least this many lanes of each group, the most recent, and at most twice as many. So too
-   * for receipts. Default: 100,000.
-   */
+  /** It remembers this many lanes of each group, the most recent, and as many receipts. Default: 100,000. */
   maxLanes?: number | undefined;
 }
 
@@ -16,12 +13,14 @@ const OPTIONS: OptionNames<MemoryIdempotenceStoreOptions> = { maxLanes: true };
 
 /** One group's entries. Receipts are kept apart, so that many delayed messages push out no lane. */
 class Entries {
-  readonly #lanes: QuickLru<string, IdempotenceEntry>;
-  readonly #receipts: QuickLru<string, IdempotenceEntry>;
+  readonly #lanes: LRUCache<string, IdempotenceEntry>;
+  readonly #receipts: LRUCache<string, IdempotenceEntry>;
 
   constructor(maxSize: number) {
-    this.#lanes = new QuickLru({ maxSize });
-    this.#receipts = new QuickLru({ maxSize });
+    // Given `max`, a cache would allocate all of its room at once.
+    const bound = { maxSize, sizeCalculation: () => 1 };
+    this.#lanes = new LRUCache(bound);
+    this.#receipts = new LRUCache(bound);
   }
 
   read(mark: IdempotenceMark): IdempotenceEntries {

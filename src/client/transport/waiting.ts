@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from 'node:timers/promises';
 import { OrderMqError } from '../../model/errors.ts';
 
 /** An `OrderMqError` given as the abort's reason, such as `CLOSED`, is passed on as it is. */
@@ -22,16 +23,7 @@ export function abortable<T>(promise: Promise<T>, signal: AbortSignal | undefine
 
 /** Resolves after `delayMs`, or as soon as `signal` aborts. */
 export function pause(delayMs: number, signal?: AbortSignal): Promise<void> {
-  return new Promise((resolve) => {
-    if (signal?.aborted) return resolve();
-    const end = (): void => {
-      clearTimeout(timer);
-      signal?.removeEventListener('abort', end);
-      resolve();
-    };
-    const timer = setTimeout(end, delayMs);
-    signal?.addEventListener('abort', end);
-  });
+  return sleep(delayMs, undefined, { signal }).catch(() => {});
 }
 
 /** Grows from 20 ms to half a second, with jitter so that clients do not return to a broker in step. */

@@ -1,3 +1,4 @@
+import pLimit from 'p-limit';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { GroupDescription, TopicSummary } from '../../model/descriptions.ts';
 import { hasCode } from '../../model/errors.ts';
@@ -10,12 +11,10 @@ export async function gather<Item, Answer>(
   items: readonly Item[],
   ask: (item: Item) => Promise<Answer>,
 ): Promise<Answer[]> {
-  const answers: Answer[][] = [];
-  for (let start = 0; start < items.length; start += CALLS_AT_ONCE) {
-    const asked = items.slice(start, start + CALLS_AT_ONCE).map(ask);
-    answers.push(...(await Promise.all(asked.map(unlessHidden))));
-  }
-  return answers.flat();
+  const limit = pLimit(CALLS_AT_ONCE);
+  const answers = limit.map(items, (item) => unlessHidden(ask(item)));
+  // After a failure, nobody waits for the rest.
+  return (await answers.finally(limit.clearQueue)).flat();
 }
 
 /** Those that users made, and not a group's retry and dead-letter topics. */

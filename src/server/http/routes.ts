@@ -1,5 +1,6 @@
 // Every route, with the rule that allows it. Whatever is not here is refused.
 import type { Context } from 'hono';
+import { bodyLimit } from 'hono/body-limit';
 import { messageOf, OrderMqError } from '../../model/errors.ts';
 import { KIB } from '../../model/limits.ts';
 import type { BrokerNode } from '../node/node.ts';
@@ -29,6 +30,13 @@ export type Route = { readonly method: 'GET' | 'POST'; readonly path: string } &
 );
 
 const BODY_BYTES_MAX = 16 * KIB;
+
+const limitBody = bodyLimit({
+  maxSize: BODY_BYTES_MAX,
+  onError() {
+    throw new Error(`it is over ${BODY_BYTES_MAX} bytes`);
+  },
+});
 
 export const ROUTES: readonly Route[] = [
   { method: 'GET', path: '/healthz', allow: 'anyone', answer: (context) => context.text('ok\n') },
@@ -74,19 +82,18 @@ function apiRoute(method: Route['method'], name: string, call: Call): Route {
   };
 }
 
-async function readJson({ req }: Context): Promise<unknown> {
+async function readJson(context: Context): Promise<unknown> {
+  const { req } = context;
   // No form can send this type, and another site's script may not without asking first.
   if (!/^application\/json\s*(;|$)/i.test(req.header('content-type') ?? '')) {
     throw new OrderMqError('INVALID_ARGUMENT', 'The content type must be application/json');
   }
   try {
-    const chunks: Uint8Array[] = [];
-    let bytes = 0;
-    for await (const chunk of req.raw.body ?? []) {
-      if ((bytes += chunk.length) > BODY_BYTES_MAX) throw new Error(`it is over ${BODY_BYTES_MAX} bytes`);
-      chunks.push(chunk);
-    }
-    return JSON.parse(Buffer.concat(chunks).toString());
+    // The limit copies a chunked request, which works only on a standard one: the server's own is a stand-in.
+    const { method, headers, body } = req.raw;
+    req.raw = new Request(req.url, { method, headers, body, duplex: 'half' });
+    await limitBody(context, async () => {});
+    return await req.json();
   } catch (cause) {
     throw new OrderMqError('INVALID_ARGUMENT', `Cannot read the body: ${messageOf(cause)}`, { cause });
   }

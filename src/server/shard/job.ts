@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { messageOf } from '../../model/errors.ts';
 
 const FAILURES_NAMED_MAX = 3;
@@ -68,5 +69,5 @@ export async function forEachApart<Item>(
 
 /** Lets sockets and timers have their turn in the middle of a long scan. */
 export function yieldToEventLoop(): Promise<void> {
-  return new Promise((resolve) => setImmediate(resolve));
+  return nextTurn();
 }

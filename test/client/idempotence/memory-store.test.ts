@@ -53,7 +53,7 @@ test('clear forgets one group, or all', async () => {
   expect(applied).toEqual(['g a1', 'h a1', 'h a1', 'g a1', 'h a1']);
 });
 
-test('keeps the most recent maxLanes lanes, and forgets those beyond twice as many', async () => {
+test('keeps the most recent maxLanes lanes, and forgets older ones', async () => {
   const { applied, deliver } = setUp({ maxLanes: 10 });
   for (let lane = 0; lane < 21; lane++) await deliver(`${lane}:`, 1);
   applied.length = 0;

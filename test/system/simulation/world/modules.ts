@@ -8,6 +8,24 @@ export { connect } from './network.ts';
 
 export const setImmediate = () => sleep(0.05);
 
+/** On the simulated `setTimeout` of globals.ts. */
+function sleepUnlessAborted(delayMs: number, _value?: undefined, { signal }: { signal?: AbortSignal } = {}) {
+  return new Promise<void>((resolve, reject) => {
+    signal?.throwIfAborted();
+    const abort = () => {
+      clearTimeout(timer);
+      reject(signal!.reason);
+    };
+    const timer = setTimeout(() => {
+      signal?.removeEventListener('abort', abort);
+      resolve();
+    }, delayMs);
+    signal?.addEventListener('abort', abort, { once: true });
+  });
+}
+
+export { sleepUnlessAborted as setTimeout };
+
 /** One for each length: a module that draws once and keeps the bytes must not shift the others' draws. */
 const streams = new WeakMap<World, Random[]>();
 
