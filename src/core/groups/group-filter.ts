@@ -47,7 +47,7 @@ export class GroupFilter {
   }
 
   /** The member whose step back has nothing more to wait for. */
-  get heir(): Member | undefined {
+  get memberToStepBack(): Member | undefined {
     return [...this.#members.values()].findLast(
       ({ filter, startedAtMs = 0 }) =>
         this.isStepBack(filter) && this.isNewest(startedAtMs) && !this.mustWait(filter),

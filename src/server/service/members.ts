@@ -73,11 +73,11 @@ export const MEMBER_OPERATIONS = {
     async run(request, { shard }): Promise<void> {
       shard.state.membership.leave(request);
       const subscription = shard.state.groups.findSubscription(request.group, request.topic);
-      const heir = subscription?.filters.heir;
-      if (!heir) return;
-      const countDropped = await noteNarrowing(shard, subscription, heir.filter, heir.startedAtMs);
-      if (subscription.isDeleted || subscription.filters.heir !== heir) return;
-      subscription.filters.offer(heir.filter, heir.startedAtMs);
+      const member = subscription?.filters.memberToStepBack;
+      if (!member) return;
+      const countDropped = await noteNarrowing(shard, subscription, member.filter, member.startedAtMs);
+      if (subscription.isDeleted || subscription.filters.memberToStepBack !== member) return;
+      subscription.filters.offer(member.filter, member.startedAtMs);
       countDropped?.();
     },
   }),

@@ -1,4 +1,4 @@
-// How the broker's offset for a queue wins over a stock client's own. See `QueueMoves`.
+// How the broker's offset for a queue wins over a stock client's own. See `OffsetMoves`.
 //
 // A push consumer is recalled: told to drop the queue with all that it has cached, after which it asks for the
 // offset. Pull consumers ignore that request, so they are sent to the offset by the answer to a pull.
