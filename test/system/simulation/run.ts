@@ -128,11 +128,15 @@ async function drain(cast: Cast): Promise<string | undefined> {
   const { plan } = cast;
   const deadlineMs = world.nowMs + PATIENCE_MS;
   for (let waitMs = 20; ; waitMs *= 1.5) {
+    const needingStart = new Set<string>();
     const unfinished = await cast.operate(async (admin) => {
       const { delayed } = await admin.describeTopic(TOPIC);
       const lanes = [];
       for (const { name, isIdempotent } of plan.groups) {
-        lanes.push(...(await retryParked(admin, name)));
+        const waiting = await retryParked(admin, name);
+        if (waiting.some(({ reason }) => reason.includes('Start a consumer with the tags')))
+          needingStart.add(name);
+        lanes.push(...waiting);
         const { topics, deadLetters } = await admin.describeGroup(name);
         const { lag, skipped } = topics.find(({ topic }) => topic === TOPIC)!;
         cast.skipped.set(name, skipped);
@@ -148,8 +152,17 @@ async function drain(cast: Cast): Promise<string | undefined> {
     });
     if (unfinished?.length === 0) return undefined;
     if (world.nowMs > deadlineMs) return `Still unfinished: ${unfinished?.join(', ')}`;
+    if (waitMs > 1000) for (const name of needingStart) confirmTags(cast, name);
     await sleep(waitMs);
   }
+}
+
+/** A member with wider tags that vanished may come back, so its messages wait until an operator starts another. */
+function confirmTags(cast: Cast, name: string): void {
+  if (cast.plan.faults.length + cast.plan.rollbacks === 0) return;
+  world.note('tags confirmed');
+  cast.liveReceivers.find(({ group }) => group.name === name)?.close();
+  cast.replenish();
 }
 
 /** Whatever is closed must let its process exit. */
