@@ -2,15 +2,14 @@ import { rounded } from './figures.ts';
 
 export interface Bar {
   label: string;
-  /** How many times better ordermq is, and should be. */
+  /** How many times better ordermq is. */
   ratio: number;
-  target: number;
 }
 
 const [WIDTH, LABEL_WIDTH, ROW_HEIGHT, TOP] = [900, 430, 28, 56];
 const TICKS = [0.1, 1, 10, 100, 1000];
 
-/** Ratios on a logarithmic scale, each with a mark at its target. */
+/** Ratios on a logarithmic scale. */
 export function drawChart(bars: Bar[]): string {
   const x = (ratio: number) =>
     (LABEL_WIDTH + ((Math.log10(Math.max(0.1, ratio)) + 1) / 4) * (WIDTH - LABEL_WIDTH - 40)).toFixed(1);
@@ -20,19 +19,18 @@ export function drawChart(bars: Bar[]): string {
       `<path d="M${x(tick)} ${TOP - 6}V${bottom}" stroke="${tick === 1 ? '#57606a' : '#d8dee4'}"/>` +
       `<text x="${x(tick)}" y="${bottom + 18}" text-anchor="middle" fill="#57606a">${tick}×</text>`,
   );
-  const rows = bars.map(({ label, ratio, target }, index) => {
+  const rows = bars.map(({ label, ratio }, index) => {
     const y = TOP + index * ROW_HEIGHT;
     return (
       `<text x="${LABEL_WIDTH - 10}" y="${y + 14}" text-anchor="end">${label}</text>` +
-      `<path d="M${x(1)} ${y + 10}H${x(ratio)}" stroke="${ratio >= target ? '#1f7a4d' : '#c2571a'}" stroke-width="16"/>` +
-      `<path d="M${x(target)} ${y - 1}v22" stroke="#1f2328" stroke-width="2"/>` +
-      `<text x="${x(Math.max(ratio, target, 1) * 1.15)}" y="${y + 14}">${rounded(ratio)}×${ratio >= target ? '' : ' (missed)'}</text>`
+      `<path d="M${x(1)} ${y + 10}H${x(ratio)}" stroke="${ratio >= 1 ? '#1f7a4d' : '#c2571a'}" stroke-width="16"/>` +
+      `<text x="${x(Math.max(ratio, 1) * 1.15)}" y="${y + 14}">${rounded(ratio)}×</text>`
     );
   });
   return [
     `<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 ${WIDTH} ${bottom + 32}" font-family="sans-serif" font-size="13" fill="#1f2328">`,
     '<rect width="100%" height="100%" fill="#fff"/>',
-    '<text x="16" y="28" font-size="16" font-weight="bold">How many times better ordermq does than its peer; the mark is the target</text>',
+    '<text x="16" y="28" font-size="16" font-weight="bold">How many times better ordermq does than its peer</text>',
     ...grid,
     ...rows,
     '</svg>\n',
