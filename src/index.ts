@@ -1,3 +1,17 @@
+// The client's public names. Nothing here loads a broker's code.
+
+// Sending
+export { checkMessage } from './client/producer/content.ts';
+export { Producer } from './client/producer/producer.ts';
+export type {
+  MessageQueueSelector,
+  OutgoingMessage,
+  ProducerOptions,
+  SendOptions,
+  SendResult,
+} from './client/producer/types.ts';
+
+// Consuming
 export type { Handler, HandlerContext } from './client/consumer/dispatcher.ts';
 export type { PushConsumerOptions, RetryOptions } from './client/consumer/options.ts';
 export {
@@ -9,18 +23,63 @@ export {
 export { PushConsumer } from './client/consumer/push-consumer.ts';
 export type { Notice } from './client/consumer/reporter.ts';
 export type { ReceivedMessage } from './client/message.ts';
-export type { ClientOptions, WaitOptions } from './client/options.ts';
-export { Producer } from './client/producer/producer.ts';
-export type * from './client/producer/types.ts';
 export type { Ordering } from './model/consuming.ts';
-export type * from './model/descriptions.ts';
-export { OrderMqError, type ErrorCode } from './model/errors.ts';
-export { isStockName } from './model/names.ts';
-export { Admin } from './client/admin/admin.ts';
-export type * from './client/admin/options.ts';
-export type { StoredMessage } from './client/admin/find-messages.ts';
-export { checkMessage } from './client/producer/content.ts';
+
+// Applying a message once
 export { idempotent, type IdempotenceMark, type IdempotenceStore } from './client/idempotence/idempotent.ts';
-export * from './client/idempotence/memory-store.ts';
-export * from './client/idempotence/postgres-store.ts';
+export {
+  MemoryIdempotenceStore,
+  type MemoryIdempotenceStoreOptions,
+} from './client/idempotence/memory-store.ts';
+export type { PostgresClient, PostgresPool } from './client/idempotence/postgres-client.ts';
+export {
+  PostgresIdempotenceStore,
+  type PostgresIdempotenceStoreOptions,
+} from './client/idempotence/postgres-store.ts';
 export { type IdempotenceEntry, idempotenceRule } from './client/idempotence/rule.ts';
+
+// Operating
+export { Admin } from './client/admin/admin.ts';
+export type { StoredMessage } from './client/admin/find-messages.ts';
+export type {
+  AdminOptions,
+  ConfigureTopicOptions,
+  CreateTopicOptions,
+  DeadLetterList,
+  DrainDeadLettersOptions,
+  FindMessagesOptions,
+  GroupOptions,
+  LaneOptions,
+  ListOptions,
+  ResetGroupOptions,
+  ResizeTopicOptions,
+  SkipKeyOptions,
+  SubscriptionOptions,
+} from './client/admin/options.ts';
+export type {
+  DeadLetter,
+  GroupDescription,
+  GroupSummary,
+  KeyExplanation,
+  LaneState,
+  LaneSummary,
+  MemberDescription,
+  MessageQueue,
+  MessageSummary,
+  QueueDescription,
+  QueueProgress,
+  ResetCounts,
+  ResizeDescription,
+  ShardStatus,
+  StandbyStatus,
+  SubscriptionDescription,
+  TopicDescription,
+  TopicLoad,
+  TopicOptions,
+  TopicSummary,
+} from './model/descriptions.ts';
+
+// Common to all clients
+export type { ClientOptions, WaitOptions } from './client/options.ts';
+export { type ErrorCode, OrderMqError } from './model/errors.ts';
+export { isStockName } from './model/names.ts';

@@ -13,8 +13,6 @@ import { connectionLost, Loan } from './postgres-loan.ts';
 import { lockIdOf, Table } from './postgres-table.ts';
 import { idempotenceRule } from './rule.ts';
 
-export type { PostgresClient, PostgresPool };
-
 export interface PostgresIdempotenceStoreOptions {
   /** `name` or `schema.name`. It is created, or brought up to date, on first use. Default: `ordermq_applied`. */
   table?: string | undefined;
