@@ -22,8 +22,8 @@ const Narrow = {
   onlyGroup: 7,
   lookupKeys: 8,
 } as const;
-export const WIDE_COLUMNS = 3;
-export const NARROW_COLUMNS = 9;
+const WIDE_COLUMNS = 3;
+const NARROW_COLUMNS = 9;
 
 export interface IndexColumns {
   readonly wide: Float64Array;

@@ -10,7 +10,12 @@ import {
   recordBytes,
   writeRecord,
 } from '../../src/protocol/message/message-record.ts';
-import { decodeProperties, encodeProperties, hasSeparator } from '../../src/protocol/message/properties.ts';
+import {
+  decodeProperties,
+  encodeProperties,
+  NAME_END,
+  VALUE_END,
+} from '../../src/protocol/message/properties.ts';
 import { PropertyPicker } from '../../src/protocol/message/property-picker.ts';
 import { decodeReceipts, encodeReceipts } from '../../src/protocol/message/receipts.ts';
 import { decodeRecords } from '../../src/protocol/message/record-list.ts';
@@ -28,6 +33,7 @@ const text = fc.string({ unit: 'binary' });
 const bytes = fc.uint8Array({ maxLength: 64 }).map((array) => Buffer.from(array));
 const uint64 = fc.maxSafeNat();
 const queueId = fc.nat(0xffff);
+const hasSeparator = (each) => each.includes(NAME_END) || each.includes(VALUE_END);
 const label = fc.oneof(text, fc.constant('__proto__')).filter((each) => each !== '' && !hasSeparator(each));
 const properties = fc.array(fc.tuple(label, label)).map((entries) => Object.fromEntries(entries));
 

@@ -4,10 +4,6 @@ import { type Properties, Property } from '../../model/message.ts';
 export const NAME_END = '\u0001';
 export const VALUE_END = '\u0002';
 
-export function hasSeparator(text: string): boolean {
-  return text.includes(NAME_END) || text.includes(VALUE_END);
-}
-
 /** Names and values must be free of separators. */
 export function encodeProperties(properties: Readonly<Record<string, string | undefined>>): string {
   let text = '';
