@@ -76,11 +76,15 @@ test.for([
   [['--nats-token=hunter22'], {}, 'set ORDERMQ_NATS_TOKEN'],
   [['--config', 'typo.json'], {}, '"retentonMs" in "typo.json" is not a setting'],
   [['--accounts', 'bare.json'], {}, 'Cannot read the settings in "bare.json": It is not valid JSON\n'],
+  [['--config', 'unmarked.json'], {}, 'UTF-16 without a byte order mark'],
+  [['--accounts', 'latin1.json'], {}, 'not valid for encoding utf-8'],
   [['--accounts', 'short.json'], {}, 'accounts (--accounts): 0: secretKey'],
 ])('names a bad setting: %j %j', async ([args, env, problem]) => {
   const cwd = await testFolder({
     'typo.json': '{"retentonMs":1}',
     'bare.json': '[{"secretKey":hunter22}]',
+    'unmarked.json': Buffer.from('{}', 'utf16le'),
+    'latin1.json': Buffer.from('[{"accessKey":"é","secretKey":"hunter22"}]', 'latin1'),
     'short.json': '[{"accessKey":"a","secretKey":"b"}]',
   });
   const outcome = await run(['serve', '--port', '0'].concat(args), { env, cwd });
