@@ -1,8 +1,10 @@
-import { cp, mkdtemp, readdir, rm } from 'node:fs/promises';
+import { existsSync } from 'node:fs';
+import { cp, mkdtemp, readdir, readFile, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Child, outputOf } from '../../support/child.ts';
+import { CODE_BLOCK } from '../../support/manual.ts';
 import { CHECKOUT, ENVIRONMENT, install, nodeOf, pack, repositoryIn, run, toolPath } from './installs.ts';
 
 /** The oldest that the package supports, and the newest LTS. */
@@ -28,8 +30,23 @@ afterAll(() => rm(root, { recursive: true, force: true }));
 async function setUpUser(source, ...args) {
   const dir = join(root, source);
   await install(dir, ...args, '@types/node@20');
-  await cp(join(CHECKOUT, 'test', 'package', 'user'), dir, { recursive: true });
+  await cp(join(CHECKOUT, 'test', 'system', 'package', 'user'), dir, { recursive: true });
   await run(dir, toolPath('tsc'));
+}
+
+/** The relative links and images of the Markdown under `dir`, with both ends as paths from there. */
+async function linksIn(dir) {
+  const paths = await readdir(dir, { recursive: true });
+  const links = [];
+  for (const page of paths.filter((path) => path.endsWith('.md') && !path.startsWith('node_modules'))) {
+    const prose = (await readFile(join(dir, page), 'utf8'))
+      .replace(CODE_BLOCK, '')
+      .replaceAll(/`[^`\n]*`/g, '');
+    for (const [, link] of prose.matchAll(/(?:\]\(|^\[.+\]: +|\b(?:src|href)=")([^\s)"#]+)/gm)) {
+      if (!/^\w+:/.test(link)) links.push({ page, target: join(dirname(page), link) });
+    }
+  }
+  return links;
 }
 
 test.concurrent('publint and attw find no fault', async () => {
@@ -42,20 +59,36 @@ test.concurrent('publint and attw find no fault', async () => {
 });
 
 describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
-  test('it has the built code and the licence, and no more', async () => {
-    const names = await readdir(join(root, source, 'node_modules', 'ordermq'));
-    expect(names.filter((name) => !/^README|^node_modules$/.test(name)).sort()).toEqual([
+  const installed = () => join(root, source, 'node_modules', 'ordermq');
+
+  test('it has the built code, the manual and the licence, and no more', async () => {
+    const names = await readdir(installed());
+    expect(names.filter((name) => name !== 'node_modules').sort()).toEqual([
+      'CHANGELOG.md',
+      'CONTRIBUTING.md',
       'LICENSE',
+      'README.md',
+      'README.zh-CN.md',
       'dist',
+      'docs',
+      'examples',
       'package.json',
     ]);
+  });
+
+  test('every relative link of its pages leads to a file in it', async () => {
+    const links = await linksIn(installed());
+    expect(links).toContainEqual({ page: 'README.md', target: 'docs/cli.md' });
+    expect(links).toContainEqual({ page: 'CHANGELOG.md', target: 'docs/cluster.md' });
+    const isBroken = ({ target }) => target.startsWith('..') || !existsSync(join(installed(), target));
+    expect(links.filter(isBroken)).toEqual([]);
   });
 
   test('the client loads no broker code', async () => {
     const loaded = await run(join(root, source), process.execPath, 'loaded-files.mjs');
     expect(loaded).toContain('ordermq/dist/client/producer/producer.js');
     const brokerCode =
-      /ordermq\/dist\/(server|store|core|cluster|cli)\/|node_modules\/(pino|zod|hono|@nats-io|@node-rs|fs-native-extensions|lz4-napi)\//;
+      /ordermq\/dist\/(server|store|core|jetstream|cli)\/|node_modules\/(pino|zod|hono|@nats-io|@node-rs|fs-native-extensions|lz4-napi)\//;
     expect(loaded.split('\n').filter((url) => brokerCode.test(url))).toEqual([]);
   });
 
