@@ -1,3 +1,4 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { afterAll, beforeAll, describe, expect, onTestFinished, test, vi } from 'vitest';
 import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { queueIndexOf } from '../../../src/model/java-hash.ts';
@@ -125,6 +126,8 @@ describe.each(SERVER_VERSIONS)('the Producer on RocketMQ %s with two brokers', (
     const pid = rocketMq.brokers[0].pid!;
     process.kill(pid, 'SIGSTOP');
     onTestFinished(() => void process.kill(pid, 'SIGCONT'));
+    // The signal stops a process thread by thread, and on a busy machine the last may yet answer a send.
+    await expect.poll(() => threadStatesOf(pid)).toEqual(new Set(['T']));
 
     const inFlight = send('unknown');
     await new Promise(setImmediate);
@@ -180,3 +183,8 @@ describe.each(SERVER_VERSIONS)('the Producer on RocketMQ %s with two brokers', (
       .toMatchObject({ [keyA]: ['1', '2'], [keyB]: ['1', '2', '3', '4'] });
   });
 });
+
+function threadStatesOf(pid) {
+  const statusOf = (thread) => readFileSync(`/proc/${pid}/task/${thread}/status`, 'utf8');
+  return new Set(readdirSync(`/proc/${pid}/task`).map((thread) => /State:\s(\w)/.exec(statusOf(thread))![1]));
+}
