@@ -1,7 +1,7 @@
 // A name that is exported is a promise. Adding or removing one should be a decision, so it shows here.
 import { expect, test } from 'vitest';
-import * as broker from '../src/broker.ts';
-import * as client from '../src/index.ts';
+import * as broker from '../../src/broker.ts';
+import * as client from '../../src/index.ts';
 
 test('ordermq exports these values, and no others', () => {
   expect(Object.keys(client).sort()).toEqual([
