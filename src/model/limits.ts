@@ -14,6 +14,11 @@ export const LIMITS = {
   keyBytes: KIB,
   tagBytes: KIB,
   tagExpressionBytes: 32 * KIB,
+  sqlExpressionBytes: 32 * KIB,
+  /** Of brackets and `NOT`. */
+  sqlDepth: 64,
+  sqlComparisons: 256,
+  sqlListValues: 4096,
   topicNameBytes: 127,
   groupNameBytes: 255,
   memberIdBytes: 512,
