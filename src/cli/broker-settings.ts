@@ -105,6 +105,21 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     help: 'how long a resize waits for stock producers to learn the new route (default: 65s)',
     parse: parseDuration,
   },
+  transactionFirstCheckMs: {
+    flag: '--transaction-first-check <duration>',
+    help: 'the age at which a producer is asked about an open transaction (default: 6s)',
+    parse: parseDuration,
+  },
+  transactionCheckIntervalMs: {
+    flag: '--transaction-check-interval <duration>',
+    help: 'between the checks of one transaction (default: 30s)',
+    parse: parseDuration,
+  },
+  transactionChecksMax: {
+    flag: '--transaction-checks <count>',
+    help: 'checks before an undecided transaction is set aside (default: 15)',
+    parse: parseWholeNumber,
+  },
   nats: { flag: '--nats <urls>', help: 'join a cluster, through these NATS servers (URL[,URL])' },
   shard: { flag: '--shard <name>', help: 'brokers with one shard name are replicas (default: broker-a)' },
   natsReplicas: {

@@ -9,6 +9,8 @@ export const SHARD_LIMITS = {
   'members of a group': 10_000,
   producers: 100_000,
   'delayed messages': 1_000_000,
+  'open transactions': 100_000,
+  'names of connected producers': 200_000,
   'resize gates of a topic': 512,
 } as const;
 

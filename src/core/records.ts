@@ -21,8 +21,11 @@ export type ShardRecord =
   | { type: 'groupDeleted'; name: string }
   | ProducerRecord
   | { type: 'producerGone'; id: string }
-  | TimerRecord
+  | HeldRecord
+  /** The delayed message was released. */
   | { type: 'timerDone'; position: number }
+  | TransactionStateRecord
+  | HeldEndedRecord
   | RetiredRecord;
 
 export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
@@ -55,13 +58,48 @@ export interface ProducerRecord {
   receipts: string;
 }
 
-export interface TimerRecord extends MessageRef {
-  type: 'timer';
-  dueAtMs: number;
+/** See `HeldMessages`. */
+export type HeldRecord = TimerRecord | TransactionRecord;
+
+interface Held extends MessageRef {
   topicId: number;
   queueId: number;
   /** The topic's, when the queue was chosen. */
   queueCount: number;
+  /** See `Ticket`. Format 1 has none. */
+  secret?: number | undefined;
+}
+
+export interface TimerRecord extends Held {
+  type: 'timer';
+  dueAtMs: number;
+}
+
+export interface TransactionRecord extends Held {
+  type: 'transaction';
+  secret: number;
+  storedAtMs: number;
+  state: TransactionState;
+  /** Whose producers are asked about it. Without one, those of its topic are. */
+  producerGroup?: string | undefined;
+  /** It is not asked about before this age. */
+  immunityMs?: number | undefined;
+}
+
+/** `setAside`: no producer is asked any more. `committed`: decided, but not yet released. */
+export type TransactionState = 'open' | 'setAside' | 'committed';
+
+/** Commits are released in the order of these, in a checkpoint too. */
+export interface TransactionStateRecord {
+  type: 'transactionState';
+  position: number;
+  state: TransactionState;
+}
+
+/** A held message was cancelled, or a committed one released. */
+export interface HeldEndedRecord extends Pick<Held, 'position' | 'topicId' | 'secret'> {
+  type: 'heldEnded';
+  outcome: 'committed' | 'rolledBack' | 'recalled';
 }
 
 /** Retention is about to delete a segment, or all of it that is no longer needed. */

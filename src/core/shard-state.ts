@@ -7,10 +7,12 @@ import { Groups } from './groups/groups.ts';
 import { Membership } from './groups/membership.ts';
 import type { Events, GroupsContext } from './groups/subscription.ts';
 import { DeadLetters } from './messages/dead-letters.ts';
+import { HeldMessages } from './messages/held.ts';
 import { MessageWriter } from './messages/message-writer.ts';
 import { Producers } from './messages/producers.ts';
 import { Retention } from './messages/retention.ts';
-import { Timers } from './messages/timers.ts';
+import type { Timers } from './messages/timers.ts';
+import type { Transactions } from './messages/transactions.ts';
 import { type StateRecord, type TopicRecord, unknownRecord } from './records.ts';
 import { Resizer } from './topics/resizer.ts';
 import { Topics } from './topics/topics.ts';
@@ -28,7 +30,9 @@ export class ShardState implements Replayer {
   readonly topics: Topics;
   readonly resizer: Resizer;
   readonly producers: Producers;
+  readonly held: HeldMessages;
   readonly timers: Timers;
+  readonly transactions: Transactions;
   readonly writer: MessageWriter;
   readonly groups: Groups;
   readonly formerGroups: FormerGroups;
@@ -63,13 +67,15 @@ export class ShardState implements Replayer {
     this.topics = new Topics(context);
     this.resizer = new Resizer(context, this.topics, resizeSettleMs);
     this.producers = new Producers(context);
-    this.timers = new Timers(context);
-    this.writer = new MessageWriter(context, this.topics, this.timers);
+    this.held = new HeldMessages(context);
+    this.timers = this.held.timers;
+    this.transactions = this.held.transactions;
+    this.writer = new MessageWriter(context, this.topics, this.held);
     this.groups = new Groups(context, this.topics);
     this.formerGroups = new FormerGroups(context);
     this.membership = new Membership(context, this.topics, this.groups);
     this.deadLetters = new DeadLetters(context, this.topics, this.groups, this.writer);
-    this.retention = new Retention(context, this.topics, this.groups, this.timers);
+    this.retention = new Retention(context, this.topics, this.groups, this.held);
   }
 
   replayState(record: unknown): void {
@@ -113,7 +119,7 @@ export class ShardState implements Replayer {
     yield* this.topics.snapshot();
     yield* this.retention.snapshot();
     yield* this.producers.snapshot();
-    yield* this.timers.snapshot();
+    yield* this.held.snapshot();
     yield* this.groups.snapshot();
     yield* this.formerGroups.snapshot();
   }
@@ -134,7 +140,7 @@ export class ShardState implements Replayer {
         return this.#applyTopic(record);
       case 'topicDeleted':
         this.groups.applyDeleted(this.groups.ofTopic(record.name));
-        this.timers.applyTopicDeleted(this.topics.get(record.name).id);
+        this.held.applyTopicDeleted(this.topics.get(record.name).id);
         return this.topics.applyDeleted(record.name);
       case 'formerGroups':
         return this.formerGroups.apply(record);
@@ -153,6 +159,12 @@ export class ShardState implements Replayer {
         return this.timers.applyTimer(record);
       case 'timerDone':
         return this.timers.applyDone(record.position);
+      case 'transaction':
+        return this.transactions.applyTransaction(record);
+      case 'transactionState':
+        return this.transactions.applyState(record);
+      case 'heldEnded':
+        return this.held.applyEnded(record);
       case 'retired':
         return this.retention.apply(record);
       default:

@@ -24,7 +24,11 @@ export const Property = {
   deliverAtMs: 'TIMER_DELIVER_MS',
   delayMs: 'TIMER_DELAY_MS',
   delaySeconds: 'TIMER_DELAY_SEC',
+  /** Makes RocketMQ take a message for the order to cancel a delayed one. */
+  cancelsTimer: 'TIMER_DEL_UNIQKEY',
   transactional: 'TRAN_MSG',
+  producerGroup: 'PGROUP',
+  checkImmunitySeconds: 'CHECK_IMMUNITY_TIME_IN_SECONDS',
 } as const;
 
 /** What a stored message is ordered by. An empty key is no key, since Java drops empty values. */
@@ -35,7 +39,9 @@ export function keyOf(properties: Readonly<Properties>): string | undefined {
 export const SystemFlag = {
   compressed: 0x1,
   multiTag: 0x2,
+  /** 4 for a half message, 8 once it is committed, and 12 for a rollback. */
   transactionMask: 0xc,
+  committed: 0x8,
   bornHostIpv6: 0x10,
   storeHostIpv6: 0x20,
   codecMask: 0x700,

@@ -40,6 +40,12 @@ export interface BrokerOptions extends SecurityOptions {
   maxLanes?: number | undefined;
   /** How long a resize waits for stock producers to learn the new route. Default: 65 s, two of their polls. */
   resizeSettleMs?: number | undefined;
+  /** The age at which a producer is first asked about a transaction that it has left open. Default: 6 s. */
+  transactionFirstCheckMs?: number | undefined;
+  /** Between the checks of one transaction. Default: 30 s. */
+  transactionCheckIntervalMs?: number | undefined;
+  /** After this many checks that decide nothing, a transaction is set aside for an operator. Default: 15. */
+  transactionChecksMax?: number | undefined;
   /** Makes this broker part of a cluster: the NATS servers, as `URL[,URL]`. */
   nats?: string | undefined;
   /** Brokers of a cluster with the same shard name are replicas of each other. Default: `'broker-a'`. */
@@ -114,6 +120,9 @@ const schema = z.strictObject({
     .optional(),
   maxLanes: z.int().min(1).max(16_000_000).default(2_000_000),
   resizeSettleMs: z.int().min(1).default(65_000),
+  transactionFirstCheckMs: z.int().min(1).default(6000),
+  transactionCheckIntervalMs: z.int().min(1).default(30_000),
+  transactionChecksMax: z.int().min(1).default(15),
   nats: z
     .string()
     .refine(

@@ -1,15 +1,20 @@
 // Whether a client's message may be stored, and in what form.
 import { OrderMqError } from '../../model/errors.ts';
 import { KIB, LIMITS } from '../../model/limits.ts';
-import { keyOf, type MessageContent, Property, SystemFlag } from '../../model/message.ts';
+import { keyOf, type MessageContent, type Properties, Property, SystemFlag } from '../../model/message.ts';
+import { checkGroupName } from '../../model/names.ts';
 import { decodeProperties, encodeProperties } from '../../protocol/message/properties.ts';
 import { PropertyPicker } from '../../protocol/message/property-picker.ts';
-import type { TopicRecord } from '../records.ts';
-import { DELAY_PROPERTIES, dueAtMsOf } from './delay.ts';
+import type { TopicRecord, TransactionRecord } from '../records.ts';
+import { DELAY_DAYS_MAX, DELAY_PROPERTIES, dueAtMsOf, wholeNumber } from './delay.ts';
 
 export interface Incoming extends MessageContent {
   readonly queueId: number;
+  /** Whose producers are asked about it, should it begin a transaction. One of a batch has none, and cannot. */
+  readonly checksGoTo?: 'group' | 'topic' | undefined;
 }
+
+export type TransactionTerms = Pick<TransactionRecord, 'producerGroup' | 'immunityMs'>;
 
 /** A message that is fit to store. */
 export interface Accepted {
@@ -17,6 +22,8 @@ export interface Accepted {
   readonly queueId: number;
   readonly isKeyed: boolean;
   readonly dueAtMs?: number | undefined;
+  /** It is a half message. */
+  readonly transaction?: TransactionTerms | undefined;
 }
 
 /** All that admission asks of a topic, which therefore need not exist yet. */
@@ -29,21 +36,33 @@ interface Terms extends Pick<TopicRecord, 'keyProperty'> {
 const RETURNED: Terms = { spareBytes: 16 * KIB };
 
 /** Any of these takes a message off the fast path. */
-const SPECIAL = [Property.onlyGroup, Property.origin, Property.transactional, ...DELAY_PROPERTIES];
+const SPECIAL = [
+  Property.onlyGroup,
+  Property.origin,
+  Property.transactional,
+  Property.cancelsTimer,
+  ...DELAY_PROPERTIES,
+];
 const EXAMINED = new PropertyPicker([Property.key, Property.goKey, Property.tag, ...SPECIAL]);
 const Examined = { key: 0, goKey: 1, tag: 2, firstSpecial: 3 } as const;
 
 export function accept(terms: Terms, message: Incoming, nowMs: number): Accepted {
   const { body, properties, queueId } = message;
   const kind = examine(terms, body.length, properties, 0, properties.length);
-  if (message.systemFlags & SystemFlag.transactionMask) throw transactionsUnsupported();
-  if (kind === 'special') return acceptRewritten(terms, message, nowMs);
+  if (kind === 'special' || message.systemFlags & SystemFlag.transactionMask)
+    return acceptRewritten(terms, message, nowMs);
   return { content: message, queueId, isKeyed: kind === 'keyed' };
 }
 
 /** For a message that a consumer sends back. To refuse it would keep the consumer from getting past it. */
 export function acceptReturned(message: Incoming, nowMs: number): Accepted {
-  return accept(RETURNED, message, nowMs);
+  // Its transaction is over, though older clients leave the marks of it on.
+  const sent = decodeProperties(message.properties.toString());
+  const properties = sent[Property.transactional]
+    ? Buffer.from(encodeProperties({ ...sent, [Property.transactional]: undefined }))
+    : message.properties;
+  const systemFlags = message.systemFlags & ~SystemFlag.transactionMask;
+  return accept(RETURNED, { ...message, properties, systemFlags }, nowMs);
 }
 
 /** Checks a message whose properties lie in `bytes`. A special one cannot be stored as it is. */
@@ -78,10 +97,17 @@ function checkExamined(what: string, place: number, bytesMax: number): void {
     checkSize(what, Buffer.byteLength(EXAMINED.text(place)!), bytesMax);
 }
 
-function acceptRewritten({ keyProperty, spareBytes = 0 }: Terms, message: Incoming, nowMs: number): Accepted {
+function acceptRewritten(terms: Terms, message: Incoming, nowMs: number): Accepted {
+  const { keyProperty, spareBytes = 0 } = terms;
   const sent = decodeProperties(message.properties.toString());
-  if (sent[Property.transactional]?.toLowerCase() === 'true') throw transactionsUnsupported();
+  if (sent[Property.cancelsTimer] && terms !== RETURNED) {
+    const problem = `ordermq does not support the property ${Property.cancelsTimer}`;
+    throw new OrderMqError('UNSUPPORTED', `${problem}: recall the message by its handle`);
+  }
   const dueAtMs = dueAtMsOf(sent, nowMs);
+  const transaction = transactionOf(message, sent);
+  if (transaction && dueAtMs !== undefined)
+    throw new OrderMqError('UNSUPPORTED', 'A transactional message cannot be delayed');
   const fromProperty = keyProperty !== undefined && Object.hasOwn(sent, keyProperty) ? sent[keyProperty] : '';
   const key = keyOf(sent) ?? (fromProperty || undefined);
   checkSize('key', Buffer.byteLength(key ?? ''), LIMITS.keyBytes);
@@ -100,7 +126,31 @@ function acceptRewritten({ keyProperty, spareBytes = 0 }: Terms, message: Incomi
     queueId: message.queueId,
     isKeyed: key !== undefined,
     dueAtMs,
+    transaction,
   };
+}
+
+function transactionOf(
+  { systemFlags, checksGoTo }: Incoming,
+  sent: Properties,
+): TransactionTerms | undefined {
+  const isMarked = sent[Property.transactional]?.toLowerCase() === 'true';
+  if (!isMarked && !(systemFlags & SystemFlag.transactionMask)) return undefined;
+  if (!checksGoTo) throw new OrderMqError('UNSUPPORTED', 'A transactional message cannot be sent in a batch');
+  const lacking = (name: string): OrderMqError =>
+    new OrderMqError('INVALID_ARGUMENT', `A transactional message needs the property ${name}`);
+  if (!isMarked) throw lacking(`${Property.transactional}=true`);
+  const producerGroup = checksGoTo === 'group' ? sent[Property.producerGroup] : undefined;
+  if (checksGoTo === 'group') {
+    if (!producerGroup) throw lacking(Property.producerGroup);
+    checkGroupName(producerGroup);
+  }
+  const seconds = wholeNumber(Property.checkImmunitySeconds, sent[Property.checkImmunitySeconds]) ?? 0;
+  if (seconds > DELAY_DAYS_MAX * 86_400) {
+    const problem = `cannot put off the first check by more than ${DELAY_DAYS_MAX} days`;
+    throw new OrderMqError('INVALID_ARGUMENT', `The property ${Property.checkImmunitySeconds} ${problem}`);
+  }
+  return { producerGroup, immunityMs: seconds > 0 ? 1000 * seconds : undefined };
 }
 
 export function checkSize(what: string, sizeBytes: number, bytesMax: number): void {
@@ -109,8 +159,4 @@ export function checkSize(what: string, sizeBytes: number, bytesMax: number): vo
     'MESSAGE_TOO_LARGE',
     `The limit for a message's ${what} is ${bytesMax} bytes, not ${sizeBytes}`,
   );
-}
-
-export function transactionsUnsupported(): OrderMqError {
-  return new OrderMqError('UNSUPPORTED', 'ordermq does not support transactional messages');
 }

@@ -2,7 +2,7 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import { type Properties, Property } from '../../model/message.ts';
 
 const LEVEL_SECONDS = [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
-const DELAY_DAYS_MAX = 366;
+export const DELAY_DAYS_MAX = 366;
 
 export const DELAY_PROPERTIES = [
   Property.delayLevel,
@@ -33,7 +33,7 @@ export function dueAtMsOf(properties: Properties, nowMs: number): number | undef
   return dueAtMs;
 }
 
-function wholeNumber(name: string, text: string | undefined): number | undefined {
+export function wholeNumber(name: string, text: string | undefined): number | undefined {
   if (!text) return undefined;
   if (/^-?\d{1,19}$/.test(text)) return Number(text);
   throw new OrderMqError(

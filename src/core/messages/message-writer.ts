@@ -1,3 +1,4 @@
+import { randomInt } from 'node:crypto';
 import { OrderMqError } from '../../model/errors.ts';
 import { queueIndexOf } from '../../model/java-hash.ts';
 import { keyOf, type MessageRecord, type Properties, Property, SystemFlag } from '../../model/message.ts';
@@ -9,18 +10,24 @@ import { recordBytes } from '../../protocol/message/message-record.ts';
 import { encodeProperties } from '../../protocol/message/properties.ts';
 import type { Context } from '../context.ts';
 import type { Purpose } from '../limits.ts';
-import type { TimerRecord } from '../records.ts';
+import type { HeldRecord } from '../records.ts';
 import { type Topic, Traffic } from '../topics/topic.ts';
 import type { Topics } from '../topics/topics.ts';
 import { accept, type Accepted, checkSize, examine, type Incoming } from './admission.ts';
-import type { Timers } from './timers.ts';
+import { HELD_TOPIC_ID, type HeldMessages } from './held.ts';
 
 /** What a copy of a message is made from. */
 export type Original = Omit<MessageRecord, 'offset' | 'storeHost'>;
 
-/** No topic has this id, so no consumer sees the messages that wait under it. */
-export const DELAY_TOPIC_ID = 0;
-const DELAY_TOPIC_NAME = Buffer.from(DELAY_TOPIC);
+export interface SendReceipt extends Receipt {
+  /** The message is not in its queue yet, and `offset` is only what it would get now. */
+  readonly held?: HeldRecord;
+}
+
+const HELD_TOPIC_NAME = Buffer.from(DELAY_TOPIC);
+
+/** The most that `randomInt` gives. */
+const SECRET_MAX = 2 ** 48 - 1;
 
 /** What the record's length field can hold. */
 const STORED_PROPERTIES_BYTES_MAX = 65_535;
@@ -29,16 +36,16 @@ const STORED_PROPERTIES_BYTES_MAX = 65_535;
 export class MessageWriter {
   readonly #context: Context;
   readonly #topics: Topics;
-  readonly #timers: Timers;
+  readonly #held: HeldMessages;
 
-  constructor(context: Context, topics: Topics, timers: Timers) {
+  constructor(context: Context, topics: Topics, held: HeldMessages) {
     this.#context = context;
     this.#topics = topics;
-    this.#timers = timers;
+    this.#held = held;
   }
 
   /** Stores all of a client's messages, or refuses them all. */
-  send(topic: Topic, messages: readonly Incoming[]): Receipt[] {
+  send(topic: Topic, messages: readonly Incoming[]): SendReceipt[] {
     const nowMs = this.#context.clock.wallMs();
     const accepted = messages.map((message) => accept(topic.record, message, nowMs));
     return this.store(topic, accepted);
@@ -87,31 +94,49 @@ export class MessageWriter {
   checkForNewTopic(messages: readonly Incoming[]): void {
     const nowMs = this.#context.clock.wallMs();
     const accepted = messages.map((message) => accept({}, message, nowMs));
-    this.#timers.checkRoomFor(accepted.filter((message) => this.#mustWait(message, nowMs)).length);
+    this.#checkRoomToHold(accepted.filter((message) => this.#mustWait(message, nowMs)));
   }
 
-  store(topic: Topic, messages: readonly Accepted[], purpose?: Purpose): Receipt[] {
+  store(topic: Topic, messages: readonly Accepted[], purpose?: Purpose): SendReceipt[] {
     const nowMs = this.#context.clock.wallMs();
     const waiting = new Set(messages.filter((message) => this.#mustWait(message, nowMs)));
-    this.#timers.checkRoomFor(waiting.size, purpose);
+    if (waiting.size > 0) this.#checkRoomToHold([...waiting], purpose);
     return messages.map((message) => {
       topic.note(trafficOf(message.isKeyed, message.content.systemFlags));
-      return waiting.has(message) ? this.#delay(topic, message, nowMs) : this.#append(topic, message, nowMs);
+      return waiting.has(message) ? this.#hold(topic, message, nowMs) : this.#append(topic, message, nowMs);
     });
   }
 
-  /** A delayed message takes its place in the order now, in the queue that today's size gives it. */
-  release(timer: TimerRecord, record: MessageRecord): void {
-    const topic = this.#topics.withId(timer.topicId);
+  /**
+   * A held message takes its place in the order now, in the queue that today's size gives it. One that was
+   * cancelled while `record` was being read does not.
+   */
+  release(held: HeldRecord, record: MessageRecord): void {
+    if (!this.#held.has(held.position)) return;
+    const isTransaction = held.type === 'transaction';
+    this.#context.assert(
+      !isTransaction || held.state === 'committed',
+      'only a commit releases a transaction',
+    );
+    const topic = this.#topics.withId(held.topicId);
     if (topic) {
-      const wasResized = timer.queueCount !== topic.queueCount;
-      this.store(topic, [copyOf(record, {}, queueIn(topic, record, timer.queueId, wasResized))]);
+      const queueId = queueIn(topic, record, held.queueId, held.queueCount !== topic.queueCount);
+      const systemFlags = isTransaction
+        ? (record.systemFlags & ~SystemFlag.transactionMask) | SystemFlag.committed
+        : record.systemFlags;
+      this.store(topic, [copyOf({ ...record, systemFlags }, {}, queueId)]);
     }
-    this.#timers.finish(timer);
+    this.#held.noteReleased(held);
   }
 
-  #mustWait({ dueAtMs }: Accepted, nowMs: number): boolean {
-    return dueAtMs !== undefined && this.#timers.holds(dueAtMs, nowMs);
+  #mustWait({ dueAtMs, transaction }: Accepted, nowMs: number): boolean {
+    return !!transaction || (dueAtMs !== undefined && this.#held.timers.holds(dueAtMs, nowMs));
+  }
+
+  #checkRoomToHold(messages: readonly Accepted[], purpose?: Purpose): void {
+    const halfCount = messages.filter(({ transaction }) => transaction).length;
+    this.#held.transactions.checkRoomFor(halfCount);
+    this.#held.timers.checkRoomFor(messages.length - halfCount, purpose);
   }
 
   #append(topic: Topic, { content, queueId: chosenQueueId }: Accepted, storedAtMs: number): Receipt {
@@ -123,20 +148,23 @@ export class MessageWriter {
     return { queueId, offset, position };
   }
 
-  #delay(topic: Topic, { content, queueId, dueAtMs }: Accepted, storedAtMs: number): Receipt {
+  #hold(topic: Topic, { content, queueId, dueAtMs, transaction }: Accepted, storedAtMs: number): SendReceipt {
     const { log } = this.#context;
-    const place = { topicName: DELAY_TOPIC_NAME, queueId: 0, offset: log.nextPosition, storedAtMs };
-    const position = log.appendMessage(DELAY_TOPIC_ID, content, place);
-    this.#context.commit({
-      type: 'timer',
+    const place = { topicName: HELD_TOPIC_NAME, queueId: 0, offset: log.nextPosition, storedAtMs };
+    const position = log.appendMessage(HELD_TOPIC_ID, content, place);
+    const common = {
       position,
-      sizeBytes: recordBytes(content, DELAY_TOPIC_NAME),
-      dueAtMs: dueAtMs!,
+      sizeBytes: recordBytes(content, HELD_TOPIC_NAME),
       topicId: topic.id,
       queueId,
       queueCount: topic.queueCount,
-    });
-    return { queueId, offset: topic.nextOffset(queueId), position };
+      secret: randomInt(SECRET_MAX),
+    };
+    const held: HeldRecord = transaction
+      ? { type: 'transaction', ...common, ...transaction, storedAtMs, state: 'open' }
+      : { type: 'timer', ...common, dueAtMs: dueAtMs! };
+    this.#context.commit(held);
+    return { queueId, offset: topic.nextOffset(queueId), position, held };
   }
 }
 

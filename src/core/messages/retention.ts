@@ -7,7 +7,7 @@ import type { RetiredRecord } from '../records.ts';
 import { markOf } from '../topics/gates.ts';
 import type { Topic } from '../topics/topic.ts';
 import type { Topics } from '../topics/topics.ts';
-import type { Timers } from './timers.ts';
+import type { HeldMessages } from './held.ts';
 
 export interface Needs {
   /** The messages that must stay, in log order. */
@@ -19,7 +19,7 @@ export interface Needs {
   readonly unreadTopics: Set<string>;
 }
 
-/** How much must stay, besides delayed messages: nothing, what groups have not finished, or the unread too. */
+/** How much must stay, besides held messages: nothing, what groups have not finished, or the unread too. */
 export type Keeping = 'nothing' | 'unfinished' | 'unread';
 
 /** Which messages may be deleted, and what follows when they are. When is the server's affair. */
@@ -27,15 +27,15 @@ export class Retention {
   readonly #context: Context;
   readonly #topics: Topics;
   readonly #groups: Groups;
-  readonly #timers: Timers;
+  readonly #held: HeldMessages;
   /** What was deleted on purpose, merged and in order. Any other gap in the log is damage. */
   #deleted: PositionRange[] = [];
 
-  constructor(context: Context, topics: Topics, groups: Groups, timers: Timers) {
+  constructor(context: Context, topics: Topics, groups: Groups, held: HeldMessages) {
     this.#context = context;
     this.#topics = topics;
     this.#groups = groups;
-    this.#timers = timers;
+    this.#held = held;
   }
 
   explains({ start, end }: PositionRange): boolean {
@@ -50,7 +50,7 @@ export class Retention {
         unreadTopics.add(this.#topics.withId(entry.topicId)!.name);
         return true;
       }
-      let isNeeded = this.#timers.has(entry.position);
+      let isNeeded = this.#held.has(entry.position);
       for (const subscription of keeping === 'nothing' ? [] : this.#subscriptionsOf(entry)) {
         if (!holds(subscription, entry)) continue;
         groups.add(subscription.group);

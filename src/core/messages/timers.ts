@@ -11,8 +11,8 @@ export class Timers {
   readonly #context: Context;
   readonly #byPosition = new Map<number, TimerRecord>();
   /** May still have timers that are done. */
-  readonly #upcoming = new Heap<TimerRecord>([], byDueTime);
-  readonly #setAside = new WeakSet<TimerRecord>();
+  #upcoming = new Heap<TimerRecord>([], byDueTime);
+  readonly #unreadable = new WeakSet<TimerRecord>();
 
   constructor(context: Context) {
     this.#context = context;
@@ -41,13 +41,13 @@ export class Timers {
     if (added > 0) checkLimit('delayed messages', this.#byPosition.size + added, purpose);
   }
 
-  /** The first timers that are due, in order. They stay until each is `finish`ed. */
+  /** The first timers that are due, in order. They stay until each is released. */
   due(bytesMax: number): TimerRecord[] {
     const nowMs = this.#context.clock.wallMs();
     const due: TimerRecord[] = [];
     for (let bytes = 0; bytes < bytesMax && (this.#upcoming.peek()?.dueAtMs ?? Infinity) <= nowMs;) {
       const timer = this.#upcoming.pop()!;
-      if (!this.has(timer.position) || this.#setAside.has(timer)) continue;
+      if (!this.has(timer.position) || this.#unreadable.has(timer)) continue;
       due.push(timer);
       bytes += timer.sizeBytes;
     }
@@ -55,13 +55,8 @@ export class Timers {
     return due;
   }
 
-  /** Its message cannot be delivered. It is kept, and tried again after a restart. */
-  setAside(timer: TimerRecord): void {
-    this.#setAside.add(timer);
-  }
-
-  finish({ position }: TimerRecord): void {
-    this.#context.commit({ type: 'timerDone', position });
+  noteUnreadable(timer: TimerRecord): void {
+    this.#unreadable.add(timer);
   }
 
   applyTimer(record: TimerRecord): void {
@@ -72,6 +67,12 @@ export class Timers {
   applyDone(position: number): void {
     this.#byPosition.delete(position);
     while (this.#upcoming.length > 0 && !this.has(this.#upcoming.peek()!.position)) this.#upcoming.pop();
+    // Those that are recalled may be far from due, and must not pile up.
+    if (this.#upcoming.length > 2 * this.#byPosition.size)
+      this.#upcoming = new Heap(
+        this.#upcoming.data.filter((timer) => this.has(timer.position)),
+        byDueTime,
+      );
   }
 
   applyTopicDeleted(topicId: number): void {

@@ -17,6 +17,7 @@ export const RequestCode = {
   sendBack: 36,
   endTransaction: 37,
   members: 38,
+  checkTransaction: 39,
   membersChanged: 40,
   lock: 41,
   unlock: 42,
@@ -37,6 +38,7 @@ export const RequestCode = {
   sendBatch: 320,
   topicConfig: 351,
   litePull: 361,
+  recallMessage: 370,
   resetOffsets: 222,
   assignQueues: 400,
   setConsumeMode: 401,
@@ -74,6 +76,7 @@ export const ResponseCode = {
   badParameter: 29,
   consumerOffline: 206,
   flowControl: 215,
+  illegalOperation: 604,
   goAway: 1500,
 } as const;
 

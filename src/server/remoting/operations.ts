@@ -1,6 +1,7 @@
 import type { RemotingOperations } from './exchange.ts';
 import { EXTENSION_OPERATIONS } from './extensions/operations.ts';
 import { STOCK_ADMIN_OPERATIONS } from './rocketmq/admin.ts';
+import { HELD_OPERATIONS } from './rocketmq/held.ts';
 import { LOOKUP_OPERATIONS } from './rocketmq/lookup.ts';
 import { MEMBERSHIP_OPERATIONS } from './rocketmq/membership.ts';
 import { NAME_SERVER_OPERATIONS } from './rocketmq/name-server.ts';
@@ -13,6 +14,7 @@ import { UNSUPPORTED_OPERATIONS } from './rocketmq/unsupported.ts';
 export const REMOTING_OPERATIONS: RemotingOperations = {
   ...NAME_SERVER_OPERATIONS,
   ...SEND_OPERATIONS,
+  ...HELD_OPERATIONS,
   ...PULL_OPERATIONS,
   ...OFFSET_OPERATIONS,
   ...MEMBERSHIP_OPERATIONS,

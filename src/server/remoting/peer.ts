@@ -128,6 +128,13 @@ export class Peer implements Client {
     );
   }
 
+  /** Sends a request that has no answer, unless the client is gone or behind with its reading. */
+  offer(code: number, fields: Frame['fields'], body: Buffer): boolean {
+    if (!this.isOpen || this.#socket.writableLength > PEER_LIMITS.unsentBytes) return false;
+    this.#notify(code, fields, body);
+    return true;
+  }
+
   /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */
   async during<T>(answer: Promise<T>, request: Frame, isLongPoll: boolean): Promise<T> {
     const bytes = memoryOf(request);

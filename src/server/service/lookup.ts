@@ -1,5 +1,5 @@
 import { DELAY_PROPERTIES } from '../../core/messages/delay.ts';
-import { DELAY_TOPIC_ID } from '../../core/messages/message-writer.ts';
+import { HELD_TOPIC_ID } from '../../core/messages/held.ts';
 import type { TimerRecord } from '../../core/records.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError } from '../../model/errors.ts';
@@ -67,7 +67,7 @@ export async function findMessages(context: RequestContext, search: Search): Pro
   const limit = Math.max(1, Math.min(search.limit, LIMITS.readMessages));
 
   // In this order a message that is released meanwhile may be found twice, but is never missed.
-  const waiting = await newestMatches(context, topic, DELAY_TOPIC_ID, { ...search, limit });
+  const waiting = await newestMatches(context, topic, HELD_TOPIC_ID, { ...search, limit });
   await shard.log.durable();
   const found = [...waiting, ...(await newestMatches(context, topic, topic.id, { ...search, limit }))];
   let bytes = 0;

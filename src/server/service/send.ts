@@ -1,9 +1,10 @@
 import * as z from 'zod';
 import type { Incoming } from '../../core/messages/admission.ts';
+import type { SendReceipt } from '../../core/messages/message-writer.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkTopicName, isRetryTopic, ownerOf } from '../../model/names.ts';
-import type { Receipt, SequencedSendFields } from '../../model/sequenced-send.ts';
+import type { SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
 import { encodeReceipts } from '../../protocol/message/receipts.ts';
 import type { Shard } from '../shard/shard.ts';
@@ -51,7 +52,15 @@ export const PRODUCER_OPERATIONS = {
 };
 
 /** Stores a batch of drafts if it is its producer's next. The receipts come encoded, as the log keeps them. */
-export function sendSequenced(context: RequestContext, batch: SequencedSendFields, bytes: Buffer): Buffer {
+export function sendSequenced(
+  context: RequestContext,
+  batch: SequencedSendFields,
+  bytes: Buffer,
+): Buffer | Promise<Buffer> {
+  return context.shard.line.send(() => storeSequenced(context, batch, bytes));
+}
+
+function storeSequenced(context: RequestContext, batch: SequencedSendFields, bytes: Buffer): Buffer {
   const { shard, client } = context;
   const { producers, writer } = shard.state;
   producers.checkIsNext(batch);
@@ -71,13 +80,17 @@ export function sendSequenced(context: RequestContext, batch: SequencedSendField
   return receipts;
 }
 
-/** One to a retry topic is a consumer's way to hand a message back, and only that one has to wait. */
-export function sendPlain(context: RequestContext, send: PlainSend): Receipt[] | Promise<Receipt[]> {
+/** One to a retry topic is a consumer's way to hand a message back. */
+export function sendPlain(context: RequestContext, send: PlainSend): SendReceipt[] | Promise<SendReceipt[]> {
   if (isRetryTopic(send.topic)) {
     const [message, ...more] = send.messages(0);
     if (more.length > 0) throw new OrderMqError('INVALID_ARGUMENT', 'A retry topic takes no batch');
     return takeReturned(context, ownerOf(send.topic)!, message!, send.maxRetries());
   }
+  return context.shard.line.send(() => storePlain(context, send));
+}
+
+function storePlain(context: RequestContext, send: PlainSend): SendReceipt[] {
   const { shard } = context;
   // The size that the producer has assumed. Any other would move its keys when it learns the real one.
   const queuesIfNew = Math.max(1, Math.min(send.queuesIfNew, shard.settings.defaultQueues));
@@ -87,7 +100,7 @@ export function sendPlain(context: RequestContext, send: PlainSend): Receipt[] |
   return receipts;
 }
 
-/** Every producer's send comes through here: it needs room on the disk, and a topic. */
+/** Every producer's send comes through here: it needs room on the disk, and a topic where it overtakes no commit. */
 function admit(
   context: RequestContext,
   topicName: string,
@@ -97,7 +110,13 @@ function admit(
 ): Topic {
   const { space, state } = context.shard;
   space.checkRoomForSend(sizeBytes);
-  return state.topics.find(topicName) ?? createBySend(context, topicName, queuesIfNew, messages);
+  const topic = state.topics.find(topicName) ?? createBySend(context, topicName, queuesIfNew, messages);
+  const { transactions } = state;
+  if (transactions.isAnyToRelease && transactions.toRelease().some(({ topicId }) => topicId === topic.id)) {
+    const problem = `A committed message has yet to take its place in ${quote(topic.name)}`;
+    throw new OrderMqError('UNAVAILABLE', `${problem}, and no send may pass it. The broker's log says why`);
+  }
+  return topic;
 }
 
 function queueFor({ state, settings }: Shard, topic: Topic, queueId: number): number {

@@ -29,10 +29,10 @@ const BOUNDS = {
   pressure: { limit: 0.8, reserve: 1.2, checkpoints: 5 },
   /** Leaves the log room to go round in: a new checkpoint, the records before it, and some growth. */
   send: { limit: 1, reserve: 1, checkpoints: 4 },
-  /** Delayed messages may be what fills the disk and the checkpoint, and only delivering them frees either. */
-  delayed: { limit: 1.25, reserve: 0.75, checkpoints: 1.5 },
-  /** When nothing else holds the log, no room will ever come unless they are delivered. */
-  delayedAlone: { limit: 1.5, reserve: 0.25, checkpoints: 1.5 },
+  /** Held messages may be what fills the disk and the checkpoint, and only releasing them frees either. */
+  release: { limit: 1.25, reserve: 0.75, checkpoints: 1.5 },
+  /** When nothing else holds the log, no room will ever come unless they are released. */
+  releaseAlone: { limit: 1.5, reserve: 0.25, checkpoints: 1.5 },
   ack: { limit: 1.5, reserve: 0.5, checkpoints: 2 },
 };
 type Bound = (typeof BOUNDS)['send'];
@@ -50,7 +50,7 @@ export class DiskSpace {
   /** As retention last found. */
   holders: Holders | undefined;
   /** Retention has looked, and found no group and no unread topic in its way. */
-  isHeldByDelaysAlone = false;
+  hasOnlyHeldMessages = false;
   readonly #parts: DiskSpaceParts;
   #measured = { freeBytes: Infinity, spareBytes: 0, atPosition: 0 };
   #reserveBytes = 0;
@@ -91,13 +91,13 @@ export class DiskSpace {
     return Math.max(min, atMargin * (this.#marginBytes / Math.max(1, this.roomBytes)) ** 2);
   }
 
-  /** How many bytes of delayed messages may be put into their topics at a time. */
-  get delayedStepBytes(): number {
+  /** How many bytes of held messages may be put into their topics at a time. */
+  get releaseStepBytes(): number {
     return this.#marginBytes;
   }
 
-  hasRoomForDelayed(sizeBytes: number): boolean {
-    const bound = this.isHeldByDelaysAlone ? BOUNDS.delayedAlone : BOUNDS.delayed;
+  hasRoomForRelease(sizeBytes: number): boolean {
+    const bound = this.hasOnlyHeldMessages ? BOUNDS.releaseAlone : BOUNDS.release;
     return !this.#shortage(bound, this.#excessOf(sizeBytes));
   }
 
@@ -207,6 +207,7 @@ export class DiskSpace {
       groups.size > 0 && `what ${listed('group', groups)} has not finished: consume, reset or delete it`,
       unreadTopics.size > 0 &&
         `${listed('topic', unreadTopics)}, which no group has read: consume or delete it`,
+      this.#parts.state.transactions.size > 0 && 'transactions that are open: list them, and decide them',
     ].filter(Boolean);
     return remedies.length > 0
       ? `The log is held by ${remedies.join('; and by ')}`

@@ -68,7 +68,7 @@ export class RetentionJob {
       if (found.groups.size + found.unreadTopics.size > 0) holders ??= found;
     }).finally(() => {
       space.holders = holders;
-      space.isHeldByDelaysAlone = !holders;
+      space.hasOnlyHeldMessages = !holders;
     });
   }
 

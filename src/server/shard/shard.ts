@@ -10,16 +10,19 @@ import { topicIdOf } from '../../store/queue-table.ts';
 import { missingSegment, type Store } from '../../store/store.ts';
 import type { Settings } from '../settings.ts';
 import { autoSplitJob } from './auto-split.ts';
+import { ConnectedProducers } from './connected-producers.ts';
 import { DeadLetterJob } from './dead-letter-job.ts';
 import { DiskSpace } from './disk-space.ts';
 import type { FailureReporter, Job } from './job.ts';
 import { LaneFeeder, type LaneFeederParts } from './lane-feeder.ts';
 import type { GroupOrdering } from './ordering/group-ordering.ts';
 import { orderingOf } from './ordering/ordering-of.ts';
+import { releaseJob } from './release-job.ts';
 import { RetentionJob } from './retention-job.ts';
 import { RetentionPolicy } from './retention-policy.ts';
+import { SendLine } from './send-line.ts';
 import { Signals } from './signals.ts';
-import { timerJob } from './timer-job.ts';
+import { TransactionChecks } from './transaction-checks.ts';
 
 export interface ShardParts {
   readonly name: string;
@@ -59,12 +62,16 @@ export class Shard {
   readonly settings: Settings;
   readonly logger: Logger;
   readonly space: DiskSpace;
+  readonly line: SendLine;
+  readonly producers: ConnectedProducers;
+  readonly checks: TransactionChecks;
   /** Subjects: a queue key, when the queue grows; a subscription, when it changes; a link, when it closes. */
   readonly signals = new Signals();
   isStopped = false;
   readonly #deadLetters: DeadLetterJob;
   readonly #retention: RetentionJob;
   readonly #timers: Job;
+  readonly #commits: Job;
   readonly #autoSplit: Job;
   readonly #feederParts: LaneFeederParts;
   readonly #feeders = new Map<Subscription, LaneFeeder>();
@@ -102,7 +109,15 @@ export class Shard {
     const deadLetters = new DeadLetterJob({ state, store, space, clock, reportFailureOf });
     this.#deadLetters = deadLetters;
     this.#feederParts = { store, space, deadLetters, clock, settings, logger, reportFailureOf };
-    this.#timers = timerJob({ state, store, log, space, logger, reportFailureOf });
+    const releaseParts = { state, store, log, space, logger, reportFailureOf };
+    this.#timers = releaseJob(releaseParts, 'delayed', (bytesMax) => state.timers.due(bytesMax));
+    this.#commits = releaseJob(releaseParts, 'committed', (bytesMax) =>
+      state.transactions.toRelease(bytesMax),
+    );
+    this.line = new SendLine(state.transactions, this.#commits);
+    this.producers = new ConnectedProducers(clock);
+    const { name, producers } = this;
+    this.checks = new TransactionChecks({ ...releaseParts, name, producers, clock, settings });
     this.#autoSplit = autoSplitJob({ state, store, clock, logger, reportFailureOf });
     this.#retention = new RetentionJob({
       state,
@@ -136,6 +151,8 @@ export class Shard {
     const jobs = [
       this.#retention.job,
       this.#timers,
+      this.#commits,
+      this.checks.job,
       this.#autoSplit,
       this.#deadLetters.job,
       ...this.#feeders.values(),
@@ -170,7 +187,10 @@ export class Shard {
   #tick(): void {
     this.state.tick();
     this.#timers.wake();
+    this.#commits.wake();
+    this.checks.job.wake();
     if (this.#tickCount++ % TICKS_PER_ROUND !== 0) return;
+    this.producers.dropClosed();
     this.#retention.job.wake();
     this.#autoSplit.wake();
     this.#deadLetters.job.wake();

@@ -40,7 +40,7 @@ const isDeniedByName = (client, name) =>
 
 /** The least rights, on the topic and on the group, for each request that needs some. */
 const NEEDS = {
-  'write -': 'send sendCompact sendBatch sendSequenced',
+  'write -': 'send sendCompact sendBatch sendSequenced recallMessage',
   'read -': `minOffset maxOffset offsetAtTime oldestStoreTime findByKey topicConfig topicOffsets groupsOfTopic
     describeTopic`,
   'admin -': `putSetting deleteSetting updateTopic deleteTopicInBroker deleteTopicInNameServer createTopic
@@ -54,14 +54,14 @@ const NEEDS = {
   'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
 };
 /** Any account may make these. */
-const OPEN =
-  `assignQueues checkFilter clusterInfo describeCluster endTransaction fetchByPosition getSetting listGroups
+const OPEN = `assignQueues checkFilter clusterInfo describeCluster fetchByPosition getSetting listGroups
   listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
 /** For those that no pair of rights describes: which of the accounts below may make them. */
 const OTHERS = {
   route: ['reader', 'writer', 'member'],
   openProducer: ['writer', 'member'],
   closeProducer: ['writer', 'member'],
+  endTransaction: ['writer', 'member'],
   statistics: [],
 };
 const OTHER_ACCOUNTS = {

@@ -23,7 +23,7 @@ test('a send that is refused creates no topic', async () => {
   expect(answers.map(({ fields }) => fields.errorCode)).toEqual([
     'INVALID_ARGUMENT',
     'INVALID_ARGUMENT',
-    'UNSUPPORTED',
+    'INVALID_ARGUMENT',
     'INVALID_ARGUMENT',
   ]);
   expect(await admin.listTopics()).toEqual([]);

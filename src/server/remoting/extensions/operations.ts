@@ -30,7 +30,10 @@ export const EXTENSION_OPERATIONS: RemotingOperations = {
 
   [RequestCode.sendSequenced]: {
     rights: (exchange) => exchange.access.check('write', 'topic', exchange.text('topic')),
-    run: (exchange) => ({ body: sendSequenced(exchange, batchOf(exchange), exchange.request.body) }),
+    run(exchange) {
+      const receipts = sendSequenced(exchange, batchOf(exchange), exchange.request.body);
+      return receipts instanceof Promise ? receipts.then((body) => ({ body })) : { body: receipts };
+    },
   },
 
   [RequestCode.fetchLanes]: overJson(FETCH_LANES, (handover) => {

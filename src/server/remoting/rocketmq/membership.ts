@@ -6,6 +6,7 @@ import { checkTopicName } from '../../../model/names.ts';
 import { TagFilter } from '../../../model/tag-filter.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { decodeDialect, encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
+import { unregisterProducer } from '../../service/producers.ts';
 import { anyAccount, checkMayConsume } from '../../service/rights.ts';
 import { checked } from '../../service/schemas.ts';
 import {
@@ -17,6 +18,7 @@ import {
   unregister,
 } from '../../service/stock-members.ts';
 import type { Exchange, RemotingOperations } from '../exchange.ts';
+import { hearProducers } from './held.ts';
 import { groupReader } from './rights.ts';
 import { filterUnsupported, popUnsupported } from './unsupported.ts';
 
@@ -45,6 +47,10 @@ const CONSUMER = z.object({
 });
 const HEARTBEAT = z.object({
   clientID: clientId,
+  producerDataSet: z
+    .array(z.object({ groupName: z.string() }))
+    .max(HEARTBEAT_ENTRIES_MAX)
+    .nullish(),
   consumerDataSet: z.array(CONSUMER).max(HEARTBEAT_ENTRIES_MAX).nullish(),
 });
 const LOCK_REQUEST = z.object({
@@ -70,11 +76,20 @@ export const MEMBERSHIP_OPERATIONS: RemotingOperations = {
   [RequestCode.heartbeat]: {
     rights: heartbeatRights,
     run(exchange) {
-      const { clientID, consumerDataSet } = heartbeatOf(exchange);
+      const { clientID, consumerDataSet, producerDataSet } = heartbeatOf(exchange);
       const members = new Map(
         (consumerDataSet ?? []).map((data) => [data.groupName, toMember(exchange, clientID, data)]),
       );
-      hearHeartbeat(exchange, clientID, members);
+      try {
+        hearHeartbeat(exchange, clientID, members);
+      } finally {
+        // A consumer that is refused must not cost the client's producers their checks.
+        hearProducers(
+          exchange,
+          clientID,
+          (producerDataSet ?? []).map(({ groupName }) => groupName).filter(Boolean),
+        );
+      }
       return {};
     },
   },
@@ -83,7 +98,8 @@ export const MEMBERSHIP_OPERATIONS: RemotingOperations = {
     // It reaches only the members on the asker's own connection.
     rights: anyAccount,
     run(exchange) {
-      const { consumerGroup } = exchange.request.fields;
+      const { consumerGroup, producerGroup } = exchange.request.fields;
+      if (producerGroup) unregisterProducer(exchange, producerGroup);
       if (consumerGroup) unregister(exchange, consumerGroup, exchange.text('clientID'));
       return {};
     },

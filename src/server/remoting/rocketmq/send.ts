@@ -1,14 +1,17 @@
 import type { Incoming } from '../../../core/messages/admission.ts';
+import type { SendReceipt } from '../../../core/messages/message-writer.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { SystemFlag } from '../../../model/message.ts';
-import type { Receipt } from '../../../model/sequenced-send.ts';
+import { isRetryTopic } from '../../../model/names.ts';
 import { plausibleTime, positionId } from '../../../protocol/message/message-record.ts';
+import { decodeProperties } from '../../../protocol/message/properties.ts';
 import { decodeStockBatch } from '../../../protocol/message/stock-batch.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { sendPlain } from '../../service/send.ts';
 import { sendBack } from '../../service/send-back.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
+import { heldFields } from './held.ts';
 import { onField } from './rights.ts';
 
 const LONG_NAMES = {
@@ -75,12 +78,17 @@ export const SEND_OPERATIONS: RemotingOperations = {
 
 function send(exchange: Exchange, names: FieldNames): Reply | Promise<Reply> {
   const { request, peer } = exchange;
-  const toReply = (receipts: Receipt[]): Reply => {
+  const topic = exchange.text(names.topic);
+  const toReply = (receipts: SendReceipt[]): Reply => {
     const msgId = receipts.map(({ position }) => positionId(peer.storeHost, position)).join(',');
-    return { fields: { msgId, queueId: receipts[0]!.queueId, queueOffset: receipts[0]!.offset } };
+    const first = receipts[0]!;
+    const fields = { msgId, queueId: first.queueId, queueOffset: first.offset };
+    if (!first.held || isBatch(exchange, names) || isRetryTopic(topic)) return { fields };
+    const properties = decodeProperties(request.fields[names.properties] ?? '');
+    return { fields: { ...fields, ...heldFields(exchange, topic, first, properties) } };
   };
   const receipts = sendPlain(exchange, {
-    topic: exchange.text(names.topic),
+    topic,
     queueId: exchange.integer(names.queueId, -1),
     queuesIfNew: exchange.integer(names.queuesIfNew, 4),
     sizeBytes: request.body.length,
@@ -101,8 +109,9 @@ function messagesOf(exchange: Exchange, names: FieldNames, queueId: number): Inc
     bornAtMs: plausibleTime(exchange.integer(names.bornAtMs, 0)),
     bornHost: peer.bornHost,
     reconsumeCount: Math.min(exchange.natural(names.retries, 0), 2 ** 31 - 1),
+    checksGoTo: 'group',
   };
-  if (request.code !== RequestCode.sendBatch && request.fields[names.isBatch] !== 'true') return [message];
+  if (!isBatch(exchange, names)) return [message];
 
   if (request.body.length > LIMITS.bodyBytes) {
     throw new OrderMqError('MESSAGE_TOO_LARGE', `The limit for a batch is ${LIMITS.bodyBytes} bytes`);
@@ -111,5 +120,9 @@ function messagesOf(exchange: Exchange, names: FieldNames, queueId: number): Inc
   if (entries.length === 0 || entries.length > BATCH_MESSAGES_MAX) {
     throw new OrderMqError('INVALID_ARGUMENT', `A batch must have from 1 to ${BATCH_MESSAGES_MAX} messages`);
   }
-  return entries.map((entry) => ({ ...message, ...entry }));
+  return entries.map((entry) => ({ ...message, ...entry, checksGoTo: undefined }));
+}
+
+function isBatch({ request }: Exchange, names: FieldNames): boolean {
+  return request.code === RequestCode.sendBatch || request.fields[names.isBatch] === 'true';
 }

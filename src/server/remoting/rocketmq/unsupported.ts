@@ -1,4 +1,3 @@
-import { transactionsUnsupported } from '../../../core/messages/admission.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { anyAccount } from '../../service/rights.ts';
@@ -22,10 +21,6 @@ const refuse = (error: () => OrderMqError) => (): never => {
 
 /** Features that are refused by name, rather than by their request code alone. */
 export const UNSUPPORTED_OPERATIONS: RemotingOperations = {
-  [RequestCode.endTransaction]: {
-    rights: anyAccount,
-    run: refuse(transactionsUnsupported),
-  },
   [RequestCode.assignQueues]: {
     rights: anyAccount,
     run: refuse(popUnsupported),

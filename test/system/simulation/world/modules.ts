@@ -38,3 +38,4 @@ export function randomBytes(length: number): Buffer {
 }
 
 export const randomUUID = () => randomBytes(18).toString('hex');
+export const randomInt = (max: number) => randomBytes(6).readUIntBE(0, 6) % max;

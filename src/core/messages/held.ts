@@ -1,0 +1,106 @@
+// A held message is in the log, under no topic, and retention keeps it. It ends in one of two ways: it is released,
+// which copies it to the end of its queue, or it is cancelled. A delay and a transaction differ only in what decides.
+//
+// It is found by its position. The index finds the positions for a key or an id, under `HELD_TOPIC_ID`.
+import { OrderMqError } from '../../model/errors.ts';
+import type { Context } from '../context.ts';
+import type { HeldEndedRecord, HeldRecord, ShardRecord } from '../records.ts';
+import { Timers } from './timers.ts';
+import { Transactions } from './transactions.ts';
+
+/** No topic has this id, so no consumer sees the messages that wait under it. */
+export const HELD_TOPIC_ID = 0;
+
+/** Of transactions, and apart from those of recalls. They are kept so that a repeat gets a true answer. */
+const ENDINGS_KEPT = 10_000;
+
+export type Outcome = HeldEndedRecord['outcome'];
+export type Decision = Exclude<Outcome, 'recalled'>;
+
+/** The messages that wait, and how the latest ended. */
+export class HeldMessages {
+  readonly timers: Timers;
+  readonly transactions: Transactions;
+  readonly #context: Context;
+  /** By position, the oldest first. */
+  readonly #decided = new Map<number, HeldEndedRecord>();
+  readonly #recalled = new Map<number, HeldEndedRecord>();
+
+  constructor(context: Context) {
+    this.#context = context;
+    this.timers = new Timers(context);
+    this.transactions = new Transactions(context);
+  }
+
+  has(position: number): boolean {
+    return this.at(position) !== undefined;
+  }
+
+  at(position: number): HeldRecord | undefined {
+    return this.timers.at(position) ?? this.transactions.at(position);
+  }
+
+  /** Nothing once it is forgotten, nor for a delayed message that was released. */
+  endingAt(position: number): HeldEndedRecord | undefined {
+    return this.#decided.get(position) ?? this.#recalled.get(position);
+  }
+
+  /** The first decision wins. To repeat it changes nothing, and any other is refused. */
+  decide(position: number, decision: Decision): void {
+    const transaction = this.transactions.at(position);
+    const earlier = transaction?.state === 'committed' ? 'committed' : this.#decided.get(position)?.outcome;
+    if (earlier === decision) return;
+    if (earlier) {
+      const outcome = earlier === 'committed' ? 'committed' : 'rolled back';
+      throw new OrderMqError('CONFLICT', `The transaction was ${outcome} before, and that stands`);
+    }
+    if (!transaction) throw noSuchTransaction();
+    if (decision === 'committed') this.transactions.change(transaction, 'committed');
+    else this.cancel(transaction);
+  }
+
+  /** It will never be delivered, even if its release has begun. */
+  cancel(held: HeldRecord): void {
+    this.#end(held, held.type === 'timer' ? 'recalled' : 'rolledBack');
+  }
+
+  /** In the same batch as its copy. */
+  noteReleased(held: HeldRecord): void {
+    if (held.type === 'timer') this.#context.commit({ type: 'timerDone', position: held.position });
+    else this.#end(held, 'committed');
+  }
+
+  /** Its message is damaged. It is kept, holds up no other, and is tried again after a restart. */
+  noteUnreadable(held: HeldRecord): void {
+    if (held.type === 'timer') this.timers.noteUnreadable(held);
+    else this.transactions.noteUnreadable(held);
+  }
+
+  applyEnded(record: HeldEndedRecord): void {
+    const isRecall = record.outcome === 'recalled';
+    (isRecall ? this.timers : this.transactions).applyDone(record.position);
+    const endings = isRecall ? this.#recalled : this.#decided;
+    endings.set(record.position, record);
+    if (endings.size > ENDINGS_KEPT) endings.delete(endings.keys().next().value!);
+  }
+
+  applyTopicDeleted(topicId: number): void {
+    this.timers.applyTopicDeleted(topicId);
+    this.transactions.applyTopicDeleted(topicId);
+  }
+
+  *snapshot(): Generator<ShardRecord> {
+    yield* this.#decided.values();
+    yield* this.#recalled.values();
+    yield* this.timers.snapshot();
+    yield* this.transactions.snapshot();
+  }
+
+  #end({ position, topicId, secret }: HeldRecord, outcome: Outcome): void {
+    this.#context.commit({ type: 'heldEnded', position, topicId, secret, outcome });
+  }
+}
+
+export function noSuchTransaction(): OrderMqError {
+  return new OrderMqError('MESSAGE_NOT_FOUND', 'There is no such transaction, or it was decided long ago');
+}

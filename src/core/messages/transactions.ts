@@ -1,0 +1,97 @@
+import type { Context } from '../context.ts';
+import { checkLimit } from '../limits.ts';
+import type { ShardRecord, TransactionRecord, TransactionState, TransactionStateRecord } from '../records.ts';
+
+/** The half messages that are held. A committed one stays until its message has been read, and released. */
+export class Transactions {
+  readonly #context: Context;
+  /** In the order they were sent in. */
+  readonly #byPosition = new Map<number, TransactionRecord>();
+  /** In the order of their commits, which is the order they are released in. */
+  readonly #committed = new Set<TransactionRecord>();
+  readonly #unreadable = new Set<TransactionRecord>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  get size(): number {
+    return this.#byPosition.size;
+  }
+
+  /** Whether a committed message has yet to take its place. */
+  get isAnyToRelease(): boolean {
+    return this.#committed.size > this.#unreadable.size;
+  }
+
+  [Symbol.iterator](): Iterator<TransactionRecord> {
+    return this.#byPosition.values();
+  }
+
+  at(position: number): TransactionRecord | undefined {
+    return this.#byPosition.get(position);
+  }
+
+  of(topicId: number): TransactionRecord[] {
+    return [...this].filter((transaction) => transaction.topicId === topicId);
+  }
+
+  checkRoomFor(added: number): void {
+    if (added > 0) checkLimit('open transactions', this.size + added);
+  }
+
+  /** The first that were committed, in order. They stay until each is released. */
+  toRelease(bytesMax = Infinity): TransactionRecord[] {
+    const first: TransactionRecord[] = [];
+    let bytes = 0;
+    for (const transaction of this.#committed) {
+      if (bytes >= bytesMax) break;
+      if (this.#unreadable.has(transaction)) continue;
+      first.push(transaction);
+      bytes += transaction.sizeBytes;
+    }
+    return first;
+  }
+
+  change(transaction: TransactionRecord, state: TransactionState): void {
+    this.#context.assert(transaction.state !== 'committed', 'a commit is final');
+    this.#context.commit({ type: 'transactionState', position: transaction.position, state });
+  }
+
+  noteUnreadable(transaction: TransactionRecord): void {
+    if (this.#committed.has(transaction)) this.#unreadable.add(transaction);
+  }
+
+  isUnreadable(transaction: TransactionRecord): boolean {
+    return this.#unreadable.has(transaction);
+  }
+
+  applyTransaction(record: TransactionRecord): void {
+    this.#byPosition.set(record.position, record);
+  }
+
+  applyState({ position, state }: TransactionStateRecord): void {
+    const transaction = this.at(position);
+    // A salvage may have lost it.
+    if (!transaction) return;
+    transaction.state = state;
+    if (state === 'committed') this.#committed.add(transaction);
+  }
+
+  applyDone(position: number): void {
+    const transaction = this.at(position);
+    if (!transaction) return;
+    this.#byPosition.delete(position);
+    this.#committed.delete(transaction);
+    this.#unreadable.delete(transaction);
+  }
+
+  applyTopicDeleted(topicId: number): void {
+    for (const { position } of this.of(topicId)) this.applyDone(position);
+  }
+
+  *snapshot(): Generator<ShardRecord> {
+    yield* this;
+    for (const { position, state } of this.#committed) yield { type: 'transactionState', position, state };
+  }
+}
