@@ -16,6 +16,10 @@ export interface Outgoing {
   readonly isDelayed?: boolean;
   /** Its `deliverAt`. */
   readonly dueAtMs?: number | undefined;
+  /** A half message, which waits for a decision. */
+  readonly isTransactional?: boolean;
+  /** A stock producer keeps no order from one connection to the next, so it names the one that it used. */
+  readonly connection?: number;
 }
 
 export interface Send extends Outgoing {
@@ -24,6 +28,17 @@ export interface Send extends Outgoing {
   /** `abandoned`: its producer was killed first. Otherwise an error code. */
   outcome: 'pending' | 'abandoned' | 'acknowledged' | (string & {});
   position?: number;
+}
+
+/** Of a transaction. To recall a delayed message is to roll it back. */
+export interface Decision {
+  readonly id: string;
+  readonly verdict: 'commit' | 'rollback';
+  readonly connection?: number;
+  readonly calledAt: number;
+  settledAt: number;
+  /** `accepted`: the message is decided, by this decision or by an earlier one. */
+  outcome: 'unknown' | 'accepted' | 'refused';
 }
 
 export interface Stored {
@@ -90,8 +105,8 @@ export interface Attempt {
 export class Timeline {
   /** By position. */
   readonly log = new Map<number, Stored>();
-  /** The ids of delayed messages, by the position that their producers were told. */
-  readonly delayed = new Map<number, string>();
+  /** The ids of delayed and half messages, by the position that their producers were told. */
+  readonly held = new Map<number, string>();
   readonly resets: Reset[] = [];
   /** `isForCrash`: its consumers vanished. Otherwise it is said to have failed in a handler. */
   readonly deadLetters: { group: string; id: string; at: number; isForCrash: boolean }[] = [];
@@ -113,6 +128,7 @@ export class Timeline {
 /** The history of one topic. */
 export class History {
   readonly sends = new Map<string, Send>();
+  readonly decisions: Decision[] = [];
   readonly attempts: Attempt[] = [];
   /** As `group id`: the messages whose receipts an idempotent handler wrote before a last attempt. */
   readonly pins = new Set<string>();
@@ -149,6 +165,18 @@ export class History {
     }
     send.settledAt = this.now();
     return send.outcome;
+  }
+
+  /** Call it in the same turn as the request. */
+  async decide(
+    terms: Pick<Decision, 'id' | 'verdict' | 'connection'>,
+    outcome: Promise<Decision['outcome']>,
+  ): Promise<Decision['outcome']> {
+    const decision: Decision = { ...terms, calledAt: this.now(), settledAt: Infinity, outcome: 'unknown' };
+    this.decisions.push(decision);
+    decision.outcome = await outcome;
+    decision.settledAt = this.now();
+    return decision.outcome;
   }
 
   /** A handler has been called. */

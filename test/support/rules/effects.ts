@@ -37,8 +37,8 @@ function unpinnedDeadLetters({ timelines, pins }: History, name: string): Set<st
 
 /** It was stored, and the files went back before its producer heard so. Neither end can know that it had been. */
 function wasSentAgain({ sends, timelines }: History, id: string): boolean {
-  const has = ({ log, delayed }: Timeline): boolean =>
-    [...log.values()].some((stored) => stored.id === id) || [...delayed.values()].includes(id);
+  const has = ({ log, held }: Timeline): boolean =>
+    [...log.values()].some((stored) => stored.id === id) || [...held.values()].includes(id);
   const { settledAt } = sends.get(id)!;
   const storedAt = timelines.find(has)?.startedAt ?? Infinity;
   return timelines.some(

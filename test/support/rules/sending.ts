@@ -1,5 +1,6 @@
 // What producers were told, against what the log holds.
 import type { History, Send, Timeline } from '../history.ts';
+import { checkDecisions } from './deciding.ts';
 import { groupBy, type Violation, violation } from './violation.ts';
 
 const MAY_BE_STORED = ['acknowledged', 'OUTCOME_UNKNOWN', 'abandoned', 'pending'];
@@ -20,25 +21,27 @@ export function* checkSending(history: History, timeline: Timeline, isGlobal: bo
       yield violation('phantom', `${id} is stored, but was ${outcome}`);
     positions.set(id, position);
   }
-  yield* checkLosses(history, timeline, positions);
+  yield* checkLosses(history, timeline);
+  yield* checkDecisions(history, timeline, positions);
   yield* checkOrderOfAll(history, positions);
 
   const storedIds = new Set(
     history.timelines
       .filter(({ startedAt }) => startedAt <= timeline.startedAt)
-      .flatMap(({ log, delayed }) => [...[...log.values()].map(({ id }) => id), ...delayed.values()]),
+      .flatMap(({ log, held }) => [...[...log.values()].map(({ id }) => id), ...held.values()]),
   );
-  const sends = [...history.sends.values()];
-  for (const ofKey of groupBy(sends, (send) => [`${send.producer} ${isGlobal || send.orderedBy}`]).values()) {
+  const sends = [...history.sends.values()].filter(({ isTransactional }) => !isTransactional);
+  const keyOf = (send: Send) => [`${send.producer} ${send.connection} ${isGlobal || send.orderedBy}`];
+  for (const ofKey of groupBy(sends, keyOf).values()) {
     yield* checkOrderOfKey(ofKey, positions);
     yield* checkFailures(ofKey, positions, storedIds);
   }
 }
 
-function* checkLosses(history: History, timeline: Timeline, positions: Positions): Generator<Violation> {
+function* checkLosses(history: History, timeline: Timeline): Generator<Violation> {
   const isLast = timeline === history.timeline;
-  const isIn = ({ log, delayed }: Timeline, { id, position }: Send): boolean =>
-    log.get(position!)?.id === id || delayed.get(position!) === id;
+  const isIn = ({ log, held }: Timeline, { id, position }: Send): boolean =>
+    log.get(position!)?.id === id || held.get(position!) === id;
   for (const send of history.sends.values()) {
     const { id, outcome, position, calledAt, settledAt } = send;
     if (outcome === 'pending' && isLast) yield violation('progress', `The send of ${id} never settled`);
@@ -47,13 +50,12 @@ function* checkLosses(history: History, timeline: Timeline, positions: Positions
     if (mayBeInGap && history.timelines.some((other) => isIn(other, send))) continue;
     yield violation('loss', `${id} was acknowledged at ${position}, and is not there`);
   }
-  for (const [position, id] of isLast ? timeline.delayed : []) {
-    if (!positions.has(id)) yield violation('loss', `${id} was delayed at ${position}, and never came due`);
-  }
 }
 
 function* checkOrderOfAll(history: History, positions: Positions): Generator<Violation> {
-  const sends = [...history.sends.values()].filter(({ id, isDelayed }) => !isDelayed && positions.has(id));
+  const sends = [...history.sends.values()].filter(
+    ({ id, isDelayed, isTransactional }) => !isDelayed && !isTransactional && positions.has(id),
+  );
   const placeOf = ({ id }: Send) => positions.get(id)!;
   const acknowledged = sends
     .filter(({ outcome }) => outcome === 'acknowledged')

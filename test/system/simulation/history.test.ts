@@ -35,7 +35,7 @@ async function threeSends() {
     handle,
     async delay(id: string, position: number, dueAtMs: number) {
       await send(id, Promise.resolve({ position: BigInt(position) }), dueAtMs);
-      history.timeline.delayed.set(position, id);
+      history.timeline.held.set(position, id);
     },
     apply: (...ids: string[]) => ids.forEach((id) => history.apply('g', id, 0)),
     reset: (terms: Partial<Reset>) =>

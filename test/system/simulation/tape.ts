@@ -172,7 +172,7 @@ function noteMessage(timeline: Timeline, message: Message, at: number): void {
     ];
     timeline.log.set(position, { id, position, queueId, offset, key, tag, onlyGroup, at, storedAtMs });
   } else if (topic === DELAY_TOPIC) {
-    timeline.delayed.set(position, id);
+    timeline.held.set(position, id);
   } else {
     const isForCrash = !properties[Property.deadLetterError]?.startsWith(HANDLER_ERROR);
     timeline.deadLetters.push({ group: ownerOf(topic)!, id, at, isForCrash });
