@@ -42,8 +42,12 @@ export class OffsetMoves {
     this.#reach = nextOffsets;
   }
 
+  reachOf(queueId: number): number {
+    return this.#reach[queueId] ?? 0;
+  }
+
   noteServed(queueId: number, nextOffset: number): void {
-    this.#reach[queueId] = Math.max(this.#reach[queueId] ?? 0, nextOffset);
+    this.#reach[queueId] = Math.max(this.reachOf(queueId), nextOffset);
   }
 
   /** A consumer that goes by the group's offset, and is further than this log has led it, outlived a rollback. */
