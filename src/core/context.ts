@@ -17,8 +17,11 @@ export interface Link {
   readonly lastHeardMs: number;
   /** Tells it to look at the group's members, routes and locks again. */
   promptRebalance(group: string): void;
-  /** Tells a stock push consumer to drop these queues of one topic, with all that it has cached of them. */
-  recall(group: string, queues: readonly MessageQueue[]): void;
+  /**
+   * Tells a stock push consumer to drop these queues of one topic, with all that it has cached of them.
+   * `offsets`, by queue id, are for one that does not ask the broker where to go on.
+   */
+  recall(group: string, queues: readonly MessageQueue[], offsets?: readonly number[]): void;
 }
 
 export interface Context {

@@ -138,6 +138,8 @@ export interface SubscriptionTerms {
   /** It keeps its place on the broker, so retention waits for it. */
   holdsLog: boolean;
   usesLocks: boolean;
+  /** It has had broadcasting members. Unless it also holds the log, only they know where they are. */
+  broadcasts?: boolean | undefined;
 }
 
 export type QueueOffset = [queueId: number, offset: number];

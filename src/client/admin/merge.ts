@@ -2,6 +2,7 @@
 import type {
   GroupDescription,
   GroupSummary,
+  MemberDescription,
   LaneState,
   LaneSummary,
   SubscriptionDescription,
@@ -65,18 +66,30 @@ export function mergeGroupSummaries(summaries: GroupSummary[]): GroupSummary[] {
 }
 
 export function mergeGroup(parts: GroupDescription[]): GroupDescription {
-  const members = parts.flatMap((part) => part.members);
+  const members = parts.flatMap((part) => withSeats(part.members));
   const refused = parts.flatMap((part) => part.refused);
   const subscriptions = parts.flatMap((part) => part.topics);
   return {
     ...parts[0]!,
-    members: partsBy(members, ({ id }) => id).map((views) => ({
-      ...(views.find(({ address }) => address !== undefined) ?? views[0]!),
-      topics: union(views, 'topics'),
-    })),
+    members: partsBy(members, ({ seat }) => seat).map((seated) =>
+      mergeMember(seated.map(({ view }) => view)),
+    ),
     refused: partsBy(refused, ({ id, reason }) => `${id} ${reason}`).map((views) => views[0]!),
     topics: partsBy(subscriptions, ({ topic }) => topic).map(mergeSubscription),
     deadLetters: sum(parts, 'deadLetters'),
+  };
+}
+
+/** Broadcasting members may share an id, so those that one shard lists alike are told apart by their turn. */
+function withSeats(views: readonly MemberDescription[]): { seat: string; view: MemberDescription }[] {
+  const alike = partsBy([...views], ({ id, topics }) => JSON.stringify([id, topics]));
+  return alike.flatMap((twins) => twins.map((view, turn) => ({ seat: `${turn} ${view.id}`, view })));
+}
+
+function mergeMember(views: MemberDescription[]): MemberDescription {
+  return {
+    ...(views.find(({ address }) => address !== undefined) ?? views[0]!),
+    topics: union(views, 'topics'),
   };
 }
 

@@ -41,6 +41,7 @@ interface MemberTerms {
 export class Group {
   readonly name: string;
   readonly subscriptions = new Map<string, Subscription>();
+  /** By `seatOf`. */
   readonly stockMembers = new Map<string, StockMember>();
   /** Stock clients go on after a refusal, so it is remembered. They are admitted once its cause has gone. */
   readonly refused = new Map<Link, { member: StockMember; error: OrderMqError }>();
@@ -160,6 +161,11 @@ export class Group {
     }
     return refusal('SUBSCRIPTION_CONFLICT', `subscribes to ${theirs}`, `to ${ours}`);
   }
+}
+
+/** Broadcasting members share nothing out, and on one host Java gives them all the same client id. */
+export function seatOf({ id, kind, link }: StockMember): string {
+  return kind === 'broadcast' ? `${id}~${link.id}` : id;
 }
 
 export function termsOf({ id, kind, filters }: StockMember): MemberTerms {

@@ -6,7 +6,7 @@ import { TagFilter } from '../../model/tag-filter.ts';
 import type { Link } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { Topics } from '../topics/topics.ts';
-import { type Group, type StockMember, termsOf } from './group.ts';
+import { type Group, seatOf, type StockMember, termsOf } from './group.ts';
 import type { Groups } from './groups.ts';
 import type { Member } from './member.ts';
 import type { GroupsContext, Subscription } from './subscription.ts';
@@ -99,11 +99,11 @@ export class Membership {
   /** Admits a stock client or refreshes it, or else returns why not. */
   registerStock(groupName: string, member: StockMember): OrderMqError | undefined {
     const group = this.#groups.ensure(groupName);
+    const seat = seatOf(member);
     // The limit is for newcomers. A member whose heartbeat it refused would lose its place.
-    if (!group.stockMembers.has(member.id) && !group.refused.has(member.link))
+    if (!group.stockMembers.has(seat) && !group.refused.has(member.link))
       checkLimit('members of a group', group.memberCount + group.refused.size + 1);
-    const error =
-      member.unsupported ?? this.twinError(group, member.id, member.link) ?? this.#conflictOf(group, member);
+    const error = member.unsupported ?? this.#conflictOf(group, member);
     if (error) {
       this.unregisterStock(group, member.link, member.id);
       group.refused.set(member.link, { member, error });
@@ -116,10 +116,16 @@ export class Membership {
       if (member.kind === 'push') subscription.change({ ordering: 'queue', holdsLog: true });
       subscription.stockTags.declare(member.id, member.filters.get(topic)!, group.stockMembers);
     }
-    if (group.stockMembers.get(member.id)?.link !== member.link)
+    for (const topic of member.kind === 'broadcast' ? member.filters.keys() : [])
+      if (!isRetryTopic(topic))
+        this.#groups.ensureSubscription(groupName, topic).change({ broadcasts: true });
+    if (group.stockMembers.get(seat)?.link !== member.link) {
+      // It may have changed its kind, and so its seat.
+      this.unregisterStock(group, member.link, member.id);
       this.#context.events.rebalanceNeeded(groupName);
+    }
     group.refused.delete(member.link);
-    group.stockMembers.set(member.id, member);
+    group.stockMembers.set(seat, member);
     return undefined;
   }
 
@@ -128,7 +134,7 @@ export class Membership {
     group.refused.delete(link);
     for (const member of group.stockMembers.values()) {
       if (member.link !== link || (clientId ?? member.id) !== member.id) continue;
-      group.stockMembers.delete(member.id);
+      group.stockMembers.delete(seatOf(member));
       this.#context.events.rebalanceNeeded(group.name);
     }
   }
@@ -175,7 +181,8 @@ export class Membership {
   }
 
   #conflictOf(group: Group, member: StockMember): OrderMqError | undefined {
-    return member.kind === 'broadcast' ? undefined : group.conflictWith(termsOf(member));
+    if (member.kind === 'broadcast') return undefined;
+    return this.twinError(group, member.id, member.link) ?? group.conflictWith(termsOf(member));
   }
 }
 

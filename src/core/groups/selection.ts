@@ -42,8 +42,16 @@ export class Selection {
     return this.isAddressedBy(entry) && this.filter.matches(entry.tag);
   }
 
-  apply({ tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks }: SubscriptionTerms): void {
-    this.terms = { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks };
+  apply({
+    tags,
+    tagsSinceMs,
+    formerTags,
+    ordering,
+    holdsLog,
+    usesLocks,
+    broadcasts,
+  }: SubscriptionTerms): void {
+    this.terms = { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks, broadcasts };
     this.filter = new TagFilter(tags);
   }
 }

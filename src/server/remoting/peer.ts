@@ -118,9 +118,9 @@ export class Peer implements Client {
     this.#notify(RequestCode.membersChanged, { consumerGroup });
   }
 
-  recall(group: string, queues: readonly MessageQueue[]): void {
+  recall(group: string, queues: readonly MessageQueue[], offsets: readonly number[] = []): void {
     const timestamp = String(this.#options.clock.wallMs());
-    const offsetTable = new Map(queues.map((queue) => [queue, NO_OFFSET]));
+    const offsetTable = new Map(queues.map((queue) => [queue, offsets[queue.queueId] ?? NO_OFFSET]));
     this.#notify(
       RECALL_CODE,
       { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },

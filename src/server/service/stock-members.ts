@@ -53,7 +53,7 @@ export function unregister({ shard, client }: RequestContext, groupName: string,
   if (!group) return;
   const member = group.stockMemberOn(client);
   membership.unregisterStock(group, client, clientId);
-  if (!member || group.stockMembers.get(member.id) === member) return;
+  if (!member || group.stockMemberOn(client) === member) return;
   for (const topic of member.filters.keys()) {
     topics.find(topic)?.broadcasters.noteLeft(broadcasterId(group.name, member));
     group.subscriptions.get(topic)?.stockTags.forget(member.id);

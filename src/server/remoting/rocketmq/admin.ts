@@ -5,7 +5,7 @@ import { OrderMqError, quote } from '../../../model/errors.ts';
 import { deadLetterTopicOf } from '../../../model/names.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
-import { resetGroup } from '../../service/admin/reset.ts';
+import { moveGroup } from '../../service/admin/reset.ts';
 import { describeQueues, ensureQueueCount } from '../../service/admin/topics.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
 import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
@@ -201,16 +201,14 @@ async function resetOffsets(exchange: Exchange): Promise<Reply> {
   const timestamp = exchange.integer('timestamp');
   const [group, topicName] = [exchange.text('group'), exchange.text('topic')];
   const skipUnfinished = exchange.request.fields.isForce === 'true';
-  await resetGroup(shard, {
+  const { offsets } = await moveGroup(shard, {
     group,
     topic: topicName,
     to: timestamp < 0 ? 'last' : timestamp,
     skipUnfinished,
   });
-  const { topic, floorOf } = shard.state.groups.getSubscription(group, topicName);
-  const offsetTable = new Map(
-    topic!.queueIds.map((queueId) => [queueOf(shard, topic!, queueId), floorOf(queueId)]),
-  );
+  const topic = topicOf(exchange);
+  const offsetTable = new Map(offsets.map((offset, queueId) => [queueOf(shard, topic, queueId), offset]));
   return { body: encodeDialect({ offsetTable }) };
 }
 

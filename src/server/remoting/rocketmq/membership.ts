@@ -28,17 +28,33 @@ const HEARTBEAT_ENTRIES_MAX = 2048;
 const clientId = z.string().min(1).max(LIMITS.memberIdBytes);
 const shortText = z.string().max(64);
 
+/** Java writes an enum's name, and C++ its ordinal. */
+function javaEnum(...names: string[]): z.ZodType<string> {
+  const byOrdinal = z.int().transform((ordinal) => names[ordinal]);
+  return z.union([shortText, byOrdinal.pipe(z.string())], `expected one of ${names.join(', ')}`);
+}
+
 const CONSUMER = z.object({
   groupName: z.string(),
-  consumeType: shortText.nullish(),
-  messageModel: shortText.nullish(),
-  consumeFromWhere: shortText.nullish().catch(undefined),
+  consumeType: javaEnum('CONSUME_ACTIVELY', 'CONSUME_PASSIVELY', 'CONSUME_POP').nullish(),
+  messageModel: javaEnum('BROADCASTING', 'CLUSTERING').nullish(),
+  consumeFromWhere: javaEnum(
+    'CONSUME_FROM_LAST_OFFSET',
+    'CONSUME_FROM_LAST_OFFSET_AND_FROM_MIN_WHEN_BOOT_FIRST',
+    'CONSUME_FROM_MIN_OFFSET',
+    'CONSUME_FROM_MAX_OFFSET',
+    'CONSUME_FROM_FIRST_OFFSET',
+    'CONSUME_FROM_TIMESTAMP',
+  )
+    .nullish()
+    .catch(undefined),
   subscriptionDataSet: z
     .array(
       z.object({
         topic: z.string(),
         subString: z.string().nullish(),
-        subVersion: z.number().catch(0),
+        // C++ writes a long as text.
+        subVersion: z.coerce.number().catch(0),
         expressionType: shortText.nullish(),
       }),
     )
@@ -56,7 +72,8 @@ const HEARTBEAT = z.object({
 const LOCK_REQUEST = z.object({
   consumerGroup: z.string(),
   clientId,
-  mqSet: z.array(z.object({ topic: z.string(), brokerName: z.string(), queueId: z.int() })),
+  // C++ leaves out an empty list.
+  mqSet: z.array(z.object({ topic: z.string(), brokerName: z.string(), queueId: z.int() })).default([]),
 });
 
 function heartbeatOf(exchange: Exchange): z.infer<typeof HEARTBEAT> {

@@ -5,9 +5,11 @@ import type { Subscription } from '../../../core/groups/subscription.ts';
 import type { Topic } from '../../../core/topics/topic.ts';
 import type { LaneId, StartPoint } from '../../../model/consuming.ts';
 import type { ResetCounts } from '../../../model/descriptions.ts';
+import { OrderMqError, quote } from '../../../model/errors.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
-import { offsetsFrom, raiseOffsets } from '../../shard/queue-offsets.ts';
+import { endOffset, offsetsFrom, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
+import { broadcastersOf, moveBroadcasters } from '../pull/broadcast-moves.ts';
 import { recallMembers } from '../pull/client-offset.ts';
 import { startPoint, subscriptionRef } from '../schemas.ts';
 
@@ -33,17 +35,29 @@ export async function previewReset(shard: Shard, request: ResetRequest): Promise
 }
 
 export async function resetGroup(shard: Shard, request: ResetRequest): Promise<ResetCounts> {
+  return (await moveGroup(shard, request)).counts;
+}
+
+/** A reset, which also says where the group goes on, by queue. */
+export async function moveGroup(
+  shard: Shard,
+  request: ResetRequest,
+): Promise<{ counts: ResetCounts; offsets: number[] }> {
   const { topics, groups } = shard.state;
   const { topic, position, offsets, keepsUnfinished, counts, metAgain } = await planReset(shard, request);
-  if (topics.get(request.topic) !== topic) return resetGroup(shard, request);
+  if (topics.get(request.topic) !== topic) return moveGroup(shard, request);
   const subscription = groups.ensureSubscription(request.group, request.topic);
+  // Below a queue's minimum, messages are kept only for the groups that have yet to finish them.
+  const readable = offsets.map((offset, queueId) => Math.max(offset, topic.minOffset(queueId)));
+  moveBroadcasters(shard, subscription, readable);
+  if (onlyBroadcasts(subscription)) return { counts, offsets: readable };
   if (keepsUnfinished) subscription.rewind(offsets, position, metAgain);
   else subscription.reset(offsets);
   subscription.counters.count('skipped', counts.skipped);
   if (counts.skipped > 0)
     shard.logger.warn({ ...request, ...counts }, 'An operator skipped unfinished messages with a reset');
   recallMembers(shard, subscription);
-  return counts;
+  return { counts, offsets: topic.queueIds.map(subscription.floorOf) };
 }
 
 async function planReset(shard: Shard, request: ResetRequest): Promise<Plan> {
@@ -62,7 +76,21 @@ async function planReset(shard: Shard, request: ResetRequest): Promise<Plan> {
     metAgain: new Map(),
   };
   if (subscription) await countChanges(shard, subscription, plan);
+  else if (existing && onlyBroadcasts(existing)) planBroadcast(shard, existing, plan);
   return plan;
+}
+
+const onlyBroadcasts = ({ terms }: Subscription): boolean => !!terms.broadcasts && !terms.holdsLog;
+
+/** The broker cannot know how far such members had got, so all from the point on counts as replayed. */
+function planBroadcast(shard: Shard, subscription: Subscription, { topic, offsets, counts }: Plan): void {
+  if (subscription.isDeleted || broadcastersOf(shard, subscription).length === 0) {
+    const problem = `The members of the group ${quote(subscription.group)} broadcast, and keep their own offsets`;
+    const advice = 'Reset it while they run, or delete the group if it is to broadcast no more';
+    throw new OrderMqError('CONFLICT', `${problem}. ${advice}`);
+  }
+  for (const [queueId, offset] of offsets.entries())
+    counts.replayed += Math.max(0, endOffset(shard.store.catalog, topic, queueId) - offset);
 }
 
 /** One position for all queues: a key may have been in several, and the clock may have gone back. */

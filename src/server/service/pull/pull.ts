@@ -7,6 +7,7 @@ import { queueKeyOf } from '../../../store/queue-table.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
 import type { RequestContext } from '../context.ts';
 import { broadcasterId } from '../stock-members.ts';
+import { broadcasterTarget } from './broadcast-moves.ts';
 import { movedError, takeCommit } from './offsets.ts';
 import { passUnwanted } from './pass-unwanted.ts';
 import { isRecallable, ClientOffset, recallIfStale } from './client-offset.ts';
@@ -171,6 +172,10 @@ class Pull {
       this.#clientOffset!.noteArrived();
       if (kind !== 'broadcast') subscription.moves.setStage(queueId, 'unconfirmed');
     }
+    const target =
+      kind === 'broadcast' ? broadcasterTarget(shard, client, subscription, this.#request) : undefined;
+    // After `moved`, Java 4 would read its own file again.
+    if (target !== undefined) return this.#outcome('unmatched', target);
     // The offset is from another log, so it says nothing of these messages.
     if (this.#offset > this.#topic.nextOffset(queueId))
       return this.#outcome(

@@ -1,0 +1,41 @@
+// The C++ client, which Python's wraps, leaves it to the broker's JSON library to make sense of its types.
+import { expect, test } from 'vitest';
+import { RequestCode, ResponseCode } from '../../../../src/protocol/remoting/codes.ts';
+import { testBroker } from '../../../support/broker.ts';
+import { rawClient } from '../../../support/raw-client.ts';
+
+async function heartbeatWith(consumer) {
+  const client = rawClient((await testBroker()).address);
+  const subscriptionDataSet = [{ topic: 'orders', subString: '*', subVersion: '1700000000000' }];
+  const consumerDataSet = [{ groupName: 'billing', subscriptionDataSet, ...consumer }];
+  return {
+    client,
+    answer: await client.ask(RequestCode.heartbeat, {}, { clientID: 'cpp', consumerDataSet }),
+  };
+}
+
+test.for([
+  [[1, 1, 0], 'CONSUME_PASSIVELY CLUSTERING CONSUME_FROM_LAST_OFFSET'],
+  [[0, 1, 4], 'CONSUME_ACTIVELY CLUSTERING CONSUME_FROM_FIRST_OFFSET'],
+  [[1, 0, 5], 'CONSUME_PASSIVELY BROADCASTING CONSUME_FROM_TIMESTAMP'],
+] as const)('the ordinals %j in a heartbeat mean %s', async ([ordinals, names]) => {
+  const [consumeType, messageModel, consumeFromWhere] = ordinals;
+  const { client } = await heartbeatWith({ consumeType, messageModel, consumeFromWhere });
+  const { body } = await client.ask(RequestCode.groupConnections, { consumerGroup: 'billing' });
+  const group = JSON.parse(body.toString());
+  expect(`${group.consumeType} ${group.messageModel} ${group.consumeFromWhere}`).toBe(names);
+});
+
+test('an ordinal that names nothing is refused with its field', async () => {
+  const { answer } = await heartbeatWith({ messageModel: 2 });
+  expect(answer.code).toBe(ResponseCode.badParameter);
+  expect(answer.remark).toContain('messageModel');
+});
+
+test('a list of no queues may be left out', async () => {
+  const { client } = await heartbeatWith({});
+  for (const code of [RequestCode.lock, RequestCode.unlock]) {
+    const answer = await client.ask(code, {}, { consumerGroup: 'billing', clientId: 'cpp' });
+    expect(answer.code).toBe(ResponseCode.success);
+  }
+});
