@@ -8,6 +8,8 @@ export const PEER_LIMITS = {
   runningRequests: 32,
   /** How long its requests keep other clients waiting, once the one in hand is done. */
   turnMs: 20,
+  /** Requests from the broker that it has yet to answer. Whoever would cause another is refused. */
+  questions: 1024,
 } as const;
 
 /** What all connections together may cost. */

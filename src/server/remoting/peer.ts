@@ -23,6 +23,7 @@ import { yieldToEventLoop } from '../shard/job.ts';
 import type { Budget } from './budget.ts';
 import type { Reply } from './exchange.ts';
 import { PEER_LIMITS } from './limits.ts';
+import { Questions } from './questions.ts';
 
 export interface PeerOptions {
   readonly clock: Clock;
@@ -53,6 +54,7 @@ export class Peer implements Client {
   readonly #socket: Socket;
   readonly #options: PeerOptions;
   readonly #reader = new FrameReader();
+  readonly #questions: Questions;
   #encoding: Frame['encoding'] = 'json';
   #isPaused = false;
   #turnEndsAtMs = 0;
@@ -74,6 +76,7 @@ export class Peer implements Client {
     this.lastHeardMs = options.clock.steadyMs();
     this.#socket = socket;
     this.#options = options;
+    this.#questions = new Questions(this.address);
     socket
       .on('data', (chunk: Buffer) => {
         this.lastHeardMs = options.clock.steadyMs();
@@ -90,6 +93,7 @@ export class Peer implements Client {
       .on('close', () => {
         for (const budget of Object.values(options.budgets ?? {})) budget.set(this, 0);
         this.#announceRoom();
+        this.#questions.close();
         options.onClose(this, this.#error);
       });
   }
@@ -115,24 +119,29 @@ export class Peer implements Client {
 
   promptRebalance(consumerGroup: string): void {
     if (this.#socket.writableLength > PEER_LIMITS.unsentBytes) return;
-    this.#notify(RequestCode.membersChanged, { consumerGroup });
+    this.#request(RequestCode.membersChanged, { consumerGroup });
   }
 
   recall(group: string, queues: readonly MessageQueue[], offsets: readonly number[] = []): void {
     const timestamp = String(this.#options.clock.wallMs());
     const offsetTable = new Map(queues.map((queue) => [queue, offsets[queue.queueId] ?? NO_OFFSET]));
-    this.#notify(
+    this.#request(
       RECALL_CODE,
       { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },
       encodeDialect({ offsetTable }),
     );
   }
 
-  /** Sends a request that has no answer, unless the client is gone or behind with its reading. */
-  offer(code: number, fields: Frame['fields'], body: Buffer): boolean {
+  /** Sends a request, by default one that has no answer, unless the client is gone or behind with its reading. */
+  offer(code: number, fields: Frame['fields'], body: Buffer, opaque = 0): boolean {
     if (!this.isOpen || this.#socket.writableLength > PEER_LIMITS.unsentBytes) return false;
-    this.#notify(code, fields, body);
+    this.#request(code, fields, body, opaque);
     return true;
+  }
+
+  /** Resolves to the client's answer, be it a refusal. Without one it rejects with `UNAVAILABLE` or `TIMEOUT`. */
+  ask(code: number, fields: Frame['fields'], body: Buffer, timeoutMs: number): Promise<Frame> {
+    return this.#questions.ask((opaque) => this.offer(code, fields, body, opaque), timeoutMs);
   }
 
   /** Counts a request that its handler has not answered at once. A long poll mostly waits; any other runs. */
@@ -185,9 +194,9 @@ export class Peer implements Client {
     this.#socket.destroy();
   }
 
-  /** Sends the client a request that has no answer. */
-  #notify(code: number, fields: Frame['fields'], body = EMPTY_BODY): void {
-    const header = { code, opaque: 0, flag: FrameFlag.oneway, fields };
+  /** Sends the client a request. Only one with a number is answered. */
+  #request(code: number, fields: Frame['fields'], body = EMPTY_BODY, opaque = 0): void {
+    const header = { code, opaque, flag: opaque === 0 ? FrameFlag.oneway : 0, fields };
     this.#write({ encoding: this.#encoding, ...OUR_DIALECT, ...header }, body);
   }
 
@@ -200,7 +209,10 @@ export class Peer implements Client {
         const frame = this.#reader.next();
         this.#charge('halfFrames', frame ? 0 : this.#reader.bufferedBytes);
         if (!frame) return;
-        if (frame.flag & FrameFlag.response) continue;
+        if (frame.flag & FrameFlag.response) {
+          this.#questions.hear(frame);
+          continue;
+        }
         this.#encoding = frame.encoding;
         const pause = this.#options.onRequest(frame, this);
         if (pause) this.#pauseUntil(pause);
