@@ -15,7 +15,10 @@ const ROCKETMQ: BrokerKind[] = SERVER_VERSIONS.map((version) => ({
   isOurs: false,
   javaVersions: [CLIENT_OF_SERVER[version]],
   start: async () => {
-    const { nameServer, brokers, close } = await startRocketMq({ version });
+    const { nameServer, brokers, close } = await startRocketMq({
+      version,
+      brokerConfig: { enablePropertyFilter: true },
+    });
     return { nameServer, address: brokers[0].address, close };
   },
 }));

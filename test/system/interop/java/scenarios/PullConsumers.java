@@ -95,20 +95,20 @@ final class PullConsumers {
     assertThat(Stage.bodies(poll(consumer, 5))).isEqualTo(Stage.numbers(15, 20));
   }
 
-  private static DefaultMQPullConsumer pullConsumer(Stage stage) throws Exception {
+  static DefaultMQPullConsumer pullConsumer(Stage stage) throws Exception {
     var consumer = Clients.pullConsumer(stage.group);
     stage.start(consumer::start, consumer::shutdown);
     return consumer;
   }
 
-  private static DefaultLitePullConsumer litePullConsumer(Stage stage) {
+  static DefaultLitePullConsumer litePullConsumer(Stage stage) {
     var consumer = Clients.separate(new DefaultLitePullConsumer(stage.group));
     consumer.setConsumeFromWhere(ConsumeFromWhere.CONSUME_FROM_FIRST_OFFSET);
     consumer.setAutoCommit(false);
     return consumer;
   }
 
-  private static List<MessageExt> poll(DefaultLitePullConsumer consumer, int count) {
+  static List<MessageExt> poll(DefaultLitePullConsumer consumer, int count) {
     var received = new ArrayList<MessageExt>();
     await().until(() -> received.addAll(consumer.poll(500)) && received.size() >= count);
     return received;

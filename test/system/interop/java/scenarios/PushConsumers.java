@@ -129,7 +129,7 @@ final class PushConsumers {
     return received;
   }
 
-  private static DefaultMQPushConsumer broadcaster(Stage stage) throws Exception {
+  static DefaultMQPushConsumer broadcaster(Stage stage) throws Exception {
     var consumer = stage.pushConsumer();
     // MessageModel is in different packages in 4.x and 5.x, so it cannot be imported.
     consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));

@@ -16,6 +16,7 @@ public final class Suite {
               Delays.class,
               PushConsumers.class,
               PullConsumers.class,
+              SqlFilters.class,
               Retries.class,
               AdminTool.class,
               Refusals.class)
