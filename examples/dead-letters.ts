@@ -1,7 +1,8 @@
 // A message that keeps failing holds up its key until an operator steps in. Where moving on matters more
 // than order, it can be set aside as a dead letter instead, and redriven once the fault is fixed.
 //
-//     npm run build && npx tsx examples/dead-letters.ts
+//     In a clone: npm run build && npx tsx examples/dead-letters.ts
+//     Installed:  npx tsx node_modules/ordermq/examples/dead-letters.ts
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin, Producer, PushConsumer } from 'ordermq';

@@ -1,7 +1,8 @@
 // Ten orders go through created, paid and completed, interleaved, to two consumers. One order's payment
 // fails. It alone waits, until it is released.
 //
-//     npm run demo
+//     In a clone: npm run demo
+//     Installed:  npx tsx node_modules/ordermq/examples/demo.ts
 import { setTimeout as sleep } from 'node:timers/promises';
 import { isDeepStrictEqual, styleText } from 'node:util';
 import { Admin, Producer, PushConsumer } from 'ordermq';

@@ -1,7 +1,8 @@
 // A global topic orders every message against every other, whatever the keys, at the price of one handler
 // at a time.
 //
-//     npm run build && npx tsx examples/global-order.ts
+//     In a clone: npm run build && npx tsx examples/global-order.ts
+//     Installed:  npx tsx node_modules/ordermq/examples/global-order.ts
 import assert from 'node:assert/strict';
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';

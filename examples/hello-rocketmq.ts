@@ -1,7 +1,8 @@
 // RocketMQ's own example of ordered messages: a selector keeps each order id on one queue, and the
 // messages are read once by push and once by pull.
 //
-//     npm run build && npx tsx examples/hello-rocketmq.ts
+//     In a clone: npm run build && npx tsx examples/hello-rocketmq.ts
+//     Installed:  npx tsx node_modules/ordermq/examples/hello-rocketmq.ts
 import assert from 'node:assert/strict';
 import { EventEmitter, once } from 'node:events';
 import { Admin, Producer, PullConsumer, PushConsumer } from 'ordermq';

@@ -1,7 +1,8 @@
 // Delivery is at least once: after a crash or a reset, a handler may get a message again. `idempotent` drops
 // what the group has already applied. For state in PostgreSQL, see docs/idempotence.md.
 //
-//     npm run build && npx tsx examples/idempotent-handler.ts
+//     In a clone: npm run build && npx tsx examples/idempotent-handler.ts
+//     Installed:  npx tsx node_modules/ordermq/examples/idempotent-handler.ts
 import assert from 'node:assert/strict';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { Admin, idempotent, MemoryIdempotenceStore, Producer, PushConsumer } from 'ordermq';

@@ -1,7 +1,8 @@
 // The usual way to use ordermq: give each message a key. Messages of one key are handled one after
 // another, and different keys side by side.
 //
-//     npm run build && npx tsx examples/orders-by-key.ts
+//     In a clone: npm run build && npx tsx examples/orders-by-key.ts
+//     Installed:  npx tsx node_modules/ordermq/examples/orders-by-key.ts
 import assert from 'node:assert/strict';
 import { EventEmitter, once } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';

@@ -1,4 +1,4 @@
-// The producer's half of `protocol/sequenced-send.ts`.
+// The producer's half of `model/sequenced-send.ts`.
 import { randomUUID } from 'node:crypto';
 import { asOrderMqError, hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';

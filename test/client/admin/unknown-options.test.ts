@@ -2,6 +2,8 @@ import { expect, test } from 'vitest';
 import { startBroker } from '../../../src/broker.ts';
 import { Admin } from '../../../src/index.ts';
 import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
+import { Access } from '../../../src/server/security/access.ts';
+import { OPERATIONS } from '../../../src/server/service/operations.ts';
 import { DEAD_LETTERING, declinePayments, stage } from '../../server/http/stage.ts';
 import { rawClient } from '../../support/raw-client.ts';
 
@@ -121,4 +123,19 @@ test('the broker and the HTTP API refuse a field that they do not know in a chan
   const { upTo } = await get('dead-letters', { group });
   expect(JSON.parse((await post('purge', { group, upTo, key })).text)).toMatchObject(naming('key'));
   expect(await state()).toEqual(before);
+});
+
+test('each operation that takes the right "admin" has a strict schema', () => {
+  const everyday = { '*': ['read', 'write'] };
+  const application = new Access({ accessKey: 'application', topics: everyday, groups: everyday });
+  const changes = Object.entries(OPERATIONS).filter(([, { rights }]) => {
+    try {
+      rights(application, { group, topic });
+    } catch (error) {
+      return error.message.includes('"admin"');
+    }
+  });
+  expect(changes.map(([name]) => name)).toContain('purgeDeadLetters');
+  for (const [name, { schema }] of changes)
+    expect(schema.safeParse({ only: key }).error?.message, name).toContain('unrecognized_keys');
 });

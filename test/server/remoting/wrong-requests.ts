@@ -6,6 +6,7 @@ import { encodeStockBatch } from '../../../src/protocol/message/stock-batch.ts';
 import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { REMOTING_OPERATIONS } from '../../../src/server/remoting/operations.ts';
+import { OPERATIONS } from '../../../src/server/service/operations.ts';
 import { encodeDrafts } from '../../support/drafts.ts';
 
 const oneOf = (...values: unknown[]) => fc.constantFrom<any>(...values);
@@ -60,10 +61,13 @@ const choices = fc.record({
   wrongs: fc.array(fc.tuple(fc.nat(), wrongValue), { maxLength: 2 }),
 });
 
-const CODES = { previewReset: RequestCode.operation, ...RequestCode, ...CALL_CODES };
-const NAMES = Object.keys(REMOTING_OPERATIONS).map((code) =>
-  Object.keys(CODES).find((name) => CODES[name] === Number(code))!,
-);
+const BY_NAME = Object.keys(OPERATIONS).filter((name) => !(name in CALL_CODES));
+const CODES = {
+  ...RequestCode,
+  ...CALL_CODES,
+  ...Object.fromEntries(BY_NAME.map((name) => [name, RequestCode.operation])),
+};
+const NAMES = Object.keys(CODES).filter((name) => CODES[name] in REMOTING_OPERATIONS);
 const STATEFUL =
   'sendCompact sendSequenced fetchLanes settleLanes lockQueues commitQueues failQueue skipKey sendBack';
 
