@@ -7,7 +7,8 @@ import { doubtfulExpression, messageProperties, validExpression } from '../suppo
 
 function refusalOf(text: string): string | undefined {
   try {
-    return void new SqlFilter(text);
+    new SqlFilter(text);
+    return undefined;
   } catch (error) {
     expect(error).toMatchObject({ name: 'OrderMqError', code: 'INVALID_ARGUMENT' });
     return (error as Error).message;
