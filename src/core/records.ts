@@ -130,10 +130,13 @@ export type SubscriptionRecord =
 
 export interface SubscriptionTerms {
   tags: string;
-  /** When the newest consumer with these tags started, if it said. */
+  /** SQL92, in place of tags. */
+  filter?: string | undefined;
+  /** When the newest consumer with these tags, or this filter, started, if it said. */
   tagsSinceMs?: number | undefined;
-  /** The tags that these replaced. */
+  /** What they replaced. */
   formerTags?: string | undefined;
+  formerFilter?: string | undefined;
   ordering: Ordering;
   /** It keeps its place on the broker, so retention waits for it. */
   holdsLog: boolean;
@@ -168,7 +171,7 @@ export interface MoveRecord {
 export interface StockTagsRecord {
   type: 'stockTags';
   id: string;
-  declared?: { tags: string; startedAtMs: number };
+  declared?: { tags: string; filter?: string | undefined; startedAtMs: number; version?: number | undefined };
 }
 
 export interface MemberRecord {
@@ -178,6 +181,7 @@ export interface MemberRecord {
   retry: RetryPolicy;
   /** Without these it has the subscription's. */
   tags?: string;
+  filter?: string | undefined;
   /** See `joinGroup`. */
   startedAtMs?: number | undefined;
 }

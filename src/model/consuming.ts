@@ -1,4 +1,5 @@
 // The vocabulary that consumers and the broker share.
+import type { FilterText } from './message-filter.ts';
 
 export type Ordering = 'key' | 'queue';
 
@@ -72,9 +73,8 @@ export interface QueueGrant {
 }
 
 /** What a consumer says of itself when it joins. */
-export interface Joining extends MemberRef {
+export interface Joining extends MemberRef, Partial<FilterText> {
   readonly ordering: Ordering;
-  readonly tags: string;
   readonly startedAtMs?: number | 'now' | undefined;
   readonly leaseMs: number;
   readonly retry: RetryPolicy;

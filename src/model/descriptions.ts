@@ -123,14 +123,16 @@ export interface MemberDescription {
 export interface SubscriptionDescription {
   topic: string;
   tags: string;
+  /** Its SQL92 filter, if it has one. The tags are then `*`. */
+  filter?: string | undefined;
   ordering: Ordering;
   /** Messages that are not finished. */
   lag: number;
-  /** Messages that the tag expression left out. */
+  /** Messages that its tags or its filter left out. */
   filtered: number;
   /**
-   * The first 32 tags among those. `tag` is absent for messages that had none. `by` is the expression that last
-   * left it out, which `tags` may have replaced since.
+   * Of those that tags left out, the first 32 tags. `tag` is absent for messages that had none. `by` is the
+   * expression that last left it out, which `tags` may have replaced since.
    */
   filteredTags: { tag?: string | undefined; count: number; by?: string | undefined }[];
   /** Unfinished messages that an operator skipped, one by one or with a reset. */

@@ -1,5 +1,6 @@
 // What the core and the store know of each other. Neither imports the other.
 import type { OrderMqError } from './errors.ts';
+import type { Filterable } from './message-filter.ts';
 import type { MessageContent, MessagePlace } from './message.ts';
 
 /** The end of a shard's log. Whatever is appended in one synchronous stretch becomes durable together. */
@@ -37,14 +38,13 @@ export interface MessageRef {
   readonly sizeBytes: number;
 }
 
-/** Enough to decide who gets a stored message, without reading it. */
-export interface IndexEntry extends MessageRef {
+/** Enough to decide who gets a stored message. The index has all of it but the properties. */
+export interface IndexEntry extends MessageRef, Filterable {
   readonly topicId: number;
   readonly queueId: number;
   readonly offset: number;
   readonly storedAtMs: number;
   readonly key: string | undefined;
-  readonly tag: string | undefined;
   readonly onlyGroup: string | undefined;
 }
 

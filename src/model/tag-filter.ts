@@ -1,12 +1,17 @@
 import { OrderMqError, quote } from './errors.ts';
 import { LIMITS } from './limits.ts';
+import type { Filterable, FilterText, MessageFilter } from './message-filter.ts';
 
 /** RocketMQ's tag expression: `*` or nothing for all messages, else tags separated by `||`. */
-export class TagFilter {
+export class TagFilter implements MessageFilter {
+  readonly type = 'TAG';
   /** Equal for filters that match the same messages. */
   readonly expression: string;
+  readonly id: string;
+  readonly text: FilterText;
   /** Empty for `*`. */
   readonly tags: ReadonlySet<string>;
+  readonly needsProperties = false;
 
   constructor(expression: string) {
     if (Buffer.byteLength(expression) > LIMITS.tagExpressionBytes) {
@@ -22,14 +27,15 @@ export class TagFilter {
       throw new OrderMqError('INVALID_ARGUMENT', `The tag expression ${quote(expression)} names no tag`);
     }
     this.expression = matchesAll ? '*' : [...this.tags].join(' || ');
+    this.id = `${this.type} ${this.expression}`;
+    this.text = { tags: this.expression, filter: undefined };
   }
 
-  matches(tag: string | undefined): boolean {
+  matches({ tag }: Filterable): boolean {
     return this.tags.size === 0 || (tag !== undefined && this.tags.has(tag));
   }
 
-  /** Whether it matches every message that the other does. */
-  covers({ tags }: TagFilter): boolean {
+  covers({ tags }: MessageFilter): boolean {
     return this.tags.size === 0 || (tags.size > 0 && [...tags].every((tag) => this.tags.has(tag)));
   }
 }

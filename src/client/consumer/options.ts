@@ -2,8 +2,8 @@ import { hostname } from 'node:os';
 import type { Ordering, RetryPolicy, StartPoint } from '../../model/consuming.ts';
 import { messageOf, OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
+import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import { checkGroupName, checkTopicName } from '../../model/names.ts';
-import { TagFilter } from '../../model/tag-filter.ts';
 import {
   checkInteger,
   checkOptionNames,
@@ -27,6 +27,8 @@ export interface PushConsumerOptions extends ClientOptions {
   from?: 'first' | 'last' | Date | undefined;
   /** `'*'` (the default), or tags as in `'created || paid'`. */
   tags?: string | undefined;
+  /** In place of `tags`: SQL92 over a message's properties, as in `"region = 'eu' AND total > 100"`. */
+  filter?: string | undefined;
   /** Handlers running at once. Default: 64. */
   concurrency?: number | undefined;
   retry?: RetryOptions | undefined;
@@ -64,7 +66,7 @@ export interface Settings {
   readonly topic: string;
   readonly ordering: Ordering;
   readonly from: StartPoint;
-  readonly filter: TagFilter;
+  readonly filter: MessageFilter;
   readonly concurrency: number;
   readonly retry: RetryPolicy;
   readonly leaseMs: number;
@@ -80,6 +82,7 @@ const OPTIONS: OptionNames<PushConsumerOptions> = {
   ordering: true,
   from: true,
   tags: true,
+  filter: true,
   concurrency: true,
   retry: true,
   leaseMs: true,
@@ -114,7 +117,7 @@ export function toSettings(options: PushConsumerOptions): Settings {
     topic,
     ordering: checkChoice('ordering', ordering, ['key', 'queue']),
     from: toStartPoint(options.from),
-    filter: toFilter(options.tags),
+    filter: toFilter(options),
     concurrency: checkInteger('concurrency', concurrency, 1, CONCURRENCY_MAX),
     retry: toRetryPolicy(options.retry),
     leaseMs: checkInteger('leaseMs', leaseMs, LIMITS.leaseMsMin, LIMITS.leaseMsMax),
@@ -132,9 +135,11 @@ export function signalOf(call: string, options: WaitOptions): AbortSignal | unde
   return options.signal;
 }
 
-export function toFilter(tags: unknown = '*'): TagFilter {
+export function toFilter({ tags = '*', filter }: { tags?: unknown; filter?: unknown }): MessageFilter {
   if (typeof tags !== 'string') throw invalid('tags', "a string such as 'created || paid'", tags);
-  return new TagFilter(tags);
+  if (filter !== undefined && typeof filter !== 'string')
+    throw invalid('filter', 'a string such as "total > 100"', filter);
+  return filterOf({ tags, filter });
 }
 
 function toStartPoint(from: unknown = 'first'): StartPoint {

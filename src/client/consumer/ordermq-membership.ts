@@ -4,6 +4,7 @@ import type { RequestOf, ResponseOf } from '../../server/service/operations.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
 import type { Membership, SessionContext } from './session.ts';
+import { checkFilter } from './stock-requests.ts';
 
 type MemberCall = 'settleLanes' | 'lockQueues' | 'commitQueues' | 'failQueue';
 
@@ -33,7 +34,8 @@ export class OrderMqMembership implements Membership {
     const request = {
       ...this.ref,
       ordering: this.#ordering,
-      tags: filter.expression,
+      // With a filter there are no tags, which a broker that would ignore the filter insists on.
+      ...(filter.type === 'TAG' ? { tags: filter.expression } : { filter: filter.expression }),
       ...seniority,
       from,
       leaseMs,
@@ -42,7 +44,10 @@ export class OrderMqMembership implements Membership {
     const options = { timeoutMs, signal: closing };
     const { startedAtMs } = await shards.on(
       shard,
-      (connection) => call(connection, 'joinGroup', request, options),
+      async (connection) => {
+        await checkFilter(connection, settings, options);
+        return call(connection, 'joinGroup', request, options);
+      },
       closing,
     );
     if (startedAtMs !== undefined) seniority.startedAtMs = startedAtMs;

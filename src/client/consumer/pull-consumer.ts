@@ -32,6 +32,8 @@ export interface PullOptions extends WaitOptions {
   waitMs?: number | undefined;
   /** `'*'` (the default), or tags as in `'created || paid'`. */
   tags?: string | undefined;
+  /** In place of `tags`: SQL92 over a message's properties, as in `"region = 'eu' AND total > 100"`. */
+  filter?: string | undefined;
 }
 
 export interface PullResult {
@@ -47,7 +49,13 @@ export interface PullResult {
 }
 
 const OPTIONS: OptionNames<PullConsumerOptions> = { ...CLIENT_OPTIONS, group: true, timeoutMs: true };
-const PULL_OPTIONS: OptionNames<PullOptions> = { maxMessages: true, waitMs: true, tags: true, signal: true };
+const PULL_OPTIONS: OptionNames<PullOptions> = {
+  maxMessages: true,
+  waitMs: true,
+  tags: true,
+  filter: true,
+  signal: true,
+};
 const ATTEMPT_TIMEOUT_MS = 10_000;
 
 /**
@@ -98,7 +106,7 @@ export class PullConsumer implements AsyncDisposable {
       checkInteger('maxMessages', options.maxMessages ?? 32, 1),
       LIMITS.readMessages,
     );
-    const filter = toFilter(options.tags);
+    const filter = toFilter(options);
     const waitEndsAtMs = performance.now() + checkInteger('waitMs', options.waitMs ?? 0, 0);
     const request = { group: this.#group, queue, filter, maxMessages, maxBytes: LIMITS.readBytes };
     const waitMs = (): number =>

@@ -1,14 +1,15 @@
 // RocketMQ's own requests for reading a queue, which both kinds of broker answer.
 import type { LaneScope } from '../../model/consuming.ts';
 import type { MessageQueue } from '../../model/descriptions.ts';
-import { OrderMqError } from '../../model/errors.ts';
+import { hasCode, OrderMqError } from '../../model/errors.ts';
+import { javaHash } from '../../model/java-hash.ts';
 import { Property } from '../../model/message.ts';
-import type { TagFilter } from '../../model/tag-filter.ts';
+import type { MessageFilter } from '../../model/message-filter.ts';
 import { RecordList } from '../../protocol/message/record-list.ts';
 import { ExtraField } from '../../protocol/remoting/calls.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
-import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
+import { decodeDialect, encodeDialect } from '../../protocol/remoting/json-dialect.ts';
 import type { Connection, Request, RequestOptions } from '../transport/connection.ts';
 
 /** A real RocketMQ looks for pulls whose wait is over only every five seconds. */
@@ -21,7 +22,7 @@ export interface GroupQueue {
 
 export interface Pull extends GroupQueue {
   readonly offset: number;
-  readonly filter: TagFilter;
+  readonly filter: MessageFilter;
   readonly maxMessages: number;
   readonly maxBytes: number;
   readonly waitMs: number;
@@ -60,22 +61,25 @@ export async function pull(connection: Connection, request: Pull, options: Reque
     suspendTimeoutMillis: waitMs,
     subscription: filter.expression,
     subVersion: 0,
-    expressionType: 'TAG',
+    expressionType: filter.type,
     [ExtraField.member]: request.member,
   };
-  const response = await connection.request(
-    { code: RequestCode.pull, fields },
-    {
-      signal: options.signal,
-      timeoutMs: options.timeoutMs + (waitMs > 0 ? waitMs + HOLD_SLACK_MS : 0),
-      accept: [ResponseCode.noNewMessage, ResponseCode.nothingMatched, ResponseCode.offsetMoved],
-    },
-  );
+  const response = await connection
+    .request(
+      { code: RequestCode.pull, fields },
+      {
+        signal: options.signal,
+        timeoutMs: options.timeoutMs + (waitMs > 0 ? waitMs + HOLD_SLACK_MS : 0),
+        accept: [ResponseCode.noNewMessage, ResponseCode.nothingMatched, ResponseCode.offsetMoved],
+      },
+    )
+    .catch(explainIfFiltersAreOff);
   const nextOffset = offsetIn(response, 'nextBeginOffset');
   const { [ExtraField.scopeId]: scopeId, [ExtraField.committed]: committed } = response.fields;
   const records = new RecordList(response.body);
   // A real RocketMQ compares only the hashes of tags.
-  if (filter.tags.size > 0) records.keep(({ properties }) => filter.matches(properties[Property.tag]));
+  if (filter.tags.size > 0)
+    records.keep(({ properties }) => filter.matches({ tag: properties[Property.tag] }));
   return {
     status: statusOf(response, offset, nextOffset),
     records,
@@ -86,6 +90,47 @@ export async function pull(connection: Connection, request: Pull, options: Reque
     generation: response.fields[ExtraField.generation],
     committed: committed === undefined ? undefined : Number(committed),
   };
+}
+
+/** Rejects if the broker has no SQL92 filters, or cannot read this one. */
+export async function checkFilter(
+  connection: Connection,
+  {
+    group,
+    topic,
+    filter,
+    clientId,
+  }: { group: string; topic: string; filter: MessageFilter; clientId: string },
+  options: RequestOptions,
+): Promise<void> {
+  if (filter.type === 'TAG') return;
+  const body = encodeDialect({ clientId, group, subscriptionData: subscriptionData(topic, filter) });
+  const { code, remark } = await connection
+    .request({ code: RequestCode.checkFilter, body }, { ...options, accept: [ResponseCode.badFilter] })
+    .catch(explainIfFiltersAreOff);
+  if (code === ResponseCode.badFilter)
+    throw new OrderMqError('INVALID_ARGUMENT', `${connection.address} refuses the filter: ${remark}`);
+}
+
+/** With version 0 it never replaces a Java member's. Our pulls carry their own filter. */
+export function subscriptionData(topic: string, { type, expression, tags }: MessageFilter): object {
+  return {
+    topic,
+    subString: expression,
+    tagsSet: [...tags],
+    codeSet: [...tags].map(javaHash),
+    subVersion: 0,
+    expressionType: type,
+    classFilterMode: false,
+  };
+}
+
+/** A real RocketMQ has no response code for this, only its words. */
+function explainIfFiltersAreOff(cause: unknown): never {
+  if (!hasCode(cause, 'BROKER_ERROR') || !cause.message.includes('not support consumer to filter'))
+    throw cause;
+  const advice = 'A filter needs enablePropertyFilter=true in the configuration of each RocketMQ broker';
+  throw new OrderMqError('UNSUPPORTED', `${advice}. ${cause.message}`, { cause });
 }
 
 function statusOf(response: Frame, offset: number, nextOffset: number): Pulled['status'] {

@@ -1,10 +1,10 @@
-import type { TagFilter } from '../../model/tag-filter.ts';
+import type { Filterable, MessageFilter } from '../../model/message-filter.ts';
 import type { Clock } from '../context.ts';
 import type { Member, Members } from './member.ts';
 import type { ChangeTerms, Selection } from './selection.ts';
 
 /**
- * Members may differ in their tags, as in a rolling deploy. The group's filter is that of the consumer that
+ * Members may differ in their filters, as in a rolling deploy. The group's filter is that of the consumer that
  * started last, and it alone decides what is left out. A member's own decides what that member is given.
  */
 export class GroupFilter {
@@ -30,20 +30,40 @@ export class GroupFilter {
     return startedAtMs >= (this.#selection.terms.tagsSinceMs ?? 0);
   }
 
-  /** The tags that the present ones replaced, and that are narrower. They are an old member's, or a rollback's. */
-  isStepBack(filter: TagFilter): boolean {
+  /** Whether the group's filter, or that of one of our members, can judge only with a message's properties. */
+  get needsProperties(): boolean {
+    if (this.#selection.filter.needsProperties) return true;
+    for (const { filter } of this.#members.values()) if (filter.needsProperties) return true;
+    return false;
+  }
+
+  /** Our members' filters that may refuse a message which the group wants, each once. */
+  get outdated(): MessageFilter[] {
+    const outdated = new Map<string, MessageFilter>();
+    for (const { filter } of this.#members.values())
+      if (!filter.covers(this.#selection.filter)) outdated.set(filter.id, filter);
+    return [...outdated.values()];
+  }
+
+  /**
+   * The filter that the present one replaced, if it is narrower. It is an old member's, or a rollback's. With
+   * SQL92 there is seldom a telling, and taking a narrower one for wider would lose messages.
+   */
+  isStepBack(filter: MessageFilter): boolean {
     const { terms, filter: present } = this.#selection;
-    return filter.expression === terms.formerTags && present.covers(filter);
+    if (filter.text.tags !== terms.formerTags || filter.text.filter !== terms.formerFilter) return false;
+    return filter.needsProperties || present.needsProperties
+      ? !filter.covers(present)
+      : present.covers(filter);
   }
 
   /**
    * Whether a consumer must wait to make its filter the group's. An old member that restarts in the middle of a
    * deploy looks like the start of a rollback, so a step back waits for those that want more to leave.
    */
-  mustWait(filter: TagFilter, stockFilters: readonly TagFilter[] = []): boolean {
-    const { terms } = this.#selection;
+  mustWait(filter: MessageFilter, stockFilters: readonly MessageFilter[] = []): boolean {
     const running = [...stockFilters, ...[...this.#members.values()].map((member) => member.filter)];
-    return this.isStepBack(filter) && running.some(({ expression }) => expression === terms.tags);
+    return this.isStepBack(filter) && running.some(({ id }) => id === this.#selection.filter.id);
   }
 
   /** The member whose step back has nothing more to wait for. */
@@ -55,16 +75,16 @@ export class GroupFilter {
   }
 
   /** Makes a consumer's filter the group's, if it is the newest. Without a time, it yields to any that has one. */
-  offer({ expression: tags }: TagFilter, startedAtMs?: number): void {
-    const { terms } = this.#selection;
-    if (startedAtMs === undefined && tags === terms.tags) return;
-    const formerTags = tags === terms.tags ? terms.formerTags : terms.tags;
-    if (this.isNewest(startedAtMs)) this.#changeTerms({ tags, tagsSinceMs: startedAtMs, formerTags });
+  offer({ id, text }: MessageFilter, startedAtMs?: number): void {
+    const { terms, filter: present } = this.#selection;
+    if (!this.isNewest(startedAtMs) || (startedAtMs === undefined && id === present.id)) return;
+    const former = id === present.id ? {} : { formerTags: terms.tags, formerFilter: terms.filter };
+    this.#changeTerms({ tags: text.tags, filter: text.filter, tagsSinceMs: startedAtMs, ...former });
   }
 
-  /** Whether any of our members could be given a message with this tag. */
-  isAccepted(tag: string | undefined): boolean {
-    for (const { filter } of this.#members.values()) if (filter.matches(tag)) return true;
+  /** Whether any of our members could be given this message. */
+  isAccepted(message: Filterable): boolean {
+    for (const { filter } of this.#members.values()) if (filter.matches(message)) return true;
     return false;
   }
 }

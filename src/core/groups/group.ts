@@ -1,7 +1,7 @@
 import type { Ordering } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
+import type { MessageFilter } from '../../model/message-filter.ts';
 import { isRetryTopic } from '../../model/names.ts';
-import type { TagFilter } from '../../model/tag-filter.ts';
 import type { Link } from '../context.ts';
 import type { Subscription } from './subscription.ts';
 
@@ -14,7 +14,7 @@ export interface StockMember {
   /** `push` shares the queues out and leaves its offsets here; `broadcast` does neither; `pull` may. */
   readonly kind: 'push' | 'pull' | 'broadcast';
   readonly startsAt: string;
-  readonly filters: ReadonlyMap<string, TagFilter>;
+  readonly filters: ReadonlyMap<string, MessageFilter>;
   /**
    * The topics whose filter above is truly its own, each with the client's number for that subscription, or 0.
    * A plain pull consumer says `*`, and names its tags with each pull.
@@ -30,7 +30,7 @@ interface MemberTerms {
   readonly id: string;
   readonly ordering: Ordering;
   /** By topic. Where the tags are not known, neither is whether these are all of its topics. */
-  readonly filters: ReadonlyMap<string, TagFilter | undefined>;
+  readonly filters: ReadonlyMap<string, MessageFilter | undefined>;
   /** It can tell a start from a reconnect, and so may differ from the others in its tags. See `GroupFilter`. */
   readonly mayChangeTags?: boolean;
   /** Stock push consumers share out every topic among all members, whatever those subscribe to. */
@@ -145,8 +145,8 @@ export class Group {
           `by ${newcomer.ordering}`,
         );
       }
-      if (!newcomer.mayChangeTags && theirs && filter && theirs.expression !== filter.expression) {
-        const subscribes = `subscribes to the tags ${quote(theirs.expression)} of ${quote(topic)}`;
+      if (!newcomer.mayChangeTags && theirs && filter && theirs.id !== filter.id) {
+        const subscribes = `subscribes to the ${theirs.type === 'TAG' ? 'tags' : 'filter'} ${quote(theirs.expression)} of ${quote(topic)}`;
         return refusal('SUBSCRIPTION_CONFLICT', subscribes, `to ${quote(filter.expression)}`);
       }
     }

@@ -1,5 +1,5 @@
 import type { RetryPolicy } from '../../model/consuming.ts';
-import { TagFilter } from '../../model/tag-filter.ts';
+import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import type { Link } from '../context.ts';
 import type { Lane } from '../lanes/lane.ts';
 import type { MemberRecord } from '../records.ts';
@@ -12,7 +12,7 @@ export class Member {
   readonly id: string;
   readonly leaseMs: number;
   readonly retry: RetryPolicy;
-  readonly filter: TagFilter;
+  readonly filter: MessageFilter;
   readonly startedAtMs: number | undefined;
   readonly lanes = new Set<Lane>();
   expiresAtMs = Infinity;
@@ -25,17 +25,17 @@ export class Member {
   isClosing = false;
   overruns: ReadonlyMap<number, string> = new Map();
 
-  constructor({ id, leaseMs, retry, tags, startedAtMs }: MemberRecord & { tags: string }) {
+  constructor({ id, leaseMs, retry, tags, filter, startedAtMs }: MemberRecord & { tags: string }) {
     this.id = id;
     this.leaseMs = leaseMs;
     this.retry = retry;
-    this.filter = new TagFilter(tags);
+    this.filter = filterOf({ tags, filter });
     this.startedAtMs = startedAtMs;
   }
 
   toRecord(): MemberRecord {
     const { id, leaseMs, retry, filter, startedAtMs } = this;
-    return { type: 'member', id, leaseMs, retry, tags: filter.expression, startedAtMs };
+    return { type: 'member', id, leaseMs, retry, ...filter.text, startedAtMs };
   }
 
   renew(nowMs: number): void {

@@ -1,8 +1,8 @@
 import type { Joining, MemberRef } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { RESTORE_LEAP } from '../../model/log.ts';
+import { filterOf } from '../../model/message-filter.ts';
 import { checkTopicName, isRetryTopic } from '../../model/names.ts';
-import { TagFilter } from '../../model/tag-filter.ts';
 import type { Link } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { Topics } from '../topics/topics.ts';
@@ -32,7 +32,7 @@ export class Membership {
   join(request: Joining, startOffsets: readonly number[], link: Link): Member {
     const { topic, member: id, ordering, leaseMs, retry } = request;
     checkTopicName(topic);
-    const filter = new TagFilter(request.tags);
+    const filter = filterOf(request);
     const group = this.#groups.ensure(request.group);
     const known = group.subscriptions.get(topic)?.hearFrom(id, link);
     if (known) return known;
@@ -66,8 +66,8 @@ export class Membership {
         ? subscription.filters.isStepBack(filter)
         : subscription.filters.mustWait(filter);
     if (!mustWait) subscription.filters.offer(filter, startedAtMs);
-    subscription.commit({ type: 'member', id, leaseMs, retry, tags: filter.expression, startedAtMs });
-    subscription.lanes.noteJoined();
+    subscription.commit({ type: 'member', id, leaseMs, retry, ...filter.text, startedAtMs });
+    subscription.lanes.noteJoined(subscription.members.get(id)!);
     this.#context.events.rebalanceNeeded(group.name);
     this.#context.events.subscriptionChanged(subscription);
     return subscription.hearFrom(id, link)!;
@@ -110,11 +110,11 @@ export class Membership {
       return error;
     }
 
-    for (const topic of member.declared.keys()) {
+    for (const [topic, version] of member.declared) {
       if (isRetryTopic(topic)) this.#topics.ofGroup(topic);
       const subscription = this.#groups.ensureSubscription(groupName, topic);
       if (member.kind === 'push') subscription.change({ ordering: 'queue', holdsLog: true });
-      subscription.stockTags.declare(member.id, member.filters.get(topic)!, group.stockMembers);
+      subscription.stockTags.declare(member.id, member.filters.get(topic)!, group.stockMembers, version);
     }
     for (const topic of member.kind === 'broadcast' ? member.filters.keys() : [])
       if (!isRetryTopic(topic))

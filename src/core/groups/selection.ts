@@ -1,6 +1,7 @@
 import { type LaneId, laneOf } from '../../model/consuming.ts';
 import type { IndexEntry } from '../../model/log.ts';
-import { ALL_TAGS, TagFilter } from '../../model/tag-filter.ts';
+import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
+import { ALL_TAGS } from '../../model/tag-filter.ts';
 import type { SubscriptionTerms } from '../records.ts';
 import type { Topic } from '../topics/topic.ts';
 
@@ -21,7 +22,7 @@ export class Selection {
   /** A group may subscribe before the topic exists. */
   topic: Topic | undefined;
   terms = DEFAULT_TERMS;
-  filter = ALL_TAGS;
+  filter: MessageFilter = ALL_TAGS;
 
   constructor(group: string, topicName: string, topic: Topic | undefined) {
     this.group = group;
@@ -39,19 +40,23 @@ export class Selection {
   }
 
   wants(entry: IndexEntry): boolean {
-    return this.isAddressedBy(entry) && this.filter.matches(entry.tag);
+    return this.isAddressedBy(entry) && this.filter.matches(entry);
   }
 
-  apply({
-    tags,
-    tagsSinceMs,
-    formerTags,
-    ordering,
-    holdsLog,
-    usesLocks,
-    broadcasts,
-  }: SubscriptionTerms): void {
-    this.terms = { tags, tagsSinceMs, formerTags, ordering, holdsLog, usesLocks, broadcasts };
-    this.filter = new TagFilter(tags);
+  apply(record: SubscriptionTerms): void {
+    const { tags, filter, tagsSinceMs, formerTags, formerFilter, ordering, holdsLog, usesLocks, broadcasts } =
+      record;
+    if (tags !== this.terms.tags || filter !== this.terms.filter) this.filter = filterOf(record);
+    this.terms = {
+      tags,
+      filter,
+      tagsSinceMs,
+      formerTags,
+      formerFilter,
+      ordering,
+      holdsLog,
+      usesLocks,
+      broadcasts,
+    };
   }
 }

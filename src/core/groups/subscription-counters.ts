@@ -1,5 +1,5 @@
 import type { IndexEntry } from '../../model/log.ts';
-import type { TagFilter } from '../../model/tag-filter.ts';
+import type { MessageFilter } from '../../model/message-filter.ts';
 import type { CountersRecord } from '../records.ts';
 import type { Selection } from './selection.ts';
 import type { SubscriptionLog } from './subscription-log.ts';
@@ -34,10 +34,11 @@ export class SubscriptionCounters {
     this.countFilteredTag(tag, 1, filter);
   }
 
-  /** Also for messages that a lane had taken on, before the group's tags changed. */
-  countFilteredTag(tag: string | undefined, messages: number, { expression: by }: TagFilter): void {
+  /** Also for messages that a lane had taken on, before the group's filter changed. */
+  countFilteredTag(tag: string | undefined, messages: number, { type, expression: by }: MessageFilter): void {
     this.#changed();
     this.filtered += messages;
+    if (type !== 'TAG') return;
     const known = this.filteredTags.get(tag ?? NO_TAG);
     if (known || this.filteredTags.size < TAGS_MAX)
       this.filteredTags.set(tag ?? NO_TAG, { count: (known?.count ?? 0) + messages, by });

@@ -1,7 +1,7 @@
 import type { LaneId, Ordering } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import type { IndexEntry } from '../../model/log.ts';
-import type { TagFilter } from '../../model/tag-filter.ts';
+import type { MessageFilter } from '../../model/message-filter.ts';
 import type { Context, Link } from '../context.ts';
 import { Lanes } from '../lanes/lanes.ts';
 import { LateCommits } from '../queues/late-commits.ts';
@@ -116,7 +116,7 @@ export class Subscription {
     return this.terms.ordering;
   }
 
-  get filter(): TagFilter {
+  get filter(): MessageFilter {
     return this.#selection.filter;
   }
 
@@ -162,8 +162,13 @@ export class Subscription {
     return this.#offsets.isFinished(entry) || this.lanes.isFinished(entry);
   }
 
+  /** It is unfinished, unless the filter leaves it out. */
+  mayBeWaiting(entry: IndexEntry): boolean {
+    return this.isAddressedBy(entry) && !this.isFinished(entry);
+  }
+
   isWaiting(entry: IndexEntry): boolean {
-    return this.wants(entry) && !this.isFinished(entry);
+    return this.mayBeWaiting(entry) && this.filter.matches(entry);
   }
 
   change(changes: Partial<SubscriptionTerms>): void {
@@ -172,8 +177,9 @@ export class Subscription {
     if (Object.entries(after).every(([name, value]) => before[name as keyof SubscriptionTerms] === value))
       return;
     this.commit({ type: 'subscription', ...after });
-    if (after.ordering !== before.ordering || after.tags !== before.tags) this.lanes.forgetHeads();
-    if (after.ordering === 'key' || after.tags !== before.tags)
+    const isRefiltered = after.tags !== before.tags || after.filter !== before.filter;
+    if (after.ordering !== before.ordering || isRefiltered) this.lanes.forgetHeads();
+    if (after.ordering === 'key' || isRefiltered)
       for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);
     this.#context.changed();
   }

@@ -1,9 +1,12 @@
+import { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, IndexPage } from '../../model/log.ts';
+import type { MessageFilter } from '../../model/message-filter.ts';
+import type { GroupFilter } from '../groups/group-filter.ts';
 import type { Selection } from '../groups/selection.ts';
 import type { SubscriptionContext } from '../groups/subscription-context.ts';
 import type { SubscriptionCounters } from '../groups/subscription-counters.ts';
 import type { QueueOffsets } from '../queues/queue-offsets.ts';
-import type { Lane } from './lane.ts';
+import type { Acceptance, Lane } from './lane.ts';
 import type { LaneScheduler } from './lane-scheduler.ts';
 import type { LaneTable } from './lane-table.ts';
 
@@ -12,6 +15,7 @@ const UNTRIED_LANES_MAX = 16_384;
 
 export interface ScannerParts {
   readonly selection: Selection;
+  readonly groupFilter: GroupFilter;
   /** What is below a queue's offset is finished, whatever the lanes say. */
   readonly offsets: QueueOffsets;
   readonly counters: SubscriptionCounters;
@@ -33,13 +37,15 @@ interface Sweep {
  * Finds the lanes' messages. The cursor meets each message once, and opens its lane. What a lane had no
  * room for then, a sweep finds again later, so no backlog is too deep to see past.
  *
- * The caller fetches the index pages that are wanted. One that is no longer wanted when it comes is ignored.
+ * The caller fetches the index pages that are wanted, with the properties that filters need. One that is no
+ * longer wanted when it comes is ignored.
  */
 export class LaneScanner {
   readonly #context: SubscriptionContext;
   readonly #table: LaneTable;
   readonly #scheduler: LaneScheduler;
   readonly #selection: Selection;
+  readonly #groupFilter: GroupFilter;
   readonly #offsets: QueueOffsets;
   readonly #counters: SubscriptionCounters;
   readonly #maxLanes: number;
@@ -49,12 +55,13 @@ export class LaneScanner {
     context: SubscriptionContext,
     table: LaneTable,
     scheduler: LaneScheduler,
-    { selection, offsets, counters, maxLanes }: ScannerParts,
+    { selection, groupFilter, offsets, counters, maxLanes }: ScannerParts,
   ) {
     this.#context = context;
     this.#table = table;
     this.#scheduler = scheduler;
     this.#selection = selection;
+    this.#groupFilter = groupFilter;
     this.#offsets = offsets;
     this.#counters = counters;
     this.#maxLanes = maxLanes;
@@ -73,10 +80,11 @@ export class LaneScanner {
 
   advance({ from, next, entries }: IndexPage): void {
     if (from !== this.#table.cursor) return;
+    const { outdated } = this.#groupFilter;
     for (const entry of entries) {
       if (this.isAtLimit) return;
       this.#moveCursor(entry.position + 1);
-      this.#meet(entry);
+      this.#meet(entry, outdated);
     }
     // Not marked as a change: that would write a record, for the cursor to pass, and so on for ever.
     this.#moveCursor(next);
@@ -96,12 +104,19 @@ export class LaneScanner {
     return (this.#sweep.position = Math.max(this.#sweep.position, byNeed.at(-1)!.from));
   }
 
+  /** Whether the sweep is looking for this message. */
+  isSought(entry: IndexEntry): boolean {
+    const lane = this.#seekerOf(entry);
+    return !!lane && entry.position <= lane.last;
+  }
+
   fill({ from, next, entries }: IndexPage): void {
     const sweep = this.#sweep;
     if (sweep?.position !== from) return;
+    const { outdated } = this.#groupFilter;
     for (const entry of entries) {
-      const lane = this.#table.get(this.#selection.laneOf(entry));
-      if (lane && entry.position >= lane.knownUntil && sweep.lanes.has(lane)) this.#offer(lane, entry);
+      const lane = this.#seekerOf(entry);
+      if (lane) this.#offer(lane, entry, outdated);
     }
     sweep.position = next;
     if (next < this.#table.cursor) return;
@@ -114,19 +129,24 @@ export class LaneScanner {
     this.#sweep?.lanes.delete(lane);
   }
 
+  #seekerOf(entry: IndexEntry): Lane | undefined {
+    const lane = this.#table.get(this.#selection.laneOf(entry));
+    return lane && entry.position >= lane.knownUntil && this.#sweep?.lanes.has(lane) ? lane : undefined;
+  }
+
   /** Only a reset takes it back. */
   #moveCursor(position: number): void {
     this.#context.assert(position >= this.#table.cursor, 'the cursor does not go back');
     this.#table.cursor = position;
   }
 
-  #meet(entry: IndexEntry): void {
+  #meet(entry: IndexEntry, outdated: readonly MessageFilter[]): void {
     const selection = this.#selection;
     const id = selection.laneOf(entry);
     let lane = this.#table.get(id);
     if (lane && entry.position < lane.from) return this.#scheduler.place(lane);
     if (this.#offsets.isFinished(entry) || !selection.isAddressedBy(entry)) return;
-    if (!selection.filter.matches(entry.tag)) {
+    if (!this.#matches(selection.filter, entry)) {
       this.#table.markChanged();
       return this.#counters.countFiltered(entry);
     }
@@ -138,14 +158,16 @@ export class LaneScanner {
     lane.queueId = entry.queueId;
     this.#table.markChanged(lane);
     if (wasBehind) return;
-    if (lane.knownCount < this.#scheduler.roomOf(lane)) this.#learn(lane, entry);
+    if (lane.knownCount < this.#scheduler.roomOf(lane)) this.#learn(lane, entry, outdated);
     else lane.knownUntil = entry.position;
     if (lane.knownCount === 1) this.#scheduler.place(lane);
   }
 
-  #offer(lane: Lane, entry: IndexEntry): void {
+  #offer(lane: Lane, entry: IndexEntry, outdated: readonly MessageFilter[]): void {
     if (entry.position > lane.last) return this.#catchUp(lane);
-    if (this.#selection.wants(entry) && !this.#offsets.isFinished(entry)) this.#learn(lane, entry);
+    const selection = this.#selection;
+    const isUnfinished = selection.isAddressedBy(entry) && !this.#offsets.isFinished(entry);
+    if (isUnfinished && this.#matches(selection.filter, entry)) this.#learn(lane, entry, outdated);
     else lane.knownUntil = entry.position + 1;
     if (!lane.isBehind) return this.#catchUp(lane);
     if (lane.knownCount < this.#scheduler.roomOf(lane)) return;
@@ -160,8 +182,22 @@ export class LaneScanner {
     this.#scheduler.place(lane);
   }
 
-  #learn(lane: Lane, entry: IndexEntry): void {
-    lane.learn(entry);
+  #learn(lane: Lane, entry: IndexEntry, outdated: readonly MessageFilter[]): void {
+    lane.learn(entry, this.#acceptanceOf(entry, outdated));
     this.#scheduler.knownCount++;
+  }
+
+  #acceptanceOf(entry: IndexEntry, outdated: readonly MessageFilter[]): Acceptance {
+    if (entry.properties instanceof OrderMqError) return entry.properties;
+    if (outdated.length === 0) return undefined;
+    return outdated.filter((filter) => this.#matches(filter, entry)).map(({ id }) => id);
+  }
+
+  #matches(filter: MessageFilter, entry: IndexEntry): boolean {
+    this.#context.assert(
+      !filter.needsProperties || !!entry.properties,
+      'a filter has the properties it needs',
+    );
+    return filter.matches(entry);
   }
 }

@@ -1,4 +1,5 @@
 import type { LaneId } from '../../model/consuming.ts';
+import type { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, MessageRef } from '../../model/log.ts';
 import type { Failure } from '../groups/failure.ts';
 import type { Member } from '../groups/member.ts';
@@ -15,6 +16,12 @@ export interface LaneGrant {
 }
 
 /**
+ * What filters made of a message that the group wants, since its properties are too large to keep: the ids of
+ * the outdated filters that accept it, or else why none could judge it.
+ */
+export type Acceptance = readonly string[] | OrderMqError | undefined;
+
+/**
  * A lane that has unfinished messages behind the cursor. They are its messages from position `from` to
  * position `last`. It knows the first few, up to `knownUntil`; a sweep of the index finds the rest.
  */
@@ -22,7 +29,7 @@ export class Lane {
   readonly id: LaneId;
   from: number;
   last: number;
-  /** For display. It may be off after a change of tags or ordering, so no decision rests on it. */
+  /** For display. It may be off after a change of filter or ordering, so no decision rests on it. */
   count = 0;
   /** Of its last message, which is where its lag is shown. */
   queueId = 0;
@@ -41,8 +48,8 @@ export class Lane {
   waitsIn: Set<Lane> | undefined;
   /** Position and size in turn, since an object for each message would cost several times the memory. */
   #known: number[] | undefined;
-  /** Of the known messages. It ends with the last that has a tag. */
-  #tags: (string | undefined)[] | undefined;
+  /** Of the known messages. It ends with the last that has one. */
+  #acceptances: Acceptance[] | undefined;
 
   constructor(id: LaneId, from: number) {
     this.id = id;
@@ -72,12 +79,12 @@ export class Lane {
     return { position: this.#known![2 * index]!, sizeBytes: this.#known![2 * index + 1]! };
   }
 
-  knownTag(index: number): string | undefined {
-    return this.#tags?.[index];
+  acceptanceOf(index: number): Acceptance {
+    return this.#acceptances?.[index];
   }
 
-  learn({ position, sizeBytes, tag }: IndexEntry): void {
-    if (tag !== undefined) (this.#tags ??= [])[this.knownCount] = tag;
+  learn({ position, sizeBytes }: IndexEntry, acceptance?: Acceptance): void {
+    if (acceptance) (this.#acceptances ??= [])[this.knownCount] = acceptance;
     if (this.#known) this.#known.push(position, sizeBytes);
     else this.#known = [position, sizeBytes];
     this.knownUntil = position + 1;
@@ -90,9 +97,9 @@ export class Lane {
     const known = this.#known ?? [];
     let end = 0;
     while (end < known.length && known[end]! < position) end += 2;
-    if (end === known.length) this.#known = this.#tags = undefined;
+    if (end === known.length) this.#known = this.#acceptances = undefined;
     else known.splice(0, end);
-    this.#tags?.splice(0, end / 2);
+    this.#acceptances?.splice(0, end / 2);
     return end / 2;
   }
 
@@ -110,7 +117,7 @@ export class Lane {
     if (forgotten <= 0) return 0;
     this.knownUntil = this.#known![2 * keptCount]!;
     this.#known = keptCount === 0 ? undefined : this.#known!.slice(0, 2 * keptCount);
-    this.#tags = this.#tags?.slice(0, keptCount);
+    this.#acceptances = this.#acceptances?.slice(0, keptCount);
     return forgotten;
   }
 }

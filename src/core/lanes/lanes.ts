@@ -1,9 +1,8 @@
 import type { LaneId } from '../../model/consuming.ts';
 import type { LaneAck, LaneFetch, Run } from '../../model/delivery.ts';
-import type { OrderMqError } from '../../model/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, MessageRef } from '../../model/log.ts';
 import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
-import type { GroupFilter } from '../groups/group-filter.ts';
 import type { Member, Members } from '../groups/member.ts';
 import type { Selection } from '../groups/selection.ts';
 import type { SubscriptionContext } from '../groups/subscription-context.ts';
@@ -25,8 +24,10 @@ export interface Granted {
 
 interface LanesParts extends ScannerParts {
   readonly members: Members;
-  readonly groupFilter: GroupFilter;
 }
+
+/** Whether a member may be given a lane's known message. */
+type Acceptor = (lane: Lane, index: number) => boolean;
 
 /** Credit is spread over up to this many lanes. Beyond that, longer runs are the better use of it. */
 const LANES_PER_DELIVERY = 1024;
@@ -42,8 +43,7 @@ export class Lanes {
   readonly #context: SubscriptionContext;
   readonly #selection: Selection;
   readonly #members: Members;
-  readonly #groupFilter: GroupFilter;
-  /** Ready, but no member's own tags accept the head. */
+  /** Ready, but no member's own filter accepts the head. */
   readonly #unaccepted = new Set<Lane>();
   /** Where the runs of the last delivery began, on average. A lane that has not come as far is a straggler. */
   #meanHeadPosition = 0;
@@ -52,7 +52,6 @@ export class Lanes {
     this.#context = context;
     this.#selection = parts.selection;
     this.#members = parts.members;
-    this.#groupFilter = parts.groupFilter;
     this.table = new LaneTable(context.log, parts.members);
     this.scheduler = new LaneScheduler(this.table, context.clock);
     this.scanner = new LaneScanner(context, this.table, this.scheduler, parts);
@@ -97,7 +96,7 @@ export class Lanes {
     assert(this.#members.get(member.id) === member, 'only a member is granted lanes');
     for (const lane of gated) this.scheduler.place(lane);
     const mayIsolate = isolated.size > 0 && ![...member.lanes].some((lane) => lane.failure?.crashed);
-    const isolatedLane = mayIsolate ? firstAcceptedBy(member, isolated) : undefined;
+    const isolatedLane = mayIsolate ? this.#firstAcceptedBy(member, isolated) : undefined;
     if (ready.size === 0 && !isolatedLane) return undefined;
 
     const laneShare = Math.ceil(ready.size / competitors) + (isolatedLane ? 1 : 0);
@@ -106,15 +105,16 @@ export class Lanes {
     const stragglerRunMax = Math.min(maxRun, 2 * runMax);
     const granted: Granted = { epoch: this.table.epoch + 1, runs: [], messages: [] };
     const { messages, runs, epoch } = granted;
-    const ownFilter = member.filter.covers(this.#selection.filter) ? undefined : member.filter;
+    const accepts = this.#acceptorOf(member);
+    let acceptors: Acceptor[] | undefined;
     let gates: (Gate | undefined)[] | undefined;
     let bytes = 0;
     let keyChars = 0;
     let headSum = 0;
     for (const lane of isolatedLane ? withFirst(isolatedLane, ready) : ready) {
       if (runs.length >= laneShare || messages.length >= maxMessages || bytes >= maxBytes) break;
-      if (ownFilter?.matches(lane.knownTag(0)) === false) {
-        if (!this.#groupFilter.isAccepted(lane.knownTag(0))) this.scheduler.move(lane, this.#unaccepted);
+      if (!accepts(lane, 0)) {
+        this.#setAsideIfUnaccepted(lane, (acceptors ??= this.#acceptors()));
         continue;
       }
       if (typeof lane.id === 'string' && (keyChars += lane.id.length) > KEY_CHARS_PER_DELIVERY) break;
@@ -131,7 +131,7 @@ export class Lanes {
       for (; count < wanted && bytes < maxBytes; count++) {
         const message = lane.known(count);
         if (gate && message.position >= gate.position) break;
-        if (ownFilter?.matches(lane.knownTag(count)) === false) break;
+        if (!accepts(lane, count)) break;
         assert(message.position >= unsentFrom, 'a run rises, and has no finished message');
         unsentFrom = message.position + 1;
         messages.push(message);
@@ -177,7 +177,18 @@ export class Lanes {
     }
   }
 
-  noteJoined(): void {
+  noteJoined(member: Member): void {
+    const { filter } = member;
+    const isShared = [...this.#members.values()].some(
+      (other) => other !== member && other.filter.id === filter.id,
+    );
+    // Its filter has not judged the messages that the lanes know.
+    if (!isShared && !filter.covers(this.#selection.filter)) {
+      for (const lane of this.table) {
+        this.#forget(lane, 0);
+        this.scheduler.place(lane);
+      }
+    }
     for (const lane of this.#unaccepted) this.scheduler.place(lane);
   }
 
@@ -218,6 +229,7 @@ export class Lanes {
   retry(id: LaneId): boolean {
     const lane = this.table.get(id);
     if (!lane?.failure || lane.grant || lane.failure.state === 'condemned') return false;
+    if (lane.acceptanceOf(0) instanceof OrderMqError) this.#forget(lane, 0);
     this.replaceFailure(lane, retried(lane.failure));
     return true;
   }
@@ -250,7 +262,7 @@ export class Lanes {
     }
   }
 
-  /** After a change of tags or ordering, any lane may have another head. */
+  /** After a change of filter or ordering, any lane may have another head. */
   forgetHeads(): void {
     for (const lane of this.table) {
       this.#forget(lane, 0);
@@ -265,6 +277,32 @@ export class Lanes {
       if (lane.failure) lane.dueAtMs = dueAtMs(lane.failure, this.#context.clock);
       this.scheduler.place(lane);
     }
+  }
+
+  #acceptorOf({ filter }: Member): Acceptor {
+    const isUpToDate = filter.covers(this.#selection.filter);
+    return (lane, index) => {
+      const acceptance = lane.acceptanceOf(index);
+      return !(acceptance instanceof OrderMqError) && (isUpToDate || !!acceptance?.includes(filter.id));
+    };
+  }
+
+  #acceptors(): Acceptor[] {
+    return [...this.#members.values()].map((member) => this.#acceptorOf(member));
+  }
+
+  /** A head that could not be read counts, so that it is reported. */
+  #firstAcceptedBy(member: Member, lanes: Iterable<Lane>): Lane | undefined {
+    const accepts = this.#acceptorOf(member);
+    for (const lane of lanes)
+      if (accepts(lane, 0) || lane.acceptanceOf(0) instanceof OrderMqError) return lane;
+    return undefined;
+  }
+
+  #setAsideIfUnaccepted(lane: Lane, acceptors: readonly Acceptor[]): void {
+    const acceptance = lane.acceptanceOf(0);
+    if (acceptance instanceof OrderMqError) this.noteUnreadable(lane.id, lane.head, acceptance);
+    else if (!acceptors.some((accepts) => accepts(lane, 0))) this.scheduler.move(lane, this.#unaccepted);
   }
 
   #finish(lane: Lane, before: number, messageCount: number): void {
@@ -297,11 +335,6 @@ export class Lanes {
     this.scheduler.place(lane);
     this.#context.changed();
   }
-}
-
-function firstAcceptedBy({ filter }: Member, lanes: Iterable<Lane>): Lane | undefined {
-  for (const lane of lanes) if (filter.matches(lane.knownTag(0))) return lane;
-  return undefined;
 }
 
 function* withFirst<T>(first: T, rest: Iterable<T>): Generator<T> {

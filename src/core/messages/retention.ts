@@ -78,6 +78,13 @@ export class Retention {
     return ownerOf(name) === undefined;
   }
 
+  /** Whether `expire` can tell a loss only from the message's properties. */
+  needsPropertiesOf(entry: IndexEntry): boolean {
+    for (const subscription of this.#subscriptionsOf(entry))
+      if (subscription.filter.needsProperties && holds(subscription, entry)) return true;
+    return false;
+  }
+
   /** Makes every group give up on these messages, which must be the log's oldest. Returns the losses. */
   expire(entries: readonly IndexEntry[]): Map<Subscription, number> {
     const losses = new Map<Subscription, number>();
@@ -174,7 +181,7 @@ export function keptPositionsOf({ start, kept = [] }: RetiredRecord): Set<number
   return new Set(kept.map((distance) => (position += distance)));
 }
 
-/** Whatever its tags are today, since a group that corrects them should find its messages. */
+/** Whatever its filter is today, since a group that corrects it should find its messages. */
 function holds(subscription: Subscription, entry: IndexEntry): boolean {
   return subscription.terms.holdsLog && subscription.isAddressedBy(entry) && !subscription.isFinished(entry);
 }

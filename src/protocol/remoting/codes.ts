@@ -71,6 +71,7 @@ export const ResponseCode = {
   nothingMatched: 20,
   offsetMoved: 21,
   notFound: 22,
+  badFilter: 23,
   subscriptionUnknown: 24,
   groupUnknown: 26,
   badParameter: 29,

@@ -6,8 +6,8 @@ import type { LaneOptions } from '../../client/admin/options.ts';
 import type { GroupDescription } from '../../model/descriptions.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { Property } from '../../model/message.ts';
+import { type Filterable, filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import { deadLetterTopicOf } from '../../model/names.ts';
-import { TagFilter } from '../../model/tag-filter.ts';
 import { describeGroups, gather, listOwnTopics } from './listings.ts';
 import type { KeyMessage, KeyView, Progress, SearchResult, Standing } from './views.ts';
 
@@ -15,7 +15,7 @@ type Lane = Omit<LaneOptions, 'group'>;
 
 interface Reader {
   readonly standing: Standing;
-  readonly filter: TagFilter;
+  readonly filter: MessageFilter;
   readonly deadLetters: readonly StoredMessage[];
 }
 
@@ -72,7 +72,7 @@ export async function viewKey(admin: Admin, lane: Lane): Promise<KeyView> {
 
 async function readerOf(admin: Admin, description: GroupDescription, lane: Lane): Promise<Reader> {
   const { name: group, members, topics } = description;
-  const { tags = '*', deadLettered = 0 } = topics.find(({ topic }) => topic === lane.topic) ?? {};
+  const { tags, filter, deadLettered = 0 } = topics.find(({ topic }) => topic === lane.topic) ?? {};
   const explanation = await admin.explainKey({ ...lane, group });
   const mayHaveDied = lane.key !== undefined && deadLettered > 0;
   const deadLetters = await gather(mayHaveDied ? [deadLetterTopicOf(group)] : [], (topic) =>
@@ -80,7 +80,7 @@ async function readerOf(admin: Admin, description: GroupDescription, lane: Lane)
   );
   return {
     standing: { ...explanation, group, members: members.length },
-    filter: new TagFilter(tags),
+    filter: filterOf({ tags, filter }),
     deadLetters: deadLetters.flat(),
   };
 }
@@ -88,13 +88,20 @@ async function readerOf(admin: Admin, description: GroupDescription, lane: Lane)
 function progressOf({ standing: { head }, filter, deadLetters }: Reader, message: StoredMessage): Progress {
   if (head?.queue.brokerName === message.queue.brokerName && message.position >= head.position) {
     if (message.position === head.position) return 'head';
-    return filter.matches(message.tag) ? 'behind' : 'filtered';
+    return filter.matches(asStored(message)) ? 'behind' : 'filtered';
   }
   // A redriven copy has the id of its dead letter, and is younger.
   const isItsLetter = ({ id, storedAt, properties }: StoredMessage): boolean =>
     id === message.id && properties[Property.originTopic] === message.topic && storedAt >= message.storedAt;
   if (deadLetters.some(isItsLetter)) return 'deadLettered';
-  return filter.matches(message.tag) ? 'finished' : 'filtered';
+  return filter.matches(asStored(message)) ? 'finished' : 'filtered';
+}
+
+/** Puts back the properties that a client shows as fields. */
+function asStored({ properties, tag, key, id }: StoredMessage): Filterable {
+  const fields = Object.entries({ [Property.tag]: tag, [Property.key]: key, [Property.id]: id });
+  const present = fields.filter((field): field is [string, string] => field[1] !== undefined);
+  return { tag, properties: { ...properties, ...Object.fromEntries(present) } };
 }
 
 function showBody(body: Buffer): KeyMessage['body'] {

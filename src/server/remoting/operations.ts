@@ -2,6 +2,7 @@ import type { RemotingOperations } from './exchange.ts';
 import { EXTENSION_OPERATIONS } from './extensions/operations.ts';
 import { STOCK_ADMIN_OPERATIONS } from './rocketmq/admin.ts';
 import { HELD_OPERATIONS } from './rocketmq/held.ts';
+import { FILTER_OPERATIONS } from './rocketmq/filters.ts';
 import { LOOKUP_OPERATIONS } from './rocketmq/lookup.ts';
 import { MEMBERSHIP_OPERATIONS } from './rocketmq/membership.ts';
 import { NAME_SERVER_OPERATIONS } from './rocketmq/name-server.ts';
@@ -16,6 +17,7 @@ export const REMOTING_OPERATIONS: RemotingOperations = {
   ...SEND_OPERATIONS,
   ...HELD_OPERATIONS,
   ...PULL_OPERATIONS,
+  ...FILTER_OPERATIONS,
   ...OFFSET_OPERATIONS,
   ...MEMBERSHIP_OPERATIONS,
   ...LOOKUP_OPERATIONS,

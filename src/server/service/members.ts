@@ -5,10 +5,10 @@ import type { Subscription } from '../../core/groups/subscription.ts';
 import type { MemberRef, Ordering } from '../../model/consuming.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
-import { TagFilter } from '../../model/tag-filter.ts';
+import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import { raiseOffsets, startOffsets } from '../shard/queue-offsets.ts';
 import type { Shard } from '../shard/shard.ts';
-import { tagsInLanes } from '../shard/unfinished.ts';
+import { leftOutOfLanes } from '../shard/unfinished.ts';
 import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
@@ -26,13 +26,14 @@ export const MEMBER_OPERATIONS = {
    * prompts a queue-ordered member whenever it should look again: at
    * members, routes, free locks or its own grants.
    *
-   * `startedAtMs` decides whose tags are the group's. A consumer says `'now'` once, and after that repeats the
+   * `startedAtMs` decides whose filter is the group's. A consumer says `'now'` once, and after that repeats the
    * time that it was answered.
    */
   joinGroup: define({
     schema: memberRef.extend({
       ordering: z.enum(['key', 'queue']),
-      tags: z.string(),
+      tags: z.string().optional(),
+      filter: z.string().optional(),
       startedAtMs: z.union([z.literal('now'), z.number().min(0)]).optional(),
       from: startPoint,
       leaseMs: z.int().min(LIMITS.leaseMsMin).max(LIMITS.leaseMsMax),
@@ -55,7 +56,7 @@ export const MEMBER_OPERATIONS = {
           ? await startOffsets(shard.store.catalog, topic, request.from)
           : [];
       const countDropped =
-        existing && (await noteNarrowing(shard, existing, new TagFilter(request.tags), request.startedAtMs));
+        existing && (await noteNarrowing(shard, existing, filterOf(request), request.startedAtMs));
       const { startedAtMs } = membership.join(
         request,
         topics.find(request.topic) === topic ? offsets : [],
@@ -104,21 +105,21 @@ export function formerSubscriptionOf(
 }
 
 /**
- * New tags may leave out messages that the lanes have taken on, which would then drop them uncounted. The result
- * counts those, if what follows it has changed the group's tags.
+ * A new filter may leave out messages that the lanes have taken on, which would then drop them uncounted. The result
+ * counts those, if what follows it has changed the group's filter.
  */
 async function noteNarrowing(
   shard: Shard,
   subscription: Subscription,
-  filter: TagFilter,
+  filter: MessageFilter,
   startedAtMs: number | 'now' | undefined,
 ): Promise<(() => void) | undefined> {
   const isNewest = startedAtMs === 'now' || subscription.filters.isNewest(startedAtMs);
   if (!isNewest || filter.covers(subscription.filter)) return undefined;
-  const dropped = await tagsInLanes(shard.store.catalog, subscription, (tag) => !filter.matches(tag));
+  const dropped = await leftOutOfLanes(shard.store, subscription, filter);
   if (filter.covers(subscription.filter)) return undefined;
   return () => {
-    if (subscription.filter.expression !== filter.expression) return;
+    if (subscription.filter.id !== filter.id) return;
     for (const [tag, count] of dropped) subscription.counters.countFilteredTag(tag, count, filter);
   };
 }

@@ -5,6 +5,7 @@ import type { Subscription } from '../../core/groups/subscription.ts';
 import type { MemberRef, QueueCommit, QueueGrant } from '../../model/consuming.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { IndexEntry } from '../../model/log.ts';
+import { judgeFirst } from '../shard/page-reader.ts';
 import type { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
 import { define } from './definition.ts';
@@ -67,19 +68,23 @@ export const QUEUE_OPERATIONS = {
     schema: memberRef.extend({ ...queueReport.shape, attempt: positive, error: errorText }),
     rights: groupMember,
     async run(request, context): Promise<{ grant?: QueueGrant | undefined } & Heard> {
-      const failed = await entryIfDoubtful(request, context);
-      const { subscription, member } = memberOf(request, 'queue', context);
-      const { queueId, attempt, error } = request;
-      if (commitAsHolder(subscription, member, request)) {
-        // The group may have stopped wanting that message, and the next must not inherit its failure.
-        if (failed && !subscription.wants(failed)) subscription.pass(failed, 'filtered');
-        else subscription.queueFailures.fail(member, queueId, attempt, error);
-      }
-      const lock = subscription.locks.heldBy(member.id, queueId);
-      return {
-        grant: lock && subscription.queueFailures.grantOf(lock),
-        logPosition: subscription.logPosition,
-      };
+      const { subscription: before } = memberOf(request, 'queue', context);
+      const doubtful = await entryIfDoubtful(request, context);
+      const demand = { needsProperties: () => before.filter.needsProperties };
+      return judgeFirst(context.shard.store, doubtful ? [doubtful] : [], demand, ([failed]) => {
+        const { subscription, member } = memberOf(request, 'queue', context);
+        const { queueId, attempt, error } = request;
+        if (commitAsHolder(subscription, member, request)) {
+          // The group may have stopped wanting that message, and the next must not inherit its failure.
+          if (failed && !subscription.wants(failed)) subscription.pass(failed, 'filtered');
+          else subscription.queueFailures.fail(member, queueId, attempt, error);
+        }
+        const lock = subscription.locks.heldBy(member.id, queueId);
+        return {
+          grant: lock && subscription.queueFailures.grantOf(lock),
+          logPosition: subscription.logPosition,
+        };
+      });
     },
   }),
 };

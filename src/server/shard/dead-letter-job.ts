@@ -50,7 +50,7 @@ export class DeadLetterJob {
 
   #nextIn(subscription: Subscription): Condemned | undefined {
     if (subscription.isDeleted) return undefined;
-    return orderingOf(subscription, this.#parts.store.catalog).nextCondemned();
+    return orderingOf(subscription, this.#parts.store).nextCondemned();
   }
 
   /** False if it must wait for disk space. */

@@ -5,15 +5,16 @@ import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Granted } from '../../core/lanes/lanes.ts';
 import type { LaneFetch } from '../../model/delivery.ts';
 import { OrderMqError } from '../../model/errors.ts';
-import type { Store } from '../../store/store.ts';
+import type { IndexEntry } from '../../model/log.ts';
 import type { Settings } from '../settings.ts';
 import type { DeadLetterJob } from './dead-letter-job.ts';
 import { DeliveryThrottle } from './delivery-throttle.ts';
 import type { DiskSpace } from './disk-space.ts';
 import { type FailureReporter, Job, yieldToEventLoop } from './job.ts';
+import { type Demand, judgePage, type MessageStore } from './page-reader.ts';
 
 export interface LaneFeederParts {
-  readonly store: Pick<Store, 'catalog'>;
+  readonly store: MessageStore;
   readonly space: DiskSpace;
   readonly deadLetters: DeadLetterJob;
   readonly clock: Clock;
@@ -28,7 +29,7 @@ interface WaitingFetch {
   end(granted?: Granted): void;
 }
 
-/** More index entries than this in one step, and others get a turn before the next. */
+/** More index entries than this in one step, or any read of the log, and others get a turn before the next. */
 const YIELD_AFTER_ENTRIES = 1000;
 
 /** Drives one subscription's lanes: brings them the index pages they want, and answers waiting fetches. */
@@ -79,7 +80,7 @@ export class LaneFeeder {
   }
 
   async #step(): Promise<void> {
-    const { topic, ordering, lanes } = this.#subscription;
+    const { topic, ordering, lanes, filters } = this.#subscription;
     if (topic && ordering === 'key') {
       lanes.scheduler.endDueBackoffs();
       const { space, clock } = this.#parts;
@@ -91,7 +92,7 @@ export class LaneFeeder {
       const scannedCount = await this.#scan(topic.id);
       this.#answerFetches();
       this.#watchBackoffs();
-      if (scannedCount > YIELD_AFTER_ENTRIES) await yieldToEventLoop();
+      if (scannedCount > (filters.needsProperties ? 0 : YIELD_AFTER_ENTRIES)) await yieldToEventLoop();
     } else {
       this.#answerFetches();
     }
@@ -106,16 +107,19 @@ export class LaneFeeder {
     const cursor = members.size > 0 && this.#throttle?.messages !== 0 ? scanner.cursorWants : undefined;
     if (cursor !== undefined && cursor < store.catalog.end) {
       const page = await store.catalog.scanTopic(topicId, cursor, floorOf);
-      // The page leaves out what was finished, which a reset may have brought back since.
-      if (this.#subscription.generation === generation)
-        scanner.advance(this.#throttle?.takeFrom(page) ?? page);
+      await judgePage(store, page, this.#demand(), (judged) => {
+        // The page leaves out what was finished, which a reset may have brought back since.
+        if (this.#subscription.generation === generation)
+          scanner.advance(this.#throttle?.takeFrom(judged) ?? judged);
+      });
       scannedCount += page.entries.length;
       this.job.wake();
     }
     const sweep = scanner.sweepWants();
     if (sweep !== undefined) {
       const page = await store.catalog.scanTopic(topicId, sweep, floorOf);
-      scanner.fill(page);
+      const demand = this.#demand((entry) => scanner.isSought(entry));
+      await judgePage(store, page, demand, (judged) => scanner.fill(judged));
       scannedCount += page.entries.length;
       this.job.wake();
     }
@@ -130,6 +134,14 @@ export class LaneFeeder {
       lanes.table.size > (this.#wasAtLimit ? this.#parts.settings.maxLanes / 2 : Infinity) ||
       scanner.isAtLimit;
     return scannedCount;
+  }
+
+  #demand(isOfInterest: (entry: IndexEntry) => boolean = () => true): Demand {
+    const subscription = this.#subscription;
+    return {
+      needsProperties: () => subscription.filters.needsProperties,
+      isJudged: (entry) => isOfInterest(entry) && subscription.mayBeWaiting(entry),
+    };
   }
 
   #answerFetches(): void {

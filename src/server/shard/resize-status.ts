@@ -1,13 +1,13 @@
 import type { ShardState } from '../../core/shard-state.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import type { ResizeDescription } from '../../model/descriptions.ts';
-import type { Catalog } from '../../store/catalog.ts';
 import { orderingOf } from './ordering/ordering-of.ts';
+import type { MessageStore } from './page-reader.ts';
 
 /** Nothing once the last resize has settled and every group has passed its gates. */
 export function describeResize(
   state: ShardState,
-  catalog: Catalog,
+  store: MessageStore,
   topic: Topic,
 ): ResizeDescription | undefined {
   const { funnel, gates } = topic.record;
@@ -17,7 +17,7 @@ export function describeResize(
     .filter(({ terms }) => terms.holdsLog)
     .map((subscription) => ({
       group: subscription.group,
-      queueIds: orderingOf(subscription, catalog).queuesHolding(lastGate),
+      queueIds: orderingOf(subscription, store).queuesHolding(lastGate),
     }))
     .filter(({ queueIds }) => queueIds.length > 0);
   if (!funnel && waitingFor.length === 0) return undefined;

@@ -1,10 +1,12 @@
 import type { Logger } from 'pino';
+import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Keeping } from '../../core/messages/retention.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import type { SealedSegment } from '../../store/sealed-segment.ts';
 import type { Holders } from './disk-space.ts';
 import { type CheckpointParts, EarlyCheckpoints } from './early-checkpoints.ts';
 import { type FailureReporter, forEachApart, Job, yieldToEventLoop } from './job.ts';
+import { type Demand, judgeInSteps } from './page-reader.ts';
 import { raiseOffsets } from './queue-offsets.ts';
 import { isMostlyFree } from './retention-policy.ts';
 
@@ -111,8 +113,8 @@ export class RetentionJob {
     for (const due of store.sealedSegments.filter(({ start }) => start <= segment.start)) {
       if (!this.#mayBeUnfinished(due)) continue;
       const dueEntries = (await store.catalog.entriesIn(due))!;
+      await this.#expire(dueEntries, () => generations() === before);
       if (generations() !== before) return;
-      this.#expire(dueEntries);
     }
   }
 
@@ -122,9 +124,20 @@ export class RetentionJob {
     );
   }
 
-  #expire(entries: readonly IndexEntry[]): void {
-    const { state, logger } = this.#parts;
-    for (const [{ group, topicName }, count] of state.retention.expire(entries)) {
+  async #expire(entries: readonly IndexEntry[], areOldest: () => boolean): Promise<void> {
+    const { state, store, logger } = this.#parts;
+    const demand: Demand = {
+      needsProperties: () => [...state.groups.subscriptions].some(({ filter }) => filter.needsProperties),
+      isJudged: (entry) => state.retention.needsPropertiesOf(entry),
+    };
+    const losses = new Map<Subscription, number>();
+    const steps = judgeInSteps(store, entries, demand, (some) => areOldest() && state.retention.expire(some));
+    for await (const step of steps) {
+      if (!step) break;
+      for (const [subscription, count] of step)
+        losses.set(subscription, (losses.get(subscription) ?? 0) + count);
+    }
+    for (const [{ group, topicName }, count] of losses) {
       logger.warn(
         { group, topic: topicName, count },
         'Retention dropped messages that a group had not finished',

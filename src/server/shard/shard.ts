@@ -167,7 +167,7 @@ export class Shard {
   }
 
   orderingOf(subscription: Subscription): GroupOrdering {
-    return orderingOf(subscription, this.store.catalog);
+    return orderingOf(subscription, this.store);
   }
 
   scopeOf({ id, record }: Topic): LaneScope {

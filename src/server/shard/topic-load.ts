@@ -89,7 +89,7 @@ async function sampleNewest(
 }
 
 async function worstLags(
-  { state: { groups }, store: { catalog } }: LoadSources,
+  { state: { groups }, store }: LoadSources,
   topic: Topic,
   access: Access,
 ): Promise<{ lags: number[]; slowest: Symptoms['slowest'] }> {
@@ -99,7 +99,7 @@ async function worstLags(
     if (!subscription.terms.holdsLog) continue;
     const hasStockMembers = groups.get(subscription.group).stockMembers.size > 0;
     const group = { subscription, hasStockMembers, isHidden: !access.canSee('group', subscription.group) };
-    for (const [queueId, lag] of (await orderingOf(subscription, catalog).lags()).entries()) {
+    for (const [queueId, lag] of (await orderingOf(subscription, store).lags()).entries()) {
       lags[queueId] = Math.max(lag, lags[queueId] ?? 0);
       if (lag > (slowest?.lag ?? 0)) slowest = { ...group, lag };
     }

@@ -29,6 +29,7 @@ const BODY = {
   consumerGroup: 'billing',
   clientID: 'client',
   clientId: 'client',
+  subscriptionData: { topic: 'orders' },
   mqSet: [{ topic: 'orders', brokerName: 'broker-a', queueId: 0 }],
   consumerDataSet: [{ groupName: 'billing', subscriptionDataSet: [{ topic: 'orders' }] }],
 };
@@ -50,11 +51,11 @@ const NEEDS = {
   '- admin': 'deleteGroup redriveDeadLetters purgeDeadLetters',
   'read read': 'explainKey listKeys',
   'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup
-    settleLanes lockQueues commitQueues failQueue`,
+    settleLanes lockQueues commitQueues failQueue checkFilter`,
   'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
 };
 /** Any account may make these. */
-const OPEN = `assignQueues checkFilter clusterInfo describeCluster fetchByPosition getSetting listGroups
+const OPEN = `assignQueues clusterInfo describeCluster fetchByPosition getSetting listGroups
   listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
 /** For those that no pair of rights describes: which of the accounts below may make them. */
 const OTHERS = {

@@ -1,15 +1,21 @@
 import { isExhausted, type QueueCommit, type QueueGrant, retryDelayMs } from '../../../model/consuming.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
-import { javaHash } from '../../../model/java-hash.ts';
 import { type MessageRecord, Property } from '../../../model/message.ts';
 import { retryTopicOf } from '../../../model/names.ts';
-import { ALL_TAGS, type TagFilter } from '../../../model/tag-filter.ts';
+import { ALL_TAGS } from '../../../model/tag-filter.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import type { Connection, Request, RequestOptions } from '../../transport/connection.ts';
 import type { SessionContext } from '../session.ts';
-import { commitOffset, findOffset, listIn, readOffset } from '../stock-requests.ts';
+import {
+  checkFilter,
+  commitOffset,
+  findOffset,
+  listIn,
+  readOffset,
+  subscriptionData,
+} from '../stock-requests.ts';
 import type { QueueBroker, QueueFailure } from './queue-broker.ts';
 import { conflictOver, type Difference, findDifference, markedId } from './rocketmq-peers.ts';
 import { placeNewGroup } from './rocketmq-start.ts';
@@ -58,6 +64,7 @@ export class RocketMqQueues implements QueueBroker {
     const queues = this.#readQueues().filter(({ brokerName }) => brokerName === shard);
     const options = { timeoutMs, signal: closing };
     return this.#on(async (connection) => {
+      await checkFilter(connection, settings, options);
       await this.#checkPeers(connection, options);
       await placeNewGroup(connection, { group: settings.group, queues, from }, options);
       await this.#sendHeartbeat(connection, options);
@@ -188,8 +195,8 @@ export class RocketMqQueues implements QueueBroker {
     }
     const { difference } = this.#peers;
     if (difference) reporter.error(conflictOver(difference, settings));
-    // A queue that nobody reads only waits. One that is read with the wrong tags loses messages.
-    return difference === 'tags' ? [] : members.map((id) => (id === this.#id ? member : id));
+    // A queue that nobody reads only waits. One that is read with the wrong filter loses messages.
+    return difference === 'filter' ? [] : members.map((id) => (id === this.#id ? member : id));
   }
 
   async #members(connection: Connection): Promise<string[]> {
@@ -215,7 +222,7 @@ export class RocketMqQueues implements QueueBroker {
       consumeFromWhere: 'CONSUME_FROM_FIRST_OFFSET',
       unitMode: false,
       // The broker keeps one set of topics for a group, so it must be the set that Java members send.
-      subscriptionDataSet: [subscription(topic, filter), subscription(retryTopicOf(group), ALL_TAGS)],
+      subscriptionDataSet: [subscriptionData(topic, filter), subscriptionData(retryTopicOf(group), ALL_TAGS)],
     };
     const body = { clientID: this.#id, producerDataSet: [], consumerDataSet: [consumer] };
     await connection.request({ code: RequestCode.heartbeat, body: encodeDialect(body) }, options);
@@ -259,19 +266,6 @@ export class RocketMqQueues implements QueueBroker {
       throw new OrderMqError('UNAVAILABLE', `The locks at ${connection.address} must be renewed first`);
     });
   }
-}
-
-/** With version 0 it never replaces a Java member's. Our pulls carry their own filter. */
-function subscription(topic: string, { expression, tags }: TagFilter): object {
-  return {
-    topic,
-    subString: expression,
-    tagsSet: [...tags],
-    codeSet: [...tags].map(javaHash),
-    subVersion: 0,
-    expressionType: 'TAG',
-    classFilterMode: false,
-  };
 }
 
 /** Like `Promise.all`, but leaves no request running behind a failure, to overlap with the next call. */

@@ -174,7 +174,7 @@ function groupConnections(exchange: Exchange): Reply {
     subscriptions.map(({ topicName: topic, filter }) => {
       return [
         topic,
-        { topic, subString: filter.expression, tagsSet: [...filter.tags], expressionType: 'TAG' },
+        { topic, subString: filter.expression, tagsSet: [...filter.tags], expressionType: filter.type },
       ];
     }),
   );

@@ -2,8 +2,8 @@ import * as z from 'zod';
 import type { StockMember } from '../../../core/groups/group.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
+import type { MessageFilter } from '../../../model/message-filter.ts';
 import { checkTopicName } from '../../../model/names.ts';
-import { TagFilter } from '../../../model/tag-filter.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { decodeDialect, encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import { unregisterProducer } from '../../service/producers.ts';
@@ -19,8 +19,9 @@ import {
 } from '../../service/stock-members.ts';
 import type { Exchange, RemotingOperations } from '../exchange.ts';
 import { hearProducers } from './held.ts';
+import { filterOrRefusal, SUBSCRIPTION } from './filters.ts';
 import { groupReader } from './rights.ts';
-import { filterUnsupported, popUnsupported } from './unsupported.ts';
+import { popUnsupported } from './unsupported.ts';
 
 /** Of one client's groups, and of each group's topics. Every member is compared with every other. */
 const HEARTBEAT_ENTRIES_MAX = 2048;
@@ -48,18 +49,7 @@ const CONSUMER = z.object({
   )
     .nullish()
     .catch(undefined),
-  subscriptionDataSet: z
-    .array(
-      z.object({
-        topic: z.string(),
-        subString: z.string().nullish(),
-        // C++ writes a long as text.
-        subVersion: z.coerce.number().catch(0),
-        expressionType: shortText.nullish(),
-      }),
-    )
-    .max(HEARTBEAT_ENTRIES_MAX)
-    .nullish(),
+  subscriptionDataSet: z.array(SUBSCRIPTION).max(HEARTBEAT_ENTRIES_MAX).nullish(),
 });
 const HEARTBEAT = z.object({
   clientID: clientId,
@@ -153,13 +143,14 @@ function toMember(
   data: z.infer<typeof CONSUMER>,
 ): StockMember {
   const subscriptions = data.subscriptionDataSet ?? [];
-  const unsupported =
-    data.consumeType === 'CONSUME_POP'
-      ? popUnsupported()
-      : subscriptions
-          .map(({ expressionType }) => filterUnsupported(expressionType ?? undefined))
-          .find(Boolean);
-  for (const { topic } of subscriptions) checkTopicName(topic);
+  let unsupported = data.consumeType === 'CONSUME_POP' ? popUnsupported() : undefined;
+  const filters = new Map<string, MessageFilter>();
+  for (const subscription of subscriptions) {
+    checkTopicName(subscription.topic);
+    const filter = filterOrRefusal(subscription);
+    if (filter instanceof OrderMqError) unsupported ??= filter;
+    else filters.set(subscription.topic, filter);
+  }
   const isBroadcast = data.messageModel?.toUpperCase() === 'BROADCASTING';
   const kind = isBroadcast ? 'broadcast' : data.consumeType === 'CONSUME_ACTIVELY' ? 'pull' : 'push';
   const declared = subscriptions.filter(
@@ -172,9 +163,7 @@ function toMember(
     version: request.version,
     kind,
     startsAt: data.consumeFromWhere ?? 'CONSUME_FROM_LAST_OFFSET',
-    filters: new Map(
-      unsupported ? [] : subscriptions.map(({ topic, subString }) => [topic, new TagFilter(subString ?? '')]),
-    ),
+    filters: unsupported ? new Map() : filters,
     declared: new Map(declared.map(({ topic, subVersion }) => [topic, subVersion])),
     unsupported,
     heardAtMs: shard.clock.steadyMs(),

@@ -5,10 +5,10 @@ import { pull, type PullOutcome, type PullRequest } from '../../service/pull/pul
 import { endOffset } from '../../shard/queue-offsets.ts';
 import type { Exchange } from '../exchange.ts';
 import type { RemotingOperations, Reply } from '../exchange.ts';
+import { filterTypeOf, stockFilter } from './filters.ts';
 import { readerOf } from './offsets.ts';
 import { stockConsumer } from './rights.ts';
 import { recordsFor } from './stock-records.ts';
-import { filterUnsupported } from './unsupported.ts';
 
 const CODES: Readonly<Record<PullOutcome['status'], number>> = {
   found: ResponseCode.success,
@@ -56,16 +56,16 @@ async function answerPull(exchange: Exchange): Promise<Reply> {
 
 function requestOf(exchange: Exchange): PullRequest {
   const { fields, language } = exchange.request;
-  const unsupported = filterUnsupported(fields.expressionType);
-  if (unsupported) throw unsupported;
+  const filterType = filterTypeOf(fields.expressionType);
   const flags = exchange.integer('sysFlag', 0);
   return {
     ...readerOf(exchange),
     offset: exchange.integer('queueOffset'),
     member: fields[ExtraField.member] || undefined,
-    tags: flags & PullFlag.hasSubscription ? (fields.subscription ?? '') : undefined,
+    filter: flags & PullFlag.hasSubscription ? stockFilter(filterType, fields.subscription ?? '') : undefined,
+    filterType,
     // Only Java is known to number its subscription in each pull.
-    tagsVersion: language === 'JAVA' ? exchange.integer('subVersion', 0) : 0,
+    filterVersion: language === 'JAVA' ? exchange.integer('subVersion', 0) : 0,
     commitOffset: flags & PullFlag.commit ? exchange.integer('commitOffset') : undefined,
     maxMessages: exchange.integer('maxMsgNums', 32),
     maxBytes: exchange.integer('maxMsgBytes', MIB),

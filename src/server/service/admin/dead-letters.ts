@@ -151,7 +151,7 @@ function boundOf(shard: Shard, { topic }: Subscription, before = Infinity): numb
 
 async function oldest(shard: Shard, subscription: Subscription, limit: number): Promise<IndexEntry[]> {
   const entries: IndexEntry[] = [];
-  for await (const page of waitingInQueue(shard.store.catalog, subscription, 0)) {
+  for await (const page of waitingInQueue(shard.store, subscription, 0)) {
     entries.push(...page.slice(0, limit - entries.length));
     if (entries.length === limit) break;
   }

@@ -119,6 +119,7 @@ export async function describeSubscription(
   return {
     topic: topicName,
     tags: terms.tags,
+    filter: terms.filter,
     ordering: terms.ordering,
     lag,
     filtered,

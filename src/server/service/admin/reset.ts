@@ -6,7 +6,9 @@ import type { Topic } from '../../../core/topics/topic.ts';
 import type { LaneId, StartPoint } from '../../../model/consuming.ts';
 import type { ResetCounts } from '../../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
+import type { IndexEntry } from '../../../model/log.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
+import { judgePage } from '../../shard/page-reader.ts';
 import { endOffset, offsetsFrom, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { broadcastersOf, moveBroadcasters } from '../pull/broadcast-moves.ts';
@@ -106,36 +108,38 @@ async function positionOf({ store: { catalog } }: Shard, topic: Topic, point: St
 }
 
 /** Running members go on meanwhile, so a message that they finish just then may count as skipped. */
-async function countChanges(
-  { store: { catalog } }: Shard,
-  subscription: Subscription,
-  plan: Plan,
-): Promise<void> {
+async function countChanges({ store }: Shard, subscription: Subscription, plan: Plan): Promise<void> {
   const { topic, position, offsets, keepsUnfinished, counts, metAgain } = plan;
   const { table, floorPosition } = subscription.lanes;
   const lowestOf = (queueId: number): number => subscription.lowestOffset(queueId);
   const floorOf = (queueId: number): number =>
     Math.min(subscription.floorOf(queueId), Math.max(offsets[queueId] ?? 0, lowestOf(queueId)));
+  const isJudged = (entry: IndexEntry): boolean =>
+    entry.offset >= lowestOf(entry.queueId) &&
+    (entry.position >= position || !subscription.isFinished(entry));
+  const count = (entry: IndexEntry): void => {
+    if (subscription.isFinished(entry)) {
+      counts.replayed++;
+    } else if (entry.position < position) {
+      counts.skipped++;
+    } else if (entry.position < table.cursor) {
+      const lane = subscription.laneOf(entry);
+      metAgain.set(lane, (metAgain.get(lane) ?? 0) + 1);
+    }
+  };
 
+  const demand = { needsProperties: () => subscription.filter.needsProperties, isJudged };
   for (
     let from = keepsUnfinished ? position : Math.min(position, floorPosition);
     ;
     await yieldToEventLoop()
   ) {
-    const end = catalog.end;
-    const page = await catalog.scanTopic(topic.id, from, floorOf);
-    for (const entry of page.entries) {
-      if (entry.offset < lowestOf(entry.queueId) || !subscription.wants(entry)) continue;
-      if (subscription.isFinished(entry)) {
-        if (entry.position >= position) counts.replayed++;
-      } else if (entry.position < position) {
-        counts.skipped++;
-      } else if (entry.position < table.cursor) {
-        const lane = subscription.laneOf(entry);
-        metAgain.set(lane, (metAgain.get(lane) ?? 0) + 1);
-      }
-    }
-    from = page.next;
+    const end = store.catalog.end;
+    const page = await store.catalog.scanTopic(topic.id, from, floorOf);
+    from = await judgePage(store, page, demand, ({ entries, next }) => {
+      for (const entry of entries) if (isJudged(entry) && subscription.wants(entry)) count(entry);
+      return next;
+    });
     if (from >= end) return;
   }
 }

@@ -112,7 +112,7 @@ export const TOPIC_OPERATIONS = {
         ...(loads[queue.queueId] ?? NO_LOAD),
       }));
       const isShown = ({ group }: { group: string }): boolean => access.canSee('group', group);
-      const resize = describeResize(shard.state, shard.store.catalog, topic);
+      const resize = describeResize(shard.state, shard.store, topic);
       return {
         name,
         global,

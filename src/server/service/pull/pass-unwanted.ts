@@ -1,5 +1,7 @@
 import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { IndexEntry } from '../../../model/log.ts';
 import { yieldToEventLoop } from '../../shard/job.ts';
+import { judgeFirst } from '../../shard/page-reader.ts';
 import type { Shard } from '../../shard/shard.ts';
 import type { ClientOffset } from './client-offset.ts';
 import type { PullFilter } from './pull-filter.ts';
@@ -20,19 +22,24 @@ export async function passUnwanted(
     clientOffset,
   }: { queueId: number; mark: number; pullFilter: PullFilter; clientOffset: ClientOffset | undefined },
 ): Promise<void> {
-  const { topic, terms, generation, floorOf } = subscription;
+  const { topic, terms, generation, floorOf, filter } = subscription;
   const floor = floorOf(queueId);
   if (!terms.holdsLog || terms.ordering !== 'queue' || subscription.locks.on(queueId)) return;
   let offset = floor;
-  for (let wanted; !wanted && offset < mark; await yieldToEventLoop()) {
+  for (let wanted: IndexEntry | undefined; !wanted && offset < mark; await yieldToEventLoop()) {
     const page = await shard.store.catalog.scanQueue(topic!.id, queueId, offset, PAGE_ENTRIES);
-    wanted = page.find(
-      (entry) => subscription.isAddressedBy(entry) && pullFilter.judge(entry.tag) !== 'pass',
-    );
-    offset = Math.min(mark, wanted?.offset ?? (page.at(-1)?.offset ?? mark) + 1);
+    await judgeFirst(shard.store, page, pullFilter, (entries) => {
+      wanted = entries.find(
+        (entry) => subscription.isAddressedBy(entry) && pullFilter.judge(entry) !== 'pass',
+      );
+      offset = Math.min(mark, wanted?.offset ?? (entries.at(-1)?.offset ?? mark) + 1);
+    });
   }
   const hasChanged =
-    subscription.isDeleted || subscription.generation !== generation || floorOf(queueId) !== floor;
+    subscription.isDeleted ||
+    subscription.generation !== generation ||
+    subscription.filter !== filter ||
+    floorOf(queueId) !== floor;
   if (offset === floor || hasChanged || shard.isStopped) return;
   subscription.setOffsets([[queueId, offset]]);
   clientOffset?.notePassed();

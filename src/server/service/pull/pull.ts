@@ -4,6 +4,7 @@ import type { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import { queueKeyOf } from '../../../store/queue-table.ts';
+import { judgeFirst, readErrorOf } from '../../shard/page-reader.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
 import type { RequestContext } from '../context.ts';
 import { broadcasterId } from '../stock-members.ts';
@@ -13,14 +14,14 @@ import { passUnwanted } from './pass-unwanted.ts';
 import { isRecallable, ClientOffset, recallIfStale } from './client-offset.ts';
 import { QueueGates } from './queue-gates.ts';
 import { checkNotRefused, type QueueReader, subscribe } from './queue-reader.ts';
-import { type NamedTags, type PullFilter, pullFilterOf, type Verdict } from './pull-filter.ts';
+import { type NamedFilter, type PullFilter, pullFilterOf, type Verdict } from './pull-filter.ts';
 
 /** How far one pull looks for a match before it reports how far it got. */
 const SCANNED_MAX = 16_384;
 /** A stock consumer sends its offset and tags with each pull, so one that waits for those to change ends early. */
 const HELD_UP_MS = 1000;
 
-export interface PullRequest extends QueueReader, NamedTags {
+export interface PullRequest extends QueueReader, NamedFilter {
   readonly offset: number;
   /** Of one of our members that orders by queue. */
   readonly member: string | undefined;
@@ -47,7 +48,15 @@ export interface PullOutcome {
   readonly committed: number | undefined;
 }
 
-/** Nothing if the reader names no tags, and its group has declared none yet. */
+interface Selected {
+  readonly entries: IndexEntry[];
+  sizeBytes: number;
+  nextOffset: number;
+  /** Why the message at `nextOffset` could not be judged. */
+  error?: OrderMqError | undefined;
+}
+
+/** Nothing if the reader names no filter, and no heartbeat has told which it has. */
 export function pull(context: RequestContext, request: PullRequest): Promise<PullOutcome | undefined> {
   return new Pull(context, request).answer();
 }
@@ -59,7 +68,7 @@ class Pull {
   readonly #queueId: number;
   readonly #subscription: Subscription;
   readonly #offset: number;
-  readonly #pullFilter: (() => PullFilter) | undefined;
+  readonly #pullFilter: PullFilter | undefined;
   /** Only a stock client has one. */
   readonly #clientOffset: ClientOffset | undefined;
   /** `push`: it goes by the group's progress. `pull`: by offsets of its own. `broadcast`: it has no progress here. */
@@ -82,7 +91,7 @@ class Pull {
     const subscription = this.#subscription;
     const group = shard.state.groups.get(subscription.group);
     const member = group.stockMemberOn(client);
-    const undeclaredKind = request.tags === undefined ? 'push' : 'pull';
+    const undeclaredKind = request.filter === undefined ? 'push' : 'pull';
     this.#kind = request.member === undefined ? (member?.kind ?? undeclaredKind) : 'push';
     this.#isMember = !!member;
     this.#gates = new QueueGates(subscription, this.#queueId, this.#kind, shard.clock);
@@ -101,7 +110,8 @@ class Pull {
     if (this.#kind === 'push') this.#clientOffset?.noteClaim(this.#offset);
     const redirection = this.#redirection({ mayArrive: true });
     if (redirection) return redirection;
-    if (!this.#pullFilter) return undefined;
+    const pullFilter = this.#pullFilter;
+    if (!pullFilter) return undefined;
     const { commitOffset: offset } = this.#request;
     if (offset !== undefined && this.#kind !== 'broadcast')
       takeCommit(context, this.#request, { subscription, kind: this.#kind, offset });
@@ -118,7 +128,6 @@ class Pull {
 
       const mark = this.#gates.closedMark(this.#offset);
       const end = Math.min(mark, endOffset(shard.store.catalog, this.#topic, this.#queueId));
-      const pullFilter = this.#pullFilter();
       if (this.#offset < end) {
         const minOffset = this.#topic.minOffset(this.#queueId);
         const outcome = await client.inTurn(() => this.#read(pullFilter, minOffset, end));
@@ -198,8 +207,9 @@ class Pull {
   ): Promise<PullOutcome | 'stopped' | undefined> {
     const { shard, client } = this.#context;
     if (!client.isOpen || shard.isStopped) return this.#outcome('none', this.#offset);
-    const { entries, sizeBytes, nextOffset } = await this.#select(pullFilter, end);
+    const { entries, sizeBytes, nextOffset, error: readError } = await this.#select(pullFilter, end);
     if (this.#topic.minOffset(this.#queueId) !== minOffset || this.#isOutdated) return undefined;
+    if (readError && nextOffset === this.#offset) return this.#giveUp(readError);
     if (nextOffset === this.#offset)
       return this.#hasWaited && this.#clientOffset ? this.#outcome('none', nextOffset) : 'stopped';
     if (entries.length === 0) return this.#outcome('unmatched', nextOffset);
@@ -212,38 +222,53 @@ class Pull {
     const soundCount = entries.findIndex(({ position }) => unreadable.has(position));
     const bad = entries[soundCount]!;
     const error = unreadable.get(bad.position)!;
-    if (error.code === 'MESSAGE_NOT_FOUND') return undefined;
-    if (bad.offset === this.#offset) {
-      this.#noteUnreadable(error);
-      throw error;
-    }
+    if (error.code === 'MESSAGE_NOT_FOUND' || bad.offset === this.#offset) return this.#giveUp(error);
     if (soundCount === 0) return this.#outcome('unmatched', bad.offset);
     const soundBytes = entries.slice(0, soundCount).reduce((sum, entry) => sum + entry.sizeBytes, 0);
     return this.#outcome('found', bad.offset, bytes.subarray(0, soundBytes));
   }
 
-  /** Our member pulls again and again, and its queue parks once it has committed up to the damage. */
-  #noteUnreadable(error: OrderMqError): void {
+  /**
+   * Throws, unless retention took the message and the pull must start over. Our member pulls again and again,
+   * and its queue parks once it has committed up to the damage.
+   */
+  #giveUp(error: OrderMqError): undefined {
+    if (error.code === 'MESSAGE_NOT_FOUND') return undefined;
     const { isDeleted, locks, floorOf, queueFailures } = this.#subscription;
     const { member } = this.#request;
     const isHolder = member !== undefined && !isDeleted && locks.heldBy(member, this.#queueId);
     if (isHolder && error.code === 'DATA_DAMAGED' && floorOf(this.#queueId) === this.#offset)
       queueFailures.park(this.#queueId, error.message);
+    throw error;
   }
 
-  async #select(
-    pullFilter: PullFilter,
-    end: number,
-  ): Promise<{ entries: IndexEntry[]; sizeBytes: number; nextOffset: number }> {
-    const context = this.#context;
+  async #select(pullFilter: PullFilter, end: number): Promise<Selected> {
+    const { store } = this.#context.shard;
     const maxMessages = Math.max(1, Math.min(this.#request.maxMessages, LIMITS.readMessages));
     const maxBytes = Math.max(1, Math.min(this.#request.maxBytes, LIMITS.readBytes));
-    const selected = { entries: [] as IndexEntry[], sizeBytes: 0, nextOffset: this.#offset };
+    const selected: Selected = { entries: [], sizeBytes: 0, nextOffset: this.#offset };
     const isFull = (): boolean => selected.entries.length >= maxMessages || selected.sizeBytes >= maxBytes;
+    const isJudged = (entry: IndexEntry): boolean => this.#isJudged(entry, end);
+    /** False if it stopped at one. */
+    const take = (entries: readonly IndexEntry[]): boolean => {
+      for (const entry of entries) {
+        if (isFull()) break;
+        selected.error = readErrorOf(entry);
+        if (selected.error) return false;
+        const verdict = isJudged(entry) ? this.#judge(pullFilter, entry) : 'pass';
+        if (verdict === 'stop') return false;
+        selected.nextOffset = Math.min(entry.offset + 1, end);
+        if (verdict === 'pass') continue;
+        selected.entries.push(entry);
+        selected.sizeBytes += entry.sizeBytes;
+      }
+      return true;
+    };
 
+    const demand = { needsProperties: pullFilter.needsProperties, isJudged };
     for (let scanned = 0; selected.nextOffset < end && scanned < SCANNED_MAX && !isFull();) {
       const pageSize = Math.max(maxMessages - selected.entries.length, scanned);
-      const page = await context.shard.store.catalog.scanQueue(
+      const page = await store.catalog.scanQueue(
         this.#topic.id,
         this.#queueId,
         selected.nextOffset,
@@ -251,27 +276,27 @@ class Pull {
       );
       if (page.length === 0) selected.nextOffset = end;
       scanned += page.length;
-      for (const entry of page) {
-        if (isFull()) break;
-        const verdict = entry.offset < end ? this.#judge(pullFilter, entry) : 'pass';
-        if (verdict === 'stop') return selected;
-        selected.nextOffset = Math.min(entry.offset + 1, end);
-        if (verdict === 'pass') continue;
-        selected.entries.push(entry);
-        selected.sizeBytes += entry.sizeBytes;
-      }
+      // A page that is too much for one step ends the pull, which bounds what it reads.
+      if (!(await judgeFirst(store, page, demand, (first) => take(first) && first.length === page.length)))
+        break;
     }
     return selected;
   }
 
+  /** Whether it is for the filter to say what becomes of an entry. All others are passed. */
+  #isJudged(entry: IndexEntry, end: number): boolean {
+    const subscription = this.#subscription;
+    if (entry.offset >= end || !subscription.isAddressedBy(entry)) return false;
+    return this.#kind !== 'push' || !subscription.lanes.isFinished(entry);
+  }
+
   #judge(pullFilter: PullFilter, entry: IndexEntry): Verdict {
     const subscription = this.#subscription;
-    if (!subscription.isAddressedBy(entry)) return 'pass';
-    if (this.#kind === 'push' && subscription.lanes.isFinished(entry)) return 'pass';
-    const verdict = pullFilter.judge(entry.tag);
-    // While a pull was held, its client may have changed its tags. The next one will say.
+    const verdict = pullFilter.judge(entry);
+    // While a pull was held, its client may have changed its filter. The next one will say.
     if (verdict === 'stop' || (verdict === 'pass' && this.#hasWaited && this.#clientOffset)) return 'stop';
-    if (!pullFilter.tags.matches(entry.tag)) subscription.counters.countFiltered(entry, pullFilter.tags);
+    const counted = pullFilter.counted();
+    if (!counted.matches(entry)) subscription.counters.countFiltered(entry, counted);
     return verdict;
   }
 

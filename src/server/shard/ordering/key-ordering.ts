@@ -3,6 +3,7 @@ import { type Gate, markOf } from '../../../core/topics/gates.ts';
 import type { LaneId } from '../../../model/consuming.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import type { Catalog } from '../../../store/catalog.ts';
+import { judgeFirst, type MessageStore } from '../page-reader.ts';
 import { endOffset, offsetsFrom } from '../queue-offsets.ts';
 import { firstOf, type Pages, waitingInLane } from '../unfinished.ts';
 import {
@@ -18,19 +19,23 @@ import { type LaneStatus, statusOfLane } from './lane-status.ts';
 /** Each key is a lane of its own, and so are the keyless messages of each queue. */
 export class KeyOrdering implements GroupOrdering {
   readonly #subscription: Subscription;
+  readonly #store: MessageStore;
   readonly #catalog: Catalog;
 
-  constructor(subscription: Subscription, catalog: Catalog) {
+  constructor(subscription: Subscription, store: MessageStore) {
     this.#subscription = subscription;
-    this.#catalog = catalog;
+    this.#store = store;
+    this.#catalog = store.catalog;
   }
 
   waitingIn(id: LaneId): Pages {
-    return waitingInLane(this.#catalog, this.#subscription, id);
+    return waitingInLane(this.#store, this.#subscription, id);
   }
 
-  async statusOf(id: LaneId, head: IndexEntry): Promise<LaneStatus> {
-    return statusOfLane(this.#subscription, id, head);
+  statusOf(id: LaneId, head: IndexEntry): Promise<LaneStatus> {
+    const subscription = this.#subscription;
+    const demand = { needsProperties: () => subscription.filters.needsProperties };
+    return judgeFirst(this.#store, [head], demand, ([judged]) => statusOfLane(subscription, id, judged!));
   }
 
   labelOf(id: LaneId): LaneLabel {

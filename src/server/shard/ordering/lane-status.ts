@@ -37,7 +37,7 @@ export function statusOfLane(subscription: Subscription, id: LaneId, head: Index
       reason: `${quote(holder)} holds it, and its handler has not returned yet.${overrunNote(grant.overrun)}${silence}`,
     };
   }
-  if (members.size > 0 && !subscription.filters.isAccepted(head.tag))
+  if (members.size > 0 && !subscription.filters.isAccepted(head))
     return unaccepted(subscription, head, failure);
   if (failure) return statusOfFailure(failure, members.size > 0);
   if (typeof id === 'number' && head.position >= (lanes.closedGates()[id]?.position ?? Infinity)) {
@@ -76,8 +76,7 @@ export function statusInQueue(
     };
   }
   const member = subscription.members.get(holder ?? '');
-  if (member && !member.filter.matches(head.tag))
-    return { ...unaccepted(subscription, head, failure), holder };
+  if (member && !member.filter.matches(head)) return { ...unaccepted(subscription, head, failure), holder };
   const overrun = member?.overruns.get(queueId);
   if (overrun) {
     const reason = `${quote(holder!)} has locked queue ${queueId}.${overrunNote(overrun)}`;
@@ -97,11 +96,14 @@ export function statusInQueue(
 function unaccepted({ terms }: Subscription, { tag }: IndexEntry, failure: Failure | undefined): LaneStatus {
   if (failure?.state === 'parked') return statusOfFailure(failure, true);
   const what = tag === undefined ? 'without a tag' : `with the tag ${quote(tag)}`;
-  const cause = `The group's newest tags are ${quote(terms.tags)}, and no running member accepts a message ${what}`;
+  const cause =
+    terms.filter === undefined
+      ? `The group's newest tags are ${quote(terms.tags)}, and no running member accepts a message ${what}`
+      : `The group's newest filter is ${quote(terms.filter)}, and no running member accepts this message`;
   return {
     state: 'blocked',
     failure,
-    reason: `${cause}. Start a consumer with the tags that the group should have.`,
+    reason: `${cause}. Start a consumer with the ${terms.filter === undefined ? 'tags' : 'filter'} that the group should have.`,
   };
 }
 

@@ -3,6 +3,7 @@ import { type Gate, markOf } from '../../../core/topics/gates.ts';
 import type { LaneId } from '../../../model/consuming.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import type { Catalog } from '../../../store/catalog.ts';
+import { judgeFirst, type MessageStore } from '../page-reader.ts';
 import { endOffset } from '../queue-offsets.ts';
 import { firstOf, type Pages, waitingInLane, waitingInQueue } from '../unfinished.ts';
 import {
@@ -18,21 +19,28 @@ import { type LaneStatus, statusInQueue } from './lane-status.ts';
 /** Each queue is one lane, so a key can wait behind others. */
 export class QueueOrdering implements GroupOrdering {
   readonly #subscription: Subscription;
+  readonly #store: MessageStore;
   readonly #catalog: Catalog;
 
-  constructor(subscription: Subscription, catalog: Catalog) {
+  constructor(subscription: Subscription, store: MessageStore) {
     this.#subscription = subscription;
-    this.#catalog = catalog;
+    this.#store = store;
+    this.#catalog = store.catalog;
   }
 
   waitingIn(id: LaneId): Pages {
     return typeof id === 'number'
-      ? waitingInQueue(this.#catalog, this.#subscription, id)
-      : waitingInLane(this.#catalog, this.#subscription, id);
+      ? waitingInQueue(this.#store, this.#subscription, id)
+      : waitingInLane(this.#store, this.#subscription, id);
   }
 
   async statusOf(_id: LaneId, head: IndexEntry): Promise<LaneStatus> {
-    return statusInQueue(this.#subscription, head, (await this.#headOf(head.queueId)) ?? head);
+    const subscription = this.#subscription;
+    const queueHead = (await this.#headOf(head.queueId)) ?? head;
+    const demand = { needsProperties: () => subscription.filters.needsProperties };
+    return judgeFirst(this.#store, [head], demand, ([judged]) =>
+      statusInQueue(subscription, judged!, queueHead),
+    );
   }
 
   labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel {
