@@ -31,7 +31,7 @@ const bytesOf = (body) =>
   body === undefined ? EMPTY_BODY : Buffer.isBuffer(body) ? body : Buffer.from(JSON.stringify(body));
 
 /** Sends whatever it is told to, and checks nothing. It is closed after the test. */
-export function rawClient(address, credentials?) {
+export function rawClient(address, credentials?, header: Partial<Frame> = {}) {
   const socket = connect({ ...parseAddress(address), noDelay: true }).on('error', () => {});
   onTestFinished(() => void socket.destroy());
   const reader = new FrameReader();
@@ -53,7 +53,7 @@ export function rawClient(address, credentials?) {
       fields.Signature = signatureOf(fields, bytesOf(body), credentials.secretKey);
     }
     const opaque = ++lastOpaque;
-    socket.write(frameOf(code, fields, body, { opaque }));
+    socket.write(frameOf(code, fields, body, { ...header, opaque }));
     return new Promise<Frame>((resolve, reject) => {
       waiting.set(opaque, resolve);
       void closed.then(() => reject(new Error('The connection was closed')));
