@@ -58,6 +58,8 @@ export async function leftOutOfLanes(
   const isJudged = (entry: IndexEntry): boolean =>
     entry.position < lanes.table.cursor && subscription.mayBeWaiting(entry);
   for (let position = lanes.floorPosition; topic && position < lanes.table.cursor; await yieldToEventLoop()) {
+    // An earlier try of the same consumer has got there.
+    if (filter.covers(subscription.filter)) break;
     const page = await store.catalog.scanTopic(topic.id, position, floorOf);
     position = await judgePage(store, page, { needsProperties, isJudged }, ({ entries, next }) => {
       for (const entry of entries) {

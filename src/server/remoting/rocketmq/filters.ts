@@ -4,9 +4,10 @@ import { hasCode, OrderMqError, quote } from '../../../model/errors.ts';
 import { filterOf, type MessageFilter } from '../../../model/message-filter.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { decodeDialect } from '../../../protocol/remoting/json-dialect.ts';
+import { toRefusal } from '../../../protocol/remoting/refusal.ts';
 import { checkMayConsume } from '../../service/rights.ts';
 import { checked } from '../../service/schemas.ts';
-import type { RemotingOperations } from '../exchange.ts';
+import type { RemotingOperations, Reply } from '../exchange.ts';
 
 export const SUBSCRIPTION = z.object({
   topic: z.string(),
@@ -17,7 +18,7 @@ export const SUBSCRIPTION = z.object({
 });
 const CHECK = z.object({ group: z.string(), subscriptionData: SUBSCRIPTION });
 
-type StockSubscription = z.infer<typeof SUBSCRIPTION>;
+type StockSubscription = Pick<z.infer<typeof SUBSCRIPTION>, 'expressionType' | 'subString'>;
 
 const decodeCheck = (body: Buffer): z.infer<typeof CHECK> => checked(CHECK, decodeDialect(body));
 
@@ -30,7 +31,7 @@ export const FILTER_OPERATIONS: RemotingOperations = {
     },
     run(exchange) {
       const filter = filterOrRefusal(exchange.body(decodeCheck).subscriptionData);
-      return filter instanceof OrderMqError ? { code: ResponseCode.badFilter, remark: filter.message } : {};
+      return filter instanceof OrderMqError ? badFilterReply(filter) : {};
     },
   },
 };
@@ -42,8 +43,8 @@ export function filterTypeOf(expressionType: string | null | undefined): Message
   throw new OrderMqError('UNSUPPORTED', problem);
 }
 
-export function stockFilter(type: MessageFilter['type'], expression: string): MessageFilter {
-  return filterOf(type === 'TAG' ? { tags: expression } : { filter: expression });
+export function badFilterReply(error: OrderMqError): Reply {
+  return { ...toRefusal(error), code: ResponseCode.badFilter };
 }
 
 /** One bad filter in a heartbeat must not cost the client its place in its other groups. */
@@ -52,7 +53,8 @@ export function filterOrRefusal({
   subString,
 }: StockSubscription): MessageFilter | OrderMqError {
   try {
-    return stockFilter(filterTypeOf(expressionType), subString ?? '');
+    const expression = subString ?? '';
+    return filterOf(filterTypeOf(expressionType) === 'TAG' ? { tags: expression } : { filter: expression });
   } catch (error) {
     if (hasCode(error, 'INVALID_ARGUMENT', 'UNSUPPORTED')) return error;
     throw error;

@@ -1,11 +1,13 @@
+import { OrderMqError } from '../../../model/errors.ts';
 import { MIB } from '../../../model/limits.ts';
+import type { MessageFilter } from '../../../model/message-filter.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { pull, type PullOutcome, type PullRequest } from '../../service/pull/pull.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
 import type { Exchange } from '../exchange.ts';
 import type { RemotingOperations, Reply } from '../exchange.ts';
-import { filterTypeOf, stockFilter } from './filters.ts';
+import { badFilterReply, filterOrRefusal, filterTypeOf } from './filters.ts';
 import { readerOf } from './offsets.ts';
 import { stockConsumer } from './rights.ts';
 import { recordsFor } from './stock-records.ts';
@@ -29,7 +31,11 @@ export const PULL_OPERATIONS: RemotingOperations = {
 };
 
 async function answerPull(exchange: Exchange): Promise<Reply> {
-  const request = requestOf(exchange);
+  const { expressionType, subscription: subString } = exchange.request.fields;
+  const isNamed = exchange.integer('sysFlag', 0) & PullFlag.hasSubscription;
+  const filter = isNamed ? filterOrRefusal({ expressionType, subString }) : undefined;
+  if (filter instanceof OrderMqError) return badFilterReply(filter);
+  const request = requestOf(exchange, filter);
   const outcome = await pull(exchange, request);
   if (!outcome)
     return { code: ResponseCode.subscriptionUnknown, remark: 'The subscription is not known yet' };
@@ -54,16 +60,15 @@ async function answerPull(exchange: Exchange): Promise<Reply> {
   return { code: CODES[status], fields, body: records && recordsFor(exchange, records) };
 }
 
-function requestOf(exchange: Exchange): PullRequest {
+function requestOf(exchange: Exchange, filter: MessageFilter | undefined): PullRequest {
   const { fields, language } = exchange.request;
-  const filterType = filterTypeOf(fields.expressionType);
   const flags = exchange.integer('sysFlag', 0);
   return {
     ...readerOf(exchange),
     offset: exchange.integer('queueOffset'),
     member: fields[ExtraField.member] || undefined,
-    filter: flags & PullFlag.hasSubscription ? stockFilter(filterType, fields.subscription ?? '') : undefined,
-    filterType,
+    filter,
+    filterType: filterTypeOf(fields.expressionType),
     // Only Java is known to number its subscription in each pull.
     filterVersion: language === 'JAVA' ? exchange.integer('subVersion', 0) : 0,
     commitOffset: flags & PullFlag.commit ? exchange.integer('commitOffset') : undefined,

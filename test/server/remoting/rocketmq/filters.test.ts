@@ -116,7 +116,7 @@ test('a bad expression is refused with its place, and costs the client no other 
   const consumer = stockConsumer(nameServer, 'bad', 'total != 1');
   const remark = expect.stringContaining('column 7');
   expect(await consumer.check()).toMatchObject({ code: ResponseCode.badFilter, remark });
-  expect((await consumer.pullNamed(0)).code).toBe(ResponseCode.badParameter);
+  expect((await consumer.pullNamed(0)).code).toBe(ResponseCode.badFilter);
 
   const audit = { groupName: 'audit', subscriptionDataSet: [{ topic, subString: '*' }] };
   expect(await consumer.heartbeat(audit)).toMatchObject({ code: ResponseCode.badParameter, remark });
