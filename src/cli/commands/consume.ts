@@ -7,7 +7,7 @@ import { quote } from '../text.ts';
 import { parseCount, parseStartPoint, tagsIn } from '../values.ts';
 import { bodyText, printable } from './message.ts';
 
-interface ConsumeFlags extends Pick<PushConsumerOptions, 'group' | 'from' | 'tags' | 'ordering'> {
+interface ConsumeFlags extends Pick<PushConsumerOptions, 'group' | 'from' | 'tags' | 'filter' | 'ordering'> {
   count?: number;
 }
 
@@ -19,6 +19,7 @@ export function addConsumeCommand(program: Command, session: Session): void {
     .option('--from <first|last|time>', 'where a new group starts (default: first)', parseStartPoint)
     .option('--count <count>', 'stop after this many (default: at Ctrl-C)', parseCount)
     .option('--tags <expression>', 'only these tags, as in "created || paid"')
+    .option('--filter <expression>', 'only messages whose properties meet this SQL92, as in "total > 100"')
     .addOption(
       new Option('--ordering <ordering>', 'what is kept in order (default: key)').choices(['key', 'queue']),
     )
@@ -35,7 +36,7 @@ async function consume(session: Session, topic: string, flags: ConsumeFlags): Pr
   session.warnIfNotStock('topic', topic);
   session.warnIfNotStock('group', flags.group);
   await warnIfAbsent(session, topic);
-  await checkTags(session, topic, flags);
+  await checkFilter(session, topic, { ...flags, filter: consumer.filter });
 
   const enough = new AbortController();
   const end = AbortSignal.any([enough.signal, output.broken, session.interruption()]);
@@ -71,26 +72,31 @@ function warnWithoutRepeats({ output }: Session): (event: { message: string }) =
   };
 }
 
-/** The newest member's tags become the group's, so a look from here would filter a service's messages away. */
-async function checkTags(
+/** The newest member's filter becomes the group's, so a look from here would filter a service's messages away. */
+async function checkFilter(
   session: Session,
   topic: string,
-  { group, tags = '*' }: ConsumeFlags,
+  { group, tags = '*', filter }: ConsumeFlags,
 ): Promise<void> {
-  // A new group has no tags to lose, and on a real RocketMQ the consumer itself is refused.
+  // A new group has no filter to lose, and on a real RocketMQ the consumer itself is refused.
   const description = await (await session.admin()).describeGroup(group).catch((error: unknown) => {
     if (error instanceof OrderMqError && ['GROUP_NOT_FOUND', 'UNSUPPORTED'].includes(error.code))
       return undefined;
     throw error;
   });
-  const theirs = description?.topics.find((subscription) => subscription.topic === topic)?.tags ?? tags;
-  if (isDeepStrictEqual(tagsIn(theirs), tagsIn(tags))) return;
+  const theirs = description?.topics.find((subscription) => subscription.topic === topic);
+  if (!theirs || (theirs.filter === filter && isDeepStrictEqual(tagsIn(theirs.tags), tagsIn(tags)))) return;
+  const [from, to] = [quote(theirs.filter ?? theirs.tags), quote(filter ?? tags)];
   if (!description!.members.some(({ topics }) => topics.includes(topic))) {
-    const change = `The tags of the group ${quote(group)} change from ${quote(theirs)} to ${quote(tags)}`;
-    return session.output.warn(`${change}. What those leave out, the group passes for good.`);
+    return session.output.warn(
+      (theirs.filter ?? filter) === undefined
+        ? `The tags of the group ${quote(group)} change from ${from} to ${to}. What those leave out, the group passes for good.`
+        : `The filter of the group ${quote(group)} changes from ${from} to ${to}. What that leaves out, the group passes for good.`,
+    );
   }
+  const [option, pronoun] = theirs.filter === undefined ? ['tags', 'them'] : ['filter', 'it'];
   throw new Error(
-    `The group ${quote(group)} is running with the tags ${quote(theirs)}, and this would replace them. Give the same --tags, or use a group of your own`,
+    `The group ${quote(group)} is running with the ${option} ${from}, and this would replace ${pronoun}. Give the same --${option}, or use a group of your own`,
   );
 }
 

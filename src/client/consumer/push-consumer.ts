@@ -38,6 +38,11 @@ export class PushConsumer implements AsyncDisposable {
     return this.#consumption?.ordering ?? this.#settings.ordering;
   }
 
+  /** Its SQL92 filter, in the form that a group's description shows. */
+  get filter(): string | undefined {
+    return this.#settings.filter.text.filter;
+  }
+
   /** How many messages `idempotent` has dropped as repeats in this consumer. */
   get droppedRepeats(): number {
     return this.#consumption?.link.droppedRepeats ?? 0;
