@@ -51,10 +51,14 @@ export type {
   GroupOptions,
   LaneOptions,
   ListOptions,
+  ListTransactionsOptions,
   ResetGroupOptions,
   ResizeTopicOptions,
   SkipKeyOptions,
   SubscriptionOptions,
+  TransactionList,
+  TransactionOptions,
+  TransactionsOptions,
 } from './client/admin/options.ts';
 export type {
   DeadLetter,
@@ -77,7 +81,9 @@ export type {
   TopicLoad,
   TopicOptions,
   TopicSummary,
+  TransactionCounts,
 } from './model/descriptions.ts';
+export type { Transaction } from './model/transactions.ts';
 
 // Common to all clients
 export type { ClientOptions, WaitOptions } from './client/options.ts';

@@ -13,6 +13,7 @@ import { addMessageCommands } from './commands/message.ts';
 import { addSendCommand } from './commands/send.ts';
 import { addServeCommand } from './commands/serve.ts';
 import { addTopicCommands } from './commands/topic.ts';
+import { addTransactionCommands } from './commands/transaction.ts';
 import { messageOf, UsageError } from './errors.ts';
 import { Output } from './output.ts';
 import { Session } from './session.ts';
@@ -44,6 +45,7 @@ export async function run(args: string[]): Promise<number> {
   addGroupCommands(program, session);
   addKeyCommands(program, session);
   addDeadLetterCommands(program, session);
+  addTransactionCommands(program, session);
   addMessageCommands(program, session);
   addDataFolderCommands(program, session);
   addBenchCommand(program, session);

@@ -84,6 +84,8 @@ export interface TransactionRecord extends Held {
   producerGroup?: string | undefined;
   /** It is not asked about before this age. */
   immunityMs?: number | undefined;
+  /** Its queue may have been chosen by the size before `queueCount`. */
+  isMidResize?: true | undefined;
 }
 
 /** `setAside`: no producer is asked any more. `committed`: decided, but not yet released. */

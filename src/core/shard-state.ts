@@ -70,7 +70,7 @@ export class ShardState implements Replayer {
     this.held = new HeldMessages(context);
     this.timers = this.held.timers;
     this.transactions = this.held.transactions;
-    this.writer = new MessageWriter(context, this.topics, this.held);
+    this.writer = new MessageWriter(context, this.topics, this.resizer, this.held);
     this.groups = new Groups(context, this.topics);
     this.formerGroups = new FormerGroups(context);
     this.membership = new Membership(context, this.topics, this.groups);

@@ -21,6 +21,12 @@ export interface TopicOptions {
   autoSplit?: { maxQueues: number; lag: number; forMs: number } | undefined;
 }
 
+export interface TransactionCounts {
+  open: number;
+  /** Those that wait for an operator, the damaged included. */
+  setAside: number;
+}
+
 export interface TopicSummary {
   name: string;
   queues: number;
@@ -42,6 +48,7 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   mixedKeys: boolean;
   /** Delayed messages that are not due yet. */
   delayed: number;
+  transactions: TransactionCounts;
   load: TopicLoad;
   /** Present until the last resize has settled and every group has passed its gates. */
   resize?: ResizeDescription | undefined;

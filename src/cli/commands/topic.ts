@@ -141,6 +141,8 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
       autoSplit &&
       `up to ${counted(autoSplit.maxQueues, 'queue')}, at a lag of ${formatNumber(autoSplit.lag)} for ${autoSplit.forMs / 1000} s`,
     Delayed: topic.delayed || undefined,
+    'Open transactions': topic.transactions.open || undefined,
+    'Transactions set aside': topic.transactions.setAside || undefined,
     Groups: topic.groups.join(', ') || `none${ofThoseSeen}`,
   });
   const removed = new Set(topic.removedQueues);

@@ -21,7 +21,7 @@ import { cannotResize, createTopic } from './create-topic.ts';
 import { drainDeadLetters, listDeadLetters } from './dead-letters.ts';
 import { findMessages, type StoredMessage } from './find-messages.ts';
 import { locateLane, reviveLane } from './lanes.ts';
-import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries } from './merge.ts';
+import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries, sum } from './merge.ts';
 import { ADMIN_OPTIONS, checkOptionsOf, type Method } from './option-names.ts';
 import type {
   AdminOptions,
@@ -33,13 +33,18 @@ import type {
   GroupOptions,
   LaneOptions,
   ListOptions,
+  ListTransactionsOptions,
   ResetGroupOptions,
   ResizeTopicOptions,
   SkipKeyOptions,
   SubscriptionOptions,
+  TransactionList,
+  TransactionOptions,
+  TransactionsOptions,
 } from './options.ts';
 import { resetGroup } from './reset-group.ts';
 import { deleteStockTopic, listStockTopics } from './stock-topics.ts';
+import { decideTransaction, listTransactions } from './transactions.ts';
 
 /**
  * Manages topics and groups, and tells why a key waits. Every call covers all the shards concerned.
@@ -217,6 +222,34 @@ export class Admin implements AsyncDisposable {
   /** Discards the group's dead letters. */
   async purgeDeadLetters(options: DrainDeadLettersOptions, ...more: []): Promise<{ count: number }> {
     return drainDeadLetters(this.#operation('purgeDeadLetters', options, more), 'purgeDeadLetters', options);
+  }
+
+  /** A page of the topic's transactions that have not ended. */
+  async listTransactions(options: ListTransactionsOptions): Promise<TransactionList> {
+    const operation = this.#operation('listTransactions', options);
+    return listTransactions(operation, await shardsOf(operation, options.topic), options, limitOf(options));
+  }
+
+  /** Decides in place of the producer. A repeat is harmless, and after a rollback it fails with `CONFLICT`. */
+  async commitTransaction(options: TransactionOptions, ...more: []): Promise<void> {
+    const operation = this.#operation('commitTransaction', options, more);
+    await decideTransaction(operation, await shardsOf(operation, options.topic), options, 'committed');
+  }
+
+  /** Discards the message. A repeat is harmless, and after a commit it fails with `CONFLICT`. */
+  async rollbackTransaction(options: TransactionOptions, ...more: []): Promise<void> {
+    const operation = this.#operation('rollbackTransaction', options, more);
+    await decideTransaction(operation, await shardsOf(operation, options.topic), options, 'rolledBack');
+  }
+
+  /** Has the producers asked again about the topic's transactions that were set aside. */
+  async recheckTransactions(options: TransactionsOptions, ...more: []): Promise<{ count: number }> {
+    const operation = this.#operation('recheckTransactions', options, more);
+    const { topic } = options;
+    const answers = await operation.callEach(await shardsOf(operation, topic), 'recheckTransactions', {
+      topic,
+    });
+    return { count: sum(answers, 'count') };
   }
 
   /** The retained messages with a key or an id, oldest first. Past `limit`, the oldest are left out. */

@@ -22,6 +22,7 @@ export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
 }
 
 export function mergeTopic(parts: TopicDescription[]): TopicDescription {
+  const transactions = parts.map((part) => part.transactions);
   return {
     ...parts[0]!,
     queues: parts.flatMap(({ queues }) => queues),
@@ -29,6 +30,7 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
     groups: union(parts, 'groups'),
     mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
     delayed: sum(parts, 'delayed'),
+    transactions: { open: sum(transactions, 'open'), setAside: sum(transactions, 'setAside') },
     load: mergeLoad(parts),
   };
 }

@@ -13,6 +13,8 @@ const group: OptionNames<Takes.GroupOptions> = { group: true, ...wait };
 const subscription: OptionNames<Takes.SubscriptionOptions> = { group: true, topic: true, ...wait };
 const lane: OptionNames<Takes.LaneOptions> = { ...subscription, key: true, queue: true };
 const drain: OptionNames<Takes.DrainDeadLettersOptions> = { ...group, upTo: true };
+const transactions: OptionNames<Takes.TransactionsOptions> = { topic: true, ...wait };
+const transaction: OptionNames<Takes.TransactionOptions> = { ...transactions, id: true };
 const settings: OptionNames<Takes.ConfigureTopicOptions> = {
   keyProperty: true,
   modulo: true,
@@ -64,6 +66,15 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
   listDeadLetters: { ...group, limit: true } satisfies OptionNames<Takes.GroupOptions & Takes.ListOptions>,
   redriveDeadLetters: drain,
   purgeDeadLetters: drain,
+
+  listTransactions: {
+    ...transactions,
+    limit: true,
+    after: true,
+  } satisfies OptionNames<Takes.ListTransactionsOptions>,
+  commitTransaction: transaction,
+  rollbackTransaction: transaction,
+  recheckTransactions: transactions,
 };
 
 const NESTED = {

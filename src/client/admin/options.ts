@@ -1,5 +1,6 @@
 // What the methods of `Admin` take, and the answers that it makes up itself. These types are public.
 import type { DeadLetter, MessageQueue, TopicOptions } from '../../model/descriptions.ts';
+import type { Transaction } from '../../model/transactions.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
 export interface AdminOptions extends ClientOptions {
@@ -74,6 +75,28 @@ export interface SkipKeyOptions extends LaneOptions {
 export interface ListOptions {
   /** The most entries to return. Default: 100. */
   limit?: number | undefined;
+}
+
+export interface TransactionsOptions extends WaitOptions {
+  topic: string;
+}
+
+export interface ListTransactionsOptions extends TransactionsOptions, ListOptions {
+  /** The `next` of the page before. */
+  after?: string | undefined;
+}
+
+export interface TransactionList {
+  total: number;
+  /** Shard by shard, and the oldest first. */
+  transactions: Transaction[];
+  /** Absent on the last page. */
+  next?: string | undefined;
+}
+
+export interface TransactionOptions extends TransactionsOptions {
+  /** From `listTransactions`. */
+  id: string;
 }
 
 /** Takes `key` or `id`. */

@@ -21,6 +21,7 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     removedQueues: queues,
     groups: z.array(text),
     delayed: number,
+    transactions: z.object(numbers('open', 'setAside')),
     load: z.object({ sampled: number, hotKeys: list({ key: text, count: number }) }),
   },
   listGroups: { groups: list({ name: text, topics: z.array(text), ...numbers('members', 'lag') }) },
@@ -47,6 +48,8 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
   },
   redriveDeadLetters: deadLetterStep,
   purgeDeadLetters: deadLetterStep,
+  listTransactions: { ...numbers('total', 'remaining'), transactions: list({ id: text, storedAt: number }) },
+  recheckTransactions: numbers('count'),
 };
 
 export function checkReply(name: OperationName, reply: unknown): void {

@@ -9,8 +9,9 @@ import type { Drafts } from '../../protocol/message/draft.ts';
 import { recordBytes } from '../../protocol/message/message-record.ts';
 import { encodeProperties } from '../../protocol/message/properties.ts';
 import type { Context } from '../context.ts';
-import type { Purpose } from '../limits.ts';
-import type { HeldRecord } from '../records.ts';
+import { type Purpose, SHARD_LIMITS } from '../limits.ts';
+import type { HeldRecord, TransactionRecord } from '../records.ts';
+import type { Resizer } from '../topics/resizer.ts';
 import { type Topic, Traffic } from '../topics/topic.ts';
 import type { Topics } from '../topics/topics.ts';
 import { accept, type Accepted, checkSize, examine, type Incoming } from './admission.ts';
@@ -36,11 +37,13 @@ const STORED_PROPERTIES_BYTES_MAX = 65_535;
 export class MessageWriter {
   readonly #context: Context;
   readonly #topics: Topics;
+  readonly #resizer: Resizer;
   readonly #held: HeldMessages;
 
-  constructor(context: Context, topics: Topics, held: HeldMessages) {
+  constructor(context: Context, topics: Topics, resizer: Resizer, held: HeldMessages) {
     this.#context = context;
     this.#topics = topics;
+    this.#resizer = resizer;
     this.#held = held;
   }
 
@@ -120,6 +123,8 @@ export class MessageWriter {
     );
     const topic = this.#topics.withId(held.topicId);
     if (topic) {
+      if (isTransaction && !(record.systemFlags & SystemFlag.routedByKey))
+        this.#funnelIfRouteIsOld(topic, held);
       const queueId = queueIn(topic, record, held.queueId, held.queueCount !== topic.queueCount);
       const systemFlags = isTransaction
         ? (record.systemFlags & ~SystemFlag.transactionMask) | SystemFlag.committed
@@ -127,6 +132,14 @@ export class MessageWriter {
       this.store(topic, [copyOf({ ...record, systemFlags }, {}, queueId)]);
     }
     this.#held.noteReleased(held);
+  }
+
+  /** Its key may have moved to another queue since, so the commit counts as a send by the old route. */
+  #funnelIfRouteIsOld(topic: Topic, { queueCount, isMidResize }: TransactionRecord): void {
+    const { funnel, gates } = topic.record;
+    const hasRoom = gates.length + 2 <= SHARD_LIMITS['resize gates of a topic'];
+    if ((isMidResize || queueCount !== topic.queueCount) && !funnel && hasRoom)
+      this.#resizer.noteOldRoute(topic);
   }
 
   #mustWait({ dueAtMs, transaction }: Accepted, nowMs: number): boolean {
@@ -161,7 +174,14 @@ export class MessageWriter {
       secret: randomInt(SECRET_MAX),
     };
     const held: HeldRecord = transaction
-      ? { type: 'transaction', ...common, ...transaction, storedAtMs, state: 'open' }
+      ? {
+          type: 'transaction',
+          ...common,
+          ...transaction,
+          storedAtMs,
+          state: 'open',
+          isMidResize: isMidResize(topic),
+        }
       : { type: 'timer', ...common, dueAtMs: dueAtMs! };
     this.#context.commit(held);
     return { queueId, offset: topic.nextOffset(queueId), position, held };
@@ -190,6 +210,11 @@ export function copyOf(record: Original, changes: Partial<Properties>, queueId =
   );
   checkSize('properties', properties.length, STORED_PROPERTIES_BYTES_MAX);
   return { content: { ...record, properties }, queueId, isKeyed: keyOf(record.properties) !== undefined };
+}
+
+/** Not for the funnel that an old route starts, or steady transactions would start one after another. */
+function isMidResize({ record: { funnel, gates }, queueCount }: Topic): true | undefined {
+  return (funnel && gates.at(-1)?.fromQueueCount !== queueCount) || undefined;
 }
 
 function trafficOf(isKeyed: boolean, systemFlags: number): number {

@@ -1,3 +1,4 @@
+import type { TransactionCounts } from '../../model/descriptions.ts';
 import type { Context } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { ShardRecord, TransactionRecord, TransactionState, TransactionStateRecord } from '../records.ts';
@@ -7,6 +8,7 @@ export class Transactions {
   readonly #context: Context;
   /** In the order they were sent in. */
   readonly #byPosition = new Map<number, TransactionRecord>();
+  readonly #byTopic = new Map<number, Set<TransactionRecord>>();
   /** In the order of their commits, which is the order they are released in. */
   readonly #committed = new Set<TransactionRecord>();
   readonly #unreadable = new Set<TransactionRecord>();
@@ -33,7 +35,13 @@ export class Transactions {
   }
 
   of(topicId: number): TransactionRecord[] {
-    return [...this].filter((transaction) => transaction.topicId === topicId);
+    return [...(this.#byTopic.get(topicId) ?? [])];
+  }
+
+  countsFor(topicId: number): TransactionCounts {
+    const all = this.of(topicId);
+    const setAside = all.filter((one) => one.state === 'setAside' || this.isUnreadable(one)).length;
+    return { open: all.length - setAside, setAside };
   }
 
   checkRoomFor(added: number): void {
@@ -68,6 +76,7 @@ export class Transactions {
 
   applyTransaction(record: TransactionRecord): void {
     this.#byPosition.set(record.position, record);
+    this.#byTopic.set(record.topicId, (this.#byTopic.get(record.topicId) ?? new Set()).add(record));
   }
 
   applyState({ position, state }: TransactionStateRecord): void {
@@ -82,12 +91,14 @@ export class Transactions {
     const transaction = this.at(position);
     if (!transaction) return;
     this.#byPosition.delete(position);
+    this.#byTopic.get(transaction.topicId)!.delete(transaction);
     this.#committed.delete(transaction);
     this.#unreadable.delete(transaction);
   }
 
   applyTopicDeleted(topicId: number): void {
     for (const { position } of this.of(topicId)) this.applyDone(position);
+    this.#byTopic.delete(topicId);
   }
 
   *snapshot(): Generator<ShardRecord> {

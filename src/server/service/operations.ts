@@ -3,6 +3,7 @@ import { DEAD_LETTER_OPERATIONS } from './admin/dead-letters.ts';
 import { GROUP_OPERATIONS } from './admin/groups.ts';
 import { KEY_OPERATIONS } from './admin/keys.ts';
 import { TOPIC_OPERATIONS } from './admin/topics.ts';
+import { TRANSACTION_OPERATIONS } from './admin/transactions.ts';
 import { MEMBER_OPERATIONS } from './members.ts';
 import type { Definition } from './definition.ts';
 import { QUEUE_OPERATIONS } from './queues.ts';
@@ -21,6 +22,7 @@ export const OPERATIONS = {
   ...GROUP_OPERATIONS,
   ...KEY_OPERATIONS,
   ...DEAD_LETTER_OPERATIONS,
+  ...TRANSACTION_OPERATIONS,
 } satisfies Record<string, Definition>;
 
 export type OperationName = keyof typeof OPERATIONS;

@@ -45,7 +45,7 @@ const NEEDS = {
   'read -': `minOffset maxOffset offsetAtTime oldestStoreTime findByKey topicConfig topicOffsets groupsOfTopic
     describeTopic`,
   'admin -': `putSetting deleteSetting updateTopic deleteTopicInBroker deleteTopicInNameServer createTopic
-    configureTopic resizeTopic deleteTopic`,
+    configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
   '- read': 'members groupProgress groupConnections describeGroup listDeadLetters',
   '- write': 'sendBack',
   '- admin': 'deleteGroup redriveDeadLetters purgeDeadLetters',

@@ -124,6 +124,7 @@ export const TOPIC_OPERATIONS = {
         groups: [...shard.state.groups.ofTopic(name)].filter(isShown).map(({ group }) => group),
         mixedKeys: topic.hasMixedKeys,
         delayed: shard.state.timers.countFor(topic.id),
+        transactions: shard.state.transactions.countsFor(topic.id),
         load,
         resize: resize && { ...resize, waitingFor: resize.waitingFor.filter(isShown) },
       };
