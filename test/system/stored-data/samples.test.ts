@@ -132,3 +132,21 @@ test.for(SAMPLES.filter((name) => name !== 'format-1'))('%s drains, each key in 
   expect((await admin.describeTopic(topic)).resize).toBeUndefined();
   expect((await admin.listDeadLetters({ group: 'reports' })).total).toBe(0);
 });
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s has its transactions',
+  async (sample) => {
+    const { admin, consume } = clientsOf((await brokerOn(sample)).address);
+    const topic = 'refunds';
+    const { transactions } = await admin.listTransactions({ topic });
+    expect(transactions).toMatchObject([
+      { preview: 'U3', state: 'open', producerGroup: 'absent' },
+      { preview: 'U2', state: 'setAside', producerGroup: 'silent' },
+    ]);
+    expect((await admin.describeTopic(topic)).delayed).toBe(0);
+
+    for (const { id } of transactions.reverse()) await admin.commitTransaction({ topic, id });
+    const { bodies } = await consume({ topic, group: 'refunding' });
+    await expect.poll(() => bodies).toEqual(['U1', 'U2', 'U3']);
+  },
+);

@@ -12,7 +12,8 @@ import { Admin, Producer, PushConsumer, type PushConsumerOptions } from '../../.
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 
 const dataDir = mkdtempSync(join(tmpdir(), 'ordermq-sample-'));
-const settings = { dataDir, segmentBytes: 16_384, diskReserveBytes: 0 };
+const checks = { transactionFirstCheckMs: 1, transactionCheckIntervalMs: 1, transactionChecksMax: 1 };
+const settings = { ...checks, dataDir, segmentBytes: 16_384, diskReserveBytes: 0 };
 let broker = await startBroker({ ...settings, port: 0, retentionMs: 1 });
 const nameServer = broker.address;
 const admin = new Admin({ nameServer });
@@ -99,6 +100,29 @@ await call(connection, 'lockQueues', { ...member, queueIds: [0, 1] }, patience);
 await until(async () => (await admin.describeGroup('crashed')).members.length === 0);
 const fields = { b: 'stock', d: 1, e: 0, i: 'TAGS\u0001paid\u0002KEYS\u0001order-17' };
 await connection.request({ code: RequestCode.sendCompact, fields, body: Buffer.from('from Java') }, patience);
+
+// Transactions in each state, and a recalled message.
+const stockSend = async (body: string, properties: string) => {
+  const header = { b: 'refunds', d: 1, e: 0, i: `__SHARDINGKEY\u0001U\u0002${properties}` };
+  const request = { code: RequestCode.sendCompact, fields: header, body: Buffer.from(body) };
+  return (await connection.request(request, patience)).fields;
+};
+const ask = (code: number, header: Record<string, string>, body?: Buffer) =>
+  connection.request({ code, fields: header, body }, patience);
+const half = (body: string, group: string) => stockSend(body, `TRAN_MSG\u0001true\u0002PGROUP\u0001${group}`);
+for (const body of ['U1', 'U9', 'U3']) await half(body, 'absent');
+await half('U2', 'silent');
+await ask(
+  RequestCode.heartbeat,
+  {},
+  Buffer.from(JSON.stringify({ clientID: 'java', producerDataSet: [{ groupName: 'silent' }] })),
+);
+await until(async () => (await admin.describeTopic('refunds')).transactions.setAside === 1);
+const [committed, rolledBack] = (await admin.listTransactions({ topic: 'refunds' })).transactions;
+await admin.commitTransaction({ topic: 'refunds', id: committed!.id });
+await admin.rollbackTransaction({ topic: 'refunds', id: rolledBack!.id });
+const { recallHandle } = await stockSend('U8', `TIMER_DELAY_MS\u0001${YEAR_MS}`);
+await ask(RequestCode.recallMessage, { topic: 'refunds', recallHandle: recallHandle! });
 
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
