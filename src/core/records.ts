@@ -102,6 +102,8 @@ export interface TransactionStateRecord {
 export interface HeldEndedRecord extends Pick<Held, 'position' | 'topicId' | 'secret'> {
   type: 'heldEnded';
   outcome: 'committed' | 'rolledBack' | 'recalled';
+  /** This record's own position. */
+  endedAt: number;
 }
 
 /** Retention is about to delete a segment, or all of it that is no longer needed. */

@@ -166,6 +166,7 @@ export class ShardState implements Replayer {
       case 'heldEnded':
         return this.held.applyEnded(record);
       case 'retired':
+        this.held.applyRetired(record.end);
         return this.retention.apply(record);
       default:
         throw unknownRecord(record);

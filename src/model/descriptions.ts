@@ -35,6 +35,8 @@ export interface TopicSummary {
   messages: number;
   /** Messages ever stored, retained or not. */
   stored: number;
+  /** Transactions that wait for an operator. Absent if there are none. */
+  setAsideTransactions?: number | undefined;
 }
 
 export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'> {

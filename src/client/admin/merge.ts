@@ -18,6 +18,8 @@ export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
     queues: sum(parts, 'queues'),
     messages: sum(parts, 'messages'),
     stored: sum(parts, 'stored'),
+    setAsideTransactions:
+      parts.reduce((total, part) => total + (part.setAsideTransactions ?? 0), 0) || undefined,
   }));
 }
 

@@ -84,6 +84,16 @@ export class HeldMessages {
     if (endings.size > ENDINGS_KEPT) endings.delete(endings.keys().next().value!);
   }
 
+  /** Endings go with the log around them, or they alone could keep a small disk full of checkpoints. */
+  applyRetired(end: number): void {
+    for (const endings of [this.#decided, this.#recalled]) {
+      for (const { position, endedAt } of endings.values()) {
+        if (endedAt >= end) break;
+        endings.delete(position);
+      }
+    }
+  }
+
   applyTopicDeleted(topicId: number): void {
     this.timers.applyTopicDeleted(topicId);
     this.transactions.applyTopicDeleted(topicId);
@@ -97,7 +107,14 @@ export class HeldMessages {
   }
 
   #end({ position, topicId, secret }: HeldRecord, outcome: Outcome): void {
-    this.#context.commit({ type: 'heldEnded', position, topicId, secret, outcome });
+    this.#context.commit({
+      type: 'heldEnded',
+      position,
+      topicId,
+      secret,
+      outcome,
+      endedAt: this.#context.log.nextPosition,
+    });
   }
 }
 

@@ -91,8 +91,7 @@ export class TransactionChecks {
       if (dueAtMs > nowMs) continue;
       const source = `${transaction.topicId} ${transaction.producerGroup ?? ''}`;
       if (!hasProducer.has(source)) hasProducer.set(source, this.producersFor(transaction).length > 0);
-      if (checks >= settings.transactionChecksMax)
-        this.#setAside(transaction, `${checks} checks decided nothing`);
+      if (checks >= settings.transactionChecksMax) this.#setAside(transaction, 'its checks decided nothing');
       else if (hasProducer.get(source)) due.push(transaction);
     }
     let bytes = 0;

@@ -29,6 +29,7 @@ test('checks count only where a producer is asked, and then it is set aside for 
     .poll(async () => (await admin.describeTopic(topic)).transactions)
     .toEqual({ open: 0, setAside: 3 });
   expect(java.checks).toHaveLength(6);
+  expect(await admin.listTopics()).toMatchObject([{ setAsideTransactions: 3 }]);
   await restartBroker();
   const [a, b, c] = await listed(admin);
   expect(c.state).toBe('setAside');
@@ -125,6 +126,19 @@ test('half messages that fill the disk can be committed, which frees it', async 
   await consume('ann');
   await expectDone([...halves.keys()]);
   await expect.poll(() => send(['B1'])).toHaveLength(1);
+});
+
+test('what is remembered of decisions does not fill a small disk', async () => {
+  const { nameServer } = await stage({ queues: 1 }, { diskLimitBytes: 64 * KIB, flush: 'async' });
+  const java = stockProducer(nameServer);
+  const rollBackSome = async () => {
+    const halves = await Promise.all(named('A', 1, 50).map((name) => java.half(name).catch(() => undefined)));
+    return (await Promise.all(halves.filter(Boolean).map((half) => java.rollBack(half)))).length;
+  };
+  let count = 0;
+  await expect
+    .poll(async () => (count += await rollBackSome()), { interval: 1, timeout: 15_000 })
+    .toBeGreaterThan(1000);
 });
 
 test('a committed message that is damaged is shown, holds up no send, and can be discarded', async () => {

@@ -96,6 +96,7 @@ export const TOPIC_OPERATIONS = {
             0,
           ),
           stored: describeQueues(shard, topic).reduce((sum, queue) => sum + queue.maxOffset, 0),
+          setAsideTransactions: shard.state.transactions.countsFor(topic.id).setAside || undefined,
         })),
     }),
   }),
