@@ -14,7 +14,7 @@ import { summarize } from './message-summary.ts';
 export const TRANSACTION_OPERATIONS = {
   /** In the order they began in, from the first behind the position `after`. `remaining` includes those shown. */
   listTransactions: define({
-    schema: topicRef.extend({ limit: listLimit, after: natural.optional() }),
+    schema: topicRef.strict().extend({ limit: listLimit, after: natural.optional() }),
     rights: needs({ topic: 'admin' }),
     async run(
       { topic, limit, after = -1 },
