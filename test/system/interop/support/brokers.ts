@@ -10,15 +10,26 @@ export interface BrokerKind {
   start: () => Promise<{ nameServer: string; address: string; close(): Promise<void> }>;
 }
 
+const brokerConfig = {
+  enablePropertyFilter: true,
+  recallMessageEnable: true,
+  transactionTimeOut: 2000,
+  transactionCheckInterval: 2000,
+  transactionCheckMax: 100,
+};
+
+const QUICK_CHECKS = {
+  transactionFirstCheckMs: 2000,
+  transactionCheckIntervalMs: 2000,
+  transactionChecksMax: 100,
+};
+
 const ROCKETMQ: BrokerKind[] = SERVER_VERSIONS.map((version) => ({
   name: `RocketMQ ${version}`,
   isOurs: false,
   javaVersions: [CLIENT_OF_SERVER[version]],
   start: async () => {
-    const { nameServer, brokers, close } = await startRocketMq({
-      version,
-      brokerConfig: { enablePropertyFilter: true },
-    });
+    const { nameServer, brokers, close } = await startRocketMq({ version, brokerConfig });
     return { nameServer, address: brokers[0].address, close };
   },
 }));
@@ -28,7 +39,7 @@ const ORDERMQ: BrokerKind = {
   isOurs: true,
   javaVersions: CLIENT_VERSIONS,
   start: async () => {
-    const broker = await startBroker({ port: 0 });
+    const broker = await startBroker({ port: 0, ...QUICK_CHECKS });
     return { nameServer: broker.address, address: broker.address, close: () => broker.close() };
   },
 };

@@ -14,6 +14,8 @@ public final class Suite {
       Stream.of(
               Sends.class,
               Delays.class,
+              Recalls.class,
+              Transactions.class,
               PushConsumers.class,
               PullConsumers.class,
               SqlFilters.class,
