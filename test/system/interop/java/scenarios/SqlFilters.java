@@ -4,11 +4,13 @@ import static org.awaitility.Awaitility.await;
 
 import java.util.List;
 import java.util.stream.IntStream;
+import org.apache.rocketmq.client.consumer.DefaultMQPullConsumer;
 import org.apache.rocketmq.client.consumer.DefaultMQPushConsumer;
 import org.apache.rocketmq.client.consumer.MessageSelector;
 import org.apache.rocketmq.client.consumer.PullStatus;
 import org.apache.rocketmq.client.exception.MQBrokerException;
 import org.apache.rocketmq.client.exception.MQClientException;
+import org.apache.rocketmq.common.message.MessageQueue;
 
 @SuppressWarnings("deprecation")
 final class SqlFilters {
@@ -83,17 +85,7 @@ final class SqlFilters {
     var queue = stage.createTopic(1).get(0);
     sendOrders(stage, 0, 20);
     stage.awaitStored(20);
-    var consumer = PullConsumers.pullConsumer(stage);
-    // The client refuses SQL92 until the answer to a heartbeat has told it the broker's version.
-    var client = consumer.getDefaultMQPullConsumerImpl().getRebalanceImpl().getmQClientFactory();
-    client.updateTopicRouteInfoFromNameServer(stage.topic);
-    await()
-        .ignoreException(MQClientException.class)
-        .untilAsserted(
-            () -> {
-              client.sendHeartbeatToAllBrokerWithLock();
-              consumer.pull(queue, MessageSelector.bySql("TRUE"), 0, 1);
-            });
+    var consumer = pullConsumer(stage, queue);
 
     var found = consumer.pull(queue, MessageSelector.bySql(LARGE_AND_PAID), 0, 32);
     assertThat(Stage.bodies(found.getMsgFoundList())).isEqualTo(largeAndPaid(20));
@@ -101,6 +93,12 @@ final class SqlFilters {
     var none = consumer.pull(queue, MessageSelector.bySql("amount IS NULL"), 0, 32);
     assertThat(none.getPullStatus()).isEqualTo(PullStatus.NO_MATCHED_MSG);
     assertThat(none.getNextBeginOffset()).isEqualTo(20);
+  }
+
+  @Scenario(value = "SQL92: a pull with a bad expression is refused", ordermqOnly = true)
+  static void badPull(Stage stage) throws Exception {
+    var queue = stage.createTopic(1).get(0);
+    var consumer = pullConsumer(stage, queue);
     assertThatThrownBy(() -> consumer.pull(queue, MessageSelector.bySql("amount >"), 0, 32))
         .isInstanceOfSatisfying(
             MQBrokerException.class,
@@ -140,6 +138,21 @@ final class SqlFilters {
   private static DefaultMQPushConsumer pushConsumer(Stage stage, String expression) throws Exception {
     var consumer = Clients.pushConsumer(stage.group);
     consumer.subscribe(stage.topic, MessageSelector.bySql(expression));
+    return consumer;
+  }
+
+  private static DefaultMQPullConsumer pullConsumer(Stage stage, MessageQueue queue) throws Exception {
+    var consumer = PullConsumers.pullConsumer(stage);
+    // The client refuses SQL92 until the answer to a heartbeat has told it the broker's version.
+    var client = consumer.getDefaultMQPullConsumerImpl().getRebalanceImpl().getmQClientFactory();
+    client.updateTopicRouteInfoFromNameServer(stage.topic);
+    await()
+        .ignoreException(MQClientException.class)
+        .untilAsserted(
+            () -> {
+              client.sendHeartbeatToAllBrokerWithLock();
+              consumer.pull(queue, MessageSelector.bySql("TRUE"), 0, 1);
+            });
     return consumer;
   }
 }
