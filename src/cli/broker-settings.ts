@@ -39,6 +39,11 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     flag: '--advertise <host:port>',
     help: 'the address that routes name (default: the one each client reached)',
   },
+  vipChannel: {
+    flag: '--vip-channel',
+    help: "also listen on the port minus 2, for Java's vipChannelEnabled (default: off)",
+    parse: parseBoolean,
+  },
   accounts: { flag: '--accounts <file>', help: 'a JSON file of the accounts that may connect' },
   insecure: {
     flag: '--insecure',

@@ -1,6 +1,8 @@
 import { OrderMqError, quote } from './errors.ts';
 
 export const DEFAULT_PORT = 9876;
+/** With `vipChannelEnabled`, Java dials this far below a broker's port. */
+export const VIP_PORT_DISTANCE = 2;
 
 export interface Address {
   readonly host: string;

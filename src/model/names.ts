@@ -6,6 +6,11 @@ export const TEMPLATE_TOPIC = 'TBW102';
 /** Where delayed messages wait. */
 export const DELAY_TOPIC = 'SCHEDULE_TOPIC_XXXX';
 
+/** Where stock clients send their trace records. Its first send makes it, with one queue, on any broker. */
+export const TRACE_TOPIC = 'RMQ_SYS_TRACE_TOPIC';
+/** RocketMQ's default, which applications and tools therefore name. */
+export const CLUSTER_NAME = 'DefaultCluster';
+
 const RETRY_PREFIX = '%RETRY%';
 const DEAD_LETTER_PREFIX = '%DLQ%';
 

@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import { DEFAULT_PORT, parseAddress } from '../model/address.ts';
+import { DEFAULT_PORT, parseAddress, VIP_PORT_DISTANCE } from '../model/address.ts';
 import { OrderMqError } from '../model/errors.ts';
 import { KIB, LIMITS, MIB } from '../model/limits.ts';
 import { checkSecurity, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
@@ -18,6 +18,8 @@ export interface BrokerOptions extends SecurityOptions {
   httpHosts?: readonly string[] | undefined;
   /** The `host:port` that routes name. Default: the address that each client reached the broker on. */
   advertise?: string | undefined;
+  /** Also listens on `port` minus 2, for Java clients and tools with `vipChannelEnabled`. Default: false. */
+  vipChannel?: boolean | undefined;
   /** `'sync'` (the default) acknowledges once synced to disk. `'async'` risks the last 200 ms to a power loss. */
   flush?: 'sync' | 'async' | undefined;
   /** Whether a send creates its topic. Default: true. */
@@ -95,6 +97,7 @@ const schema = z.strictObject({
   httpPort: z.union([z.int().min(0).max(65_535), z.literal(false)], 'expected a port').default(false),
   httpHosts: z.array(z.string().refine(isAddress, 'expected a host name')).readonly().default([]),
   advertise: z.string().refine(isAddress, 'expected host:port').optional(),
+  vipChannel: z.boolean().default(false),
   ...SECURITY_SHAPE,
   flush: z.enum(['sync', 'async']).default('sync'),
   autoCreateTopics: z.boolean().default(true),
@@ -162,10 +165,17 @@ export function toSettings(options: BrokerOptions): Settings {
     throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
   }
   checkSecurity(parsed.data);
+  checkVipPort(parsed.data);
   checkClusterSettings(parsed.data);
   const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed.data;
   const fitting = Math.floor(Math.min(64 * MIB, retentionBytes / 8, diskLimitBytes / 8));
   return { ...parsed.data, segmentBytes: segmentBytes ?? fitting };
+}
+
+function checkVipPort({ vipChannel, port }: z.output<typeof schema>): void {
+  if (!vipChannel || port === 0 || port > VIP_PORT_DISTANCE) return;
+  const problem = `vipChannel: there is no port ${VIP_PORT_DISTANCE} below ${port}`;
+  throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problem}`);
 }
 
 function checkClusterSettings({ nats, host, advertise, flush }: z.output<typeof schema>): void {

@@ -12,6 +12,7 @@ import { Exchange } from './remoting/exchange.ts';
 import { guarded } from './remoting/guard.ts';
 import { Listener } from './remoting/listener.ts';
 import { REMOTING_OPERATIONS } from './remoting/operations.ts';
+import { onVipChannel } from './remoting/rocketmq/vip-channel.ts';
 import { loadTls } from './security/tls.ts';
 import { type BrokerOptions, type Settings, toSettings } from './settings.ts';
 import { RunningClock } from './shard/running-clock.ts';
@@ -52,6 +53,7 @@ async function start(
 ): Promise<Pick<Broker, 'address' | 'httpAddress'>> {
   const tls = await loadTls(settings);
   const operations = guarded(REMOTING_OPERATIONS, settings, logger);
+  const vipOperations = onVipChannel(operations);
   const dataDir = resolve(settings.dataDir ?? (await mkdtemp(join(tmpdir(), 'ordermq-'))));
   if (settings.dataDir === undefined) undoSteps.push(() => rm(dataDir, { recursive: true, force: true }));
   const clock = new RunningClock();
@@ -70,7 +72,8 @@ async function start(
       clock,
       tls,
       advertise: settings.advertise === undefined ? undefined : parseAddress(settings.advertise),
-      onRequest: (request, peer) => dispatch(operations, new Exchange(request, peer, node)),
+      onRequest: (request, peer) =>
+        dispatch(peer.isVip ? vipOperations : operations, new Exchange(request, peer, node)),
       onClose: (peer, error) => {
         if (error) logger.warn({ client: peer.address }, `Closed a connection. ${messageOf(error)}`);
         node.shard?.signals.signal(peer);
@@ -80,7 +83,7 @@ async function start(
   );
   undoSteps.push(() => listener.close(node.finishRequests()));
 
-  const address = await listener.listen({ host: settings.host, port: settings.port });
+  const address = await listener.listen({ host: settings.host, port: settings.port }, settings);
   await node.start({ address, cutConnections: () => listener.peers.forEach((peer) => peer.destroy()) });
   http?.serve({ address, node });
   undoSteps.push(async () => http?.serve(undefined));

@@ -36,6 +36,8 @@ export const RequestCode = {
   groupsOfTopic: 300,
   sendCompact: 310,
   sendBatch: 320,
+  reply: 324,
+  replyCompact: 325,
   topicConfig: 351,
   litePull: 361,
   recallMessage: 370,
@@ -54,6 +56,8 @@ export const RequestCode = {
 
 /** From the broker to a stock push consumer, which drops the queues that are named and takes them anew. */
 export const RECALL_CODE = 220;
+/** From the broker to a stock producer: the reply to one of its requests. */
+export const REPLY_DELIVERY_CODE = 326;
 
 export const ResponseCode = {
   success: 0,

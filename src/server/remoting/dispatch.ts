@@ -14,6 +14,9 @@ const LONG_POLLS: ReadonlySet<number> = new Set([
   RequestCode.pull,
   RequestCode.litePull,
   RequestCode.fetchLanes,
+  // These wait for a requester, whose answer may have to be read from the same connection.
+  RequestCode.reply,
+  RequestCode.replyCompact,
 ]);
 
 /** Answers one request. If it returns a promise, the client's next request must wait for that. */

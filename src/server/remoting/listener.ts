@@ -1,6 +1,6 @@
 import { createServer, type Server, type Socket } from 'node:net';
-import type { Address } from '../../model/address.ts';
-import { OrderMqError } from '../../model/errors.ts';
+import { type Address, parseAddress, VIP_PORT_DISTANCE } from '../../model/address.ts';
+import { hasCode, OrderMqError } from '../../model/errors.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { toRefusal } from '../../protocol/remoting/refusal.ts';
 import { listen } from '../listen.ts';
@@ -18,11 +18,14 @@ export interface ListenerOptions extends PeerOptions {
 /** How long a client gets to read its last answers. */
 const LINGER_MS = 1000;
 const SWEEP_MS = 1000;
+/** For a free port whose VIP port is free too. */
+const PORT_ATTEMPTS = 20;
 
-/** The one port, for name server and broker alike. */
+/** The one port, for name server and broker alike, and the VIP port, which shares its limits. */
 export class Listener {
   readonly peers = new Set<Peer>();
   readonly #server: Server;
+  readonly #vipServer: Server;
   /** Those of the peers, and those that have yet to finish a TLS handshake. */
   readonly #sockets = new Set<Socket>();
 
@@ -43,39 +46,54 @@ export class Listener {
       unsent: new Budget({ what: 'unread replies', bytesMax: limits.unsentBytes, closes: 'longest' }, clock),
       held: new Budget({ what: 'waiting requests', bytesMax: limits.heldBytes, closes: 'largest' }, clock),
     };
-    const admit = (socket: Socket, isEncrypted = false): void => {
-      const onRequest = tls?.isRequired && !isEncrypted ? refusePlainText : options.onRequest;
-      this.peers.add(new Peer(socket, { ...options, onRequest, onClose, budgets }));
+    const serverFor = (isVip: boolean): Server => {
+      const admit = (socket: Socket, isEncrypted = false): void => {
+        const onRequest = tls?.isRequired && !isEncrypted ? refusePlainText : options.onRequest;
+        this.peers.add(new Peer(socket, { ...options, onRequest, onClose, budgets, isVip }));
+      };
+      const detector = tls && new ProtocolDetector(tls, limits.halfFrameMs, admit);
+      const server = createServer(
+        { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
+        (socket) => {
+          if (
+            this.#sockets.size >= limits.connections &&
+            !this.#closeIdlest(clock.steadyMs() - limits.idleMs)
+          ) {
+            socket.destroy();
+            return onError(new Error(`There are already ${limits.connections} connections`));
+          }
+          this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
+          if (detector) detector.enter(socket);
+          else admit(socket);
+        },
+      );
+      return server.once('listening', () => server.on('error', onError));
     };
-    const detector = tls && new ProtocolDetector(tls, limits.halfFrameMs, admit);
-    this.#server = createServer(
-      { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
-      (socket) => {
-        if (
-          this.#sockets.size >= limits.connections &&
-          !this.#closeIdlest(clock.steadyMs() - limits.idleMs)
-        ) {
-          socket.destroy();
-          return onError(new Error(`There are already ${limits.connections} connections`));
-        }
-        this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
-        if (detector) detector.enter(socket);
-        else admit(socket);
-      },
-    );
-    this.#server.once('listening', () => {
+    this.#vipServer = serverFor(true);
+    this.#server = serverFor(false).on('listening', () => {
       const sweeper = setInterval(() => budgets.halfFrames.closeOlderThan(limits.halfFrameMs), SWEEP_MS);
-      this.#server.on('error', onError).once('close', () => clearInterval(sweeper));
+      this.#server.once('close', () => clearInterval(sweeper));
     });
   }
 
-  listen(address: Address): Promise<string> {
-    return listen(this.#server, address, 'port (--port)');
+  async listen(address: Address, { vipChannel = false } = {}): Promise<string> {
+    for (let attempt = 1; ; attempt++) {
+      const main = await listen(this.#server, address, 'port (--port)');
+      if (!vipChannel) return main;
+      try {
+        const vip = { ...address, port: parseAddress(main).port - VIP_PORT_DISTANCE };
+        await listen(this.#vipServer, vip, `port (--port), which the VIP port is ${VIP_PORT_DISTANCE} below`);
+        return main;
+      } catch (error) {
+        if (address.port !== 0 || attempt === PORT_ATTEMPTS || !hasCode(error, 'ADDRESS_IN_USE')) throw error;
+        await stop(this.#server);
+      }
+    }
   }
 
   /** Takes no more connections, and ends the present ones once `lastAnswers` are written. */
   async close(lastAnswers: Promise<unknown>): Promise<void> {
-    const closed = new Promise((resolve) => this.#server.close(resolve));
+    const closed = Promise.all([this.#server, this.#vipServer].map(stop));
     await lastAnswers;
     for (const peer of this.peers) peer.end();
     const timer = setTimeout(() => this.#sockets.forEach((socket) => socket.destroy()), LINGER_MS);
@@ -95,6 +113,8 @@ export class Listener {
     return idlest !== undefined;
   }
 }
+
+const stop = (server: Server): Promise<unknown> => new Promise((resolve) => server.close(resolve));
 
 /** An answer tells the client's operator what is wrong, which a closed connection would not. */
 function refusePlainText(request: Frame, peer: Peer): undefined {

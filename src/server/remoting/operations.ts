@@ -8,6 +8,7 @@ import { MEMBERSHIP_OPERATIONS } from './rocketmq/membership.ts';
 import { NAME_SERVER_OPERATIONS } from './rocketmq/name-server.ts';
 import { OFFSET_OPERATIONS } from './rocketmq/offsets.ts';
 import { PULL_OPERATIONS } from './rocketmq/pull.ts';
+import { REPLY_OPERATIONS } from './rocketmq/replies.ts';
 import { SEND_OPERATIONS } from './rocketmq/send.ts';
 import { UNSUPPORTED_OPERATIONS } from './rocketmq/unsupported.ts';
 
@@ -16,6 +17,7 @@ export const REMOTING_OPERATIONS: RemotingOperations = {
   ...NAME_SERVER_OPERATIONS,
   ...SEND_OPERATIONS,
   ...HELD_OPERATIONS,
+  ...REPLY_OPERATIONS,
   ...PULL_OPERATIONS,
   ...FILTER_OPERATIONS,
   ...OFFSET_OPERATIONS,

@@ -1,7 +1,7 @@
 import type { Socket } from 'node:net';
 import pLimit, { type LimitFunction } from 'p-limit';
 import type { Clock } from '../../core/context.ts';
-import { type Address, encodeHost, formatAddress } from '../../model/address.ts';
+import { type Address, encodeHost, formatAddress, VIP_PORT_DISTANCE } from '../../model/address.ts';
 import type { MessageQueue } from '../../model/descriptions.ts';
 import { KIB } from '../../model/limits.ts';
 import { RECALL_CODE, RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
@@ -28,6 +28,8 @@ import { Questions } from './questions.ts';
 export interface PeerOptions {
   readonly clock: Clock;
   readonly advertise: Address | undefined;
+  /** It came to the VIP port. */
+  readonly isVip?: boolean;
   /** May return a promise, and no more requests are read until it settles. */
   readonly onRequest: (request: Frame, peer: Peer) => Promise<void> | undefined;
   readonly onClose: (peer: Peer, error?: unknown) => void;
@@ -44,6 +46,7 @@ let lastPeerId = 0;
 export class Peer implements Client {
   readonly id = ++lastPeerId;
   readonly address: string;
+  readonly isVip: boolean;
   readonly bornHost: Buffer;
   /** The broker's address as this client should use it, and as message ids carry it. */
   readonly brokerAddress: string;
@@ -68,7 +71,9 @@ export class Peer implements Client {
 
   constructor(socket: Socket, options: PeerOptions) {
     const remote = addressOf(socket.remoteAddress, socket.remotePort);
-    const local = options.advertise ?? addressOf(socket.localAddress, socket.localPort);
+    const mainPort = (socket.localPort ?? 0) + (options.isVip ? VIP_PORT_DISTANCE : 0);
+    const local = options.advertise ?? addressOf(socket.localAddress, mainPort);
+    this.isVip = options.isVip ?? false;
     this.address = formatAddress(remote);
     this.bornHost = encodeHost(remote);
     this.brokerAddress = formatAddress(local);

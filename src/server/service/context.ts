@@ -18,7 +18,8 @@ export interface Client extends Link {
 
 /** Who is asking, and of which broker. There is one for each request. */
 export class RequestContext {
-  readonly client: Client;
+  /** A front end may put the same client's first connection here. See `side-channel.ts`. */
+  client: Client;
   readonly node: BrokerNode;
   /** What the asker may do. Where there are accounts, the front end sets it. */
   access: Access = FULL_ACCESS;

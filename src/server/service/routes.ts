@@ -46,6 +46,6 @@ export function routeOf({ node }: RequestContext, name: string, known: readonly 
   throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
 }
 
-function assumedShare({ name }: ShardPlace, queueCount: number): TopicShare {
+export function assumedShare({ name }: ShardPlace, queueCount: number): TopicShare {
   return { shard: name, queueCount, readQueueCount: queueCount, global: false, isFixed: false };
 }

@@ -3,7 +3,7 @@ import type { Incoming } from '../../core/messages/admission.ts';
 import type { SendReceipt } from '../../core/messages/message-writer.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
-import { checkTopicName, isRetryTopic, ownerOf } from '../../model/names.ts';
+import { checkTopicName, isRetryTopic, ownerOf, TRACE_TOPIC } from '../../model/names.ts';
 import type { SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
 import { encodeReceipts } from '../../protocol/message/receipts.ts';
@@ -138,9 +138,10 @@ function createBySend(
 ): Topic {
   const { shard, access } = context;
   const { topics, writer } = shard.state;
-  if (!shard.settings.autoCreateTopics) return topics.get(name);
+  const isBuiltIn = name === TRACE_TOPIC;
+  if (!isBuiltIn && !shard.settings.autoCreateTopics) return topics.get(name);
   checkMayCreateBySend(context, name);
-  if (!access.isAllowed('admin', 'topic', name))
+  if (!isBuiltIn && !access.isAllowed('admin', 'topic', name))
     throw access.denial(`lacks the right "admin" to create the topic ${quote(name)}, which does not exist`);
   checkTopicName(name);
   const first = messages();
@@ -148,5 +149,5 @@ function createBySend(
   const stray = first.find(({ queueId }) => queueId >= shard.settings.defaultQueues);
   if (stray) throw new OrderMqError('INVALID_ARGUMENT', `A new topic has no queue ${stray.queueId}`);
   writer.checkForNewTopic(first);
-  return topics.create(name, {}, queueCount);
+  return topics.create(name, {}, isBuiltIn ? 1 : queueCount);
 }

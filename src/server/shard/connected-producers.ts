@@ -51,9 +51,9 @@ export class ConnectedProducers {
     return this.#named(`topic ${topic}`);
   }
 
-  /** The one that was last heard from, since a client that reconnects may leave a dead connection behind. */
-  withClientId(clientId: string): ConnectedProducer | undefined {
-    return this.#named(`id ${clientId}`).sort((a, b) => b.client.lastHeardMs - a.client.lastHeardMs)[0];
+  /** First the one that was last heard from, since a client that reconnects may leave a dead connection behind. */
+  withClientId(clientId: string): ConnectedProducer[] {
+    return this.#named(`id ${clientId}`).sort((a, b) => b.client.lastHeardMs - a.client.lastHeardMs);
   }
 
   groups(): string[] {

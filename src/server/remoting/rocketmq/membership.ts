@@ -70,7 +70,7 @@ function heartbeatOf(exchange: Exchange): z.infer<typeof HEARTBEAT> {
   return exchange.body(decodeHeartbeat);
 }
 
-function lockRequestOf(exchange: Exchange): LockRequest {
+export function lockRequestOf(exchange: Exchange): LockRequest {
   const { consumerGroup: group, clientId, mqSet: queues } = exchange.body(decodeLockRequest);
   return { group, clientId, queues, language: exchange.request.language };
 }

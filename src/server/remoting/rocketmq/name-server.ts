@@ -1,5 +1,6 @@
 import type { TopicShare } from '../../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
+import { CLUSTER_NAME } from '../../../model/names.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { Permission, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
@@ -8,16 +9,16 @@ import type { ShardPlace } from '../../node/node.ts';
 import { anyAccount, checkMaySeeRoute } from '../../service/rights.ts';
 import { routeOf } from '../../service/routes.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
+import { builtInShares, guardedAs } from './built-in-topics.ts';
 import { onField, topicAdmin } from './rights.ts';
 
-export const CLUSTER_NAME = 'DefaultCluster';
 export const READ_WRITE = Permission.read | Permission.write;
 /** The first Java client, 4.9.4, that is sure to read quoted broker ids. */
 const STRICT_JSON_VERSION = 401;
 
 export const NAME_SERVER_OPERATIONS: RemotingOperations = {
   [RequestCode.route]: {
-    rights: (exchange) => checkMaySeeRoute(exchange.access, exchange.text('topic')),
+    rights: (exchange) => checkMaySeeRoute(exchange.access, guardedAs(exchange.text('topic'))),
     run: route,
   },
 
@@ -72,7 +73,8 @@ async function route(exchange: Exchange): Promise<Reply> {
       if (!isOurClient) setImmediate(() => exchange.peer.end());
       throw error;
     });
-  const { shares, shards, isTemplate } = routeOf(exchange, name, known);
+  const present = known.length > 0 || isOurClient ? known : builtInShares(node, name);
+  const { shares, shards, isTemplate } = routeOf(exchange, name, present);
   const perm = READ_WRITE | (isTemplate ? Permission.template : 0);
   const isStrict = request.version >= STRICT_JSON_VERSION || request.fields.acceptStandardJsonOnly === 'true';
   return {

@@ -14,7 +14,7 @@ import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { heldFields } from './held.ts';
 import { onField } from './rights.ts';
 
-const LONG_NAMES = {
+export const LONG_NAMES = {
   topic: 'topic',
   queuesIfNew: 'defaultTopicQueueNums',
   queueId: 'queueId',
@@ -26,8 +26,8 @@ const LONG_NAMES = {
   maxRetries: 'maxReconsumeTimes',
   isBatch: 'batch',
 };
-type FieldNames = typeof LONG_NAMES;
-const SHORT_NAMES: FieldNames = {
+export type FieldNames = typeof LONG_NAMES;
+export const SHORT_NAMES: FieldNames = {
   topic: 'b',
   queuesIfNew: 'd',
   queueId: 'e',
@@ -41,10 +41,12 @@ const SHORT_NAMES: FieldNames = {
 };
 
 /** The rest describe a record's layout, which is not the sender's to say. */
-const SENDER_FLAGS =
+export const SENDER_FLAGS: number =
   SystemFlag.compressed | SystemFlag.multiTag | SystemFlag.transactionMask | SystemFlag.codecMask;
 /** The reply names every message, and must fit in a header. */
 const BATCH_MESSAGES_MAX = 100_000;
+/** C++ writes a boolean as a digit. */
+const IS_TRUE = /^(true|1)$/;
 const DEFAULT_MAX_RETRIES = 16;
 
 export const SEND_OPERATIONS: RemotingOperations = {
@@ -124,5 +126,5 @@ function messagesOf(exchange: Exchange, names: FieldNames, queueId: number): Inc
 }
 
 function isBatch({ request }: Exchange, names: FieldNames): boolean {
-  return request.code === RequestCode.sendBatch || request.fields[names.isBatch] === 'true';
+  return request.code === RequestCode.sendBatch || IS_TRUE.test(request.fields[names.isBatch] ?? '');
 }

@@ -13,14 +13,16 @@ import {
   RecordField,
   SHORT_TOPIC_MAGIC,
 } from '../../../protocol/message/message-record.ts';
-import { encodeProperties } from '../../../protocol/message/properties.ts';
+import { encodeProperties, VALUE_END } from '../../../protocol/message/properties.ts';
 import { decodeRecords } from '../../../protocol/message/record-list.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { withBodyCrcs } from '../../../store/stored-records.ts';
 import type { Exchange } from '../exchange.ts';
+import { clusterPropertyOf } from './built-in-topics.ts';
 
 /** Release 5.1.0. */
 const FIRST_VERSION_WITH_LONG_TOPICS = 433;
+const REGION = 'DefaultRegion';
 
 /** Sound records, laid end to end, as a stock client of this release can read them. */
 function forStockClient(records: Buffer, version: number): Buffer {
@@ -39,7 +41,30 @@ function forStockClient(records: Buffer, version: number): Buffer {
     pieces.push(records.subarray(doneUntil, start), encodeRecord({ ...record, topic, properties }));
     doneUntil = end;
   }
-  return withBodyCrcs(doneUntil === 0 ? records : Buffer.concat([...pieces, records.subarray(doneUntil)]));
+  return doneUntil === 0 ? records : Buffer.concat([...pieces, records.subarray(doneUntil)]);
+}
+
+/** Adds encoded properties to each record that has room for them. Where a name is repeated, the last counts. */
+function withProperties(records: Buffer, added: string): Buffer {
+  const view = viewOf(records);
+  const suffix = Buffer.from(VALUE_END + added);
+  let count = 0;
+  for (let start = 0; start < records.length; start += view.getUint32(start + RecordField.size)) count++;
+
+  const target = Buffer.allocUnsafe(records.length + count * suffix.length);
+  let at = 0;
+  for (let start = 0, end; start < records.length; start = end) {
+    end = start + view.getUint32(start + RecordField.size);
+    const propertiesAt = propertiesStart(view, start);
+    const lacksSeparator = propertiesAt < end && records[end - 1] !== suffix[0];
+    let sizeBytes = records.copy(target, at, start, end);
+    if (end - propertiesAt + suffix.length <= LIMITS.propertiesBytes)
+      sizeBytes += suffix.copy(target, at + sizeBytes, lacksSeparator ? 0 : 1);
+    target.writeUInt32BE(sizeBytes, at + RecordField.size);
+    target.writeUInt16BE(sizeBytes - (propertiesAt - start), at + propertiesAt - start - 2);
+    at += sizeBytes;
+  }
+  return target.subarray(0, at);
 }
 
 function shortTopicOf({ topic, properties }: MessageRecord): string {
@@ -65,5 +90,8 @@ function thatFit(all: Properties): Properties {
 
 /** Records of the log, as this request's client can read them. */
 export function recordsFor(exchange: Exchange, records: Buffer): Buffer {
-  return exchange.has(ExtraField.ourClient) ? records : forStockClient(records, exchange.request.version);
+  if (exchange.has(ExtraField.ourClient)) return records;
+  // RocketMQ stores these with each message. Java cannot reply without the first, nor trace without the second.
+  const added = encodeProperties({ CLUSTER: clusterPropertyOf(exchange.node), MSG_REGION: REGION });
+  return withBodyCrcs(withProperties(forStockClient(records, exchange.request.version), added));
 }
