@@ -13,12 +13,17 @@ const SHOP = {
   groups: { billing: ['write'], audit: ['write'] },
 } as const;
 
-test.concurrent.for(CLIENT_VERSIONS)(
-  'Java %s signs its requests, over verified TLS',
-  async (version, { expect, onTestFinished }) => {
+const CASES = [
+  ...CLIENT_VERSIONS.map((version) => ({ version, vipChannel: false })),
+  { version: CLIENT_VERSIONS[1], vipChannel: true },
+];
+
+test.concurrent.for(CASES)(
+  'Java $version signs its requests, over verified TLS (VIP channel: $vipChannel)',
+  async ({ version, vipChannel }, { expect, onTestFinished }) => {
     const { ca, caFile, settings } = await writeCertificates(await temporaryFolder(onTestFinished));
     const broker = await testBroker(
-      { ...settings, accounts: [{ ...ROOT, admin: true }, SHOP] },
+      { ...settings, vipChannel, accounts: [{ ...ROOT, admin: true }, SHOP] },
       onTestFinished,
     );
     await using admin = new Admin({ nameServer: broker.address, credentials: ROOT, tls: { ca } });
@@ -29,6 +34,7 @@ test.concurrent.for(CLIENT_VERSIONS)(
       properties: {
         'driver.accessKey': SHOP.accessKey,
         'driver.secretKey': SHOP.secretKey,
+        'com.rocketmq.sendMessageWithVIPChannel': String(vipChannel),
         'tls.enable': 'true',
         'tls.test.mode.enable': 'false',
         'tls.client.authServer': 'true',

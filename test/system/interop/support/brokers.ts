@@ -12,6 +12,7 @@ export interface BrokerKind {
 
 const brokerConfig = {
   enablePropertyFilter: true,
+  traceTopicEnable: true,
   recallMessageEnable: true,
   transactionTimeOut: 2000,
   transactionCheckInterval: 2000,
@@ -39,7 +40,7 @@ const ORDERMQ: BrokerKind = {
   isOurs: true,
   javaVersions: CLIENT_VERSIONS,
   start: async () => {
-    const broker = await startBroker({ port: 0, ...QUICK_CHECKS });
+    const broker = await startBroker({ port: 0, vipChannel: true, ...QUICK_CHECKS });
     return { nameServer: broker.address, address: broker.address, close: () => broker.close() };
   },
 };

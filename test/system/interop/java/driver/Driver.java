@@ -130,7 +130,7 @@ public final class Driver {
   }
 
   /** `MessageModel` is in another package in 5.x, and this file is compiled for both. */
-  private static void broadcast(DefaultMQPushConsumer consumer) {
+  static void broadcast(DefaultMQPushConsumer consumer) {
     consumer.setMessageModel(Enum.valueOf(consumer.getMessageModel().getDeclaringClass(), "BROADCASTING"));
   }
 

@@ -20,6 +20,10 @@ public final class Suite {
               PullConsumers.class,
               SqlFilters.class,
               Retries.class,
+              Broadcasts.class,
+              Replies.class,
+              Traces.class,
+              VipChannel.class,
               AdminTool.class,
               Refusals.class)
           .flatMap(group -> Arrays.stream(group.getDeclaredMethods()).sorted(Comparator.comparing(Method::getName)))
