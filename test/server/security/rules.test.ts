@@ -64,6 +64,9 @@ const OTHERS = {
   closeProducer: ['writer', 'member'],
   endTransaction: ['writer', 'member'],
   statistics: [],
+  // They take the right to write the reply topic: see test/server/remoting/rocketmq/replies.test.ts.
+  reply: [],
+  replyCompact: [],
 };
 const OTHER_ACCOUNTS = {
   reader: { topics: { orders: ['read'] } },
