@@ -150,3 +150,18 @@ test('a topic that is deleted while a commit is being read gets nothing, nor doe
   expect(broker.stored).toEqual([]);
   expect(broker.state.transactions.isAnyToRelease).toBe(false);
 });
+
+test('a decision is remembered until retention passes it, however old its message is', () => {
+  const broker = new HoldingBroker();
+  const { held, retention } = broker.state;
+  const [a1, b1] = [broker.holds('a1'), broker.holds('b1')];
+  held.decide(b1, 'rolledBack');
+  const end = broker.log.nextPosition;
+  held.decide(a1, 'rolledBack');
+
+  retention.retire({ start: 0, end }, [], []);
+
+  expect(() => held.decide(a1, 'committed')).toThrow(/rolled back before/);
+  expect(() => held.decide(b1, 'committed')).toThrow(/no such transaction/);
+  expect([...held.snapshot()]).toHaveLength(1);
+});

@@ -128,19 +128,6 @@ test('half messages that fill the disk can be committed, which frees it', async 
   await expect.poll(() => send(['B1'])).toHaveLength(1);
 });
 
-test('what is remembered of decisions does not fill a small disk', async () => {
-  const { nameServer } = await stage({ queues: 1 }, { diskLimitBytes: 64 * KIB, flush: 'async' });
-  const java = stockProducer(nameServer);
-  const rollBackSome = async () => {
-    const halves = await Promise.all(named('A', 1, 50).map((name) => java.half(name).catch(() => undefined)));
-    return (await Promise.all(halves.filter(Boolean).map((half) => java.rollBack(half)))).length;
-  };
-  let count = 0;
-  await expect
-    .poll(async () => (count += await rollBackSome()), { interval: 1, timeout: 15_000 })
-    .toBeGreaterThan(1000);
-});
-
 test('a committed message that is damaged is shown, holds up no send, and can be discarded', async () => {
   const options = { segmentBytes: 4 * KIB, logLevel: 'silent' };
   const { nameServer, admin, producer, dataDir, restartBroker } = await stage(undefined, options);
