@@ -141,6 +141,8 @@ export interface SubscriptionTerms {
   /** What they replaced. */
   formerTags?: string | undefined;
   formerFilter?: string | undefined;
+  /** A consumer with those waits to step back, and what they accept is not left out. See `GroupFilter`. */
+  keepsFormer?: true | undefined;
   ordering: Ordering;
   /** It keeps its place on the broker, so retention waits for it. */
   holdsLog: boolean;

@@ -134,6 +134,8 @@ export interface SubscriptionDescription {
   tags: string;
   /** Its SQL92 filter, if it has one. The tags are then `*`. */
   filter?: string | undefined;
+  /** The tags or filter before those, while a consumer that has them waits to step back. Both then count. */
+  alsoWants?: { tags: string; filter?: string | undefined } | undefined;
   ordering: Ordering;
   /** Messages that are not finished. */
   lag: number;

@@ -42,6 +42,20 @@ export function filterOf({ tags = '*', filter }: Partial<FilterText>): MessageFi
   );
 }
 
+/** Matches what either does, and is shown as the first. */
+export function eitherOf(first: MessageFilter, second: MessageFilter): MessageFilter {
+  return {
+    type: first.type,
+    expression: first.expression,
+    id: JSON.stringify([first.id, second.id]),
+    text: first.text,
+    tags: new Set(),
+    needsProperties: first.needsProperties || second.needsProperties,
+    matches: (message) => first.matches(message) || second.matches(message),
+    covers: (other) => first.covers(other) || second.covers(other),
+  };
+}
+
 class PropertyFilter implements MessageFilter {
   readonly type = 'SQL92';
   readonly expression: string;

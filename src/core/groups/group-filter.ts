@@ -25,6 +25,15 @@ export class GroupFilter {
     return Math.max(this.#clock.wallMs(), (this.#selection.terms.tagsSinceMs ?? 0) + 1);
   }
 
+  get newest(): MessageFilter {
+    return this.#selection.newest;
+  }
+
+  /** See `defer`. */
+  get kept(): MessageFilter | undefined {
+    return this.#selection.kept;
+  }
+
   /** One that cannot say when it started is taken to be the newest. */
   isNewest(startedAtMs = Infinity): boolean {
     return startedAtMs >= (this.#selection.terms.tagsSinceMs ?? 0);
@@ -46,11 +55,11 @@ export class GroupFilter {
   }
 
   /**
-   * The filter that the present one replaced, if it is narrower. It is an old member's, or a rollback's. With
-   * SQL92 there is seldom a telling, and taking a narrower one for wider would lose messages.
+   * The filter that the present one replaced, if it is narrower. It is an old member's, or a rollback's. Of
+   * SQL92 that can seldom be told, so there it counts unless it is sure to be wider.
    */
   isStepBack(filter: MessageFilter): boolean {
-    const { terms, filter: present } = this.#selection;
+    const { terms, newest: present } = this.#selection;
     if (filter.text.tags !== terms.formerTags || filter.text.filter !== terms.formerFilter) return false;
     return filter.needsProperties || present.needsProperties
       ? !filter.covers(present)
@@ -63,7 +72,7 @@ export class GroupFilter {
    */
   mustWait(filter: MessageFilter, stockFilters: readonly MessageFilter[] = []): boolean {
     const running = [...stockFilters, ...[...this.#members.values()].map((member) => member.filter)];
-    return this.isStepBack(filter) && running.some(({ id }) => id === this.#selection.filter.id);
+    return this.isStepBack(filter) && running.some(({ id }) => id === this.newest.id);
   }
 
   /** The member whose step back has nothing more to wait for. */
@@ -76,10 +85,24 @@ export class GroupFilter {
 
   /** Makes a consumer's filter the group's, if it is the newest. Without a time, it yields to any that has one. */
   offer({ id, text }: MessageFilter, startedAtMs?: number): void {
-    const { terms, filter: present } = this.#selection;
+    const { terms, newest: present } = this.#selection;
     if (!this.isNewest(startedAtMs) || (startedAtMs === undefined && id === present.id)) return;
     const former = id === present.id ? {} : { formerTags: terms.tags, formerFilter: terms.filter };
-    this.#changeTerms({ tags: text.tags, filter: text.filter, tagsSinceMs: startedAtMs, ...former });
+    // A member that only joins again ends no wait.
+    const keepsFormer =
+      id === present.id && startedAtMs === terms.tagsSinceMs ? terms.keepsFormer : undefined;
+    this.#changeTerms({
+      tags: text.tags,
+      filter: text.filter,
+      tagsSinceMs: startedAtMs,
+      keepsFormer,
+      ...former,
+    });
+  }
+
+  /** For a step back that must wait. It may want more after all, so the group leaves out only what both do. */
+  defer(filter: MessageFilter, startedAtMs?: number): void {
+    if (this.isNewest(startedAtMs) && !this.newest.covers(filter)) this.#changeTerms({ keepsFormer: true });
   }
 
   /** Whether any of our members could be given this message. */

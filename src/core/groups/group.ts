@@ -86,10 +86,10 @@ export class Group {
       .map(({ id, filters }) => ({ id, isOutdated: this.#areOutdated(filters) }));
     const ours = [...this.subscriptions.values()]
       .filter(({ topicName, ordering }) => ordering === 'queue' && (topic ?? topicName) === topicName)
-      .flatMap(({ members, filter: groups }) =>
+      .flatMap(({ members, filters }) =>
         [...members.values()]
           .filter(({ isClosing }) => !isClosing)
-          .map(({ id, filter }) => ({ id, isOutdated: !filter.covers(groups) })),
+          .map(({ id, filter }) => ({ id, isOutdated: !filter.covers(filters.newest) })),
       );
     const all = [...stock, ...ours];
     const current = all.filter(({ isOutdated }) => !isOutdated);
@@ -108,7 +108,9 @@ export class Group {
   }
 
   #areOutdated(filters: StockMember['filters']): boolean {
-    return [...filters].some(([topic, own]) => !own.covers(this.subscriptions.get(topic)?.filter ?? own));
+    return [...filters].some(
+      ([topic, own]) => !own.covers(this.subscriptions.get(topic)?.filters.newest ?? own),
+    );
   }
 
   *#memberTerms(): Generator<MemberTerms> {

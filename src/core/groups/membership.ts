@@ -65,7 +65,8 @@ export class Membership {
       typeof request.startedAtMs === 'number'
         ? subscription.filters.isStepBack(filter)
         : subscription.filters.mustWait(filter);
-    if (!mustWait) subscription.filters.offer(filter, startedAtMs);
+    if (mustWait) subscription.filters.defer(filter, startedAtMs);
+    else subscription.filters.offer(filter, startedAtMs);
     subscription.commit({ type: 'member', id, leaseMs, retry, ...filter.text, startedAtMs });
     subscription.lanes.noteJoined(subscription.members.get(id)!);
     this.#context.events.rebalanceNeeded(group.name);

@@ -1,6 +1,6 @@
 import { type LaneId, laneOf } from '../../model/consuming.ts';
 import type { IndexEntry } from '../../model/log.ts';
-import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
+import { eitherOf, filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import { ALL_TAGS } from '../../model/tag-filter.ts';
 import type { SubscriptionTerms } from '../records.ts';
 import type { Topic } from '../topics/topic.ts';
@@ -22,6 +22,11 @@ export class Selection {
   /** A group may subscribe before the topic exists. */
   topic: Topic | undefined;
   terms = DEFAULT_TERMS;
+  /** The one that the terms name. */
+  newest: MessageFilter = ALL_TAGS;
+  /** The one before it, while the group still wants what that accepts. */
+  kept: MessageFilter | undefined;
+  /** What the group wants. */
   filter: MessageFilter = ALL_TAGS;
 
   constructor(group: string, topicName: string, topic: Topic | undefined) {
@@ -44,19 +49,14 @@ export class Selection {
   }
 
   apply(record: SubscriptionTerms): void {
-    const { tags, filter, tagsSinceMs, formerTags, formerFilter, ordering, holdsLog, usesLocks, broadcasts } =
-      record;
-    if (tags !== this.terms.tags || filter !== this.terms.filter) this.filter = filterOf(record);
-    this.terms = {
-      tags,
-      filter,
-      tagsSinceMs,
-      formerTags,
-      formerFilter,
-      ordering,
-      holdsLog,
-      usesLocks,
-      broadcasts,
-    };
+    const before = this.terms;
+    const { tags, filter, tagsSinceMs, formerTags, formerFilter, keepsFormer } = record;
+    const { ordering, holdsLog, usesLocks, broadcasts } = record;
+    const filters = { tags, filter, tagsSinceMs, formerTags, formerFilter, keepsFormer };
+    this.terms = { ...filters, ordering, holdsLog, usesLocks, broadcasts };
+    if (tags === before.tags && filter === before.filter && keepsFormer === before.keepsFormer) return;
+    this.newest = filterOf(record);
+    this.kept = keepsFormer && filterOf({ tags: formerTags, filter: formerFilter });
+    this.filter = this.kept ? eitherOf(this.newest, this.kept) : this.newest;
   }
 }

@@ -66,8 +66,9 @@ export class StockTags {
     const running = [...this.#declared].flatMap(([other, { filter }]) =>
       other === id || present.has(other) ? filter : [],
     );
-    if (!this.#groupFilter.mustWait(newest.filter, running))
-      this.#groupFilter.offer(newest.filter, newest.startedAtMs);
+    if (this.#groupFilter.mustWait(newest.filter, running))
+      this.#groupFilter.defer(newest.filter, newest.startedAtMs);
+    else this.#groupFilter.offer(newest.filter, newest.startedAtMs);
   }
 
   forget(id: string): void {

@@ -172,12 +172,12 @@ export class Subscription {
   }
 
   change(changes: Partial<SubscriptionTerms>): void {
-    const before = this.terms;
+    const { terms: before, filter } = this;
     const after = { ...before, ...changes };
     if (Object.entries(after).every(([name, value]) => before[name as keyof SubscriptionTerms] === value))
       return;
     this.commit({ type: 'subscription', ...after });
-    const isRefiltered = after.tags !== before.tags || after.filter !== before.filter;
+    const isRefiltered = this.filter !== filter;
     if (after.ordering !== before.ordering || isRefiltered) this.lanes.forgetHeads();
     if (after.ordering === 'key' || isRefiltered)
       for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);

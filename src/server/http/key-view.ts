@@ -6,7 +6,7 @@ import type { LaneOptions } from '../../client/admin/options.ts';
 import type { GroupDescription } from '../../model/descriptions.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { Property } from '../../model/message.ts';
-import { type Filterable, filterOf, type MessageFilter } from '../../model/message-filter.ts';
+import { eitherOf, type Filterable, filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import { deadLetterTopicOf } from '../../model/names.ts';
 import { describeGroups, gather, listOwnTopics } from './listings.ts';
 import type { KeyMessage, KeyView, Progress, SearchResult, Standing } from './views.ts';
@@ -72,7 +72,13 @@ export async function viewKey(admin: Admin, lane: Lane): Promise<KeyView> {
 
 async function readerOf(admin: Admin, description: GroupDescription, lane: Lane): Promise<Reader> {
   const { name: group, members, topics } = description;
-  const { tags, filter, deadLettered = 0 } = topics.find(({ topic }) => topic === lane.topic) ?? {};
+  const {
+    tags,
+    filter,
+    alsoWants,
+    deadLettered = 0,
+  } = topics.find(({ topic }) => topic === lane.topic) ?? {};
+  const newest = filterOf({ tags, filter });
   const explanation = await admin.explainKey({ ...lane, group });
   const mayHaveDied = lane.key !== undefined && deadLettered > 0;
   const deadLetters = await gather(mayHaveDied ? [deadLetterTopicOf(group)] : [], (topic) =>
@@ -80,7 +86,7 @@ async function readerOf(admin: Admin, description: GroupDescription, lane: Lane)
   );
   return {
     standing: { ...explanation, group, members: members.length },
-    filter: filterOf({ tags, filter }),
+    filter: alsoWants ? eitherOf(newest, filterOf(alsoWants)) : newest,
     deadLetters: deadLetters.flat(),
   };
 }

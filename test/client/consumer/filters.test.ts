@@ -54,7 +54,7 @@ describe.each(ORDERINGS)('an SQL92 filter, by %s', (ordering) => {
     await consume('only', { ordering, filter: OLD });
     for (const body of named('A', 1, 4)) await producer.send({ topic, body, ...cn });
     await admin.resizeTopic(topic, 4);
-    await expect.poll(async () => (await admin.describeTopic(topic)).resizes).toEqual([]);
+    await expect.poll(async () => (await admin.describeTopic(topic)).resize).toBeUndefined();
     await producer.send({ topic, body: 'B1', ...eu });
     await expect.poll(() => ledger.done).toEqual(['B1']);
   });
@@ -121,6 +121,23 @@ describe.each(ORDERINGS)('a filter that changes in a rolling deploy, by %s', (or
     await send(['A3'], eu);
     await expectDone(['A1', 'A3']);
     expect(await progress()).toMatchObject({ filter: OLD, filtered: 1 });
+  });
+
+  test('a rollback to a wider filter loses nothing while it waits for the narrower members to leave', async () => {
+    const { send, consume, progress, expectDone, restartBroker } = await stage({ queues: 1 });
+    await (await consume('wide', { ordering, filter: NEW })).close();
+    const narrow = await consume('narrow', { ordering, filter: OLD });
+    await consume('rolled back', { ordering, filter: NEW });
+    await restartBroker();
+    await send(['A1'], cn);
+    await send(['A2'], us);
+    await send(['A3'], eu);
+    await expect.poll(progress).toMatchObject({ filter: OLD, alsoWants: { filter: NEW }, filtered: 1 });
+
+    await narrow.close();
+    await expectDone(['A2', 'A3']);
+    expect(await progress()).toMatchObject({ filter: NEW, filtered: 1 });
+    expect((await progress()).alsoWants).toBeUndefined();
   });
 
   test('what a narrower filter leaves out of a parked lane is counted', async () => {

@@ -107,11 +107,13 @@ export class Sender extends Client {
     if (aborter) this.process.after(random.duration(5), () => aborter.abort());
 
     world.note('send', id);
+    const tag = random.pick(TAGS);
     const result = this.#producer.send(
       {
         topic: TOPIC,
         key,
-        tag: random.pick(TAGS),
+        tag,
+        properties: { step: tag },
         // The producer refuses the first, and the broker the second.
         body: mishap === 'empty' ? '' : id.padEnd(isCalm ? 0 : random.pick(plan.bodyBytes)),
         ...(dueAtMs ? { deliverAt: new Date(dueAtMs) } : { delayMs: mishap === 'too late' ? 1e12 : delayMs }),
@@ -151,7 +153,9 @@ export class Receiver extends Client {
       nameServer: stage.brokers.nameServer,
       topic: TOPIC,
       group: name,
-      tags: filter.tags?.join(' || '),
+      ...(stage.plan.sqlFilters.includes(filter.tags)
+        ? { filter: `step IN ('${filter.tags!.join("', '")}')` }
+        : { tags: filter.tags?.join(' || ') }),
       ordering,
       concurrency,
       leaseMs,

@@ -126,6 +126,8 @@ export function makePlan(random: Random) {
       /** Its resets may pass over unfinished messages. */
       resetsForward: random.chance(0.3),
     })),
+    /** Consumers say these in SQL92, of a property that repeats the tag. */
+    sqlFilters: FILTERS.filter((tags) => tags && random.chance(0.4)),
   };
 }
 

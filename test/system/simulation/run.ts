@@ -134,7 +134,7 @@ async function drain(cast: Cast): Promise<string | undefined> {
       const lanes = [];
       for (const { name, isIdempotent } of plan.groups) {
         const waiting = await retryParked(admin, name);
-        if (waiting.some(({ reason }) => reason.includes('Start a consumer with the tags')))
+        if (waiting.some(({ reason }) => /Start a consumer with the (tags|filter)/.test(reason)))
           needingStart.add(name);
         lanes.push(...waiting);
         const { topics, deadLetters } = await admin.describeGroup(name);

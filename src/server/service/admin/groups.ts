@@ -120,6 +120,7 @@ export async function describeSubscription(
     topic: topicName,
     tags: terms.tags,
     filter: terms.filter,
+    alsoWants: subscription.filters.kept?.text,
     ordering: terms.ordering,
     lag,
     filtered,
