@@ -32,8 +32,19 @@ export const formatMoment = (at: string): string => moment.format(new Date(at));
 /** As in "5 minutes ago" and "in 12 seconds". */
 export function formatFromNow(at: string): string {
   const aheadMs = Date.parse(at) - Date.now();
-  const [unit, unitMs] = TIME_UNITS.find(([, sizeMs]) => Math.abs(aheadMs) >= sizeMs) ?? TIME_UNITS[3];
+  const [unit, unitMs] = largestUnitIn(Math.abs(aheadMs));
   return relative.format(Math.trunc(aheadMs / unitMs), unit);
+}
+
+/** As in "45 seconds" and "5 minutes". */
+export function formatDuration(durationMs: number): string {
+  const [unit, unitMs] = largestUnitIn(durationMs);
+  const format = new Intl.NumberFormat(language, { style: 'unit', unit, unitDisplay: 'long' });
+  return format.format(Math.trunc(durationMs / unitMs));
+}
+
+function largestUnitIn(durationMs: number): (typeof TIME_UNITS)[number] {
+  return TIME_UNITS.find(([, sizeMs]) => durationMs >= sizeMs) ?? TIME_UNITS[3];
 }
 
 export function total<Item>(items: Iterable<Item>, valueOf: (item: Item) => number): number {

@@ -6,7 +6,7 @@ export function linkTo(page: string, fields: Fields = {}): string {
   return `#/${page}${toSearch(fields)}`;
 }
 
-export function linkToLane({ topic, key, queue }: Json<GroupLane>): string {
+export function linkToLane({ topic, key, queue }: Pick<Json<GroupLane>, 'topic' | 'key' | 'queue'>): string {
   if (key !== undefined) return linkTo('key', { topic, key });
   return linkTo('key', { topic, shard: queue?.brokerName, queue: queue && String(queue.queueId) });
 }

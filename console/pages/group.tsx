@@ -87,6 +87,9 @@ function Subscription(subscription: SubscriptionDescription): VNode {
         <Figure label={terms.lag} value={subscription.lag} />
         <Figure label={terms.failing} value={lanes.failing} tone="warn" />
         <Figure label={terms.parked} value={lanes.parked} tone="bad" />
+        {ordering === 'queue' && (
+          <Figure label={words.states.stuck} value={queues.filter(({ stuck }) => stuck).length} tone="bad" />
+        )}
         <Figure label={group.filtered} value={subscription.filtered} />
         <Figure label={group.skipped} value={subscription.skipped} />
         <Figure label={group.deadLettered} value={subscription.deadLettered} />

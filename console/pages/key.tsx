@@ -5,6 +5,7 @@ import { act, type Json } from '../api.ts';
 import { useLive } from '../hooks.ts';
 import { ask, perform } from '../parts/actions.tsx';
 import { Nothing } from '../parts/hidden.tsx';
+import { LaneLink } from '../parts/lane-table.tsx';
 import { Badge, Card, Count, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
 import { Block, FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
 import { Timeline } from '../parts/timeline.tsx';
@@ -13,7 +14,7 @@ import { words } from '../words/words.ts';
 /** Named by its key, or else by its shard and queue. */
 type Lane = { topic: string; key?: string; shard?: string; queue?: string };
 
-const URGENCY = ['parked', 'failing', 'blocked'];
+const URGENCY = ['parked', 'stuck', 'failing', 'blocked'];
 const { terms } = words;
 
 export function KeyPage({ lane }: { lane: Lane }): VNode {
@@ -58,7 +59,7 @@ function byUrgency(a: Json<Standing>, b: Json<Standing>): number {
 }
 
 function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode {
-  const { group, state, head, attempts, lastError, holder, nextTryAt } = standing;
+  const { group, state, head, attempts, lastError, holder, nextTryAt, stuck, queue } = standing;
   const retry = async (): Promise<string> =>
     (await act('retry', { ...lane, group })).retried ? words.key.retried : words.key.movedOn;
   return (
@@ -96,14 +97,27 @@ function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing>
               <Count value={standing.waiting} />
             </Fact>
             <Fact label={terms.holder}>{holder && <Text value={holder} />}</Fact>
+            {stuck && (
+              <>
+                <Fact label={words.stuck.message}>
+                  <Text value={stuck.id ?? ''} isWhole />
+                </Fact>
+                <Fact label={words.stuck.key}>
+                  {state !== 'stuck' && <LaneLink lane={{ topic: lane.topic, key: stuck.key, queue }} />}
+                </Fact>
+                <Fact label={words.stuck.duration}>{words.stuck.time(stuck)}</Fact>
+              </>
+            )}
             <Fact label={words.key.nextTry}>{nextTryAt && <FromNow at={nextTryAt} />}</Fact>
           </dl>
         )}
-        {head && attempts > 0 && (
+        {head && (attempts > 0 || state === 'stuck') && (
           <div class="buttons">
-            <button class="primary" onClick={() => void perform(retry)}>
-              {words.key.retry}
-            </button>
+            {attempts > 0 && (
+              <button class="primary" onClick={() => void perform(retry)}>
+                {words.key.retry}
+              </button>
+            )}
             <button onClick={() => askToSkip(lane, group, head)}>{words.key.skip}</button>
           </div>
         )}

@@ -77,8 +77,8 @@ export function GroupsPage({ overview }: { overview: Live<Overview> }): VNode {
 
 /** Those in trouble first, and otherwise by name, so that rows stay where they are while the lag moves. */
 export function GroupTable({ groups, rowsMax }: { groups: GroupHealth[]; rowsMax: number }): VNode {
-  const troubleOf = ({ parked, failing, deadLetters, members, lag }: GroupHealth): number =>
-    parked > 0 ? 2 : Number(failing + deadLetters > 0 || (members === 0 && lag > 0));
+  const troubleOf = ({ parked, stuck, failing, deadLetters, members, lag }: GroupHealth): number =>
+    parked + stuck > 0 ? 2 : Number(failing + deadLetters > 0 || (members === 0 && lag > 0));
   return (
     <Table
       rows={groups.toSorted((a, b) => troubleOf(b) - troubleOf(a))}
@@ -96,6 +96,7 @@ export function GroupTable({ groups, rowsMax }: { groups: GroupHealth[]; rowsMax
         [terms.lag, ({ lag }) => <Count value={lag} />, 'number'],
         [terms.failing, ({ failing }) => <Count value={failing} tone="warn" />, 'number'],
         [terms.parked, ({ parked }) => <Count value={parked} tone="bad" />, 'number'],
+        [words.states.stuck, ({ stuck }) => <Count value={stuck} tone="bad" />, 'number'],
         [
           terms.deadLetters,
           ({ name, deadLetters }) => <DeadLetterCount group={name} count={deadLetters} />,

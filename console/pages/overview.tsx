@@ -10,9 +10,9 @@ import { NameLink } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 import { GroupTable, NoGroups, NoTopics } from './lists.tsx';
 
-type Field = 'lag' | 'parked' | 'failing' | 'deadLetters';
+type Field = 'lag' | 'parked' | 'stuck' | 'failing' | 'deadLetters';
 
-const UNATTENDED_MAX = 3;
+const NOTICES_MAX = 3;
 const GROUPS_MAX = 10;
 
 export function OverviewPage(props: {
@@ -38,7 +38,9 @@ function Overview({
   const unattended = groups
     .filter(({ members, lag }) => members === 0 && lag > 0)
     .sort((a, b) => b.lag - a.lag);
-  const isWell = !isDiskFull && groups.length > 0 && unattended.length + sum('parked') + sum('failing') === 0;
+  const undecided = topics.filter(({ setAsideTransactions }) => setAsideTransactions);
+  const troubled = sum('parked') + sum('stuck') + sum('failing');
+  const isWell = !isDiskFull && groups.length > 0 && unattended.length + undecided.length + troubled === 0;
   return (
     <>
       <dl class="figures">
@@ -46,18 +48,24 @@ function Overview({
         <Figure label={terms.lag} value={figure('lag')} />
         <Figure label={overview.failingLanes} value={figure('failing')} tone="warn" />
         <Figure label={overview.parkedLanes} value={figure('parked')} tone="bad" />
+        <Figure label={overview.stuckQueues} value={figure('stuck')} tone="bad" />
         <Figure label={terms.deadLetters} value={figure('deadLetters')} tone="warn" />
       </dl>
       {isDiskFull && <Notice tone="bad">{overview.diskFull}</Notice>}
       {isWell && <Notice tone="good">{hides.groups ? words.hidden.allWell : overview.allWell}</Notice>}
-      {unattended.slice(0, UNATTENDED_MAX).map(({ name, lag }) => (
+      {unattended.slice(0, NOTICES_MAX).map(({ name, lag }) => (
         <Notice key={name} tone="warn">
           <NameLink kind="group" name={name} /> {overview.unattended(lag)}
         </Notice>
       ))}
+      {undecided.slice(0, NOTICES_MAX).map(({ name, setAsideTransactions = 0 }) => (
+        <Notice key={name} tone="bad">
+          <NameLink kind="topic" name={name} /> {overview.setAside(setAsideTransactions)}
+        </Notice>
+      ))}
       {stuck.length > 0 && (
         <Card title={overview.stuck}>
-          <LaneTable lanes={stuck} total={sum('parked') + sum('failing')} showsGroup />
+          <LaneTable lanes={stuck} total={troubled} showsGroup />
         </Card>
       )}
       <div class="columns">

@@ -30,7 +30,7 @@ export function TopicPage({ name }: { name: string }): VNode {
 }
 
 function Topic(topic: TopicDescription): VNode {
-  const { queues, removedQueues, load, resize, groups } = topic;
+  const { queues, removedQueues, load, resize, groups, keySuggestion } = topic;
   const retained = total([...queues, ...removedQueues], (queue) => queue.maxOffset - queue.minOffset);
   return (
     <>
@@ -47,6 +47,12 @@ function Topic(topic: TopicDescription): VNode {
         </Notice>
       )}
       {topic.mixedKeys && <Notice tone="warn">{words.topic.mixedKeys}</Notice>}
+      {keySuggestion && (
+        <Notice tone="plain">
+          <Text value={words.topic.keySuggestion(keySuggestion)} isWhole />{' '}
+          <code>ordermq topic configure TOPIC --key-property {keySuggestion.keyProperty}</code>
+        </Notice>
+      )}
       {resize && <Resize {...resize} />}
       <div class="columns">
         <Queues {...topic} />

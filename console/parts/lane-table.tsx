@@ -23,14 +23,26 @@ export function LaneTable(props: { lanes: Lane[]; total: number; showsGroup?: bo
         [terms.topic, ({ topic }) => <NameLink kind="topic" name={topic} />],
         [terms.stored, ({ head }) => head && <FromNow at={head.storedAt} />],
         [terms.behind, ({ waiting }) => <Count value={waiting} />, 'number'],
-        [terms.attempts, ({ attempts }) => <Count value={attempts} />, 'number'],
-        [terms.lastError, ({ lastError = '' }) => <Text value={lastError} />, 'wide'],
+        [terms.attempts, ({ attempts, stuck }) => <Count value={stuck ? undefined : attempts} />, 'number'],
+        [terms.problem, (lane) => <Problem lane={lane} />, 'wide'],
       ]}
     />
   );
 }
 
-function LaneLink({ lane }: { lane: Lane }): VNode {
+function Problem({ lane: { stuck, queue, lastError = '' } }: { lane: Lane }): VNode {
+  if (!stuck) return <Text value={lastError} />;
+  return (
+    <>
+      <div>{words.stuck.summary(queue?.queueId ?? 0, stuck.offset, words.stuck.time(stuck))}</div>
+      <div class="muted">
+        <Text value={stuck.id ?? ''} />
+      </div>
+    </>
+  );
+}
+
+export function LaneLink({ lane }: { lane: Pick<Lane, 'topic' | 'key' | 'queue'> }): VNode {
   const { key, queue } = lane;
   return (
     <a class={key === undefined ? undefined : 'key'} href={linkToLane(lane)}>

@@ -13,6 +13,7 @@ export const TONES: Readonly<Record<LaneState, Tone>> = {
   running: 'busy',
   blocked: 'warn',
   failing: 'warn',
+  stuck: 'bad',
   parked: 'bad',
 };
 

@@ -1,4 +1,4 @@
-import { formatNumber } from '../format.ts';
+import { formatDuration, formatNumber } from '../format.ts';
 import type { english } from './english.ts';
 
 export const chinese: typeof english = {
@@ -49,6 +49,7 @@ export const chinese: typeof english = {
     deadLetters: '死信',
     attempts: '失败次数',
     lastError: '最近的错误',
+    problem: '问题',
     stored: '存储时间',
     behind: '后续消息',
     holder: '持有者',
@@ -66,7 +67,16 @@ export const chinese: typeof english = {
     running: '处理中',
     failing: '重试中',
     parked: '已挂起',
+    stuck: '已卡住',
     blocked: '被阻塞',
+  },
+
+  stuck: {
+    time: ({ forMs, mayBeLonger }) => `${mayBeLonger ? '至少 ' : ''}${formatDuration(forMs)}`,
+    summary: (queueId, offset, time) => `队列 ${queueId} 在位点 ${offset} 已停留 ${time}`,
+    message: '卡住的消息',
+    key: '正在等待',
+    duration: '卡住时长',
   },
 
   overview: {
@@ -74,8 +84,11 @@ export const chinese: typeof english = {
     diskFull: '该 Broker 的磁盘已满，正在拒绝发送。请消费完、重置或删除有堆积的消费组，或者扩容磁盘。',
     stuck: '需要处理',
     unattended: (lag) => `没有运行中的消费者，还有 ${formatNumber(lag)} 条消息待处理。`,
+    setAside: (count) =>
+      `有 ${formatNumber(count)} 个事务已搁置，等待人工决定。请用 "ordermq transaction list" 查看。`,
     parkedLanes: '已挂起的通道',
     failingLanes: '重试中的通道',
+    stuckQueues: '卡住的队列',
     rateChart: '各主题每秒写入的消息数',
     lagChart: '各消费组的堆积',
     measuring: '正在采样…',
@@ -93,6 +106,8 @@ export const chinese: typeof english = {
     sample: (count) => `基于最近 ${formatNumber(count)} 条消息`,
     removed: '已移除',
     mixedKeys: '该主题同时包含有键和无键的消息。按键保序时，这两类消息之间不保证顺序。',
+    keySuggestion: ({ keyProperty, sampled, carrying, example }) =>
+      `最近 ${sampled} 条无键消息中有 ${carrying} 条带有 ${keyProperty}，例如“${example}”。如果它标识的正是需要保序的对象，可以将它用作新消息的顺序键：`,
     advice: ({ remedy }) =>
       ({
         none: '目前无需调整。',
@@ -144,7 +159,9 @@ export const chinese: typeof english = {
     keyless: (queueId) => `队列 ${queueId} 的无键消息`,
     standings: '各消费组的进度',
     noGroups: '没有消费组订阅该主题。',
-    why({ state, attempts, members, reason }) {
+    why({ state, attempts, members, reason, stuck, queue }) {
+      const restarted = stuck?.mayBeLonger ? '时长从该 Broker 启动或成为主节点时算起，实际可能更久。' : '';
+      const stands = `消费者持有队列 ${queue?.queueId}，但一直没有越过位点 ${stuck?.offset} 的消息。${restarted}`;
       const unattended = members === 0 ? '该消费组没有运行中的消费者。' : '';
       return {
         idle: '没有未完成的消息。',
@@ -152,8 +169,11 @@ export const chinese: typeof english = {
         running: '消费者已取走，尚未处理完。',
         failing: `第一条消息已失败 ${attempts} 次，稍后会自动重试。${unattended}`,
         parked: `第一条消息已失败 ${attempts} 次，现已挂起，需要人工重试或跳过。`,
+        stuck: `${stands}原生客户端不会上报失败，请查看该消费者的日志。`,
         // Only the broker knows which of several causes it is.
-        blocked: `需要等待其他消息先完成：${reason}`,
+        blocked: stuck
+          ? `该消费组按队列保序，前面有一条消息卡住了：${stands}`
+          : `需要等待其他消息先完成：${reason}`,
       }[state];
     },
     head: '首条未完成消息',

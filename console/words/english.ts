@@ -1,7 +1,7 @@
-import type { TopicLoad } from '../../src/model/descriptions.ts';
+import type { KeySuggestion, StuckMessage, TopicLoad } from '../../src/model/descriptions.ts';
 import type { Standing } from '../../src/server/http/views.ts';
 import type { Json } from '../api.ts';
-import { formatNumber } from '../format.ts';
+import { formatDuration, formatNumber } from '../format.ts';
 
 const counted = (count: number, noun: string): string =>
   `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
@@ -60,6 +60,7 @@ export const english = {
     deadLetters: 'Dead letters',
     attempts: 'Attempts',
     lastError: 'Last error',
+    problem: 'Problem',
     stored: 'Stored',
     behind: 'Behind it',
     holder: 'Held by',
@@ -77,7 +78,18 @@ export const english = {
     running: 'Running',
     failing: 'Failing',
     parked: 'Parked',
+    stuck: 'Stuck',
     blocked: 'Blocked',
+  },
+
+  stuck: {
+    time: ({ forMs, mayBeLonger }: StuckMessage): string =>
+      `${mayBeLonger ? 'at least ' : ''}${formatDuration(forMs)}`,
+    summary: (queueId: number, offset: number, time: string): string =>
+      `Queue ${queueId} has stood at offset ${offset} for ${time}`,
+    message: 'Stuck message',
+    key: 'Waits for',
+    duration: 'Stuck for',
   },
 
   overview: {
@@ -86,8 +98,11 @@ export const english = {
       'This broker refuses sends: its disk is full. Finish, reset or delete the groups that lag, or add space.',
     stuck: 'Needs attention',
     unattended: (lag: number): string => `has no running consumer, and ${counted(lag, 'message')} to handle.`,
+    setAside: (count: number): string =>
+      `has ${counted(count, 'transaction')} set aside, for you to decide. See "ordermq transaction list".`,
     parkedLanes: 'Parked lanes',
     failingLanes: 'Failing lanes',
+    stuckQueues: 'Stuck queues',
     rateChart: 'Messages stored a second, by topic',
     lagChart: 'Lag, by group',
     measuring: 'Measuring…',
@@ -106,6 +121,8 @@ export const english = {
     removed: 'Removed',
     mixedKeys:
       'It has messages with and without a key. Ordering by key does not order the two against each other.',
+    keySuggestion: ({ keyProperty, sampled, carrying, example }: KeySuggestion): string =>
+      `${carrying} of the newest ${counted(sampled, 'message')} without a key ${carrying === 1 ? 'carries' : 'carry'} ${keyProperty}, such as “${example}”. If that names what must stay in order, make it the key of new messages:`,
     advice: (load: TopicLoad): string => load.advice,
     resize: 'Resize',
     resizeTitle: 'Resize this topic?',

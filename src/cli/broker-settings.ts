@@ -125,6 +125,11 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     help: 'checks before an undecided transaction is set aside (default: 15)',
     parse: parseWholeNumber,
   },
+  stuckAfterMs: {
+    flag: '--stuck-after <duration>',
+    help: 'how long a stock orderly consumer may stand at one message before it is shown as stuck (default: 60s)',
+    parse: parseDuration,
+  },
   nats: { flag: '--nats <urls>', help: 'join a cluster, through these NATS servers (URL[,URL])' },
   shard: { flag: '--shard <name>', help: 'brokers with one shard name are replicas (default: broker-a)' },
   natsReplicas: {

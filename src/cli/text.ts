@@ -28,3 +28,11 @@ export function formatNumber(value: number): string {
 export function counted(count: number, noun: string): string {
   return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
+
+/** As in "45 s", "3 min 20 s" and "at least 26 h 5 min". */
+export function formatStuckTime({ forMs, mayBeLonger }: { forMs: number; mayBeLonger: boolean }): string {
+  const [seconds, minutes, hours] = [1000, 60_000, 3_600_000].map((unitMs) => Math.floor(forMs / unitMs));
+  const parts = [`${hours} h`, `${minutes! % 60} min`, `${seconds! % 60} s`];
+  const largest = hours ? 0 : minutes ? 1 : 2;
+  return `${mayBeLonger ? 'at least ' : ''}${parts.slice(largest, largest + 2).join(' ')}`;
+}

@@ -48,12 +48,24 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   groups: string[];
   /** It has both keyed and keyless messages, which `ordering: 'key'` does not order against each other. */
   mixedKeys: boolean;
+  /** Present if most of its newest keyless messages carry a property that could be their key. */
+  keySuggestion?: KeySuggestion | undefined;
   /** Delayed messages that are not due yet. */
   delayed: number;
   transactions: TransactionCounts;
   load: TopicLoad;
   /** Present until the last resize has settled and every group has passed its gates. */
   resize?: ResizeDescription | undefined;
+}
+
+export interface KeySuggestion {
+  /** What to set the topic's `keyProperty` to, if it names what must stay in order. */
+  keyProperty: string;
+  /** The keyless messages that were read, and how many of them carry it. */
+  sampled: number;
+  carrying: number;
+  /** Its newest value. */
+  example: string;
 }
 
 /** What the topic's newest messages, up to 100,000 a shard, say about its load. */
@@ -162,6 +174,19 @@ export interface QueueProgress extends MessageQueue {
   maxOffset: number;
   /** The member that has the queue's lock. */
   holder?: string | undefined;
+  stuck?: StuckMessage | undefined;
+}
+
+/** A queue's head, which a stock orderly consumer has not got past for the broker's `stuckAfterMs`. */
+export interface StuckMessage {
+  offset: number;
+  /** A group's description names the 20 longest stuck of a topic on a shard, to those who may read the topic. */
+  id?: string | undefined;
+  key?: string | undefined;
+  /** Since it became the head of a queue that this holder had been handed. */
+  forMs: number;
+  /** It stood already when the broker began to lead, which is as far back as `forMs` goes. */
+  mayBeLonger: boolean;
 }
 
 /**
@@ -169,10 +194,11 @@ export interface QueueProgress extends MessageQueue {
  * - `waiting`: ready, until a member has room for it.
  * - `running`: a member holds it.
  * - `failing`: its head has failed, and will be tried again.
+ * - `stuck`: a stock consumer holds its queue, and has long not got past its head.
  * - `parked`: its head has used up its attempts, and waits for an operator.
  * - `blocked`: something else must finish first: a resize gate, or another key in a locked queue.
  */
-export type LaneState = 'idle' | 'waiting' | 'running' | 'failing' | 'parked' | 'blocked';
+export type LaneState = 'idle' | 'waiting' | 'running' | 'failing' | 'stuck' | 'parked' | 'blocked';
 
 export interface LaneSummary {
   /** Absent for a queue's keyless messages, and for a global topic. */
@@ -185,6 +211,8 @@ export interface LaneSummary {
   /** How many messages wait behind the head. */
   waiting: number;
   holder?: string | undefined;
+  /** The message at which its queue is stuck: its own head, or one that it is `blocked` behind. */
+  stuck?: StuckMessage | undefined;
   /** Failed attempts at the head. */
   attempts: number;
   lastError?: string | undefined;

@@ -48,6 +48,8 @@ export interface BrokerOptions extends SecurityOptions {
   transactionCheckIntervalMs?: number | undefined;
   /** After this many checks that decide nothing, a transaction is set aside for an operator. Default: 15. */
   transactionChecksMax?: number | undefined;
+  /** How long a stock orderly consumer may stand at one message before it is shown as stuck. Default: 60 s. */
+  stuckAfterMs?: number | undefined;
   /** Makes this broker part of a cluster: the NATS servers, as `URL[,URL]`. */
   nats?: string | undefined;
   /** Brokers of a cluster with the same shard name are replicas of each other. Default: `'broker-a'`. */
@@ -126,6 +128,7 @@ const schema = z.strictObject({
   transactionFirstCheckMs: z.int().min(1).default(6000),
   transactionCheckIntervalMs: z.int().min(1).default(30_000),
   transactionChecksMax: z.int().min(1).default(15),
+  stuckAfterMs: z.int().min(1).default(60_000),
   nats: z
     .string()
     .refine(

@@ -1,7 +1,7 @@
 import type { Command } from 'commander';
 import type { GroupDescription, ResetGroupOptions, SubscriptionDescription } from '../../index.ts';
 import type { Session } from '../session.ts';
-import { counted, formatNumber, quote } from '../text.ts';
+import { counted, formatNumber, formatStuckTime, quote } from '../text.ts';
 import { parseStartPoint, tagsIn } from '../values.ts';
 import type { View } from '../view.ts';
 
@@ -89,6 +89,9 @@ function drawGroup(view: View, group: GroupDescription): void {
 
 function drawSubscription(view: View, subscription: SubscriptionDescription): void {
   const { lanes } = subscription;
+  const stuckQueues = subscription.queues.flatMap(({ stuck, ...queue }) =>
+    stuck ? { ...queue, ...stuck } : [],
+  );
   view.facts({
     Topic: subscription.topic,
     Tags: subscription.tags,
@@ -107,6 +110,14 @@ function drawSubscription(view: View, subscription: SubscriptionDescription): vo
     'next offset': ({ maxOffset }) => maxOffset,
     holder: ({ holder }) => holder,
   });
+  view.table(stuckQueues, {
+    shard: ({ brokerName }) => brokerName,
+    'stuck queue': ({ queueId }) => queueId,
+    for: formatStuckTime,
+    'at offset': ({ offset }) => offset,
+    message: ({ id }) => id,
+    key: ({ key }) => key,
+  });
   view.table(subscription.filteredTags, {
     'filtered tag': ({ tag }) => (tag === undefined ? '(no tag)' : quote(tag)),
     messages: ({ count }) => count,
@@ -119,6 +130,10 @@ function hintsAbout(subscription: SubscriptionDescription): string[] {
   const { lanes } = subscription;
   const hints = hintsAboutTags(subscription);
   if (lanes.failing + lanes.parked > 0) hints.push('"ordermq key list" shows what fails, and why.');
+  if (subscription.queues.some(({ stuck }) => stuck))
+    hints.push(
+      'A stock consumer is stuck, and only its own log says why. "ordermq key skip" gives up on the message.',
+    );
   if (lanes.limitReached)
     hints.push("The broker's --max-lanes is reached: new keys wait until others finish.");
   return hints;

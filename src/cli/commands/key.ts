@@ -2,7 +2,7 @@ import type { Command } from 'commander';
 import type { KeyExplanation, LaneOptions, LaneSummary } from '../../index.ts';
 import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
-import { quote, shorten } from '../text.ts';
+import { formatStuckTime, quote, shorten } from '../text.ts';
 import { parseCount, parseWholeNumber } from '../values.ts';
 import type { View } from '../view.ts';
 
@@ -18,7 +18,7 @@ export function addKeyCommands(program: Command, session: Session): void {
 
   keys
     .command('list <topic>')
-    .description('list the parked, failing and oldest lanes')
+    .description('list the parked, stuck, failing and oldest lanes')
     .requiredOption('--group <group>', 'the consumer group')
     .option('--limit <count>', 'the most lanes to show', parseCount, 100)
     .action(async (topic: string, { group, limit }: { group: string; limit: number }) => {
@@ -90,8 +90,10 @@ function drawLanes(view: View, lanes: LaneSummary[]): void {
       queue: queueOf,
       state: ({ state }) => state,
       since: ({ head }) => head?.storedAt,
+      'stuck for': ({ stuck }) => stuck && formatStuckTime(stuck),
+      'stuck on': ({ stuck }) => stuck?.id,
       behind: ({ waiting }) => waiting,
-      attempts: ({ attempts }) => attempts,
+      attempts: ({ attempts, stuck }) => (stuck ? undefined : attempts),
       'last error': ({ lastError }) => lastError && shorten(lastError, 80),
     },
     'Nothing is unfinished.',
@@ -99,18 +101,27 @@ function drawLanes(view: View, lanes: LaneSummary[]): void {
 }
 
 function drawExplanation(view: View, lane: KeyExplanation): void {
-  const { head } = lane;
+  const { head, stuck } = lane;
   view.text(lane.reason);
   view.facts({
     Key: lane.key,
     Queue: queueOf(lane),
     State: lane.state,
     Holder: lane.holder,
-    Attempts: head && lane.attempts,
+    // A stock consumer does not tell its attempts.
+    Attempts: head && !stuck ? lane.attempts : undefined,
     'Last error': lane.lastError,
     'Next try': lane.nextTryAt,
     'Behind it': head && lane.waiting,
   });
+  if (stuck) {
+    view.facts({
+      'Stuck message': stuck.id,
+      'Its key': stuck.key,
+      'Its offset': stuck.offset,
+      'Stuck for': formatStuckTime(stuck),
+    });
+  }
   if (!head) return;
   view.facts({
     'Head message': head.id,

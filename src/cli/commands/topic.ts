@@ -1,5 +1,6 @@
 import { type Command, Option } from 'commander';
 import type {
+  KeySuggestion,
   QueueDescription,
   ResizeDescription,
   TopicDescription,
@@ -8,7 +9,7 @@ import type {
 } from '../../index.ts';
 import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
-import { counted, formatNumber, quote } from '../text.ts';
+import { counted, formatNumber, quote, shorten } from '../text.ts';
 import { parseCount, parseDuration, repeated } from '../values.ts';
 import type { View } from '../view.ts';
 
@@ -158,11 +159,20 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
   });
   if (topic.resize) drawResize(view, topic.resize);
   if (topic.load.sampled > 0) drawLoad(view, topic.load);
+  if (topic.keySuggestion) drawKeySuggestion(view, topic.keySuggestion);
   if (topic.mixedKeys) {
     view.text(
       "Some messages have a key and some have none. Ordering 'key' does not order the two kinds against each other.",
     );
   }
+}
+
+function drawKeySuggestion(view: View, { keyProperty, sampled, carrying, example }: KeySuggestion): void {
+  const share = `${carrying} of the newest ${counted(sampled, 'message')} without a key`;
+  view.text(
+    `Hint: ${share} ${carrying === 1 ? 'carries' : 'carry'} ${keyProperty}, such as ${quote(shorten(example, 80))}.`,
+    `If that names what must stay in order, "ordermq topic configure TOPIC --key-property ${keyProperty}" makes it the key of new messages.`,
+  );
 }
 
 function drawResize(view: View, resize: ResizeDescription): void {

@@ -31,6 +31,7 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
     removedQueues: parts.flatMap(({ removedQueues }) => removedQueues),
     groups: union(parts, 'groups'),
     mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
+    keySuggestion: parts.find(({ keySuggestion }) => keySuggestion)?.keySuggestion,
     delayed: sum(parts, 'delayed'),
     transactions: { open: sum(transactions, 'open'), setAside: sum(transactions, 'setAside') },
     load: mergeLoad(parts),
@@ -121,9 +122,9 @@ function mergeSubscription(parts: SubscriptionDescription[]): SubscriptionDescri
   };
 }
 
-const URGENCY: Partial<Record<LaneState, number>> = { parked: 2, failing: 1 };
+const URGENCY: Partial<Record<LaneState, number>> = { parked: 3, stuck: 2, failing: 1 };
 
-/** Parked lanes, then failing ones, then the rest, each oldest first. */
+/** Parked lanes, then stuck ones, then failing ones, then the rest, each oldest first. */
 export function byUrgency(a: LaneSummary, b: LaneSummary): number {
   return (URGENCY[b.state] ?? 0) - (URGENCY[a.state] ?? 0) || (a.head && b.head ? byAge(a.head, b.head) : 0);
 }

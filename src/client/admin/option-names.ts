@@ -93,6 +93,7 @@ const NESTED = {
     sampled: true,
     committed: true,
     holder: true,
+    stuck: true,
   } satisfies OptionNames<QueueDescription & QueueProgress>,
 };
 

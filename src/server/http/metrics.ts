@@ -6,6 +6,7 @@ import type { Access } from '../security/access.ts';
 import { describeSubscription, shownSubscriptions } from '../service/admin/groups.ts';
 import { describeQueues } from '../service/admin/topics.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
+import type { StuckQueue } from '../shard/ordering/stuck-queues.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { SyncTimes } from './sync-times.ts';
 
@@ -20,6 +21,8 @@ const HELP = {
   topic_messages_total: 'Messages stored.',
   topic_retained_messages: 'Messages that retention has not deleted.',
   topic_delayed_messages: 'Delayed messages that are not due yet.',
+  topic_open_transactions: 'Transactions that their producers have yet to decide.',
+  topic_set_aside_transactions: 'Transactions that wait for an operator.',
   topic_queues: 'The queues that producers choose from.',
   group_members: 'Running consumers.',
   group_dead_letters: 'Dead letters that wait to be redriven or purged.',
@@ -28,14 +31,22 @@ const HELP = {
   group_unfinished_lanes: 'Lanes with a message that is not finished.',
   group_failing_lanes: 'Lanes whose head has failed, and will be tried again.',
   group_parked_lanes: 'Lanes that wait for an operator.',
+  group_stuck_queues: 'Queues in which a stock orderly consumer does not get past a message.',
   group_lane_limit_reached: 'Whether the group is at maxLanes, and opens no more lanes.',
   group_filtered_messages_total: 'Messages that the tag expression left out.',
   group_skipped_messages_total: 'Messages that an operator skipped.',
   group_dead_lettered_messages_total: 'Messages that were moved to the dead letters.',
   group_expired_messages_total: 'Messages that retention deleted before they were finished.',
+  queue_stuck_seconds: 'How long the holder of a stuck queue has not got past its head.',
+  queue_stuck_offset: 'The offset of that message.',
+  queue_stuck_message_info: "The id and key of the message in a group's longest stuck queue of a topic.",
 };
 
-type Labels = { shard?: string; topic?: string; group?: string };
+/** Of one group on one topic. */
+const STUCK_QUEUES_MAX = 10;
+const LABEL_CHARS_MAX = 128;
+
+type Labels = Partial<Record<'shard' | 'topic' | 'group' | 'queue' | 'message_id' | 'key', string>>;
 type Values = Partial<Record<keyof typeof HELP, number>>;
 type Reading = [Labels, Values];
 
@@ -106,10 +117,13 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
   for (const topic of state.topics) {
     if (!access.canSee('topic', topic.name)) continue;
     const queues = describeQueues(shard, topic);
+    const { open, setAside } = state.transactions.countsFor(topic.id);
     const values = {
       topic_messages_total: queues.reduce((sum, queue) => sum + queue.maxOffset, 0),
       topic_retained_messages: queues.reduce((sum, queue) => sum + queue.maxOffset - queue.minOffset, 0),
       topic_delayed_messages: state.timers.countFor(topic.id),
+      topic_open_transactions: open,
+      topic_set_aside_transactions: setAside,
       topic_queues: topic.queueCount,
     };
     yield [{ topic: topic.name }, values];
@@ -123,10 +137,28 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
       { group_members: memberCount, group_dead_letters: state.deadLetters.countOf(name) },
     ];
     for (const subscription of shownSubscriptions(group)) {
-      yield [{ group: name, topic: subscription.topicName }, await readSubscription(shard, subscription)];
+      const labels = { group: name, topic: subscription.topicName };
+      const stuck = await shard.stuckQueues.of(subscription);
+      yield [labels, { ...(await readSubscription(shard, subscription)), group_stuck_queues: stuck.length }];
+      if (access.isAllowed('read', 'topic', labels.topic)) yield* readStuck(labels, stuck);
       await yieldToEventLoop();
     }
   }
+}
+
+/** Ids and keys have no bound, so they label one series alone, which no alert needs and a scraper may drop. */
+async function* readStuck(ofSubscription: Labels, longestFirst: StuckQueue[]): AsyncGenerator<Reading> {
+  for (const [rank, { head, forMs, readId }] of longestFirst.slice(0, STUCK_QUEUES_MAX).entries()) {
+    const labels = { ...ofSubscription, queue: String(head.queueId) };
+    yield [labels, { queue_stuck_seconds: forMs / 1000, queue_stuck_offset: head.offset }];
+    if (rank > 0) continue;
+    const names = { message_id: toLabel(await readId()), key: toLabel(head.key) };
+    yield [{ ...labels, ...names }, { queue_stuck_message_info: 1 }];
+  }
+}
+
+function toLabel(text = ''): string {
+  return text.slice(0, LABEL_CHARS_MAX).replace(/\p{Cs}$/u, '');
 }
 
 async function readSubscription(shard: Shard, subscription: Subscription): Promise<Values> {

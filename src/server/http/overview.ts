@@ -1,6 +1,6 @@
 import type { Admin } from '../../client/admin/admin.ts';
 import { byUrgency, sum } from '../../client/admin/merge.ts';
-import type { GroupDescription } from '../../model/descriptions.ts';
+import type { GroupDescription, SubscriptionDescription } from '../../model/descriptions.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
 import { describeGroups, gather, listOwnTopics } from './listings.ts';
@@ -20,9 +20,9 @@ export async function viewOverview(admin: Admin, { node, access }: Scene): Promi
   const at = new Date();
   const groups = await describeGroups(admin);
   const troubled = groups
-    .flatMap(({ name, topics }) => topics.map(({ topic, lanes }) => ({ group: name, topic, ...lanes })))
-    .filter(({ parked, failing }) => parked + failing > 0)
-    .sort((a, b) => b.parked - a.parked)
+    .flatMap(({ name, topics }) => topics.map((on) => ({ group: name, topic: on.topic, ...troubleOf(on) })))
+    .filter(({ parked, stuck, failing }) => parked + stuck + failing > 0)
+    .sort((a, b) => b.parked - a.parked || b.stuck - a.stuck)
     .slice(0, STUCK_LANES_MAX);
   const lanes = await listLanes(admin, troubled, STUCK_LANES_MAX);
   return {
@@ -31,7 +31,7 @@ export async function viewOverview(admin: Admin, { node, access }: Scene): Promi
     isDiskFull: node.shard?.space.isFull ?? false,
     topics,
     groups: groups.map(healthOf),
-    stuck: lanes.filter(({ attempts }) => attempts > 0),
+    stuck: lanes.filter(({ attempts, state }) => attempts > 0 || state === 'stuck'),
   };
 }
 
@@ -53,7 +53,7 @@ async function listLanes(
 }
 
 function healthOf({ name, members, topics, deadLetters }: GroupDescription): GroupHealth {
-  const lanes = topics.map((subscription) => subscription.lanes);
+  const lanes = topics.map(troubleOf);
   return {
     name,
     members: members.length,
@@ -61,6 +61,14 @@ function healthOf({ name, members, topics, deadLetters }: GroupDescription): Gro
     lag: sum(topics, 'lag'),
     failing: sum(lanes, 'failing'),
     parked: sum(lanes, 'parked'),
+    stuck: sum(lanes, 'stuck'),
     deadLetters,
   };
+}
+
+function troubleOf({
+  lanes,
+  queues,
+}: SubscriptionDescription): Pick<GroupHealth, 'failing' | 'parked' | 'stuck'> {
+  return { failing: lanes.failing, parked: lanes.parked, stuck: queues.filter(({ stuck }) => stuck).length };
 }

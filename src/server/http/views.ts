@@ -21,7 +21,7 @@ export interface Overview {
   /** Without the groups' retry and dead-letter topics. */
   topics: TopicSummary[];
   groups: GroupHealth[];
-  /** The most urgent of the parked and failing lanes. */
+  /** The most urgent of the parked, stuck and failing lanes. */
   stuck: GroupLane[];
 }
 
@@ -32,6 +32,7 @@ export interface GroupHealth {
   lag: number;
   failing: number;
   parked: number;
+  stuck: number;
   deadLetters: number;
 }
 

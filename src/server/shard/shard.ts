@@ -17,6 +17,7 @@ import type { FailureReporter, Job } from './job.ts';
 import { LaneFeeder, type LaneFeederParts } from './lane-feeder.ts';
 import type { GroupOrdering } from './ordering/group-ordering.ts';
 import { orderingOf } from './ordering/ordering-of.ts';
+import { StuckQueues } from './ordering/stuck-queues.ts';
 import { releaseJob } from './release-job.ts';
 import { RetentionJob } from './retention-job.ts';
 import { RetentionPolicy } from './retention-policy.ts';
@@ -62,6 +63,7 @@ export class Shard {
   readonly settings: Settings;
   readonly logger: Logger;
   readonly space: DiskSpace;
+  readonly stuckQueues: StuckQueues;
   readonly line: SendLine;
   readonly producers: ConnectedProducers;
   readonly checks: TransactionChecks;
@@ -103,6 +105,12 @@ export class Shard {
       },
     });
     this.space = new DiskSpace({ state, store, log: this.log, clock, settings, logger });
+    this.stuckQueues = new StuckQueues({
+      groups: state.groups,
+      store,
+      clock,
+      stuckAfterMs: settings.stuckAfterMs,
+    });
 
     const { log, space } = this;
     const reportFailureOf: FailureReporter = (work) => this.reportFailureOf(work);
@@ -139,6 +147,7 @@ export class Shard {
       subscriptionChanged: (subscription) => this.#onChanged(subscription),
       rebalanceNeeded: (group, delayMs = 0) => this.#promptLater(group, delayMs),
     });
+    this.stuckQueues.look();
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
   }
 
@@ -190,6 +199,7 @@ export class Shard {
     this.#commits.wake();
     this.checks.job.wake();
     if (this.#tickCount++ % TICKS_PER_ROUND !== 0) return;
+    this.stuckQueues.look();
     this.producers.dropClosed();
     this.#retention.job.wake();
     this.#autoSplit.wake();

@@ -5,6 +5,7 @@ import { expect, test } from 'vitest';
 import { startBroker } from '../../../src/broker.ts';
 import { start } from '../../cli/run.ts';
 import { temporaryFolder } from '../../support/broker.ts';
+import { getStuck } from '../../support/stock-frames.ts';
 import { DEAD_LETTERING, declinePayments, httpRequest, stage } from './stage.ts';
 
 async function scrape(http) {
@@ -17,7 +18,7 @@ async function scrape(http) {
 const of = (group) => `{group="${group}",topic="orders"}`;
 
 test('metrics tell what was stored, what waits and what was passed over', async () => {
-  const { http, admin, sendOrder, consume, reaches } = await stage();
+  const { broker, http, admin, sendOrder, consume, reaches } = await stage({ stuckAfterMs: 1 });
   await Promise.all([sendOrder('order-1'), sendOrder('order-2')]);
   await consume('billing', declinePayments);
   await consume('mail', declinePayments, { retry: { delayMs: 30_000 } });
@@ -53,6 +54,8 @@ test('metrics tell what was stored, what waits and what was passed over', async 
   expect(metrics['fsync_seconds_bucket{le="+Inf"}']).toBe(metrics.fsync_seconds_count);
   expect(Object.keys(metrics).join()).not.toContain('order-1');
 
+  await getStuck(broker.address, { group: 'java', topic: 'refunds' });
+  await expect.poll(async () => (await http('/metrics')).text).toContain('queue_stuck');
   const manual = await readFile(new URL('../../../docs/monitoring.md', import.meta.url), 'utf8');
   const namesIn = (text, pattern) => new Set([...text.matchAll(pattern)].map(([, name]) => name));
   expect(namesIn(manual, /\b(ordermq_\w+?)(_bucket)?\b/g)).toEqual(

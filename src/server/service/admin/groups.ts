@@ -16,6 +16,7 @@ import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
 import { groupRef } from '../schemas.ts';
 import { previewReset, RESET, resetGroup } from './reset.ts';
+import { withStuckQueues } from './stuck.ts';
 
 export const GROUP_OPERATIONS = {
   listGroups: define({
@@ -42,11 +43,14 @@ export const GROUP_OPERATIONS = {
   describeGroup: define({
     schema: groupRef,
     rights: needs({ group: 'read' }),
-    async run({ group: name }, { shard }): Promise<GroupDescription> {
+    async run({ group: name }, context): Promise<GroupDescription> {
+      const { shard } = context;
       const group = shard.state.groups.get(name);
       const topics: SubscriptionDescription[] = [];
       for (const subscription of shownSubscriptions(group))
-        topics.push(await describeSubscription(shard, subscription));
+        topics.push(
+          await withStuckQueues(context, subscription, await describeSubscription(shard, subscription)),
+        );
       return {
         name,
         members: describeMembers(group),

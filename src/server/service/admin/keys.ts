@@ -1,10 +1,11 @@
 import type * as z from 'zod';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import type { LaneId } from '../../../model/consuming.ts';
-import type { KeyExplanation, LaneSummary, Wire } from '../../../model/descriptions.ts';
+import type { KeyExplanation, LaneSummary, StuckMessage, Wire } from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import type { IndexEntry } from '../../../model/log.ts';
-import { IDLE } from '../../shard/ordering/lane-status.ts';
+import { IDLE, type LaneStatus, statusInStuckQueue } from '../../shard/ordering/lane-status.ts';
+import type { StuckQueue } from '../../shard/ordering/stuck-queues.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { firstAndCountOf, firstOf } from '../../shard/unfinished.ts';
 import type { RequestContext } from '../context.ts';
@@ -13,6 +14,7 @@ import { recallMembers } from '../pull/client-offset.ts';
 import { needs } from '../rights.ts';
 import { laneId, listLimit, natural, subscriptionRef } from '../schemas.ts';
 import { summarize } from './message-summary.ts';
+import { nameStuck } from './stuck.ts';
 
 const laneRef = subscriptionRef.extend({ lane: laneId });
 
@@ -29,7 +31,8 @@ export const KEY_OPERATIONS = {
       const target = targetOf(context.shard, request);
       const waiting = context.shard.orderingOf(target.subscription).waitingIn(target.id);
       const { first, count } = await firstAndCountOf(waiting);
-      return explain(context, target, first, count);
+      const stuckQueues = await stuckQueuesOf(context.shard, target.subscription);
+      return explain(context, target, first, count, stuckQueues);
     },
   }),
 
@@ -39,8 +42,10 @@ export const KEY_OPERATIONS = {
     async run({ group, topic, limit }, context): Promise<{ lanes: Wire<LaneSummary>[] }> {
       const subscription = context.shard.state.groups.getSubscription(group, topic);
       const lanes: Wire<LaneSummary>[] = [];
-      for await (const { id, head, count } of context.shard.orderingOf(subscription).list(limit))
-        lanes.push(await explain(context, { subscription, id }, head, count));
+      const stuckQueues = await stuckQueuesOf(context.shard, subscription);
+      const unfinished = context.shard.orderingOf(subscription).list(limit, new Set(stuckQueues.keys()));
+      for await (const { id, head, count } of unfinished)
+        lanes.push(await explain(context, { subscription, id }, head, count, stuckQueues));
       return { lanes };
     },
   }),
@@ -93,16 +98,36 @@ function targetOf({ state }: Shard, { group, topic: topicName, lane }: z.output<
   return { subscription: state.groups.getSubscription(group, topicName), id: topic.record.global ? 0 : lane };
 }
 
+async function stuckQueuesOf(shard: Shard, subscription: Subscription): Promise<Map<number, StuckQueue>> {
+  return new Map((await shard.stuckQueues.of(subscription)).map((stuck) => [stuck.head.queueId, stuck]));
+}
+
+async function statusOf(
+  context: RequestContext,
+  { subscription, id }: Target,
+  head: IndexEntry,
+  stuckQueue: StuckQueue | undefined,
+): Promise<LaneStatus & { stuck?: StuckMessage }> {
+  // The queue may have moved on between the two readings.
+  if (!stuckQueue || subscription.isFinished(head) || subscription.isFinished(stuckQueue.head))
+    return context.shard.orderingOf(subscription).statusOf(id, head);
+  const stuck = await nameStuck(context, stuckQueue);
+  return { ...statusInStuckQueue(head, stuckQueue, stuck.id), stuck };
+}
+
 async function explain(
   context: RequestContext,
   { subscription, id }: Target,
   head: IndexEntry | undefined,
   count: number,
+  stuckQueues: ReadonlyMap<number, StuckQueue>,
 ): Promise<Wire<KeyExplanation>> {
   const { shard } = context;
   const { topicName } = subscription;
   const ordering = shard.orderingOf(subscription);
-  const { state, reason, holder, failure } = head ? await ordering.statusOf(id, head) : IDLE;
+  const { state, reason, holder, failure, stuck } = head
+    ? await statusOf(context, { subscription, id }, head, stuckQueues.get(head.queueId))
+    : { ...IDLE, stuck: undefined };
   const { key, queueId } = ordering.labelOf(id, head);
   return {
     key,
@@ -112,6 +137,7 @@ async function explain(
     head: head && (await summarize(context, topicName, head)).summary,
     waiting: Math.max(0, count - 1),
     holder,
+    stuck,
     attempts: failure?.attempts ?? 0,
     lastError: failure?.error,
     nextTryAt:

@@ -4,6 +4,7 @@ import type { QueueDescription, TopicDescription, TopicSummary } from '../../../
 import { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { ownerOf } from '../../../model/names.ts';
+import { suggestKeyProperty } from '../../shard/key-suggestion.ts';
 import { measureLoad, type QueueLoad } from '../../shard/topic-load.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
 import { describeResize } from '../../shard/resize-status.ts';
@@ -107,6 +108,7 @@ export const TOPIC_OPERATIONS = {
     async run({ topic: name }, { shard, access }): Promise<TopicDescription> {
       const topic = shard.state.topics.get(name);
       const { global, keyProperty, modulo, autoSplit } = topic.record;
+      const keySuggestion = await suggestKeyProperty(shard.store, topic);
       const { queues: loads, load } = await measureLoad(shard, topic, access);
       const queues = describeQueues(shard, topic).map((queue) => ({
         ...queue,
@@ -124,6 +126,7 @@ export const TOPIC_OPERATIONS = {
         removedQueues: queues.slice(topic.queueCount),
         groups: [...shard.state.groups.ofTopic(name)].filter(isShown).map(({ group }) => group),
         mixedKeys: topic.hasMixedKeys,
+        keySuggestion,
         delayed: shard.state.timers.countFor(topic.id),
         transactions: shard.state.transactions.countsFor(topic.id),
         load,

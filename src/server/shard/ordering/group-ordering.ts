@@ -18,8 +18,8 @@ export interface GroupOrdering {
   statusOf(id: LaneId, head: IndexEntry): Promise<LaneStatus>;
   /** What an operator knows the lane by. */
   labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel;
-  /** The parked first, then the failing, and among equals the oldest. */
-  list(limit: number): AsyncIterable<UnfinishedLane>;
+  /** The parked first, then those of `stuckQueueIds`, then the failing, and among equals the oldest. */
+  list(limit: number, stuckQueueIds: ReadonlySet<number>): AsyncIterable<UnfinishedLane>;
   countLanes(): LaneCounts;
   /** How many messages are unfinished in each queue. */
   lags(): Promise<number[]>;
@@ -59,6 +59,7 @@ export interface Condemned {
 }
 
 /** The higher, the earlier in a list. */
-export function urgencyOf(failure: Failure | undefined): number {
-  return failure ? (failure.state === 'parked' ? 2 : 1) : 0;
+export function urgencyOf(failure: Failure | undefined, isStuck = false): number {
+  if (failure) return failure.state === 'parked' ? 3 : 1;
+  return isStuck ? 2 : 0;
 }

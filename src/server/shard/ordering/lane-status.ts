@@ -6,6 +6,7 @@ import type { LaneId } from '../../../model/consuming.ts';
 import type { LaneState } from '../../../model/descriptions.ts';
 import { quote } from '../../../model/errors.ts';
 import type { IndexEntry } from '../../../model/log.ts';
+import type { StuckQueue } from './stuck-queues.ts';
 
 export interface LaneStatus {
   readonly state: LaneState;
@@ -90,6 +91,25 @@ export function statusInQueue(
     state: 'running',
     holder,
     reason: `${quote(holder)} has locked queue ${queueId}, and has not committed it yet.`,
+  };
+}
+
+/** Of `head`, in a queue whose holder is stuck on the message `id`. */
+export function statusInStuckQueue(head: IndexEntry, stuck: StuckQueue, id: string): LaneStatus {
+  const { holder, forMs, mayBeLonger } = stuck;
+  const { queueId, offset, position, key } = stuck.head;
+  const message = `the message ${quote(id)} (offset ${offset}, ${key === undefined ? 'no key' : `key ${quote(key)}`})`;
+  const seconds = `${Math.floor(forMs / 1000).toLocaleString('en-US')} s`;
+  const time = mayBeLonger ? `at least ${seconds}, since this broker began to lead` : seconds;
+  const stands = `${quote(holder)} holds queue ${queueId}, and has not got past ${message} for ${time}.`;
+  if (head.position !== position) {
+    const reason = `The group orders by queue, and it is behind a stuck message: ${stands}`;
+    return { state: 'blocked', holder, isBehindAnother: true, reason };
+  }
+  return {
+    state: 'stuck',
+    holder,
+    reason: `${stands} A stock consumer reports no failure: look in its log.`,
   };
 }
 

@@ -48,7 +48,7 @@ export class QueueOrdering implements GroupOrdering {
     return { key: this.#subscription.topic?.record.global ? undefined : head?.key, queueId: id };
   }
 
-  async *list(limit: number): AsyncIterable<UnfinishedLane> {
+  async *list(limit: number, stuckQueueIds: ReadonlySet<number>): AsyncIterable<UnfinishedLane> {
     const { topic, queueFailures } = this.#subscription;
     if (!topic) return;
     const heads: IndexEntry[] = [];
@@ -56,7 +56,8 @@ export class QueueOrdering implements GroupOrdering {
       const head = await this.#headOf(queueId);
       if (head) heads.push(head);
     }
-    const urgency = ({ queueId }: IndexEntry): number => urgencyOf(queueFailures.on(queueId));
+    const urgency = ({ queueId }: IndexEntry): number =>
+      urgencyOf(queueFailures.on(queueId), stuckQueueIds.has(queueId));
     heads.sort((a, b) => urgency(b) - urgency(a) || a.position - b.position);
     for (const head of heads.slice(0, limit))
       yield { id: head.queueId, head, count: endOffset(this.#catalog, topic, head.queueId) - head.offset };

@@ -1,0 +1,143 @@
+// A stock orderly consumer that cannot get past a message reports nothing: it keeps its lock, and its commit
+// stands still. That is seen by looking at the locks twice a second, so pulls and commits pay nothing for it.
+import type { Clock } from '../../../core/context.ts';
+import type { Groups } from '../../../core/groups/groups.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Lock } from '../../../core/queues/queue-locks.ts';
+import { markOf } from '../../../core/topics/gates.ts';
+import type { IndexEntry } from '../../../model/log.ts';
+import { Property } from '../../../model/message.ts';
+import type { Store } from '../../../store/store.ts';
+import { readRecordIfIntact } from '../read-records.ts';
+import { firstOf, waitingInQueue } from '../unfinished.ts';
+
+export interface StuckQueue {
+  readonly head: IndexEntry;
+  readonly holder: string;
+  readonly forMs: number;
+  /** It stood already when this broker began to lead, which is as far back as `forMs` goes. */
+  readonly mayBeLonger: boolean;
+  /** The id that the head's producer gave it. Nothing if it has none, or is damaged. */
+  readonly readId: () => Promise<string | undefined>;
+}
+
+export interface StuckQueuesParts {
+  readonly groups: Groups;
+  readonly store: Store;
+  readonly clock: Clock;
+  readonly stuckAfterMs: number;
+}
+
+/** While these stay the same, so does the queue's first unfinished message. */
+interface Standstill {
+  readonly floor: number;
+  readonly filterId: string;
+  /** Steady time. */
+  readonly sinceMs: number;
+  readonly isInherited: boolean;
+  /** Looked up when first asked for. */
+  head?: IndexEntry | undefined;
+  id?: string | undefined;
+}
+
+/** Nothing here is stored. */
+export class StuckQueues {
+  readonly #parts: StuckQueuesParts;
+  /** A new holder, a skip and a reset each make a new lock, and so start the time again. */
+  readonly #standstills = new WeakMap<Lock, Standstill>();
+  #hasLooked = false;
+
+  constructor(parts: StuckQueuesParts) {
+    this.#parts = parts;
+  }
+
+  /** Reads no index. The first call must come before any request is served. */
+  look(): void {
+    const sinceMs = this.#parts.clock.steadyMs();
+    for (const subscription of this.#parts.groups.subscriptions) {
+      for (const lock of subscription.locks) {
+        if (!owesCommit(subscription, lock)) this.#standstills.delete(lock);
+        else if (!this.#standstillOf(subscription, lock)) {
+          const [floor, filterId] = [subscription.floorOf(lock.queueId), subscription.filter.id];
+          this.#standstills.set(lock, { floor, filterId, sinceMs, isInherited: !this.#hasLooked });
+        }
+      }
+    }
+    this.#hasLooked = true;
+  }
+
+  /** The longest stuck first. */
+  async of(subscription: Subscription): Promise<StuckQueue[]> {
+    const present = this.#presentHolders(subscription);
+    const { clock } = this.#parts;
+    const now = { steadyMs: clock.steadyMs(), wallMs: clock.wallMs() };
+    const stuck: StuckQueue[] = [];
+    for (const lock of [...subscription.locks].filter(({ holder }) => present.has(holder))) {
+      const queue = await this.#examine(subscription, lock, now);
+      if (queue) stuck.push(queue);
+    }
+    return stuck.sort((a, b) => b.forMs - a.forMs || a.head.position - b.head.position);
+  }
+
+  async #examine(
+    subscription: Subscription,
+    lock: Lock,
+    now: { steadyMs: number; wallMs: number },
+  ): Promise<StuckQueue | undefined> {
+    const { store, stuckAfterMs } = this.#parts;
+    const standstill = this.#standstillOf(subscription, lock);
+    if (!standstill || now.steadyMs - standstill.sinceMs < stuckAfterMs) return undefined;
+    const head = standstill.head ?? (await firstOf(waitingInQueue(store, subscription, lock.queueId)));
+    if (!head || this.#standstillOf(subscription, lock) !== standstill) return undefined;
+    standstill.head = head;
+    if (!wasHanded(subscription, head)) return undefined;
+
+    // Until the head came, the commit may have stood before messages that the filter leaves out.
+    const [stoodMs, ageMs] = [now.steadyMs - standstill.sinceMs, now.wallMs - head.storedAtMs];
+    const forMs = Math.round(Math.min(stoodMs, ageMs));
+    if (forMs < stuckAfterMs) return undefined;
+    return {
+      head,
+      holder: lock.holder,
+      forMs,
+      mayBeLonger: standstill.isInherited && stoodMs < ageMs,
+      readId: async () =>
+        (standstill.id ??= (await readRecordIfIntact(store, head))?.properties[Property.id]),
+    };
+  }
+
+  #standstillOf({ locks, floorOf, filter }: Subscription, lock: Lock): Standstill | undefined {
+    const standstill = this.#standstills.get(lock);
+    const isCurrent =
+      locks.on(lock.queueId) === lock &&
+      standstill?.floor === floorOf(lock.queueId) &&
+      standstill.filterId === filter.id;
+    return isCurrent ? standstill : undefined;
+  }
+
+  /** A lock outlasts its holder's connection, and a consumer that has gone is not stuck. */
+  #presentHolders(subscription: Subscription): Set<string> {
+    const group = this.#parts.groups.find(subscription.group);
+    return new Set(
+      [...(group?.stockMembers.values() ?? [])].map(({ id, link }) => group!.holderName(id, link)),
+    );
+  }
+}
+
+/** Our own members report their failures. A client that was sent to another offset has yet to go there. */
+function owesCommit(subscription: Subscription, { holder, queueId }: Lock): boolean {
+  const { members, queueFailures, moves, floorOf } = subscription;
+  if (members.has(holder) || queueFailures.on(queueId) || moves.stageOf(queueId) === 'pending') return false;
+  return wasHanded(subscription, { queueId, offset: floorOf(queueId) });
+}
+
+/** A new leader cannot know what the last one handed out, and takes it to be all that no gate held back. */
+function wasHanded(
+  subscription: Subscription,
+  { queueId, offset }: Pick<IndexEntry, 'queueId' | 'offset'>,
+): boolean {
+  if (offset >= subscription.moves.reachOf(queueId)) return false;
+  if (subscription.locks.hasRecalled && subscription.topic!.record.gates.length > 0) return false;
+  const gate = subscription.closedGates()[queueId];
+  return !gate || offset < markOf(gate, queueId);
+}
