@@ -12,12 +12,10 @@ test('a stuck stock consumer needs attention, and a key behind it leads to the m
     /Needs attention.*order-2 Stuck billing.*Queue 0 has stood at offset 1 for \d+ seconds? ID-2/,
   );
   await textOf(main).not.toContain('Nothing is stuck');
-  await page.screenshot({ path: '/tmp/stuck-shots/en-overview.png' });
 
   await searchFor(page, 'order-3');
   const standing = page.getByRole('article', { name: 'billing' });
   await textOf(standing).toMatch(/Blocked.*Stuck message ID-2 Waits for order-2 Stuck for \d+ second/);
-  await page.screenshot({ path: '/tmp/stuck-shots/en-behind.png' });
   expect(await standing.getByRole('button').count()).toBe(0);
   await click(standing, 'link', 'order-2');
   await textOf(standing.getByRole('button')).toBe('Skip…');
@@ -32,10 +30,8 @@ test('it is told in Chinese too', async () => {
   const page = await openConsole(broker, '', { locale: 'zh-CN' });
   const main = page.getByRole('main');
   await textOf(main).toMatch(/需要处理.*order-2 已卡住.*队列 0 在位点 1 已停留 \d+秒钟 ID-2/);
-  await page.screenshot({ path: '/tmp/stuck-shots/zh-overview.png' });
   await click(main, 'link', 'order-2');
   await textOf(main).toMatch(/消费者持有队列 0，但一直没有越过位点 1 的消息.*卡住的消息 ID-2 卡住时长/);
-  await page.screenshot({ path: '/tmp/stuck-shots/zh-key.png' });
 });
 
 test.for([
@@ -47,5 +43,4 @@ test.for([
   const page = await openConsole(broker, 'topic?topic=orders', { locale });
   await textOf(page.getByRole('main')).toContain(hint);
   await textOf(page.getByRole('main')).toContain('--key-property KEYS');
-  await page.screenshot({ path: `/tmp/stuck-shots/${locale}-topic.png` });
 });
