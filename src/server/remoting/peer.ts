@@ -59,6 +59,7 @@ export class Peer implements Client {
   readonly #reader = new FrameReader();
   readonly #questions: Questions;
   #encoding: Frame['encoding'] = 'json';
+  #language = '';
   #isPaused = false;
   #turnEndsAtMs = 0;
   #runningCount = 0;
@@ -128,8 +129,15 @@ export class Peer implements Client {
   }
 
   recall(group: string, queues: readonly MessageQueue[], offsets: readonly number[] = []): void {
+    // Its pulls get it recalled on its first connection, and a second recall would pause it twice.
+    if (this.isVip) return;
     const timestamp = String(this.#options.clock.wallMs());
-    const offsetTable = new Map(queues.map((queue) => [queue, offsets[queue.queueId] ?? NO_OFFSET]));
+    const offsetOf = ({ queueId }: MessageQueue): number => offsets[queueId] ?? NO_OFFSET;
+    // C++ reads only true JSON.
+    const offsetTable =
+      this.#language === 'CPP'
+        ? queues.map((queue) => ({ ...queue, offset: offsetOf(queue) }))
+        : new Map(queues.map((queue) => [queue, offsetOf(queue)]));
     this.#request(
       RECALL_CODE,
       { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },
@@ -219,6 +227,7 @@ export class Peer implements Client {
           continue;
         }
         this.#encoding = frame.encoding;
+        this.#language = frame.language;
         const pause = this.#options.onRequest(frame, this);
         if (pause) this.#pauseUntil(pause);
       }

@@ -48,8 +48,11 @@ test.concurrent('every kind of send makes its topic or finds it, and is consumed
 test.concurrent('a concurrent consumer gets its tags, retries, and commits', async ({ expect }) => {
   const plan = await numbersIn('concurrent', 2);
   await using consumer = await pythonConsumer({ ...plan, tags: 'paid', failOnce: ['3'] });
-  await expect.poll(() => consumer.attempts.at(-1)).toMatchObject({ body: '3', retries: 1 });
-  expect(consumer.bodies().sort()).toEqual(['0', '1', '2', '3', '3', '4', '5', '6', '7']);
+  // The client sends back all that it had pulled together with the message that failed.
+  await expect
+    .poll(() => consumer.attempts)
+    .toContainEqual({ body: '3', tag: 'paid', queueId: 0, retries: 1 });
+  await expect.poll(() => [...new Set(consumer.bodies())].sort()).toEqual(NUMBERS.slice(0, 8));
   await consumer.close();
   await expect.poll(() => lagOf(plan.group)).toBe(0);
 });
@@ -68,14 +71,31 @@ test.concurrent('an orderly consumer retries in place, and the next goes on from
   await expect.poll(next.bodies).toEqual(['ours']);
 });
 
-test.concurrent.for([{ broadcasting: false }, { broadcasting: true }])(
-  'a running consumer follows a reset (broadcasting: $broadcasting)',
-  async ({ broadcasting }, { expect }) => {
-    const { nameServer, ...subscription } = await numbersIn(`reset-${broadcasting}`, 1);
-    await using consumer = await pythonConsumer({ nameServer, ...subscription, broadcasting, orderly: true });
-    await expect.poll(consumer.bodies).toEqual(NUMBERS);
+test.concurrent('a running consumer follows a reset, and commits again', async ({ expect }) => {
+  const { nameServer, ...subscription } = await numbersIn('reset', 1);
+  await using consumer = await pythonConsumer({ nameServer, ...subscription, orderly: true });
+  await expect.poll(consumer.bodies).toEqual(NUMBERS);
+  await expect.poll(() => lagOf(subscription.group)).toBe(0);
+  await admin.resetGroup({ ...subscription, to: 'first' });
+  await expect.poll(consumer.bodies).toEqual([...NUMBERS, ...NUMBERS]);
+  await expect.poll(() => lagOf(subscription.group)).toBe(0);
+});
+
+test.concurrent(
+  'a broadcasting consumer starts at the end, and a reset takes it back',
+  async ({ expect }) => {
+    const { nameServer, ...subscription } = await numbersIn('broadcast', 1);
+    await using consumer = await pythonConsumer({
+      nameServer,
+      ...subscription,
+      broadcasting: true,
+      orderly: true,
+    });
+    await using producer = new Producer({ nameServer });
+    const probed = () => producer.send({ topic: subscription.topic, body: 'probe' }).then(consumer.bodies);
+    await expect.poll(probed).toContain('probe');
     await admin.resetGroup({ ...subscription, to: 'first' });
-    await expect.poll(consumer.bodies).toEqual([...NUMBERS, ...NUMBERS]);
+    await expect.poll(() => consumer.bodies().filter((body) => body !== 'probe')).toEqual(NUMBERS);
   },
 );
 

@@ -9,7 +9,7 @@ import type { Shard } from '../../shard/shard.ts';
 import { isRecallable } from './client-offset.ts';
 import { movedError } from './offsets.ts';
 
-/** A recalled client rests for 10 s. Early in that time, a pull is from before the recall, and will be forgotten. */
+/** Java rests for 10 s after a recall. Early in that time, a pull is from before the recall, and will be forgotten. */
 const RECALL_ARRIVAL_MS = 5000;
 
 interface Move {
@@ -33,10 +33,9 @@ export function moveBroadcasters(shard: Shard, subscription: Subscription, offse
   const byLink = new WeakMap<Link, Move>();
   moves.set(subscription, byLink);
   for (const { link, language } of broadcastersOf(shard, subscription)) {
-    const isRecalled = isRecallable(language);
-    const believedFromMs = shard.clock.steadyMs() + (isRecalled ? RECALL_ARRIVAL_MS : 0);
+    const believedFromMs = shard.clock.steadyMs() + (language === 'JAVA' ? RECALL_ARRIVAL_MS : 0);
     byLink.set(link, { offsets: new Map(offsets.entries()), believedFromMs });
-    if (isRecalled) link.recall(group, queues, offsets);
+    if (isRecallable(language)) link.recall(group, queues, offsets);
     shard.signals.signal(link);
   }
 }

@@ -13,7 +13,7 @@ const RECALL_MS = 30_000;
 /** Of one connection. Enough for a held pull on every queue of the largest topics. */
 const QUEUES_MAX = 40_000;
 /** The clients that are known to drop their cache when they are recalled. */
-const RECALLABLE: ReadonlySet<string> = new Set(['JAVA', 'GO']);
+const RECALLABLE: ReadonlySet<string> = new Set(['JAVA', 'GO', 'CPP']);
 
 /** What a connection has been told of one queue of one group. */
 interface Told {
