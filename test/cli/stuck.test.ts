@@ -1,12 +1,12 @@
 import { expect, test } from 'vitest';
 import { formatStuckTime } from '../../src/cli/text.ts';
-import { getStuck, stockProducer } from '../support/stock-frames.ts';
+import { getStuck, stockSender } from '../support/stock-frames.ts';
 import { testSetup } from './run.ts';
 
 test('the commands name a stuck message, and suggest a key property', async () => {
   const { nameServer, ordermq, subscription } = await testSetup({ stuckAfterMs: 1 });
   await getStuck(nameServer);
-  await stockProducer(nameServer)({ KEYS: 'order-4\u001b[2J' });
+  await stockSender(nameServer)({ KEYS: 'order-4\u001b[2J' });
   await expect.poll(async () => (await subscription('billing')).queues[0].stuck).toBeDefined();
 
   const [explain, list, group, topic] = await Promise.all(

@@ -5,7 +5,7 @@ import { RequestCode, ResponseCode } from '../../src/protocol/remoting/codes.ts'
 import { rawClient } from './raw-client.ts';
 
 /** Gives a function that sends a message with these properties. */
-export function stockProducer(address: string, { topic = 'orders', credentials = undefined } = {}) {
+export function stockSender(address: string, { topic = 'orders', credentials = undefined } = {}) {
   const { ask } = rawClient(address, credentials);
   return async (properties, { queueId = 0, body = Buffer.from('x') } = {}) => {
     const fields = { topic, queueId, sysFlag: 0, bornTimestamp: Date.now(), flag: 0 };
@@ -56,7 +56,7 @@ export async function stockOrderlyConsumer(
 
 /** The group `billing` gets past the first message of `orders`, and not past `ID-2` of `order-2`. */
 export async function getStuck(address: string, options = {}) {
-  const send = stockProducer(address, options);
+  const send = stockSender(address, options);
   for (const n of [1, 2, 3]) await send({ UNIQ_KEY: `ID-${n}`, SHARDING_KEY: `order-${n}` });
   const consumer = await stockOrderlyConsumer(address, options);
   await consumer.take();

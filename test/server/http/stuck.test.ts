@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { getStuck, stockOrderlyConsumer, stockProducer } from '../../support/stock-frames.ts';
+import { getStuck, stockOrderlyConsumer, stockSender } from '../../support/stock-frames.ts';
 import { ACCOUNTS, basic, ROOT, stage, VIEWER } from './stage.ts';
 
 const seriesOf = ({ text }, name) => text.split('\n').filter((line) => line.startsWith(`ordermq_${name}`));
@@ -24,7 +24,7 @@ test('metrics name a stuck queue and its message, and those series go when it mo
 test('however many queues are stuck, ten have series and one has a key, which is cut and escaped', async () => {
   const { broker, admin, http } = await stage({ stuckAfterMs: 1 });
   await admin.createTopic('orders', { queues: 12 });
-  const send = stockProducer(broker.address);
+  const send = stockSender(broker.address);
   const consumer = await stockOrderlyConsumer(broker.address);
   for (let queueId = 0; queueId < 12; queueId++) {
     await send({ SHARDING_KEY: `"\n${'k'.repeat(500)}` }, { queueId });

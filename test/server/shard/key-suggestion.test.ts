@@ -1,13 +1,13 @@
 import { expect, test } from 'vitest';
 import { testBroker } from '../../support/broker.ts';
 import { clientsOf } from '../../support/clients.ts';
-import { stockProducer } from '../../support/stock-frames.ts';
+import { stockSender } from '../../support/stock-frames.ts';
 
 async function setUp(topicOptions = {}) {
   const { address } = await testBroker({ flush: 'async' });
   const { admin } = clientsOf(address);
   await admin.createTopic('orders', topicOptions);
-  const send = stockProducer(address);
+  const send = stockSender(address);
   return {
     admin,
     send: (count, properties, options?) =>

@@ -2,7 +2,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
 import { testBroker } from '../../support/broker.ts';
 import { clientsOf } from '../../support/clients.ts';
-import { getStuck, stockOrderlyConsumer, stockProducer } from '../../support/stock-frames.ts';
+import { getStuck, stockOrderlyConsumer, stockSender } from '../../support/stock-frames.ts';
 
 const place = { group: 'billing', topic: 'orders' };
 
@@ -21,7 +21,7 @@ async function setUp({ queues = 1, ...options } = {}) {
     address: broker.address,
     admin,
     consume,
-    send: stockProducer(broker.address),
+    send: stockSender(broker.address),
     stuckOf,
     becomesStuck,
     /** Another group gets stuck, which shows that the broker has had the time to see the same of any. */

@@ -2,6 +2,7 @@
 import { expect, test } from 'vitest';
 import { ACCOUNTS, DEAD_LETTERING, declinePayments, stage } from '../../server/http/stage.ts';
 import { announceBroadcaster } from '../../support/broadcaster.ts';
+import { stockProducer } from '../../support/stock-producer.ts';
 import { click, logIn, openConsole, textOf } from './browser.ts';
 
 test.for([
@@ -77,4 +78,20 @@ test('an account that may see no group is not told that there is none, or no lag
     await textOf(main).toMatch(truth);
     await textOf(main).not.toMatch(/payroll|no groups yet|No group consumes|Nothing is stuck/);
   }
+});
+
+test('all is not well while a transaction is set aside, which the metrics count too', async () => {
+  const checks = { transactionFirstCheckMs: 1, transactionCheckIntervalMs: 1, transactionChecksMax: 1 };
+  const { broker, admin, http } = await stage(checks);
+  const java = stockProducer(broker.address);
+  await java.half('A1');
+  await admin.resetGroup({ group: 'billing', topic: 'orders', to: 'first' });
+  const main = (await openConsole(broker)).getByRole('main');
+  await textOf(main).toContain('Nothing is stuck');
+  expect((await http('/metrics')).text).toContain('ordermq_topic_open_transactions{topic="orders"} 1');
+
+  await java.heartbeat();
+  await textOf(main).toContain('orders has 1 transaction set aside');
+  await textOf(main).not.toContain('Nothing is stuck');
+  expect((await http('/metrics')).text).toContain('ordermq_topic_set_aside_transactions{topic="orders"} 1');
 });

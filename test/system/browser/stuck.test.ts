@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { stage } from '../../server/http/stage.ts';
-import { getStuck, stockProducer } from '../../support/stock-frames.ts';
+import { getStuck, stockSender } from '../../support/stock-frames.ts';
 import { click, openConsole, searchFor, textOf } from './browser.ts';
 
 test('a stuck stock consumer needs attention, and a key behind it leads to the message to skip', async () => {
@@ -39,7 +39,7 @@ test.for([
   ['zh-CN', '带有 KEYS，例如“<b>order-1”'],
 ])("in %s, a topic's page suggests KEYS as its key", async ([locale, hint]) => {
   const { broker } = await stage();
-  await stockProducer(broker.address)({ KEYS: '<b>order-1' });
+  await stockSender(broker.address)({ KEYS: '<b>order-1' });
   const page = await openConsole(broker, 'topic?topic=orders', { locale });
   await textOf(page.getByRole('main')).toContain(hint);
   await textOf(page.getByRole('main')).toContain('--key-property KEYS');
