@@ -82,7 +82,9 @@ async function start(command: string, plan: Plan): Promise<Child> {
 async function interpreter(): Promise<string> {
   const venv = await cached('python', [PACKAGE], async (dir) => {
     await outputOf(new Child('python3', ['-m', 'venv', dir]));
-    await outputOf(new Child(join(dir, 'bin/python'), ['-m', 'pip', 'install', '--only-binary=:all:', PACKAGE]));
+    await outputOf(
+      new Child(join(dir, 'bin/python'), ['-m', 'pip', 'install', '--only-binary=:all:', PACKAGE]),
+    );
   });
   return join(venv, 'bin/python');
 }
