@@ -37,7 +37,7 @@ export interface Decision {
   readonly connection?: number;
   readonly calledAt: number;
   settledAt: number;
-  /** `accepted`: the message is decided, by this decision or by an earlier one. */
+  /** `accepted`: its verdict stands, since this request or since an earlier one. */
   outcome: 'unknown' | 'accepted' | 'refused';
 }
 

@@ -8,7 +8,7 @@ interface Arrival {
   readonly position: number;
   readonly earliestAt: number;
   readonly latestAt: number;
-  /** The requests that it cannot be behind: whatever follows one on its connection follows it in the log. */
+  /** Whatever follows one of these on its connection follows this message in the log. */
   readonly settledBy: readonly Request[];
   /** The requests of which one put it there. */
   readonly causes: readonly Request[];
@@ -31,21 +31,21 @@ export function* checkDecisions(
     const { id, isTransactional } = send;
     const decisions = decisionsById.get(id) ?? [];
     const accepted = decisions.filter((decision) => isAcceptedIn(timeline, decision));
-    const candidates = decisions.filter((decision) => !accepted.some((other) => precedes(other, decision)));
+    const candidates = decisions.filter((decision) => !accepted.some((other) => rulesOut(other, decision)));
     const commits = candidates.filter(({ verdict }) => verdict === 'commit');
     const position = positions.get(id);
 
     if (position === undefined) {
       if (timeline !== history.timeline || !heldIds.has(id) || commits.length < candidates.length) continue;
       yield decisions.some(({ verdict }) => verdict === 'rollback')
-        ? violation('first decision', `${id} is not stored, though it was committed before any rollback`)
+        ? violation('first decision', `${id} is not stored, though a commit of it stands`)
         : violation('loss', `${id} was held, and ${isTransactional ? 'is not stored' : 'never came due'}`);
     } else if (!isTransactional) {
       if (accepted.length > 0) yield violation('recall', `${id} is stored, though it was recalled`);
       if (!send.isDelayed) arrivals.push(arrivalOfPlain(send, position));
     } else if (commits.length === 0) {
       yield decisions.some(({ verdict }) => verdict === 'commit')
-        ? violation('first decision', `${id} is stored, though it was rolled back before any commit`)
+        ? violation('first decision', `${id} is stored, though a rollback of it stands`)
         : violation('uncommitted', `${id} is stored, and nobody has committed it`);
     } else {
       arrivals.push({
@@ -92,8 +92,13 @@ function isAcceptedIn({ endedAt, gaps }: Timeline, { outcome, calledAt, settledA
   return outcome === 'accepted' && settledAt < endedAt && !mayBeInGap;
 }
 
-function precedes(accepted: Decision, other: Decision): boolean {
-  return accepted.settledAt < other.calledAt || isAheadOnWire(accepted, other);
+/** Whether the other cannot be the decision that took effect. */
+function rulesOut(accepted: Decision, other: Decision): boolean {
+  return (
+    accepted.verdict !== other.verdict ||
+    accepted.settledAt < other.calledAt ||
+    isAheadOnWire(accepted, other)
+  );
 }
 
 function isAheadOnWire(first: Request, second: Request): boolean {

@@ -23,10 +23,12 @@ export class Backup {
     const machine = cast.brokers.machines[0]!;
     // A backup of a busy broker has grants and locks in it, which their holders go on to settle.
     world.random.pick(cast.liveSenders).sendBurst(8);
+    for (const transactor of cast.liveTransactors) transactor.sendBurst(3);
     await sleep(world.random.duration(20));
     const state = machine.shard?.state;
     world.note('backup');
     if (state && [...state.timers.snapshot()].length > 0) world.note('backup has delayed messages');
+    if (state?.transactions.size) world.note('backup has open transactions');
     if (cast.plan.groups.some(({ name }) => state?.deadLetters.countOf(name)))
       world.note('backup has dead letters');
     let backup = world.random.chance(0.6) ? new Backup(cast, machine) : undefined;

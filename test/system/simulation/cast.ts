@@ -6,6 +6,7 @@ import { Brokers } from './brokers.ts';
 import { Receiver, Sender, type Stage, type Version } from './clients.ts';
 import type { GroupPlan, Plan } from './plan.ts';
 import { Tape } from './tape.ts';
+import { type Ledger, Transactor } from './transactor.ts';
 import { Process, until, world } from './world/world.ts';
 
 /** Every process of one run. */
@@ -16,6 +17,8 @@ export class Cast implements Stage {
   readonly database = new MemoryIdempotenceStore();
   readonly brokers: Brokers;
   readonly senders: Sender[] = [];
+  readonly transactors: Transactor[] = [];
+  readonly ledger: Ledger = new Map();
   readonly receivers: Receiver[] = [];
   /** Of each group's new members. */
   readonly versions = new Map<GroupPlan, Version>();
@@ -46,6 +49,14 @@ export class Cast implements Stage {
     return this.senders.filter(({ isGone }) => !isGone);
   }
 
+  get liveTransactors(): Transactor[] {
+    return this.transactors.filter(({ isGone }) => !isGone);
+  }
+
+  get liveProducers(): (Sender | Transactor)[] {
+    return [...this.liveSenders, ...this.liveTransactors];
+  }
+
   get liveReceivers(): Receiver[] {
     return this.receivers.filter(({ isGone, isLeaving }) => !isGone && !isLeaving);
   }
@@ -53,6 +64,9 @@ export class Cast implements Stage {
   /** Starts a client for each that is gone. */
   replenish(): void {
     while (this.liveSenders.length < this.plan.producers) this.senders.push(new Sender(this));
+    const missing = [...this.plan.stock.producers];
+    for (const { group } of this.liveTransactors) missing.splice(missing.indexOf(group), 1);
+    for (const group of missing) this.transactors.push(new Transactor(this, group, this.ledger));
     if (this.plan.startsLate && !this.isCalm) return;
     for (const [group, version] of this.versions) {
       while (this.liveReceivers.filter((receiver) => receiver.group === group).length < group.members) {

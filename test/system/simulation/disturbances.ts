@@ -4,6 +4,7 @@ import type { Machine } from './brokers.ts';
 import type { Cast } from './cast.ts';
 import { type Client, Receiver } from './clients.ts';
 import { type Fault, FILTERS, type Operation, TOPIC } from './plan.ts';
+import { decideTransactions } from './transaction-operator.ts';
 import { errno, INJECTED } from './world/disk.ts';
 import { network, type Socket } from './world/network.ts';
 import { sleep, world } from './world/world.ts';
@@ -56,13 +57,13 @@ export const FAULTS: Record<Fault, Disturbance> = {
     }),
   'late packets': (cast) => onSomeSockets((socket) => socket.stall(spell(cast))),
   partition(cast) {
-    const { process } = world.random.pick([...cast.liveSenders, ...cast.liveReceivers, machineOf(cast)]);
+    const { process } = world.random.pick([...cast.liveProducers, ...cast.liveReceivers, machineOf(cast)]);
     network.cutOff(process, spell(cast));
   },
   'consumer freeze': (cast) => anyOf(cast.liveReceivers)?.freeze(spell(cast)),
   'consumer kill': (cast) => anyOf(cast.liveReceivers)?.kill(),
-  'producer freeze': (cast) => anyOf(cast.liveSenders)?.freeze(spell(cast)),
-  'producer kill': (cast) => anyOf(cast.liveSenders)?.kill(),
+  'producer freeze': (cast) => anyOf(cast.liveProducers)?.freeze(spell(cast)),
+  'producer kill': (cast) => anyOf(cast.liveProducers)?.kill(),
 };
 
 export const OPERATIONS: Record<Operation, Disturbance> = {
@@ -132,6 +133,7 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
   redrive: (cast) =>
     cast.operate((admin) => admin.redriveDeadLetters({ group: world.random.pick(cast.plan.groups).name })),
   inspect: (cast) => cast.operate((admin) => admin.describeGroup(world.random.pick(cast.plan.groups).name)),
+  decide: (cast) => cast.operate((admin) => decideTransactions(cast, admin)),
 };
 
 export async function retryParked(admin: Admin, group: string): Promise<LaneSummary[]> {

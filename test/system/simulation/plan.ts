@@ -36,7 +36,22 @@ const OPERATIONS = [
   'skip',
   'redrive',
   'inspect',
+  'decide',
 ] as const;
+
+/** These end a connection at once. The others can hold a request back, until its route is out of date. */
+const SUDDEN_FAULTS: readonly Fault[] = [
+  'power loss',
+  'broker kill',
+  'broker restart',
+  'disk error',
+  'disk full',
+  'clock jump',
+  'cut connection',
+  'consumer freeze',
+  'consumer kill',
+  'producer kill',
+];
 
 export type Fault = (typeof FAULTS)[number];
 export type Operation = (typeof OPERATIONS)[number];
@@ -59,8 +74,10 @@ export function makePlan(random: Random) {
   const groupCount = random.pick([1, 1, 2]);
   /** `flush: 'async'` may then lose what was acknowledged. */
   const mayLoseTail = flush === 'async' && (faults.includes('power loss') || faults.includes('disk error'));
+  const hasStockProducers = random.chance(0.3);
   const operations = OPERATIONS.filter((name) => {
     if (name === 'redrive' && hasCopies) return true;
+    if (name === 'decide') return hasStockProducers;
     if (name === 'resize' && isGlobal) return false;
     // The log says which consumer is the newest, and without that the clock does. Both cannot go back.
     if (name === 'change tags' && (rollbacks > 0 || mayLoseTail) && faults.includes('clock jump'))
@@ -93,6 +110,10 @@ export function makePlan(random: Random) {
       retentionMs,
       diskReserveBytes: smallDiskBytes ? undefined : 2048,
       maxLanes: random.pick([3, 1000, 1000, 1000]),
+      resizeSettleMs: faults.every((fault) => SUDDEN_FAULTS.includes(fault)) ? 300 : undefined,
+      transactionFirstCheckMs: random.pick([20, 300]),
+      transactionCheckIntervalMs: random.pick([50, 300]),
+      transactionChecksMax: random.pick([1, 3]),
     } satisfies BrokerOptions,
     isGlobal,
     queues: isGlobal ? 1 : random.integer(1, 4),
@@ -108,6 +129,17 @@ export function makePlan(random: Random) {
     dueEveryMs: random.pick([undefined, 400]),
     refusedShare: random.pick([0, 0, 0.04]),
     sendTimeoutMs: random.pick([150, 1000, 30_000]),
+    stock: {
+      /** The group of each stock producer. */
+      producers: hasStockProducers ? ['tills', 'tills', 'refunds'].slice(0, random.integer(1, 3)) : [],
+      /** Of their messages, those that are delayed and recalled. The rest are transactions. */
+      recallShare: random.pick([0, 0.3]),
+      /** Of local transactions, those that never end, and are left to the operator. */
+      hangingShare: random.pick([0, 0.15]),
+      /** Of decisions, those that are not sent, and those that are followed by a second, be it the opposite. */
+      silentShare: random.pick([0.1, 0.5]),
+      repeatedShare: random.pick([0, 0.4]),
+    },
     groups: ['billing', 'shipping'].slice(0, groupCount).map((name) => ({
       name,
       ordering: random.pick(['key', 'key', 'queue'] as const),

@@ -11,6 +11,8 @@ const someGroup = (plan: Plan, is: (group: GroupPlan) => unknown) => plan.groups
 const changesTags = ({ operations }: Plan) => operations.includes('change tags');
 const goesBackUnderIdempotence = (plan: Plan) =>
   plan.rollbacks > 0 && someGroup(plan, (group) => group.isIdempotent);
+const transacts = ({ stock }: Plan) => stock.producers.length > 0;
+const recalls = (plan: Plan) => transacts(plan) && plan.stock.recallShare > 0;
 const deadLettersAtOnce = (group: GroupPlan) =>
   group.maxAttempts === 1 && group.onExhausted === 'dead-letter' && group.failureShare > 0;
 
@@ -236,5 +238,69 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     breaks: ['consume order', 'progress'],
     needs: ({ startsLate, smallDiskBytes, faults }) =>
       startsLate && (!!smallDiskBytes || faults.includes('disk full')),
+  },
+  'last-decision-wins': {
+    file: 'core/messages/held.ts',
+    find: 'if (earlier) {',
+    replace: 'if (earlier && !transaction) {',
+    breaks: ['first decision'],
+    needs: (plan) => transacts(plan) && plan.stock.repeatedShare > 0,
+  },
+  'send-passes-commit': {
+    file: 'core/messages/transactions.ts',
+    find: 'return this.#committed.size > this.#unreadable.size;',
+    replace: 'return false;',
+    breaks: ['commit order'],
+    needs: transacts,
+  },
+  'forgotten-transactions': {
+    file: 'core/messages/held.ts',
+    find: 'yield* this.transactions.snapshot();',
+    replace: '',
+    breaks: ['loss'],
+    needs: (plan) =>
+      transacts(plan) && plan.faults.includes('broker kill') && plan.broker.segmentBytes === 4096,
+  },
+  'retention-deletes-half-messages': {
+    file: 'core/messages/retention.ts',
+    find: 'this.#held.has(entry.position)',
+    replace: 'this.#held.timers.has(entry.position)',
+    breaks: ['loss', 'broker error'],
+    needs: (plan) => transacts(plan) && plan.broker.retentionMs === 1,
+  },
+  'undecided-is-committed': {
+    file: 'server/shard/transaction-checks.ts',
+    find: "change(transaction, 'setAside')",
+    replace: "change(transaction, 'committed')",
+    breaks: ['uncommitted'],
+    needs: (plan) => transacts(plan) && plan.stock.hangingShare > 0,
+  },
+  'check-goes-to-any-group': {
+    file: 'server/shard/transaction-checks.ts',
+    find: 'producers.ofGroup(producerGroup)',
+    replace: "producers.ofGroup('tills')",
+    breaks: ['phantom'],
+    needs: ({ stock }) => stock.producers.includes('refunds'),
+  },
+  'ticket-without-secret': {
+    file: 'server/service/held.ts',
+    find: 'found?.secret === secret ?',
+    replace: 'found ?',
+    breaks: ['uncommitted', 'first decision', 'loss', 'commit order'],
+    needs: (plan) => transacts(plan) && plan.rollbacks > 0,
+  },
+  'late-recall-succeeds': {
+    file: 'server/service/held.ts',
+    find: "else if (found?.type !== 'heldEnded' || found.outcome !== 'recalled')",
+    replace: 'else if (false)',
+    breaks: ['recall'],
+    needs: recalls,
+  },
+  'release-outruns-recall': {
+    file: 'core/messages/message-writer.ts',
+    find: 'if (!this.#held.has(held.position)) return;',
+    replace: '',
+    breaks: ['recall'],
+    needs: recalls,
   },
 };

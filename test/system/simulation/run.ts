@@ -6,6 +6,7 @@ import { Cast } from './cast.ts';
 import { Sender } from './clients.ts';
 import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
 import { makePlan, TOPIC } from './plan.ts';
+import { decideTransactions } from './transaction-operator.ts';
 import { Network, network } from './world/network.ts';
 import { sleep, stackOf, until, World, world } from './world/world.ts';
 
@@ -77,6 +78,8 @@ async function playAct(cast: Cast): Promise<void> {
 
   for (let burst = 0; burst < plan.bursts * share; burst++) {
     atSomeTime(() => random.pick(cast.liveSenders).sendBurst(random.integer(1, 8)));
+    if (plan.stock.producers.length > 0)
+      atSomeTime(() => random.pick(cast.liveTransactors).sendBurst(random.integer(1, 4)));
   }
   const names = [...plan.faults, ...plan.operations];
   for (let count = 0; count < plan.disturbances * share && names.length > 0; count++) {
@@ -95,7 +98,9 @@ async function playAct(cast: Cast): Promise<void> {
 async function recover(cast: Cast): Promise<string | undefined> {
   const { brokers, history, plan } = cast;
   const isSettled = () =>
-    cast.errands === 0 && [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
+    cast.errands === 0 &&
+    !cast.transactors.some(({ isBusy }) => isBusy) &&
+    [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
   // A full disk is noticed to have room again within a round of retention.
   const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
   const stall = plan.smallDiskBytes && (await until(isSettled, PATIENCE_MS)) && (await drainSmallDisk(cast));
@@ -110,20 +115,20 @@ async function recover(cast: Cast): Promise<string | undefined> {
   return drain(cast);
 }
 
-/** Something else may take every free byte first. That leaves what the broker has set aside, which is not for delays. */
+/** Something else may take every free byte first. That leaves what the broker has set aside, which is not for held messages. */
 async function drainSmallDisk(cast: Cast): Promise<string | undefined> {
   // Nor is it for a send that has timed out, and is still on its way.
   await sleep(500);
   const { disk, shard } = cast.brokers.machines[0]!;
   const hasReserve = (shard?.store.folder.reserve.sizeBytes ?? 0) >= cast.plan.smallDiskBytes! / 25;
-  const takenBytes =
-    hasReserve && cast.plan.delayedShare === 0 && world.random.chance(0.5) ? disk.freeBytes : 0;
+  const holdsMessages = cast.plan.delayedShare > 0 || cast.plan.stock.producers.length > 0;
+  const takenBytes = hasReserve && !holdsMessages && world.random.chance(0.5) ? disk.freeBytes : 0;
   if (takenBytes > 0) world.note('last free byte taken');
   disk.freeBytes -= takenBytes;
   return drain(cast).finally(() => (disk.freeBytes += takenBytes));
 }
 
-/** Retries what is parked. Dead letters are redriven where effects are judged, and purged where they take room. */
+/** Retries what is parked, and decides what is set aside. Dead letters are redriven where effects are judged, and purged where they take room. */
 async function drain(cast: Cast): Promise<string | undefined> {
   const { plan } = cast;
   const deadlineMs = world.nowMs + PATIENCE_MS;
@@ -131,6 +136,7 @@ async function drain(cast: Cast): Promise<string | undefined> {
     const needingStart = new Set<string>();
     const unfinished = await cast.operate(async (admin) => {
       const { delayed } = await admin.describeTopic(TOPIC);
+      const undecided = plan.stock.producers.length > 0 ? await decideTransactions(cast, admin) : 0;
       const lanes = [];
       for (const { name, isIdempotent } of plan.groups) {
         const waiting = await retryParked(admin, name);
@@ -148,6 +154,7 @@ async function drain(cast: Cast): Promise<string | undefined> {
       return [
         ...lanes.map(({ state, waiting }) => `${state} (${waiting})`),
         ...(delayed > 0 ? ['delayed'] : []),
+        ...(undecided > 0 ? [`transactions (${undecided})`] : []),
       ];
     });
     if (unfinished?.length === 0) return undefined;
@@ -167,7 +174,7 @@ function confirmTags(cast: Cast, name: string): void {
 
 /** Whatever is closed must let its process exit. */
 async function close(cast: Cast): Promise<void> {
-  const clients = [...cast.senders, ...cast.receivers];
+  const clients = [...cast.senders, ...cast.transactors, ...cast.receivers];
   for (const client of clients) client.close();
   await cast.operate((admin) => admin.close());
   const lingering = () => {
