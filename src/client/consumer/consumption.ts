@@ -123,9 +123,12 @@ export class Consumption {
   }
 
   async #lookUpFirst(options: Partial<RequestOptions>): Promise<string[]> {
-    const shards = await this.#parts.shards.list(options);
-    if (shards.length === 0) throw new OrderMqError('UNAVAILABLE', 'The name server knows of no broker');
-    this.#server = shards.every((shard) => shard.isOrderMq) ? 'ordermq' : 'rocketmq';
+    // RocketMQ's proxy does not list its brokers.
+    const shards = await this.#parts.shards.list(options).catch((error: unknown) => {
+      if (!hasCode(error, 'UNSUPPORTED')) throw error;
+    });
+    if (shards?.length === 0) throw new OrderMqError('UNAVAILABLE', 'The name server knows of no broker');
+    this.#server = shards?.every((shard) => shard.isOrderMq) ? 'ordermq' : 'rocketmq';
     return this.#lookUp(options);
   }
 

@@ -1,7 +1,7 @@
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Connection, RequestOptions } from '../transport/connection.ts';
-import type { Route, Shard } from '../transport/route.ts';
+import { type Route, type Shard, unlessStatic } from '../transport/route.ts';
 import { abortable } from '../transport/waiting.ts';
 
 type LookUpOptions = Partial<RequestOptions>;
@@ -21,7 +21,7 @@ export class ShardLeaders {
   }
 
   async route(topic: string, options?: LookUpOptions): Promise<Route> {
-    const route = await this.#remoting.route(topic, options);
+    const route = unlessStatic(topic, await this.#remoting.route(topic, options));
     this.#remember(route.shards);
     return route;
   }

@@ -171,14 +171,14 @@ export async function commitOffset(
 /** The offset of a queue's oldest message, of its next one, or of the first stored from a time on. */
 export async function findOffset(
   connection: Connection,
-  { topic, queueId }: MessageQueue,
+  queue: MessageQueue,
   at: 'first' | 'last' | number,
   options: RequestOptions,
 ): Promise<number> {
   const request: Request =
     typeof at === 'number'
-      ? { code: RequestCode.offsetAtTime, fields: { topic, queueId, timestamp: at } }
-      : { code: at === 'first' ? RequestCode.minOffset : RequestCode.maxOffset, fields: { topic, queueId } };
+      ? { code: RequestCode.offsetAtTime, fields: { ...queueFields(queue), timestamp: at } }
+      : { code: at === 'first' ? RequestCode.minOffset : RequestCode.maxOffset, fields: queueFields(queue) };
   const response = await connection.request(request, options);
   // RocketMQ says -1 of a queue that it has never written to.
   return response.fields.offset === '-1' ? 0 : offsetIn(response, 'offset');
@@ -191,7 +191,12 @@ export function listIn<Item>(body: Buffer, name: string): Item[] {
 }
 
 function fieldsOf({ group, queue }: GroupQueue): Request['fields'] {
-  return { consumerGroup: group, topic: queue.topic, queueId: queue.queueId, [ExtraField.ourClient]: 1 };
+  return { consumerGroup: group, ...queueFields(queue), [ExtraField.ourClient]: 1 };
+}
+
+/** RocketMQ's proxy stands for all of its brokers, and must be told which one is meant. */
+function queueFields({ topic, queueId, brokerName }: MessageQueue): Request['fields'] {
+  return { topic, queueId, bname: brokerName };
 }
 
 function offsetIn({ fields }: Frame, name: string): number {

@@ -4,7 +4,7 @@ import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { isStockName, TEMPLATE_TOPIC } from '../../model/names.ts';
 import { Permission, RequestCode } from '../../protocol/remoting/codes.ts';
 import type { RemotingClient } from '../transport/remoting-client.ts';
-import { byBrokerName, type Route } from '../transport/route.ts';
+import { byBrokerName, type Route, unlessStatic } from '../transport/route.ts';
 import { retrying } from '../transport/waiting.ts';
 
 /** What stock producers assume of a topic that their first send creates. */
@@ -64,7 +64,7 @@ export function placesKeysAlike(a: Route, b: Route): boolean {
 
 async function routeIfAny(remoting: RemotingClient, topic: string): Promise<Route | undefined> {
   try {
-    return await remoting.route(topic);
+    return unlessStatic(topic, await remoting.route(topic));
   } catch (error) {
     if (hasCode(error, 'TOPIC_NOT_FOUND')) return undefined;
     throw error;
@@ -101,5 +101,9 @@ async function createOnEveryBroker(
       { timeoutMs: CREATE_TIMEOUT_MS, signal: closed },
     );
   });
-  await Promise.all(creations);
+  await Promise.all(creations).catch((cause: unknown) => {
+    if (!hasCode(cause, 'UNSUPPORTED')) throw cause;
+    const problem = `The topic ${quote(topic)} does not exist, and cannot be created through RocketMQ's proxy`;
+    throw new OrderMqError('TOPIC_NOT_FOUND', problem, { cause });
+  });
 }

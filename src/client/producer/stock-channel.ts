@@ -1,9 +1,10 @@
 // A real RocketMQ numbers nothing and drops no duplicate, and its threads may reorder what one connection
 // carries. So a queue has one batch in flight, and a batch is sent again only if it was certainly not stored.
 import { asOrderMqError, type ErrorCode, OrderMqError, quote } from '../../model/errors.ts';
-import { SystemFlag } from '../../model/message.ts';
+import { Property, SystemFlag } from '../../model/message.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
 import { positionInId } from '../../protocol/message/message-record.ts';
+import { encodeProperties } from '../../protocol/message/properties.ts';
 import { encodeStockBatch } from '../../protocol/message/stock-batch.ts';
 import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
@@ -48,6 +49,7 @@ export class StockChannel extends Channel {
   readonly #inFlight = new Set<Batcher>();
   #probed: Connection | undefined;
   #hasTimers = false;
+  #isProxy = false;
 
   constructor(remoting: RemotingClient, shard: Shard, closed: AbortSignal, sendTimeoutMs: number) {
     super(remoting, shard, closed);
@@ -64,16 +66,17 @@ export class StockChannel extends Channel {
     // A probe that timed out on a busy broker would close the connection under the batches in flight.
     if (connection === this.#probed) return;
     const request = { code: RequestCode.maxOffset, fields: { topic: TEMPLATE_TOPIC, queueId: 0 } };
-    const { version } = await connection.exchange(request, { timeoutMs: PATIENCE_MS });
+    const { code, version } = await connection.exchange(request, { timeoutMs: PATIENCE_MS });
     this.#probed = connection;
-    this.#hasTimers = version >= FIRST_VERSION_WITH_TIMERS;
+    this.#isProxy = code === ResponseCode.versionUnsupported;
+    this.#hasTimers = this.#isProxy || version >= FIRST_VERSION_WITH_TIMERS;
   }
 
   protected override transmit(connection: Connection): void {
     for (const batcher of this.waiting) {
       this.waiting.delete(batcher);
       if (this.#inFlight.has(batcher)) continue;
-      const sends = batcher.take(fitInOneBatch);
+      const sends = batcher.take(this.#isProxy ? fitInOneTypedBatch : fitInOneBatch);
       if (sends.length > 0) void this.#deliver(connection, batcher, sends);
     }
   }
@@ -86,7 +89,9 @@ export class StockChannel extends Channel {
         return this.#onRefusal(batcher, sends, new OrderMqError('UNSUPPORTED', problem));
       }
       const sentAtMs = performance.now();
-      const answer = await connection.exchange(toRequest(sends), { timeoutMs: this.#timeoutMs });
+      const answer = await connection.exchange(toRequest(sends, this.#isProxy), {
+        timeoutMs: this.#timeoutMs,
+      });
       if (answer.code === ResponseCode.success) this.#onStored(batcher, sends, answer);
       else this.#onRefusal(batcher, sends, toCertainRefusal(answer, performance.now() - sentAtMs));
     } catch (thrown) {
@@ -126,10 +131,20 @@ function fitInOneBatch(first: Send, next: Send): boolean {
   return !mustGoAlone && first.routedByKey === next.routedByKey;
 }
 
-function toRequest(sends: readonly Send[]): Request {
+/**
+ * The proxy takes a batch for an ordered one only if the batch itself has a key, and the broker then gives that
+ * key to every message in it.
+ */
+function fitInOneTypedBatch(first: Send, next: Send): boolean {
+  return first.key === next.key && fitInOneBatch(first, next);
+}
+
+function toRequest(sends: readonly Send[], isForProxy: boolean): Request {
   const first = sends[0]!;
-  const { topic, queueId } = first.queue!;
+  const { topic, queueId, brokerName } = first.queue!;
   const isBatch = sends.length > 1;
+  const ofBatch =
+    isForProxy && first.routedByKey ? encodeProperties({ [Property.key]: first.key }) : undefined;
   return {
     code: isBatch ? RequestCode.sendBatch : RequestCode.sendCompact,
     fields: {
@@ -142,9 +157,10 @@ function toRequest(sends: readonly Send[]): Request {
       f: first.routedByKey ? SystemFlag.routedByKey : 0,
       g: first.bornAtMs,
       h: 0,
-      i: isBatch ? undefined : first.draft.properties.toString(),
+      i: isBatch ? ofBatch : first.draft.properties.toString(),
       j: 0,
       m: isBatch,
+      n: brokerName,
     },
     body: isBatch
       ? encodeStockBatch(sends.map(({ draft: { body, properties } }) => ({ body, properties, userFlag: 0 })))
@@ -158,6 +174,11 @@ function toCertainRefusal(answer: Frame, waitedMs: number): OrderMqError {
   if (shortfall) throw new OrderMqError('BROKER_ERROR', `The broker has the message, but ${shortfall}`);
   const refusal = fromRefusal(answer);
   if (waitedMs >= QUORUM_WAIT_MS_MIN && ALSO_QUORUM_TIMEOUT.test(answer.remark ?? '')) throw refusal;
+  if (answer.remark?.startsWith('TopicMessageType validate failed')) {
+    const advice =
+      "The topic's message.type must be FIFO for keys, DELAY for delays, NORMAL for neither, or MIXED";
+    return new OrderMqError('INVALID_ARGUMENT', `${advice}. ${refusal.message}`);
+  }
   const code = REFUSALS_BY_REMARK.find(([remark]) => remark.test(answer.remark ?? ''))?.[1];
   if (code) return new OrderMqError(code, refusal.message);
   if (refusal.code === 'BROKER_ERROR') throw refusal;

@@ -145,7 +145,7 @@ export class TopicSender implements Source {
     this.#routeFoundAtMs = performance.now();
     const before = this.#route!;
     const found = await this.#context.remoting.route(this.topic).catch(() => undefined);
-    if (!found || this.#targets.length === 0 || this.#route !== before) return;
+    if (!found || found.isStatic || this.#targets.length === 0 || this.#route !== before) return;
     const route = keepingLostQueues(found, before);
     if (placesKeysAlike(route, before)) this.#adopt(route);
     else await this.#findRoute();

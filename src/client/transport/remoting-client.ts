@@ -1,7 +1,7 @@
 import { DEFAULT_PORT, formatAddress, parseAddress } from '../../model/address.ts';
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { ExtraField } from '../../protocol/remoting/calls.ts';
-import { RequestCode } from '../../protocol/remoting/codes.ts';
+import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { checkCredentials, type ClientOptions } from '../options.ts';
 import { Connection, type Request, type RequestOptions } from './connection.ts';
@@ -37,10 +37,18 @@ export class RemotingClient {
     return decodeRoute(topic, (await this.askNameServer({ code: RequestCode.route, fields }, options)).body);
   }
 
-  /** Always asks. Sorted by name. */
+  /** Always asks. Sorted by name. RocketMQ's proxy has only routes, and makes this reject with `UNSUPPORTED`. */
   async shards(options?: Partial<RequestOptions>): Promise<Shard[]> {
     const fields = { [ExtraField.ourClient]: 1 };
-    return decodeShards((await this.askNameServer({ code: RequestCode.clusterInfo, fields }, options)).body);
+    const request = { code: RequestCode.clusterInfo, fields };
+    const { code, body } = await this.askNameServer(request, {
+      ...options,
+      accept: [ResponseCode.unsupported],
+    });
+    if (code === ResponseCode.success) return decodeShards(body);
+    const problem =
+      "The server does not list its brokers. If it is RocketMQ's proxy, this needs a name server";
+    throw new OrderMqError('UNSUPPORTED', problem);
   }
 
   /** Tries each name server once, starting with the last that answered. */

@@ -1,5 +1,5 @@
 import type { MessageQueue } from '../../model/descriptions.ts';
-import { OrderMqError } from '../../model/errors.ts';
+import { OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { Permission } from '../../protocol/remoting/codes.ts';
 import { decodeDialect } from '../../protocol/remoting/json-dialect.ts';
@@ -23,6 +23,8 @@ export interface Route {
   /** Whether `writeQueues` comes from `orderTopicConf`. */
   readonly isPinned: boolean;
   readonly global: boolean;
+  /** It is one of RocketMQ's static topics. The queues above are then not the ones that its clients use. */
+  readonly isStatic: boolean;
 }
 
 /** Read and write queues together. A few bytes can claim thousands, and each becomes an object. */
@@ -55,8 +57,18 @@ export function decodeRoute(topic: string, bytes: Buffer): Route {
       readQueues: Object.freeze(listed(Permission.read, 'readQueueNums')),
       isPinned: pinned.length > 0,
       global: body.ordermq?.global === true,
+      isStatic: Object.keys(body.topicQueueMappingByBroker ?? {}).length > 0,
     };
   });
+}
+
+/** For whoever is about to send to the route's queues, or read them. */
+export function unlessStatic(topic: string, route: Route): Route {
+  if (!route.isStatic) return route;
+  throw new OrderMqError(
+    'UNSUPPORTED',
+    `${quote(topic)} is a static topic, which this client does not support`,
+  );
 }
 
 export function decodeShards(bytes: Buffer): Shard[] {

@@ -69,6 +69,8 @@ export const ResponseCode = {
   replicaTimeout: 12,
   messageIllegal: 13,
   unavailable: 14,
+  /** How RocketMQ's proxy refuses a request that names no broker. */
+  versionUnsupported: 15,
   noPermission: 16,
   topicUnknown: 17,
   noNewMessage: 19,

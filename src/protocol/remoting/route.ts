@@ -23,6 +23,8 @@ export interface RouteBody {
   filterServerTable: Record<string, never>;
   /** As in `a:8;b:8`. Producers use it in place of `queueDatas`, whichever brokers are up. */
   orderTopicConf?: string | undefined;
+  /** Of a static topic, whose queues are numbered across brokers and may move between them. */
+  topicQueueMappingByBroker?: Record<string, unknown> | undefined;
   ordermq?: { global: boolean } | undefined;
 }
 

@@ -1,6 +1,6 @@
 import { isExhausted, type QueueCommit, type QueueGrant, retryDelayMs } from '../../../model/consuming.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
-import { OrderMqError } from '../../../model/errors.ts';
+import { hasCode, OrderMqError } from '../../../model/errors.ts';
 import { type MessageRecord, Property } from '../../../model/message.ts';
 import { retryTopicOf } from '../../../model/names.ts';
 import { ALL_TAGS } from '../../../model/tag-filter.ts';
@@ -18,7 +18,7 @@ import {
 } from '../stock-requests.ts';
 import type { QueueBroker, QueueFailure } from './queue-broker.ts';
 import { conflictOver, type Difference, findDifference, markedId } from './rocketmq-peers.ts';
-import { placeNewGroup } from './rocketmq-start.ts';
+import { peek, placeNewGroup } from './rocketmq-start.ts';
 
 const HEARTBEAT_INTERVAL_MS = 20_000;
 const REQUEST_TIMEOUT_MS = 3000;
@@ -76,7 +76,8 @@ export class RocketMqQueues implements QueueBroker {
   leave(timeoutMs: number): Promise<void> {
     const fields = { clientID: this.#id, consumerGroup: this.#context.settings.group };
     return this.#on(async (connection) => {
-      await connection.request(this.#lockRequest(RequestCode.unlock, this.#asked), { timeoutMs });
+      if (this.#asked.length > 0)
+        await connection.request(this.#lockRequest(RequestCode.unlock, this.#asked), { timeoutMs });
       await connection.request({ code: RequestCode.unregister, fields }, { timeoutMs });
     });
   }
@@ -85,10 +86,7 @@ export class RocketMqQueues implements QueueBroker {
     this.#asked = queueIds;
     return this.#on(async (connection) => {
       const members = await this.#sharers(connection);
-      const response = await connection.request(this.#lockRequest(RequestCode.lock, queueIds), this.#options);
-      const locked = new Set(
-        listIn<MessageQueue>(response.body, 'lockOKMQSet').map(({ queueId }) => queueId),
-      );
+      const locked = await this.#takeLocks(connection, queueIds);
       for (const queueId of this.#locks.keys()) if (!locked.has(queueId)) this.#locks.delete(queueId);
 
       const isUnbroken = connection === this.#lockedOn && this.#context.lease.holdsAt(performance.now());
@@ -173,7 +171,13 @@ export class RocketMqQueues implements QueueBroker {
     const store = async (lock: Lock | undefined): Promise<void> => {
       if (!lock || lock.stored === lock.offset) return;
       const { queue, offset } = lock;
-      await commitOffset(connection, { group, queue, offset }, this.#options);
+      const commit = (): Promise<void> => commitOffset(connection, { group, queue, offset }, this.#options);
+      await commit().catch(async (error: unknown) => {
+        // A heartbeat creates the group, but the proxy keeps those to itself.
+        if (!hasCode(error, 'GROUP_NOT_FOUND')) throw error;
+        await peek(connection, { group, queue, offset }, this.#options);
+        await commit();
+      });
       lock.stored = offset;
     };
     await all(queueIds.map((queueId) => store(this.#locks.get(queueId))));
@@ -229,6 +233,13 @@ export class RocketMqQueues implements QueueBroker {
     this.#heartbeat = { connection, atMs: performance.now() };
   }
 
+  async #takeLocks(connection: Connection, queueIds: number[]): Promise<Set<number>> {
+    // RocketMQ's proxy refuses a request for none.
+    if (queueIds.length === 0) return new Set();
+    const { body } = await connection.request(this.#lockRequest(RequestCode.lock, queueIds), this.#options);
+    return new Set(listIn<MessageQueue>(body, 'lockOKMQSet').map(({ queueId }) => queueId));
+  }
+
   #lockRequest(code: number, queueIds: number[]): Request {
     const mqSet = queueIds.map((queueId) => this.#queue(queueId));
     return {
@@ -246,6 +257,7 @@ export class RocketMqQueues implements QueueBroker {
       originTopic: topic,
       maxReconsumeTimes: 0,
       unitMode: false,
+      bname: this.#context.shard,
     };
     return { code: RequestCode.sendBack, fields };
   }

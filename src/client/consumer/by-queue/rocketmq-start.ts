@@ -1,10 +1,11 @@
 // Where a group starts on a real RocketMQ, which leaves that to its clients.
 import type { StartPoint } from '../../../model/consuming.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
+import type { MessageRecord } from '../../../model/message.ts';
 import { ALL_TAGS } from '../../../model/tag-filter.ts';
-import { RequestCode } from '../../../protocol/remoting/codes.ts';
+import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import type { Connection, RequestOptions } from '../../transport/connection.ts';
-import { commitOffset, findOffset, listIn, pull } from '../stock-requests.ts';
+import { commitOffset, findOffset, type GroupQueue, listIn, pull, readOffset } from '../stock-requests.ts';
 
 /**
  * Commits the start point of a group that is new to this broker. Reading offsets cannot tell that it is,
@@ -24,9 +25,34 @@ export async function placeNewGroup(
       offset: await startOffset(connection, group, queue, from, options),
     })),
   );
-  const request = { code: RequestCode.groupsOfTopic, fields: { topic: queues[0].topic } };
-  if (listIn<string>((await connection.request(request, options)).body, 'groupList').includes(group)) return;
+  if (await hasOffsets(connection, group, queues, options)) return;
   await Promise.all(starts.map((start) => commitOffset(connection, { group, ...start }, options)));
+}
+
+/** Reads one message. That also creates the group, without which RocketMQ 5 refuses a commit. */
+export async function peek(
+  connection: Connection,
+  place: GroupQueue & { offset: number },
+  options: RequestOptions,
+): Promise<MessageRecord | undefined> {
+  const request = { ...place, filter: ALL_TAGS, maxMessages: 1, maxBytes: 1, waitMs: 0 };
+  return (await pull(connection, request, options)).records.at(0);
+}
+
+async function hasOffsets(
+  connection: Connection,
+  group: string,
+  queues: readonly MessageQueue[],
+  options: RequestOptions,
+): Promise<boolean> {
+  const { code, body } = await connection.request(
+    { code: RequestCode.groupsOfTopic, fields: { topic: queues[0]!.topic } },
+    { ...options, accept: [ResponseCode.unsupported] },
+  );
+  if (code === ResponseCode.success) return listIn<string>(body, 'groupList').includes(group);
+  // The proxy lacks that request, but it is of RocketMQ 5, whose offsets do tell.
+  const stored = await Promise.all(queues.map((queue) => readOffset(connection, { group, queue }, options)));
+  return stored.some(({ offset }) => offset !== undefined);
 }
 
 async function startOffset(
@@ -37,9 +63,7 @@ async function startOffset(
   options: RequestOptions,
 ): Promise<number> {
   const offset = await findOffset(connection, queue, from, options);
-  // The pull also creates the group, without which RocketMQ 5 refuses a commit.
-  const request = { group, queue, offset, filter: ALL_TAGS, maxMessages: 1, maxBytes: 1, waitMs: 0 };
-  const nearest = (await pull(connection, request, options)).records.at(0);
+  const nearest = await peek(connection, { group, queue, offset }, options);
   // RocketMQ 4 finds the message nearest to a time, which may be the one before it.
   return from !== 'last' && nearest && nearest.storedAtMs < from ? nearest.offset + 1 : offset;
 }

@@ -5,6 +5,7 @@ import { fileURLToPath } from 'node:url';
 import { Child, outputOf } from '../../../support/child.ts';
 import { cached, sourcesIn } from './cache.ts';
 import { clientClassPath, type ClientVersion } from './maven.ts';
+import type { NetworkNamespace } from './network-namespace.ts';
 
 const SOURCES_DIR = fileURLToPath(new URL('../java', import.meta.url));
 
@@ -31,6 +32,8 @@ export interface JavaOptions {
   /** Default: `LIGHT_JVM`. */
   jvmOptions?: string[];
   properties?: Record<string, string | number | boolean>;
+  /** Default: this process's own network. */
+  namespace?: NetworkNamespace;
 }
 
 /** Starts a JVM that resolves no host name but this machine's, and writes only inside its home folder. */
@@ -52,7 +55,8 @@ export async function startJava(options: JavaOptions): Promise<Child> {
     'com.rocketmq.remoting.client.connect.timeout': 20_000,
     ...options.properties,
   };
-  const child = new Child('java', [
+  const start = options.namespace?.start ?? ((command, args) => new Child(command, args));
+  const child = start('java', [
     `-Xmx${heapMb}m`,
     ...jvmOptions,
     ...Object.entries(properties).map(([name, value]) => `-D${name}=${value}`),

@@ -32,6 +32,11 @@ export function serverClassPath(version: ServerVersion): Promise<string[]> {
   ]);
 }
 
+/** The jars of the proxy, which RocketMQ has from release 5. */
+export function proxyClassPath(): Promise<string[]> {
+  return classPath([rocketMq('proxy', '5.5.0')]);
+}
+
 /** Fetches artifacts (`group:name:version`) with their dependencies, and gives the paths of the jars. */
 export async function classPath(artifacts: string[]): Promise<string[]> {
   const resolve = async () => {

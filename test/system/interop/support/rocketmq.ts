@@ -9,6 +9,7 @@ import { RequestCode } from '../../../../src/protocol/remoting/codes.ts';
 import type { Child } from '../../../support/child.ts';
 import { LIGHT_JVM, startJavaServer, writeLogConfig } from './java.ts';
 import { serverClassPath, type ServerVersion } from './maven.ts';
+import type { NetworkNamespace } from './network-namespace.ts';
 
 export { SERVER_VERSIONS, type ServerVersion } from './maven.ts';
 
@@ -28,6 +29,8 @@ export interface RocketMqOptions {
   heapMb?: number;
   /** Replaces the brokers' JVM options, which by default trade peak speed for a quick start. */
   jvmOptions?: string[];
+  /** Default: this process's own network. */
+  namespace?: NetworkNamespace;
 }
 
 export interface RocketMqBroker {
@@ -72,6 +75,7 @@ const SMALL_BROKER: Settings = {
 /** Starts a real RocketMQ on loopback: one name server and its brokers, each in a JVM of its own. */
 export async function startRocketMq(options: RocketMqOptions): Promise<RocketMq> {
   const classPath = await serverClassPath(options.version);
+  const { namespace } = options;
   const rootDir = await mkdtemp(join(tmpdir(), 'ordermq-rocketmq-'));
   const port = await freePort();
   const nameServer = new Server({
@@ -80,6 +84,7 @@ export async function startRocketMq(options: RocketMqOptions): Promise<RocketMq>
     port,
     classPath,
     rootDir,
+    namespace,
     heapMb: 128,
     jvmOptions: LIGHT_JVM,
     settings: { ...options.nameServerConfig },
@@ -96,6 +101,7 @@ export async function startRocketMq(options: RocketMqOptions): Promise<RocketMq>
         port,
         classPath,
         rootDir,
+        namespace,
         heapMb: options.heapMb ?? 384,
         jvmOptions: options.jvmOptions ?? LIGHT_JVM,
         settings: {
@@ -134,6 +140,7 @@ interface ServerPlan {
   port: number;
   classPath: string[];
   rootDir: string;
+  namespace: NetworkNamespace | undefined;
   heapMb: number;
   jvmOptions: string[];
   settings: Settings;
@@ -167,7 +174,7 @@ class Server implements RocketMqBroker {
 
   async restart(): Promise<void> {
     await this.kill();
-    const { program, port, classPath, rootDir, heapMb, jvmOptions, settings } = this.#plan;
+    const { program, port, classPath, rootDir, namespace, heapMb, jvmOptions, settings } = this.#plan;
     const homeDir = join(rootDir, this.name);
     const configFile = join(homeDir, 'server.conf');
     const lines = Object.entries({ ...settings, bindAddress: '127.0.0.1', listenPort: port });
@@ -182,14 +189,18 @@ class Server implements RocketMqBroker {
       homeDir,
       heapMb,
       jvmOptions,
+      namespace,
     });
     await this.#child.waitForLine(/boot success/);
-    if (program === 'broker') await untilRegistered(this.address, String(settings.namesrvAddr));
+    if (program !== 'broker') return;
+    const addresses = [this.address, String(settings.namesrvAddr)] as const;
+    if (namespace) await namespace.call(new URL(import.meta.url), untilRegistered.name, ...addresses);
+    else await untilRegistered(...addresses);
   }
 }
 
 /** A broker reports success even if its first registration failed. */
-async function untilRegistered(broker: string, nameServer: string): Promise<void> {
+export async function untilRegistered(broker: string, nameServer: string): Promise<void> {
   const connection = new Connection(nameServer, {}, () => {});
   try {
     for (const deadlineMs = Date.now() + 120_000; Date.now() < deadlineMs; await sleep(100)) {
