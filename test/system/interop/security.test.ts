@@ -2,6 +2,7 @@ import { test } from 'vitest';
 import { Admin } from '../../../src/index.ts';
 import { temporaryFolder, testBroker } from '../../support/broker.ts';
 import { writeCertificates } from '../../support/certificates.ts';
+import { runGoScenario } from './support/go.ts';
 import { startJavaClients } from './support/java-clients.ts';
 import { CLIENT_VERSIONS } from './support/maven.ts';
 
@@ -56,5 +57,16 @@ test.concurrent.for(CASES)(
     await expect(java.pullAll({ group: 'payday', topic: 'orders' })).rejects.toThrow(/on the group "payday"/);
     await broker.restart({ accounts: [{ ...SHOP, secretKey: 'a new secret' }] });
     await expect.poll(() => send('orders').catch(String)).toMatch(/CODE: 16 .* the secret key is wrong/);
+  },
+);
+
+test.concurrent(
+  "Go's producer and push consumer sign their requests, and its pull consumer and admin are denied their routes",
+  async ({ expect, onTestFinished }) => {
+    const name = 'TestOperatedAccounts';
+    const { address } = await testBroker({ accounts: [{ ...ROOT, admin: true }] }, onTestFinished);
+    await using admin = new Admin({ nameServer: address, credentials: ROOT });
+    await admin.createTopic(name, { queues: 1 });
+    expect(await runGoScenario(name, address, address)).toContain(`--- PASS: ${name}`);
   },
 );
