@@ -5,6 +5,7 @@ import { call } from '../../../src/client/transport/call.ts';
 import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
 import { decodeRoute } from '../../../src/client/transport/route.ts';
 import { Producer, PushConsumer } from '../../../src/index.ts';
+import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { CLI } from '../../support/broker-process.ts';
 import { byKey, interleaved, keyOfName, Ledger, someKeys } from '../../support/ledger.ts';
@@ -122,4 +123,16 @@ test("a stock client's route query at a standby makes a resize wait for it", asy
   for (const topic of ['asked', 'unasked']) await admin.resizeTopic(topic, 4);
   await admin.resizeTopic('unasked', 8);
   await expect(admin.resizeTopic('asked', 8)).rejects.toThrow(/still being resized/);
+});
+
+test('a reply is routed to the shard that took its request, and trace records to the first', async () => {
+  const { admin, producer, east, to, stockRoute } = await twoShards();
+  await admin.createTopic('quotes', { queues: 1, shards: ['east'] });
+  await producer.send({ topic: 'quotes', body: 'price' });
+  const fields = { consumerGroup: 'pricing', topic: 'quotes', queueId: 0, queueOffset: 0, sysFlag: 4 };
+  const [request] = decodeRecords((await to(east).request({ code: RequestCode.pull, fields }, PATIENT)).body);
+
+  const shardsOf = async (topic) => (await stockRoute(topic)).shards.map(({ name }) => name);
+  expect(await shardsOf(`${request.properties.CLUSTER}_REPLY_TOPIC`)).toEqual(['east']);
+  expect(await shardsOf('RMQ_SYS_TRACE_TOPIC')).toEqual(['west']);
 });
