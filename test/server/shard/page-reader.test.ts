@@ -99,3 +99,23 @@ test.for(ORDERINGS)(
     expect((await admin.describeGroup('billing')).topics).toMatchObject([{ filtered: 1, skipped: 1 }]);
   },
 );
+
+test('what retention drops counts as expired only if the filter wants it', async () => {
+  const broker = await testBroker({ segmentBytes: 16_384, logLevel: 'silent' });
+  const { admin, producer, consume, progress } = clientsOf(broker.address);
+  const billing = { group: 'billing', topic: 'orders', filter: "region = 'eu'" };
+  await admin.createTopic('orders', { queues: 1 });
+  await (await consume(billing)).close();
+  for (const [at, name] of named('A', 1, 90).entries()) {
+    const properties = { region: at % 3 ? 'us' : 'eu' };
+    await producer.send({ topic: 'orders', key: 'A', properties, body: name.padEnd(1024) });
+  }
+  await broker.restart({ retentionBytes: 65_536, dropUnfinished: true });
+  await expect.poll(async () => (await progress('billing')).expired).toBeGreaterThan(5);
+
+  await broker.restart({ dropUnfinished: false });
+  const { bodies } = await consume(billing);
+  await expect.poll(async () => (await progress('billing')).lag).toBe(0);
+  const wanted = named('A', 1, 90).filter((_, at) => at % 3 === 0);
+  expect(bodies).toEqual(wanted.slice((await progress('billing')).expired));
+});

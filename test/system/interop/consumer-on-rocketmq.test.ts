@@ -1,11 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
+import { Connection } from '../../../src/client/transport/connection.ts';
 import { Admin, Producer, PullConsumer, PushConsumer } from '../../../src/index.ts';
 import { byKey, interleaved, keyOfName, Ledger, named, someKeys } from '../../support/ledger.ts';
 import { mqadmin } from './support/java.ts';
 import { startJavaClients } from './support/java-clients.ts';
 import { CLIENT_OF_SERVER } from './support/maven.ts';
 import { SERVER_VERSIONS, startRocketMq } from './support/rocketmq.ts';
+
+const UPDATE_BROKER_CONFIG = 25;
 
 const conflict = (text: string) => ({
   code: 'SUBSCRIPTION_CONFLICT',
@@ -52,6 +55,30 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
       },
     };
   }
+
+  test.concurrent('a filter needs enablePropertyFilter, and then works', async (context) => {
+    const { expect } = context;
+    const { topic, ledger, puller, consume } = await stage(context, 'filtered', { queues: 1 });
+    for (const [body, total] of Object.entries({ A1: '150', A2: '50', A3: '250' }))
+      await producer.send({ topic, key: 'A', body, properties: { total } });
+    const [filter, [queue]] = ['total > 100', await puller.queues(topic)];
+    const refusal = { code: 'UNSUPPORTED', message: expect.stringContaining('enablePropertyFilter=true') };
+    await expect(consume('early', { filter })).rejects.toMatchObject(refusal);
+    await expect(puller.pull(queue, 0, { filter })).rejects.toMatchObject(refusal);
+
+    for (const { address } of rocketMq.brokers) {
+      const connection = new Connection(address, {}, () => {});
+      const request = { code: UPDATE_BROKER_CONFIG, body: Buffer.from('enablePropertyFilter=true') };
+      await connection.request(request, { timeoutMs: 60_000 }).finally(() => connection.close());
+    }
+    await consume('first', { filter });
+    await expect.poll(() => ledger.done).toEqual(['A1', 'A3']);
+    await expect(consume('other', { filter: 'total > 200' })).rejects.toMatchObject(
+      conflict('another filter'),
+    );
+    const { messages } = await puller.pull(queue, 0, { filter: 'total < 100' });
+    expect(messages.map(({ body }) => body.toString())).toEqual(['A2']);
+  });
 
   test.concurrent('ordering falls back to queues, and hand-overs repeat nothing', async (context) => {
     const { expect } = context;

@@ -4,11 +4,28 @@ import { expect, test } from 'vitest';
 import { clientsOf } from '../../support/clients.ts';
 import { builtRelease, EARLIER_RELEASE } from './support/release.ts';
 
-test('no reset, dry or real, reaches a broker that would drop what is unfinished', async () => {
+async function earlierBroker() {
   const { startBroker } = await import(
     pathToFileURL(join(await builtRelease(EARLIER_RELEASE), 'broker.js')).href
   );
-  await using broker = await startBroker({ port: 0 });
+  return startBroker({ port: 0 });
+}
+
+test('a filter is refused by a broker that would ignore it, before the group is touched', async () => {
+  await using broker = await earlierBroker();
+  const { admin, producer, consume, puller } = clientsOf(broker.address);
+  const [topic, filter] = ['orders', 'total > 100'];
+  await producer.send({ topic, body: 'small', properties: { total: '1' } });
+  const refusal = { code: 'UNSUPPORTED', message: expect.stringContaining('SQL92') };
+  for (const ordering of ['key', 'queue'] as const)
+    await expect(consume({ group: 'billing', topic, ordering, filter })).rejects.toMatchObject(refusal);
+  const [queue] = await puller('billing').queues(topic);
+  await expect(puller('billing').pull(queue, 0, { filter })).rejects.toMatchObject(refusal);
+  expect(await admin.listGroups()).toEqual([]);
+});
+
+test('no reset, dry or real, reaches a broker that would drop what is unfinished', async () => {
+  await using broker = await earlierBroker();
   const { admin, producer, consume, progress } = clientsOf(broker.address);
   const [topic, group] = ['orders', 'billing'];
   await (await consume({ group, topic })).close();
