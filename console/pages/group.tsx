@@ -69,13 +69,18 @@ function Group({ topics, lanes, members, refused }: Answer<'group'>): VNode {
 }
 
 function Subscription(subscription: SubscriptionDescription): VNode {
-  const { topic, ordering, tags, lanes, filteredTags, queues } = subscription;
+  const { topic, ordering, tags, filter, lanes, filteredTags, queues } = subscription;
   const { group } = words;
   const badges = (
     <>
       {tags !== '*' && (
         <Badge>
           {group.tags} <Text value={tags} />
+        </Badge>
+      )}
+      {filter !== undefined && (
+        <Badge>
+          {group.filter} <Text value={filter} />
         </Badge>
       )}
       <Badge>{group.ordering[ordering]}</Badge>

@@ -140,6 +140,7 @@ export const chinese: typeof english = {
     noLanes: '所有消息均已处理完。',
     ordering: { key: '按键保序', queue: '按队列保序' },
     tags: '标签',
+    filter: '过滤条件',
     filtered: '已过滤',
     filteredTags: '被过滤的标签',
     noTag: '（无标签）',

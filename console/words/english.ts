@@ -151,6 +151,7 @@ export const english = {
     noLanes: 'Every message is finished.',
     ordering: { key: 'Ordered by key', queue: 'Ordered by queue' },
     tags: 'Tags',
+    filter: 'Filter',
     filtered: 'Filtered',
     filteredTags: 'Filtered tags',
     noTag: '(no tag)',

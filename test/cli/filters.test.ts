@@ -22,4 +22,5 @@ test("consume filters by SQL92, and does not replace a running service's filter"
     stdout: expect.stringMatching(/^\w {2}1\d0\n$/),
   });
   expect(await subscription(group)).toMatchObject({ filter: 'total > 100', filtered: 2 });
+  expect((await ordermq('group', 'describe', group)).stdout).toMatch(/Filter: +total > 100\n/);
 });

@@ -88,13 +88,14 @@ function drawGroup(view: View, group: GroupDescription): void {
 }
 
 function drawSubscription(view: View, subscription: SubscriptionDescription): void {
-  const { lanes } = subscription;
+  const { filter, alsoWants, lanes } = subscription;
   const stuckQueues = subscription.queues.flatMap(({ stuck, ...queue }) =>
     stuck ? { ...queue, ...stuck } : [],
   );
   view.facts({
     Topic: subscription.topic,
-    Tags: subscription.tags,
+    ...(filter === undefined ? { Tags: subscription.tags } : { Filter: filter }),
+    'Also wanted': alsoWants?.filter ?? alsoWants?.tags,
     Ordering: subscription.ordering,
     Lag: subscription.lag,
     'Filtered out': subscription.filtered,
@@ -140,11 +141,12 @@ function hintsAbout(subscription: SubscriptionDescription): string[] {
 }
 
 /** What was left out may be the work of an expression that has been corrected since. */
-function hintsAboutTags({ tags, filtered, filteredTags }: SubscriptionDescription): string[] {
+function hintsAboutTags({ tags, filter, filtered, filteredTags }: SubscriptionDescription): string[] {
   const culprits = [...new Set(filteredTags.map(({ by }) => by))];
   const hints = culprits.map((culprit) => {
     const leftOut = filteredTags.filter(({ by }) => by === culprit);
-    const count = culprits.length === 1 ? filtered : leftOut.reduce((sum, tag) => sum + tag.count, 0);
+    const isAlone = culprits.length === 1 && filter === undefined;
+    const count = isAlone ? filtered : leftOut.reduce((sum, tag) => sum + tag.count, 0);
     const loss = `left out ${counted(count, 'message')}.`;
     if (culprit === undefined) return `A tag expression ${loss}`;
     if (culprit !== tags) return `The earlier tag expression ${quote(culprit)} ${loss}`;
