@@ -5,7 +5,7 @@ import { RequestCode, ResponseCode } from '../../src/protocol/remoting/codes.ts'
 import { rawClient } from './raw-client.ts';
 
 /** Gives a function that sends a message with these properties. */
-export function stockSender(address: string, { topic = 'orders', credentials = undefined } = {}) {
+export function stockSender(address: string, { topic = 'orders', credentials } = {}) {
   const { ask } = rawClient(address, credentials);
   return async (properties, { queueId = 0, body = Buffer.from('x') } = {}) => {
     const fields = { topic, queueId, sysFlag: 0, bornTimestamp: Date.now(), flag: 0 };
@@ -17,7 +17,7 @@ export function stockSender(address: string, { topic = 'orders', credentials = u
 /** An orderly push consumer that has sent its heartbeat. */
 export async function stockOrderlyConsumer(
   address: string,
-  { group = 'billing', topic = 'orders', tags = '*', id = 'java-1', credentials = undefined } = {},
+  { group = 'billing', topic = 'orders', tags = '*', id = 'java-1', credentials } = {},
 ) {
   const { ask, socket } = rawClient(address, credentials);
   const succeed = async (code, fields, body?) => {
