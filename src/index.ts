@@ -82,6 +82,7 @@ export type {
   TopicDescription,
   TopicLoad,
   TopicOptions,
+  TopicPermission,
   TopicSummary,
   TransactionCounts,
 } from './model/descriptions.ts';

@@ -1,6 +1,6 @@
 // Every state record of the log. They are a stored format: add fields and types, and change none.
 import type { Ordering, RetryPolicy } from '../model/consuming.ts';
-import type { TopicOptions } from '../model/descriptions.ts';
+import type { TopicOptions, TopicPermission } from '../model/descriptions.ts';
 import { OrderMqError } from '../model/errors.ts';
 import type { MessageRef, PositionRange } from '../model/log.ts';
 import type { Gate } from './topics/gates.ts';
@@ -18,6 +18,7 @@ export type ShardRecord =
   /** Only in checkpoints; elsewhere the messages and `retired` say it. */
   | { type: 'topicOffsets'; name: string; min: number[]; next: number[] }
   | { type: 'lastTopicId'; id: number }
+  | GroupRecord
   | { type: 'groupDeleted'; name: string }
   | ProducerRecord
   | { type: 'producerGone'; id: string }
@@ -40,6 +41,20 @@ export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
   gates: Gate[];
   /** While set, a send for queue q is stored in queue `q % modulus`. */
   funnel?: { modulus: number } | undefined;
+  /** Default: `read-write`. */
+  permission?: TopicPermission | undefined;
+  /** What a RocketMQ tool has declared the topic to be for. It is only shown: every topic takes every type. */
+  messageType?: (typeof MESSAGE_TYPES)[number] | undefined;
+}
+
+export const MESSAGE_TYPES = ['UNSPECIFIED', 'NORMAL', 'FIFO', 'DELAY', 'TRANSACTION', 'MIXED'] as const;
+
+/** A group that was created by request, and so exists without members or subscriptions. */
+export interface GroupRecord {
+  type: 'groupCreated';
+  name: string;
+  /** As it was declared. It is only shown: each consumer chooses its own ordering. */
+  isOrderly: boolean;
 }
 
 /** See `FormerGroups`. The whole list, for the topic with this name. */

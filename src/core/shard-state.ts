@@ -149,8 +149,10 @@ export class ShardState implements Replayer {
         return;
       case 'lastTopicId':
         return this.topics.applyLastId(record.id);
+      case 'groupCreated':
+        return this.groups.applyCreated(record);
       case 'groupDeleted':
-        return this.groups.applyDeleted(this.groups.find(record.name)?.subscriptions.values() ?? []);
+        return this.groups.applyGroupDeleted(record.name);
       case 'producer':
         return this.producers.applyBatch(record);
       case 'producerGone':

@@ -27,6 +27,9 @@ export interface TransactionCounts {
   setAside: number;
 }
 
+/** `read-only` refuses sends. `write-only` stops deliveries, and keeps the messages for later. */
+export type TopicPermission = 'read-write' | 'read-only' | 'write-only';
+
 export interface TopicSummary {
   name: string;
   queues: number;
@@ -42,6 +45,8 @@ export interface TopicSummary {
 export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'> {
   name: string;
   global: boolean;
+  /** Restricted if it is so on any shard. */
+  permission: TopicPermission;
   queues: QueueDescription[];
   /** Queues that a resize took away. They get no new messages, and stay until retention has passed them. */
   removedQueues: QueueDescription[];
@@ -270,6 +275,7 @@ export interface TopicShare {
   readonly global: boolean;
   /** Whether the topic may get no further shard: it is global, splits by itself, or has had a message. */
   readonly isFixed: boolean;
+  readonly permission?: TopicPermission;
 }
 
 /** A description as JSON carries it: positions and times are numbers. */

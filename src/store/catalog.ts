@@ -92,6 +92,11 @@ export class Catalog {
     return undefined;
   }
 
+  async oldest(): Promise<IndexEntry | undefined> {
+    for await (const index of this.#indexes(0)) if (index.rowCount > 0) return index.entry(0);
+    return undefined;
+  }
+
   async entryAt(position: number): Promise<IndexEntry | undefined> {
     for await (const index of this.#indexes(position)) {
       const row = index.rowAt(position);

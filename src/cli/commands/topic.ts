@@ -5,6 +5,7 @@ import type {
   ResizeDescription,
   TopicDescription,
   TopicLoad,
+  TopicPermission,
   TopicOptions,
 } from '../../index.ts';
 import { UsageError } from '../errors.ts';
@@ -81,18 +82,28 @@ export function addTopicCommands(program: Command, session: Session): void {
     .option('--no-key-property', 'stop taking keys from a property')
     .option('--no-modulo', 'assume nothing about how stock producers pick queues')
     .option('--no-auto-split', 'stop splitting')
-    .action(async (name: string, flags: SettingFlags, command: Command) => {
-      const changes = {
-        keyProperty: flags.keyProperty === false ? null : flags.keyProperty,
-        modulo: flags.modulo,
-        autoSplit: flags.autoSplit === false ? null : autoSplitOf(flags, command),
-      };
-      if (Object.values(changes).every((value) => value === undefined)) {
-        throw new UsageError('Name a setting to change. "ordermq topic configure --help" lists them.');
-      }
-      await (await session.admin()).configureTopic(name, changes);
-      await output.report({ topic: name, ...changes }, `Changed the topic ${quote(name)}.`);
-    });
+    .addOption(
+      new Option('--permission <permission>', 'refuse sends, or stop deliveries').choices([
+        'read-write',
+        'read-only',
+        'write-only',
+      ]),
+    )
+    .action(
+      async (name: string, flags: SettingFlags & { permission?: TopicPermission }, command: Command) => {
+        const changes = {
+          permission: flags.permission,
+          keyProperty: flags.keyProperty === false ? null : flags.keyProperty,
+          modulo: flags.modulo,
+          autoSplit: flags.autoSplit === false ? null : autoSplitOf(flags, command),
+        };
+        if (Object.values(changes).every((value) => value === undefined)) {
+          throw new UsageError('Name a setting to change. "ordermq topic configure --help" lists them.');
+        }
+        await (await session.admin()).configureTopic(name, changes);
+        await output.report({ topic: name, ...changes }, `Changed the topic ${quote(name)}.`);
+      },
+    );
 
   topic
     .command('resize <topic>')
@@ -136,6 +147,7 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
   view.facts({
     Topic: topic.name,
     Order: topic.global ? 'global' : 'partition',
+    Permission: topic.permission === 'read-write' ? undefined : topic.permission,
     'Key property': topic.keyProperty,
     Selector: topic.modulo ? 'hash % queues' : undefined,
     'Auto-split':

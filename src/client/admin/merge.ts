@@ -27,6 +27,7 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
   const transactions = parts.map((part) => part.transactions);
   return {
     ...parts[0]!,
+    permission: parts.find(({ permission }) => permission !== 'read-write')?.permission ?? 'read-write',
     queues: parts.flatMap(({ queues }) => queues),
     removedQueues: parts.flatMap(({ removedQueues }) => removedQueues),
     groups: union(parts, 'groups'),

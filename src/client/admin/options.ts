@@ -1,5 +1,5 @@
 // What the methods of `Admin` take, and the answers that it makes up itself. These types are public.
-import type { DeadLetter, MessageQueue, TopicOptions } from '../../model/descriptions.ts';
+import type { DeadLetter, MessageQueue, TopicOptions, TopicPermission } from '../../model/descriptions.ts';
 import type { Transaction } from '../../model/transactions.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
@@ -23,6 +23,7 @@ export interface ConfigureTopicOptions extends WaitOptions {
   keyProperty?: TopicOptions['keyProperty'] | null;
   modulo?: TopicOptions['modulo'];
   autoSplit?: TopicOptions['autoSplit'] | null;
+  permission?: TopicPermission | undefined;
 }
 
 export interface ResizeTopicOptions extends WaitOptions {

@@ -3,6 +3,7 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import type { MessageFilter } from '../../model/message-filter.ts';
 import { isRetryTopic } from '../../model/names.ts';
 import type { Link } from '../context.ts';
+import type { GroupRecord } from '../records.ts';
 import type { Subscription } from './subscription.ts';
 
 /** A stock client, as its last heartbeat described it. It is a member while its connection lasts. */
@@ -40,6 +41,8 @@ interface MemberTerms {
 
 export class Group {
   readonly name: string;
+  /** If it was created by request, and not by its first consumer. */
+  created: GroupRecord | undefined;
   readonly subscriptions = new Map<string, Subscription>();
   /** By `seatOf`. */
   readonly stockMembers = new Map<string, StockMember>();

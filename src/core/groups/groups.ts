@@ -1,7 +1,7 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName, checkTopicName, ownerOf } from '../../model/names.ts';
 import { checkLimit } from '../limits.ts';
-import type { StateRecord } from '../records.ts';
+import type { GroupRecord, StateRecord } from '../records.ts';
 import type { Topics } from '../topics/topics.ts';
 import { Group } from './group.ts';
 import { DEFAULT_TERMS } from './selection.ts';
@@ -34,7 +34,7 @@ export class Groups {
     return group;
   }
 
-  /** A group is stored through its subscriptions. Without one it lasts only while it has members. */
+  /** A group is stored through its subscriptions. Without one, unless it is `create`d, it lasts while it has members. */
   ensure(name: string): Group {
     if (!this.#groups.has(name)) {
       checkGroupName(name);
@@ -42,6 +42,11 @@ export class Groups {
       this.#groups.set(name, new Group(name));
     }
     return this.#groups.get(name)!;
+  }
+
+  create(name: string, isOrderly: boolean): void {
+    if (this.ensure(name).created?.isOrderly !== isOrderly)
+      this.#context.commit({ type: 'groupCreated', name, isOrderly });
   }
 
   findSubscription(group: string, topic: string): Subscription | undefined {
@@ -87,7 +92,7 @@ export class Groups {
   }
 
   dropIfUnused(group: Group): void {
-    if (group.subscriptions.size + group.stockMembers.size + group.refused.size === 0)
+    if (!group.created && group.subscriptions.size + group.stockMembers.size + group.refused.size === 0)
       this.#groups.delete(group.name);
   }
 
@@ -103,6 +108,20 @@ export class Groups {
       this.subscriptions.add(subscription);
     }
     return subscription;
+  }
+
+  applyCreated(record: GroupRecord): void {
+    const group = this.#groups.get(record.name) ?? new Group(record.name);
+    group.created = record;
+    this.#groups.set(group.name, group);
+  }
+
+  applyGroupDeleted(name: string): void {
+    const group = this.#groups.get(name);
+    if (!group) return;
+    group.created = undefined;
+    this.applyDeleted(group.subscriptions.values());
+    this.dropIfUnused(group);
   }
 
   applyDeleted(subscriptions: Iterable<Subscription>): void {
@@ -121,6 +140,9 @@ export class Groups {
   }
 
   *snapshot(): Generator<StateRecord> {
+    // By name, since a replay does not know of the members that brought a group into being earlier.
+    const created = [...this.#groups.values()].flatMap(({ created }) => created ?? []);
+    yield* created.sort((a, b) => (a.name < b.name ? -1 : 1));
     for (const subscription of this.subscriptions) yield* subscription.snapshot();
   }
 }

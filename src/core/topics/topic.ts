@@ -86,6 +86,23 @@ export class Topic {
     throw new OrderMqError('INVALID_ARGUMENT', `The topic ${quote(this.name)} ${problem}`);
   }
 
+  checkIsWritable(): void {
+    if (this.record.permission === 'read-only')
+      throw new OrderMqError('ACCESS_DENIED', `The topic ${quote(this.name)} is read-only`);
+  }
+
+  get isReadable(): boolean {
+    return this.record.permission !== 'write-only';
+  }
+
+  /** Only deliveries stop. A consumer may still finish what it has, and goes on once the topic is readable. */
+  checkIsReadable(): void {
+    if (!this.isReadable)
+      throw new OrderMqError('ACCESS_DENIED', `The topic ${quote(this.name)} is write-only`, {
+        retryable: true,
+      });
+  }
+
   has(traffic: number): boolean {
     return (this.record.traffic & traffic) === traffic;
   }

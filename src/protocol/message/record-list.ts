@@ -116,3 +116,10 @@ function stepOverRecord(reader: ByteReader): number {
 function malformed(problem: string): OrderMqError {
   return new OrderMqError('PROTOCOL_ERROR', `Malformed message record: ${problem}`);
 }
+
+/** Of sound records, laid end to end. */
+export function countRecords(records: Buffer): number {
+  let count = 0;
+  for (let start = 0; start < records.length; start += records.readUInt32BE(start)) count++;
+  return count;
+}

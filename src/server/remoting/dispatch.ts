@@ -6,6 +6,7 @@ import { anyAccount } from '../service/rights.ts';
 import { type Responder, run } from '../service/run.ts';
 import type { Exchange, RemotingOperation, RemotingOperations, Reply } from './exchange.ts';
 import type { Peer } from './peer.ts';
+import { codeUnsupported } from './rocketmq/admin/refused.ts';
 import { asOffsetRefusal } from './rocketmq/offsets.ts';
 
 /** Enough for a held pull on every queue of the largest topics. */
@@ -27,10 +28,7 @@ export function dispatch(operations: RemotingOperations, exchange: Exchange): Pr
 
 function operationFor(operations: RemotingOperations, { request, peer }: Exchange): RemotingOperation {
   const operation = operations[request.code];
-  if (!operation)
-    return refusing(
-      new OrderMqError('UNSUPPORTED', `ordermq does not support the request code ${request.code}`),
-    );
+  if (!operation) return refusing(codeUnsupported(request.code));
   if (peer.pendingCount <= PENDING_REQUESTS_MAX) return operation;
   const problem = `A connection may have at most ${PENDING_REQUESTS_MAX} requests waiting`;
   return refusing(new OrderMqError('LIMIT_EXCEEDED', problem, { retryable: true }));

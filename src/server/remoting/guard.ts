@@ -1,10 +1,14 @@
 import type { Logger } from 'pino';
 import { hasCode } from '../../model/errors.ts';
+import type { Frame } from '../../protocol/remoting/frame.ts';
 import { signatureOf } from '../../protocol/remoting/signature.ts';
 import { Accounts } from '../security/accounts.ts';
 import type { SecurityOptions } from '../security/settings.ts';
 import type { Exchange, RemotingOperation, RemotingOperations } from './exchange.ts';
 import type { Peer } from './peer.ts';
+
+/** Java 4.9.3. */
+const LAST_VERSION_WITH_UNSIGNED_QUERY_KIND = 399;
 
 /** The compiler demands rights. Should an operation get past it without them, it is denied. */
 type Unchecked = Pick<RemotingOperation, 'run'> & Partial<RemotingOperation>;
@@ -25,7 +29,7 @@ export function guarded(
     const { fields, body } = request;
     try {
       exchange.access = accounts.authenticateSigned(fields.AccessKey, fields.Signature, (secretKey) =>
-        signatureOf(fields, body, secretKey),
+        signatureOf(signedFieldsOf(request), body, secretKey),
       );
       rights(exchange);
     } catch (error) {
@@ -45,6 +49,13 @@ export function guarded(
       ],
     ),
   );
+}
+
+/** Old Java clients leave one field out. It only chooses between a key and an id, which take the same right. */
+function signedFieldsOf({ version, language, fields }: Frame): Frame['fields'] {
+  if (language !== 'JAVA' || version > LAST_VERSION_WITH_UNSIGNED_QUERY_KIND) return fields;
+  const { _UNIQUE_KEY_QUERY: _, ...signed } = fields;
+  return signed;
 }
 
 function denyAll({ access, request }: Exchange): never {

@@ -1,6 +1,6 @@
 import type { RemotingOperations } from './exchange.ts';
 import { EXTENSION_OPERATIONS } from './extensions/operations.ts';
-import { STOCK_ADMIN_OPERATIONS } from './rocketmq/admin.ts';
+import { STOCK_ADMIN_OPERATIONS } from './rocketmq/admin/operations.ts';
 import { HELD_OPERATIONS } from './rocketmq/held.ts';
 import { FILTER_OPERATIONS } from './rocketmq/filters.ts';
 import { LOOKUP_OPERATIONS } from './rocketmq/lookup.ts';

@@ -71,11 +71,14 @@ export const FETCH_LANES = define({
 async function fetchLanes(request: LaneFetch, context: RequestContext): Promise<Handover | undefined> {
   const { shard, client } = context;
   const { subscription, member } = memberOf(request, 'key', context);
+  subscription.topic?.checkIsReadable();
   const granted = await shard.feederOf(subscription).fetch(member, request, client);
   // It has renewed the lease, so it waits like any other answer.
-  if (!granted) return undefined;
+  if (!granted) return void shard.throughput.noteMissed();
 
   const { epoch, runs, messages } = granted;
+  // It became write-only while the fetch waited.
+  if (!subscription.topic!.isReadable) return void subscription.lanes.revokeAfter(member, epoch - 1);
   const summary = { epoch, runs, scope: shard.scopeOf(subscription.topic!) };
   const { logPosition } = subscription;
   const grantIsDurable = shard.log.durable();
@@ -87,6 +90,7 @@ async function fetchLanes(request: LaneFetch, context: RequestContext): Promise<
   });
   if (unreadable.size === 0) {
     context.isAnswerDurable = true;
+    shard.throughput.delivered.add(subscription, messages.length, sizeBytes);
     return { summary, records: bytes, logPosition };
   }
 

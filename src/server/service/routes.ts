@@ -1,5 +1,5 @@
 import * as z from 'zod';
-import type { ShardStatus, TopicShare } from '../../model/descriptions.ts';
+import type { ShardStatus, TopicPermission, TopicShare } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
 import type { ShardPlace } from '../node/node.ts';
@@ -13,6 +13,11 @@ export interface TopicRoute {
   readonly shards: readonly ShardPlace[];
   /** It is the route that a producer assumes for a topic which its first send will create. */
   readonly isTemplate: boolean;
+  /**
+   * Restricted only if it is so on every shard. A stock producer hashes its keys over the shards that are shown
+   * as writable, so showing one alone as read-only would move them. That shard refuses for itself.
+   */
+  readonly permission: TopicPermission;
 }
 
 export const ROUTE_OPERATIONS = {
@@ -35,6 +40,7 @@ export function routeOf({ node }: RequestContext, name: string, known: readonly 
       shares,
       shards: shards.filter(({ name }) => shares.some(({ shard }) => shard === name)),
       isTemplate,
+      permission: sharedPermission(shares),
     };
   };
   // A consumer asks before the heartbeat that creates it, and would not ask again for 30 s.
@@ -44,6 +50,11 @@ export function routeOf({ node }: RequestContext, name: string, known: readonly 
   if (name === TEMPLATE_TOPIC && autoCreateTopics)
     return routeTo([assumedShare(shards[0]!, defaultQueues)], true);
   throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
+}
+
+function sharedPermission(shares: readonly TopicShare[]): TopicPermission {
+  const [first = 'read-write', ...others] = shares.map(({ permission }) => permission);
+  return others.every((permission) => permission === first) ? first : 'read-write';
 }
 
 export function assumedShare({ name }: ShardPlace, queueCount: number): TopicShare {

@@ -29,6 +29,7 @@ export async function sendBack(
   const record = await readRecord(shard.store, await entryAt(context, position));
   shard.space.checkRoomForAck();
   shard.state.deadLetters.sendBack(group, record, delayLevel, maxRetries);
+  countReturned(context, group, record);
 }
 
 /** A send to a group's retry topic. With its retries used up, it is how a Java orderly consumer gives up. */
@@ -56,7 +57,14 @@ export async function takeReturned(
       ? state.deadLetters.retry(group, record, dueAtMs)
       : state.deadLetters.add(group, record, Math.max(1, content.reconsumeCount));
   state.topics.find(sent.topic)?.noteStockClient();
+  countReturned(context, group, sent);
   return receipts;
+}
+
+/** Under the topic that the message was first sent to. */
+function countReturned({ shard }: RequestContext, group: string, { topic, properties, body }: Sent): void {
+  const subscription = shard.state.groups.findSubscription(group, properties[Property.originTopic] ?? topic);
+  if (subscription) shard.throughput.returned.add(subscription, 1, body.length);
 }
 
 type Sent = Omit<Original, 'position' | 'storedAtMs'>;

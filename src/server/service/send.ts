@@ -6,7 +6,7 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkTopicName, isRetryTopic, ownerOf, TRACE_TOPIC } from '../../model/names.ts';
 import type { SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
-import { encodeReceipts } from '../../protocol/message/receipts.ts';
+import { encodeReceipts, RECEIPT_BYTES } from '../../protocol/message/receipts.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
@@ -77,6 +77,7 @@ function storeSequenced(context: RequestContext, batch: SequencedSendFields, byt
     writer.sendDrafts(topic, new Drafts(bytes, topic.nameBytes, client.bornHost)),
   );
   producers.recordStored(batch, receipts);
+  shard.throughput.noteSent(topic, receipts.length / RECEIPT_BYTES, bytes.length, shard.log.durable());
   return receipts;
 }
 
@@ -97,6 +98,7 @@ function storePlain(context: RequestContext, send: PlainSend): SendReceipt[] {
   const topic = admit(context, send.topic, send.sizeBytes, queuesIfNew, () => send.messages(send.queueId));
   const receipts = shard.state.writer.send(topic, send.messages(queueFor(shard, topic, send.queueId)));
   topic.noteStockClient();
+  shard.throughput.noteSent(topic, receipts.length, send.sizeBytes, shard.log.durable());
   return receipts;
 }
 
@@ -111,6 +113,7 @@ function admit(
   const { space, state } = context.shard;
   space.checkRoomForSend(sizeBytes);
   const topic = state.topics.find(topicName) ?? createBySend(context, topicName, queuesIfNew, messages);
+  topic.checkIsWritable();
   const { transactions } = state;
   if (transactions.isAnyToRelease && transactions.toRelease().some(({ topicId }) => topicId === topic.id)) {
     const problem = `A committed message has yet to take its place in ${quote(topic.name)}`;

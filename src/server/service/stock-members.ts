@@ -2,6 +2,7 @@
 import type { StockMember } from '../../core/groups/group.ts';
 import type { MessageQueue } from '../../model/descriptions.ts';
 import { hasCode, type OrderMqError } from '../../model/errors.ts';
+import { noteTool, toolIdOn, TOOLS_GROUP } from './browse.ts';
 import type { RequestContext } from './context.ts';
 import { isRecallable, recallIfStale } from './pull/client-offset.ts';
 import { checkNotRefused } from './pull/queue-reader.ts';
@@ -36,6 +37,10 @@ export function hearHeartbeat(
 
   let firstError: OrderMqError | undefined;
   for (const [group, member] of members) {
+    if (group === TOOLS_GROUP && member.kind === 'pull' && member.declared.size === 0) {
+      noteTool(client, clientId);
+      continue;
+    }
     const wasRefused = groups.find(group)?.refused.has(client);
     const error = register(context, group, member);
     if (error && !wasRefused)
@@ -62,6 +67,8 @@ export function unregister({ shard, client }: RequestContext, groupName: string,
 
 /** Those among whom a client shares out the queues. One that was refused must take none. */
 export function queueSharersOf(context: RequestContext, group: string): string[] {
+  const toolId = toolIdOn(context.client, group);
+  if (toolId !== undefined) return [toolId];
   checkNotRefused(context, group);
   return context.shard.state.groups.find(group)?.queueSharers() ?? [];
 }

@@ -23,6 +23,7 @@ import { RetentionJob } from './retention-job.ts';
 import { RetentionPolicy } from './retention-policy.ts';
 import { SendLine } from './send-line.ts';
 import { Signals } from './signals.ts';
+import { Throughput } from './throughput.ts';
 import { TransactionChecks } from './transaction-checks.ts';
 
 export interface ShardParts {
@@ -64,6 +65,7 @@ export class Shard {
   readonly logger: Logger;
   readonly space: DiskSpace;
   readonly stuckQueues: StuckQueues;
+  readonly throughput: Throughput;
   readonly line: SendLine;
   readonly producers: ConnectedProducers;
   readonly checks: TransactionChecks;
@@ -91,6 +93,7 @@ export class Shard {
     this.clock = clock;
     this.settings = settings;
     this.logger = logger;
+    this.throughput = new Throughput(clock);
     this.log = new LogWriter({
       journal: parts.journal,
       end: store.end,
@@ -195,6 +198,7 @@ export class Shard {
 
   #tick(): void {
     this.state.tick();
+    this.throughput.tick();
     this.#timers.wake();
     this.#commits.wake();
     this.checks.job.wake();

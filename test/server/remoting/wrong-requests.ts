@@ -68,6 +68,7 @@ const CODES = {
   ...Object.fromEntries(BY_NAME.map((name) => [name, RequestCode.operation])),
 };
 const NAMES = Object.keys(CODES).filter((name) => CODES[name] in REMOTING_OPERATIONS);
+const STOCK_JSON = ['heartbeat', 'lock', 'unlock', 'updateTopics', 'updateGroup', 'updateGroups'];
 const STATEFUL =
   'sendCompact sendSequenced fetchLanes settleLanes lockQueues commitQueues failQueue skipKey sendBack';
 
@@ -82,7 +83,7 @@ export function requestOf({ name, choices }, known: Known): [code: number, field
   let request = plausible(name, choices, known);
   for (const [place, value] of choices.wrongs) request = withWrongValue(request, place, value);
   const fields = Object.fromEntries(Object.entries(request).filter(([, value]) => value !== undefined));
-  const isJson = CODES[name] > RequestCode.sendSequenced || ['heartbeat', 'lock', 'unlock'].includes(name);
+  const isJson = CODES[name] > RequestCode.sendSequenced || STOCK_JSON.includes(name);
   return isJson ? [CODES[name], { operation: name }, request] : [CODES[name], fields, bodyOf(name, choices)];
 }
 
@@ -165,8 +166,30 @@ function plausible(name, { topic, small, flags, isSet, start, tags, properties }
       ],
     },
     'lock unlock': locks,
-    'putSetting getSetting deleteSetting': { namespace: 'ORDER_TOPIC_CONFIG', key: topic },
-    updateTopic: { topic, writeQueueNums: flags, perm: 6 },
+    'putSetting getSetting deleteSetting': {
+      namespace: 'ORDER_TOPIC_CONFIG',
+      key: topic,
+      value: 'broker-a:4',
+    },
+    updateTopic: { topic, writeQueueNums: flags, perm: 6, attributes: '+message.type=FIFO' },
+    updateTopics: {
+      topicConfigList: [{ topicName: topic, readQueueNums: 8, writeQueueNums: flags, attributes: {} }],
+    },
+    updateGroup: { groupName: group, consumeMessageOrderly: isSet, groupRetryPolicy: { type: 'CUSTOMIZED' } },
+    updateGroups: { groupConfigList: [{ groupName: group, retryMaxTimes: 16 }] },
+    deleteGroupInBroker: { groupName: group },
+    'consumerStatus consumeDirectly': {
+      consumerGroup: group,
+      // The stock member is the asker, and would never answer.
+      clientId: 'm',
+      msgId: position.toString(16).padStart(32, '0'),
+    },
+    producerConnections: { producerGroup: group },
+    rates: {
+      statsName: isSet ? 'GROUP_GET_NUMS' : 'TOPIC_PUT_SIZE',
+      statsKey: isSet ? `${topic}@${group}` : topic,
+    },
+    queueIndex: { ...queue, index: small, count: flags },
     resetOffsets: { ...named, timestamp: small - 1, queueId: -1 },
     'deleteTopic deleteTopicInBroker': { topic: flags === 0 || topic !== 't' ? topic : 'u' },
     joinGroup: {

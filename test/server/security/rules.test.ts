@@ -20,6 +20,7 @@ const FIELDS = {
   key: 'orders',
   group: 'billing',
   consumerGroup: 'billing',
+  groupName: 'billing',
   offset: 0,
   operation: 'previewReset',
 };
@@ -27,6 +28,9 @@ const BODY = {
   topic: 'orders',
   group: 'billing',
   consumerGroup: 'billing',
+  groupName: 'billing',
+  groupConfigList: [{ groupName: 'billing' }],
+  topicConfigList: [{ topicName: 'orders', readQueueNums: 1, writeQueueNums: 1 }],
   clientID: 'client',
   clientId: 'client',
   subscriptionData: { topic: 'orders' },
@@ -44,26 +48,36 @@ const NEEDS = {
   'write -': 'send sendCompact sendBatch sendSequenced recallMessage',
   'read -': `minOffset maxOffset offsetAtTime oldestStoreTime findByKey topicConfig topicOffsets groupsOfTopic
     describeTopic`,
-  'admin -': `putSetting deleteSetting updateTopic deleteTopicInBroker deleteTopicInNameServer createTopic
-    configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
-  '- read': 'members groupProgress groupConnections describeGroup listDeadLetters',
+  'admin -': `putSetting deleteSetting updateTopic updateTopics deleteTopicInBroker deleteTopicInNameServer
+    createTopic configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
+  '- read': 'members groupProgress groupConnections groupConfig describeGroup listDeadLetters',
   '- write': 'sendBack',
-  '- admin': 'deleteGroup redriveDeadLetters purgeDeadLetters',
-  'read read': 'explainKey listKeys',
+  '- admin': `deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
+    consumerStatus consumeDirectly`,
+  'read read': 'explainKey listKeys queueIndex',
   'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup
     settleLanes lockQueues commitQueues failQueue checkFilter`,
   'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
 };
 /** Any account may make these. */
-const OPEN = `assignQueues clusterInfo describeCluster fetchByPosition getSetting listGroups
-  listTopics pop setConsumeMode topicList unregister`.split(/\s+/);
+const OPEN =
+  `allGroupConfigs allProgress allTopicConfigs assignQueues clusterInfo describeCluster fetchByPosition
+  listGroups listTopics pop setConsumeMode systemTopicsInBroker systemTopicsInNameServer topicList unregister`.split(
+    /\s+/,
+  );
 /** For those that no pair of rights describes: which of the accounts below may make them. */
 const OTHERS = {
   route: ['reader', 'writer', 'member'],
   openProducer: ['writer', 'member'],
   closeProducer: ['writer', 'member'],
   endTransaction: ['writer', 'member'],
+  getSetting: ['reader', 'writer', 'member'],
   statistics: [],
+  rates: [],
+  brokerConfig: [],
+  nameServerConfig: [],
+  producerConnections: [],
+  allProducers: [],
   // They take the right to write the reply topic: see test/server/remoting/rocketmq/replies.test.ts.
   reply: [],
   replyCompact: [],

@@ -40,7 +40,9 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   const billing = { group: 'billing', topic: 'orders' };
   const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
 
-  const groups = (await admin.listGroups()).filter(({ topics }) => !topics.includes('payments'));
+  const groups = (await admin.listGroups()).filter(
+    ({ name, topics }) => name !== 'planned' && !topics.includes('payments'),
+  );
   expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({
     keyProperty: 'KEYS',
@@ -148,5 +150,14 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     for (const { id } of transactions.reverse()) await admin.commitTransaction({ topic, id });
     const { bodies } = await consume({ topic, group: 'refunding' });
     await expect.poll(() => bodies).toEqual(['U1', 'U2', 'U3']);
+  },
+);
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s has its created group and its read-only topic',
+  async (sample) => {
+    const { admin, producer } = clientsOf((await brokerOn(sample)).address);
+    expect(await admin.describeGroup('planned')).toMatchObject({ members: [], topics: [] });
+    await expect(producer.send({ topic: 'archive', body: 'late' })).rejects.toThrow('is read-only');
   },
 );

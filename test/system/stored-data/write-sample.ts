@@ -74,7 +74,7 @@ await admin.createTopic('支付 ledger', { queues: 2, keyProperty: 'KEYS' });
 await send('支付 ledger', 'E1 F1 E2');
 await admin.resizeTopic('支付 ledger', 3);
 await send('支付 ledger', 'F2 E3');
-await producer.send({ topic: '支付 ledger', key: 'G', body: 'G1', delayMs: 1 });
+await producer.send({ topic: '支付 ledger', key: 'G', body: 'G1', delayMs: 300 });
 const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
 await consume(
   { ...ledger, group: 'audit', retry: { maxAttempts: 1, onExhausted: 'dead-letter' } },
@@ -123,6 +123,15 @@ await admin.commitTransaction({ topic: 'refunds', id: committed!.id });
 await admin.rollbackTransaction({ topic: 'refunds', id: rolledBack!.id });
 const { recallHandle } = await stockSend('U8', `TIMER_DELAY_MS\u0001${YEAR_MS}`);
 await ask(RequestCode.recallMessage, { topic: 'refunds', recallHandle: recallHandle! });
+
+// What RocketMQ's tools store.
+await ask(RequestCode.updateGroup, {}, Buffer.from('{"groupName":"planned","consumeMessageOrderly":true}'));
+await ask(RequestCode.updateTopic, {
+  topic: 'archive',
+  writeQueueNums: '1',
+  perm: '4',
+  attributes: '+message.type=FIFO',
+});
 
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.

@@ -1,3 +1,4 @@
+import { OrderMqError } from '../../../model/errors.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { findMessages, readAt } from '../../service/lookup.ts';
 import { anyAccount } from '../../service/rights.ts';
@@ -18,9 +19,12 @@ export const LOOKUP_OPERATIONS: RemotingOperations = {
     async run(exchange) {
       const { shard, request } = exchange;
       const key = exchange.text('key');
+      const { indexType, _UNIQUE_KEY_QUERY: isById } = request.fields;
+      if (indexType === 'T' || exchange.has('lastKey'))
+        throw new OrderMqError('UNSUPPORTED', 'ordermq does not find messages by tag, or from a lastKey on');
       const records = await findMessages(exchange, {
         topic: exchange.text('topic'),
-        lookup: request.fields._UNIQUE_KEY_QUERY === 'true' ? { id: key } : { key },
+        lookup: isById === 'true' || indexType === 'U' ? { id: key } : { key },
         fromMs: exchange.integer('beginTimestamp', 0),
         untilMs: exchange.integer('endTimestamp', Infinity),
         limit: exchange.integer('maxNum', 64),

@@ -1,6 +1,6 @@
 import type { TopicShare } from '../../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../../model/errors.ts';
-import { CLUSTER_NAME } from '../../../model/names.ts';
+import { CLUSTER_NAME, retryTopicOf } from '../../../model/names.ts';
 import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { Permission, RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
@@ -10,15 +10,17 @@ import { anyAccount, checkMaySeeRoute } from '../../service/rights.ts';
 import { routeOf } from '../../service/routes.ts';
 import type { Exchange, RemotingOperations, Reply } from '../exchange.ts';
 import { builtInShares, guardedAs } from './built-in-topics.ts';
+import { PERMS } from './permissions.ts';
 import { onField, topicAdmin } from './rights.ts';
 
-export const READ_WRITE = Permission.read | Permission.write;
 /** The first Java client, 4.9.4, that is sure to read quoted broker ids. */
 const STRICT_JSON_VERSION = 401;
 
 export const NAME_SERVER_OPERATIONS: RemotingOperations = {
   [RequestCode.route]: {
-    rights: (exchange) => checkMaySeeRoute(exchange.access, guardedAs(exchange.text('topic'))),
+    rights(exchange) {
+      if (!asksForCluster(exchange)) checkMaySeeRoute(exchange.access, guardedAs(exchange.text('topic')));
+    },
     run: route,
   },
 
@@ -36,29 +38,63 @@ export const NAME_SERVER_OPERATIONS: RemotingOperations = {
 
   [RequestCode.topicList]: {
     rights: anyAccount,
-    run: async ({ node, access }) => {
-      const topicList = (await node.directory.topicNames()).filter((name) => access.canSee('topic', name));
+    run: async (exchange) => {
+      const { node, access } = exchange;
+      const names = new Set(await node.directory.topicNames());
+      // Tools find the groups by their retry topics, which are stored only for stock consumers.
+      const groups = exchange.has(ExtraField.ourClient) ? [] : (node.shard?.state.groups ?? []);
+      for (const { name } of groups) names.add(retryTopicOf(name));
+      const topicList = [...names].filter((name) => access.canSee('topic', name));
       return { body: encodeDialect({ topicList }) };
     },
   },
 
-  // mqadmin pins an ordered topic's route with these. Ours never loses a shard, so there is nothing to keep.
+  // ordermq keeps no topics for itself.
+  [RequestCode.systemTopicsInNameServer]: {
+    rights: anyAccount,
+    run: () => ({ body: encodeDialect({ topicList: [] }) }),
+  },
+  [RequestCode.systemTopicsInBroker]: {
+    rights: anyAccount,
+    run: () => ({ body: encodeDialect({ topicList: [] }) }),
+  },
+
+  // RocketMQ pins an ordered topic's route with these. Every route here is pinned to the queues that the topic has.
+  [RequestCode.getSetting]: {
+    rights: (exchange) => checkMaySeeRoute(exchange.access, exchange.text('key')),
+    async run(exchange) {
+      const pinned = await pinnedQueues(exchange);
+      if (pinned.length > 0) return { fields: { value: pinned.join(';') } };
+      return { code: ResponseCode.notFound, remark: `There is no topic ${quote(exchange.text('key'))}` };
+    },
+  },
   [RequestCode.putSetting]: {
     rights: onField('key', 'admin', 'topic'),
-    run: (exchange) => orderSetting(exchange, {}),
+    async run(exchange) {
+      const pinned = (await pinnedQueues(exchange)).join(';');
+      if (exchange.text('value').split(';').filter(Boolean).sort().join(';') === pinned && pinned) return {};
+      const problem = `ordermq pins a route only to the queues that its topic has, here ${pinned || 'none'}`;
+      throw new OrderMqError('UNSUPPORTED', `${problem}. Change them with updateTopic`);
+    },
   },
   [RequestCode.deleteSetting]: {
     rights: onField('key', 'admin', 'topic'),
-    run: (exchange) => orderSetting(exchange, {}),
+    async run(exchange) {
+      if ((await pinnedQueues(exchange)).length === 0) return {};
+      throw new OrderMqError('UNSUPPORTED', 'ordermq does not unpin the route of a topic that exists');
+    },
   },
-  [RequestCode.getSetting]: {
-    rights: anyAccount,
-    run: (exchange) => orderSetting(exchange, { code: ResponseCode.notFound, remark: 'Not set' }),
-  },
-  // It follows the request that deletes the topic in the broker, which is the same place.
+
+  // It follows the requests that delete the topic in each broker, and routes come from those.
   [RequestCode.deleteTopicInNameServer]: {
     rights: topicAdmin,
-    run: () => ({}),
+    async run(exchange) {
+      const name = exchange.text('topic');
+      const [left] = await exchange.node.directory.sharesOf(name, 'ours');
+      if (!left) return {};
+      const problem = `The topic ${quote(name)} keeps its route, since the shard ${quote(left.shard)} has it`;
+      throw new OrderMqError('CONFLICT', problem);
+    },
   },
 };
 
@@ -74,8 +110,13 @@ async function route(exchange: Exchange): Promise<Reply> {
       throw error;
     });
   const present = known.length > 0 || isOurClient ? known : builtInShares(node, name);
-  const { shares, shards, isTemplate } = routeOf(exchange, name, present);
-  const perm = READ_WRITE | (isTemplate ? Permission.template : 0);
+  const isCluster =
+    asksForCluster(exchange) && (known.length === 0 || !exchange.access.canSee('topic', name));
+  const { shares, shards, isTemplate, permission } = isCluster
+    ? { shares: [], shards: node.directory.shards(), isTemplate: false, permission: 'read-write' as const }
+    : routeOf(exchange, name, present);
+  // Our clients keep every queue and their place in it, and hear of a restriction from its shard.
+  const perm = PERMS[isOurClient ? 'read-write' : permission] | (isTemplate ? Permission.template : 0);
   const isStrict = request.version >= STRICT_JSON_VERSION || request.fields.acceptStandardJsonOnly === 'true';
   return {
     body: encodeDialect({
@@ -85,6 +126,11 @@ async function route(exchange: Exchange): Promise<Reply> {
       ordermq: isOurClient ? { global: known.some(({ global }) => global) } : undefined,
     }),
   };
+}
+
+/** RocketMQ has a topic named after each cluster, by which `createTopic` and the tools find its brokers. */
+function asksForCluster(exchange: Exchange): boolean {
+  return exchange.text('topic') === CLUSTER_NAME && !exchange.has(ExtraField.ourClient);
 }
 
 function queueData({ shard, queueCount, readQueueCount }: TopicShare, perm: number): QueueData {
@@ -109,11 +155,15 @@ function brokerData(exchange: Exchange, { name, address, isDown }: ShardPlace, i
   };
 }
 
-function orderSetting(exchange: Exchange, reply: Reply): Reply {
+/** As in `broker-a:8`, for each shard of the topic that the setting's key names. */
+async function pinnedQueues(exchange: Exchange): Promise<string[]> {
   const namespace = exchange.text('namespace');
-  if (namespace === 'ORDER_TOPIC_CONFIG') return reply;
-  throw new OrderMqError(
-    'UNSUPPORTED',
-    `ordermq does not keep name server settings, such as ${quote(namespace)}`,
-  );
+  if (namespace !== 'ORDER_TOPIC_CONFIG') {
+    throw new OrderMqError(
+      'UNSUPPORTED',
+      `ordermq does not keep name server settings, such as ${quote(namespace)}`,
+    );
+  }
+  const shares = await exchange.node.directory.sharesOf(exchange.text('key'), 'ours');
+  return shares.map(({ shard, queueCount }) => `${shard}:${queueCount}`).sort();
 }

@@ -25,7 +25,7 @@ const FIRST_VERSION_WITH_LONG_TOPICS = 433;
 const REGION = 'DefaultRegion';
 
 /** Sound records, laid end to end, as a stock client of this release can read them. */
-function forStockClient(records: Buffer, version: number): Buffer {
+export function forStockClient(records: Buffer, version: number): Buffer {
   const view = viewOf(records);
   const readsLongTopics = version >= FIRST_VERSION_WITH_LONG_TOPICS;
   const pieces: Buffer[] = [];

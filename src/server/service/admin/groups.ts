@@ -12,6 +12,7 @@ import type {
 import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
 import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
+import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
 import { groupRef } from '../schemas.ts';
@@ -86,6 +87,17 @@ export const GROUP_OPERATIONS = {
     run: ({ group }, { shard }): void => shard.state.groups.delete(group),
   }),
 };
+
+export interface WantedGroup {
+  readonly name: string;
+  readonly isOrderly: boolean;
+}
+
+/** The group then exists until it is deleted. It holds back no message before it first consumes a topic. */
+export function createGroup({ shard }: RequestContext, { name, isOrderly }: WantedGroup): void {
+  shard.space.checkRoomForAck();
+  shard.state.groups.create(name, isOrderly);
+}
 
 /** Leaves out the group's own retry and dead-letter topics, while there is nothing to say of them. */
 export function shownSubscriptions({ name, subscriptions }: Group): Subscription[] {

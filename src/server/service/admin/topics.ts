@@ -1,6 +1,12 @@
 import * as z from 'zod';
+import type { TopicRecord } from '../../../core/records.ts';
 import type { Topic } from '../../../core/topics/topic.ts';
-import type { QueueDescription, TopicDescription, TopicSummary } from '../../../model/descriptions.ts';
+import type {
+  QueueDescription,
+  TopicDescription,
+  TopicPermission,
+  TopicSummary,
+} from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import { ownerOf } from '../../../model/names.ts';
@@ -47,11 +53,13 @@ export const TOPIC_OPERATIONS = {
       keyProperty: propertyName.nullish(),
       modulo: z.boolean().optional(),
       autoSplit: splitRule.nullish(),
+      permission: z.enum(['read-write', 'read-only', 'write-only']).optional(),
     }),
     rights: needs({ topic: 'admin' }),
     async run({ topic: name, ...options }, context): Promise<void> {
       await context.node.directory.refresh();
       const topic = context.shard.state.topics.get(name);
+      checkPermission(name, options.permission);
       if (options.autoSplit) checkMayResize(context, name);
       if (options.autoSplit && (topic.record.global || ownerOf(name) !== undefined)) {
         throw new OrderMqError(
@@ -107,7 +115,7 @@ export const TOPIC_OPERATIONS = {
     rights: needs({ topic: 'read' }),
     async run({ topic: name }, { shard, access }): Promise<TopicDescription> {
       const topic = shard.state.topics.get(name);
-      const { global, keyProperty, modulo, autoSplit } = topic.record;
+      const { global, keyProperty, modulo, autoSplit, permission = 'read-write' } = topic.record;
       const keySuggestion = await suggestKeyProperty(shard.store, topic);
       const { queues: loads, load } = await measureLoad(shard, topic, access);
       const queues = describeQueues(shard, topic).map((queue) => ({
@@ -122,6 +130,7 @@ export const TOPIC_OPERATIONS = {
         keyProperty,
         modulo,
         autoSplit,
+        permission,
         queues: queues.slice(0, topic.queueCount),
         removedQueues: queues.slice(topic.queueCount),
         groups: [...shard.state.groups.ofTopic(name)].filter(isShown).map(({ group }) => group),
@@ -146,9 +155,19 @@ export function describeQueues(shard: Shard, topic: Topic): Omit<QueueDescriptio
   }));
 }
 
-/** Creates the topic with this many queues, or resizes it to that. */
-export async function ensureQueueCount(context: RequestContext, name: string, queues: number): Promise<void> {
+export interface WantedTopic {
+  readonly name: string;
+  readonly queues: number;
+  readonly permission: TopicPermission;
+  /** Without one, it keeps what it has. */
+  readonly messageType: TopicRecord['messageType'];
+}
+
+/** Creates the topic, or changes and resizes it. A refusal changes nothing. */
+export async function ensureTopic(context: RequestContext, wanted: WantedTopic): Promise<void> {
+  const { name, queues, permission } = wanted;
   await context.node.directory.refresh();
+  checkPermission(name, permission);
   if (queues < 1 || queues > LIMITS.queuesPerTopic) {
     throw new OrderMqError(
       'INVALID_ARGUMENT',
@@ -160,4 +179,14 @@ export async function ensureQueueCount(context: RequestContext, name: string, qu
   const topic = topics.find(name) ?? topics.create(name, { queues }, queues);
   if (queues !== topic.queueCount) checkMayResize(context, name);
   resizer.resize(topic, queues);
+  const { record } = topic;
+  const messageType = wanted.messageType ?? record.messageType;
+  if (permission !== (record.permission ?? 'read-write') || messageType !== record.messageType)
+    topic.change({ permission, messageType });
+}
+
+/** A group must always be able to hand a message back, and to get it again. */
+function checkPermission(topic: string, permission: TopicPermission = 'read-write'): void {
+  if (permission !== 'read-write' && ownerOf(topic) !== undefined)
+    throw new OrderMqError('INVALID_ARGUMENT', `A retry or dead-letter topic cannot be ${permission}`);
 }

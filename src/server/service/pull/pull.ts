@@ -3,9 +3,11 @@ import type { Topic } from '../../../core/topics/topic.ts';
 import type { OrderMqError } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
 import type { IndexEntry } from '../../../model/log.ts';
+import { countRecords } from '../../../protocol/message/record-list.ts';
 import { queueKeyOf } from '../../../store/queue-table.ts';
 import { judgeFirst, readErrorOf } from '../../shard/page-reader.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
+import { browse, isBrowsing } from '../browse.ts';
 import type { RequestContext } from '../context.ts';
 import { broadcasterId } from '../stock-members.ts';
 import { broadcasterTarget } from './broadcast-moves.ts';
@@ -58,7 +60,7 @@ interface Selected {
 
 /** Nothing if the reader names no filter, and no heartbeat has told which it has. */
 export function pull(context: RequestContext, request: PullRequest): Promise<PullOutcome | undefined> {
-  return new Pull(context, request).answer();
+  return isBrowsing(request) ? browse(context, request) : new Pull(context, request).answer();
 }
 
 class Pull {
@@ -122,6 +124,7 @@ class Pull {
     const { generation } = subscription;
     for (;;) {
       if (subscription.isDeleted) return this.#outcome('none', this.#offset);
+      this.#topic.checkIsReadable();
       const redirection = this.#redirection();
       if (redirection) return redirection;
       if (subscription.generation !== generation) return this.#outcome('none', this.#offset);
@@ -303,6 +306,10 @@ class Pull {
   #outcome(status: PullOutcome['status'], nextOffset: number, records?: Buffer): PullOutcome {
     if (status === 'found' || status === 'unmatched') this.#clientOffset?.notePulled(nextOffset, nextOffset);
     if (status !== 'none') this.#subscription.moves.noteServed(this.#queueId, nextOffset);
+    const { throughput } = this.#context.shard;
+    if (records) throughput.delivered.add(this.#subscription, countRecords(records), records.length);
+    else throughput.noteMissed();
+    if (this.#kind !== 'broadcast') throughput.notePulled(this.#subscription, this.#queueId, nextOffset);
     this.#context.isAnswerDurable = status !== 'moved' && !this.#gates.isCrossed(this.#offset, nextOffset);
     const [generation, committed] = [
       this.#subscription.generation,

@@ -55,7 +55,7 @@ export async function startJava(options: JavaOptions): Promise<Child> {
     'com.rocketmq.remoting.client.connect.timeout': 20_000,
     ...options.properties,
   };
-  const start = options.namespace?.start ?? ((command, args) => new Child(command, args));
+  const start = options.namespace?.start ?? ((command, args) => new Child(command, args, { cwd: homeDir }));
   const child = start('java', [
     `-Xmx${heapMb}m`,
     ...jvmOptions,

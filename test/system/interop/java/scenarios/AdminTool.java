@@ -9,6 +9,8 @@ import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
 import java.util.List;
+import java.util.Set;
+import org.apache.rocketmq.client.consumer.listener.ConsumeOrderlyStatus;
 import org.apache.rocketmq.common.MQVersion;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 import org.awaitility.core.ThrowingRunnable;
@@ -28,6 +30,49 @@ final class AdminTool {
 
     assertThat(mqadmin("deleteTopic -c %s -t %s", cluster(), stage.topic)).contains("from NameServer success");
     assertThat(mqadmin("topicList").lines()).doesNotContain(stage.topic);
+  }
+
+  @Scenario("createTopic by the name of the cluster")
+  @SuppressWarnings("deprecation")
+  static void createByCluster(Stage stage) throws Exception {
+    // What `producer.createTopic` calls. That method itself has other parameters in 4.x than in 5.x.
+    var admin = stage.producer.getDefaultMQProducerImpl().getmQClientFactory().getMQAdminImpl();
+    admin.createTopic(cluster(), stage.topic, 3);
+    await().ignoreExceptions().until(() -> stage.producer.fetchPublishMessageQueues(stage.topic).size() == 3);
+  }
+
+  @Scenario("mqadmin updateSubGroup and deleteSubGroup")
+  static void groups(Stage stage) throws Exception {
+    assertThat(mqadmin("updateSubGroup -c %s -g %s", cluster(), stage.group)).contains("success");
+    assertThat(groupNames()).contains(stage.group);
+    assertThat(mqadmin("deleteSubGroup -b %s -g %s", brokerAddress(), stage.group)).contains("success");
+    assertThat(groupNames()).doesNotContain(stage.group);
+  }
+
+  @Scenario(value = "rocketmq-exporter's calls are answered, and create no group", ordermqOnly = true)
+  static void exporter(Stage stage) throws Exception {
+    stage.createTopic(1);
+    stage.sendNumbers(0, 5);
+    stage.startOrderly(
+        stage.pushConsumer(),
+        (messages, context) ->
+            Stage.body(messages.get(0)).equals("3")
+                ? ConsumeOrderlyStatus.SUSPEND_CURRENT_QUEUE_A_MOMENT
+                : ConsumeOrderlyStatus.SUCCESS);
+    stage.awaitCommitted(3);
+    stage.producer.getDefaultMQProducerImpl().getmQClientFactory().sendHeartbeatToAllBrokerWithLock();
+
+    var figures = Exporter.collect(stage);
+    assertThat(figures)
+        .containsEntry(stage.topic, 5L)
+        .containsEntry("lag", 2L)
+        .containsEntry("oldestUnfinished", 3L)
+        .containsEntry("TOPIC_PUT_NUMS", 5L)
+        .containsEntry("GROUP_GET_NUMS", 5L)
+        .containsEntry("SNDBCK_PUT_NUMS", 0L);
+    for (String name : List.of("producers", "GROUP_GET_SIZE", "BROKER_GET_NUMS", "msgPutTotalTodayNow"))
+      assertThat(figures.get(name).longValue()).as(name).isPositive();
+    assertThat(groupNames()).contains(stage.group).doesNotContain("TOOLS_CONSUMER");
   }
 
   @Scenario("mqadmin topicStatus")
@@ -131,6 +176,10 @@ final class AdminTool {
   static String brokerAddress() throws Exception {
     var brokers = Clients.admin().examineBrokerClusterInfo().getBrokerAddrTable().values();
     return brokers.iterator().next().selectBrokerAddr();
+  }
+
+  private static Set<String> groupNames() throws Exception {
+    return Clients.admin().getAllSubscriptionGroup(brokerAddress(), 20_000).getSubscriptionGroupTable().keySet();
   }
 
   private static String cluster() throws Exception {

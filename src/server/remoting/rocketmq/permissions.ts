@@ -1,0 +1,17 @@
+import type { TopicPermission } from '../../../model/descriptions.ts';
+import { OrderMqError } from '../../../model/errors.ts';
+import { Permission } from '../../../protocol/remoting/codes.ts';
+
+/** As RocketMQ's field `perm`. */
+export const PERMS: Readonly<Record<TopicPermission, number>> = {
+  'read-write': Permission.read | Permission.write,
+  'read-only': Permission.read,
+  'write-only': Permission.write,
+};
+
+export function permissionOf(perm: number): TopicPermission {
+  const known = (Object.keys(PERMS) as TopicPermission[]).find((permission) => PERMS[permission] === perm);
+  if (known) return known;
+  const choices = 'A topic is write-only (2), read-only (4) or both (6)';
+  throw new OrderMqError('UNSUPPORTED', `ordermq does not support perm=${perm}. ${choices}`);
+}
