@@ -67,9 +67,11 @@ export const RequestCode = {
   /** See `sequenced-send.ts`. */
   sendSequenced: 24_000,
   /** See `delivery.ts`. */
+  fetchLanes: 24_001,
+  /** From the broker, and one-way: what a shard tells a client unasked. */
+  notice: 24_098,
   /** One of the service's operations, by its name in `ExtraField.operation`. Both bodies are JSON. */
   operation: 24_099,
-  fetchLanes: 24_001,
 } as const;
 
 /** From the broker to a stock push consumer, which drops the queues that are named and takes them anew. */

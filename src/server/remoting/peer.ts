@@ -18,7 +18,7 @@ import {
   piecesOf,
 } from '../../protocol/remoting/frame.ts';
 import { encodeDialect } from '../../protocol/remoting/json-dialect.ts';
-import type { Client } from '../service/context.ts';
+import { type Client, nextClientId, type Notice } from '../service/context.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
 import type { Budget } from './budget.ts';
 import type { Reply } from './exchange.ts';
@@ -40,11 +40,9 @@ export interface PeerOptions {
 /** A recalled client commits what it was given, 10 s later, when that may be outdated. This is never taken. */
 const NO_OFFSET = -1;
 
-let lastPeerId = 0;
-
 /** One client's connection. */
 export class Peer implements Client {
-  readonly id = ++lastPeerId;
+  readonly id = nextClientId();
   readonly address: string;
   readonly isVip: boolean;
   readonly bornHost: Buffer;
@@ -143,6 +141,10 @@ export class Peer implements Client {
       { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },
       encodeDialect({ offsetTable }),
     );
+  }
+
+  notify(notice: Notice, body: Buffer = EMPTY_BODY): boolean {
+    return this.offer(RequestCode.notice, { notice: JSON.stringify(notice) }, body);
   }
 
   /** Sends a request, by default one that has no answer, unless the client is gone or behind with its reading. */
