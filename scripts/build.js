@@ -1,7 +1,7 @@
 // Builds dist/, after installing the locked dependencies if they are missing or out of date.
 // Plain JavaScript, because it runs before anything is installed.
 import { execSync } from 'node:child_process';
-import { rmSync, statSync } from 'node:fs';
+import { cpSync, rmSync, statSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 
 process.chdir(fileURLToPath(new URL('..', import.meta.url)));
@@ -16,6 +16,8 @@ const installed =
 if (!installed) run('npm ci --include=dev --ignore-scripts');
 
 rmSync('dist', { recursive: true, force: true });
+run('node scripts/generate-grpc.js');
 run('npx --no-install tsc --project tsconfig.build.json');
+cpSync('src/protocol/grpc/generated', 'dist/protocol/grpc/generated', { recursive: true });
 run('node scripts/bundle-command.js');
 run('npx --no-install vite build console');

@@ -5,6 +5,8 @@ import { type Logger, pino } from 'pino';
 import { parseAddress } from '../model/address.ts';
 import { messageOf, OrderMqError } from '../model/errors.ts';
 import { localDisk } from '../store/local-disk.ts';
+import { Forwarder } from './forwarding/forwarder.ts';
+import type { GrpcFrontEnd } from './grpc/front-end.ts';
 import type { UndoSteps } from './node/node.ts';
 import { openStandaloneNode } from './node/open-standalone-node.ts';
 import { dispatch } from './remoting/dispatch.ts';
@@ -67,6 +69,20 @@ async function start(
       ? openStandaloneNode
       : (await import('./node/cluster/open-cluster-node.ts')).openClusterNode;
   const node = await openNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
+  const forwarder = new Forwarder({ node, clock, tls });
+  undoSteps.push(async () => forwarder.close());
+  let grpc: Promise<GrpcFrontEnd> | undefined;
+  // Loaded at the first connection that speaks it.
+  const loadGrpc = (): Promise<GrpcFrontEnd> =>
+    (grpc ??= import('./grpc/front-end.ts').then(
+      ({ GrpcFrontEnd }) => new GrpcFrontEnd({ node, clock, forwarder }),
+    ));
+  undoSteps.push(async () =>
+    grpc?.then(
+      (frontEnd) => frontEnd.close(),
+      () => {},
+    ),
+  );
   const listener = new Listener(
     {
       clock,
@@ -74,6 +90,7 @@ async function start(
       advertise: settings.advertise === undefined ? undefined : parseAddress(settings.advertise),
       onRequest: (request, peer) =>
         dispatch(peer.isVip ? vipOperations : operations, new Exchange(request, peer, node)),
+      openGrpc: async (socket, terms) => (await loadGrpc()).open(socket, terms),
       onClose: (peer, error) => {
         if (error) logger.warn({ client: peer.address }, `Closed a connection. ${messageOf(error)}`);
         node.shard?.signals.signal(peer);
@@ -84,7 +101,7 @@ async function start(
   undoSteps.push(() => listener.close(node.finishRequests()));
 
   const address = await listener.listen({ host: settings.host, port: settings.port }, settings);
-  await node.start({ address, cutConnections: () => listener.peers.forEach((peer) => peer.destroy()) });
+  await node.start({ address, cutConnections: () => listener.cut() });
   http?.serve({ address, node });
   undoSteps.push(async () => http?.serve(undefined));
   const addresses = { address, httpAddress: http?.address };

@@ -8,11 +8,30 @@ import type { Tls } from '../security/tls.ts';
 import { Budget } from './budget.ts';
 import { LISTENER_LIMITS, type ListenerLimits } from './limits.ts';
 import { Peer, type PeerOptions } from './peer.ts';
-import { ProtocolDetector } from './protocol-detector.ts';
+import { type Detected, ProtocolDetector } from './protocol-detector.ts';
 
 export interface ListenerOptions extends PeerOptions {
   readonly tls?: Tls | undefined;
   readonly limits?: ListenerLimits;
+  /** Takes over a connection that speaks HTTP/2, unless it has closed meanwhile. */
+  readonly openGrpc?: (socket: Socket, terms: ConnectionTerms) => Promise<Connection | undefined>;
+}
+
+/** A client's connection in either protocol, as far as the port's limits go. */
+export interface Connection {
+  readonly isOpen: boolean;
+  /** Requests that have no answer yet. */
+  readonly pendingCount: number;
+  readonly lastHeardMs: number;
+  /** Sends what it owes, then closes. */
+  end(): void;
+  destroy(reason?: unknown): void;
+}
+
+export interface ConnectionTerms {
+  readonly budgets: NonNullable<PeerOptions['budgets']>;
+  /** The answer to every request, if there is one. */
+  readonly refusal: OrderMqError | undefined;
 }
 
 /** How long a client gets to read its last answers. */
@@ -20,17 +39,21 @@ const LINGER_MS = 1000;
 const SWEEP_MS = 1000;
 /** For a free port whose VIP port is free too. */
 const PORT_ATTEMPTS = 20;
+const TLS_REQUIRED = new OrderMqError('ACCESS_DENIED', 'The broker requires TLS');
 
-/** The one port, for name server and broker alike, and the VIP port, which shares its limits. */
+/** The one port, for name server, broker and gRPC alike, and the VIP port, which shares its limits. */
 export class Listener {
   readonly peers = new Set<Peer>();
+  readonly #grpcConnections = new Set<Connection>();
   readonly #server: Server;
   readonly #vipServer: Server;
-  /** Those of the peers, and those that have yet to finish a TLS handshake. */
+  /** Those of the connections, and those whose protocol is not known yet. */
   readonly #sockets = new Set<Socket>();
+  /** Those that have yet to send a byte. */
+  readonly #silent = new Set<Socket>();
 
   constructor(
-    { tls, limits = LISTENER_LIMITS, ...options }: ListenerOptions,
+    { tls, limits = LISTENER_LIMITS, openGrpc, ...options }: ListenerOptions,
     onError: (error: Error) => void,
   ) {
     const onClose: PeerOptions['onClose'] = (peer, error) => {
@@ -46,12 +69,29 @@ export class Listener {
       unsent: new Budget({ what: 'unread replies', bytesMax: limits.unsentBytes, closes: 'longest' }, clock),
       held: new Budget({ what: 'waiting requests', bytesMax: limits.heldBytes, closes: 'largest' }, clock),
     };
-    const serverFor = (isVip: boolean): Server => {
-      const admit = (socket: Socket, isEncrypted = false): void => {
-        const onRequest = tls?.isRequired && !isEncrypted ? refusePlainText : options.onRequest;
+    const admit = (socket: Socket, { protocol, isEncrypted }: Detected, isVip: boolean): void => {
+      const refusal = tls?.isRequired && !isEncrypted ? TLS_REQUIRED : undefined;
+      if (protocol === 'remoting') {
+        const onRequest = refusal ? refusePlainText : options.onRequest;
         this.peers.add(new Peer(socket, { ...options, onRequest, onClose, budgets, isVip }));
-      };
-      const detector = tls && new ProtocolDetector(tls, limits.halfFrameMs, admit);
+        socket.resume();
+      } else if (openGrpc && !isVip) {
+        this.#admitGrpc(socket, openGrpc(socket, { budgets, refusal })).catch((error: Error) => {
+          socket.destroy();
+          onError(error);
+        });
+      } else {
+        socket.destroy();
+      }
+    };
+    const serverFor = (isVip: boolean): Server => {
+      const detector = new ProtocolDetector({
+        tls,
+        timeoutMs: limits.halfFrameMs,
+        silent: this.#silent,
+        admit: (socket, detected) => admit(socket, detected, isVip),
+        onError,
+      });
       const server = createServer(
         { noDelay: true, keepAlive: true, keepAliveInitialDelay: 30_000 },
         (socket) => {
@@ -63,8 +103,7 @@ export class Listener {
             return onError(new Error(`There are already ${limits.connections} connections`));
           }
           this.#sockets.add(socket.once('close', () => this.#sockets.delete(socket)));
-          if (detector) detector.enter(socket);
-          else admit(socket);
+          detector.enter(socket);
         },
       );
       return server.once('listening', () => server.on('error', onError));
@@ -95,16 +134,34 @@ export class Listener {
   async close(lastAnswers: Promise<unknown>): Promise<void> {
     const closed = Promise.all([this.#server, this.#vipServer].map(stop));
     await lastAnswers;
-    for (const peer of this.peers) peer.end();
-    const timer = setTimeout(() => this.#sockets.forEach((socket) => socket.destroy()), LINGER_MS);
+    for (const socket of this.#silent) socket.destroy();
+    for (const connection of this.#connections()) connection.end();
+    const timer = setTimeout(() => this.cut(), LINGER_MS);
     await closed;
     clearTimeout(timer);
   }
 
+  /** Ends every connection without another answer. */
+  cut(): void {
+    for (const connection of this.#connections()) connection.destroy();
+    for (const socket of this.#sockets) socket.destroy();
+  }
+
+  #connections(): Connection[] {
+    return [...this.peers, ...this.#grpcConnections];
+  }
+
+  async #admitGrpc(socket: Socket, opening: Promise<Connection | undefined>): Promise<void> {
+    const connection = await opening;
+    if (!connection || socket.destroyed) return;
+    this.#grpcConnections.add(connection);
+    socket.once('close', () => this.#grpcConnections.delete(connection));
+  }
+
   /** A program that leaks clients must not keep out all others, and the operator with them. */
   #closeIdlest(silentSinceMs: number): boolean {
-    let idlest: Peer | undefined;
-    for (const peer of this.peers) {
+    let idlest: Connection | undefined;
+    for (const peer of this.#connections()) {
       const isIdle = peer.isOpen && peer.pendingCount === 0;
       if (isIdle && peer.lastHeardMs <= (idlest?.lastHeardMs ?? silentSinceMs)) idlest = peer;
     }
@@ -118,5 +175,5 @@ const stop = (server: Server): Promise<unknown> => new Promise((resolve) => serv
 
 /** An answer tells the client's operator what is wrong, which a closed connection would not. */
 function refusePlainText(request: Frame, peer: Peer): undefined {
-  peer.reply(request, toRefusal(new OrderMqError('ACCESS_DENIED', 'The broker requires TLS')));
+  peer.reply(request, toRefusal(TLS_REQUIRED));
 }

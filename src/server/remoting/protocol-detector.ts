@@ -1,36 +1,74 @@
 import type { Socket } from 'node:net';
 import { createServer, type Server } from 'node:tls';
-import type { Tls } from '../security/tls.ts';
+import { makeCertificate, type Tls } from '../security/tls.ts';
 
-/** Starts a TLS handshake. No frame starts with it, since that would be far over the largest length. */
-const HANDSHAKE_BYTE = 0x16;
+// No frame starts with either byte, since that would be far over the largest length.
+const TLS_HANDSHAKE_BYTE = 0x16;
+/** The `P` of `PRI * HTTP/2.0`. */
+const HTTP2_PREFACE_BYTE = 0x50;
 
-/** Sorts new connections into TLS and plain text by their first byte, as RocketMQ does. */
+export interface Detected {
+  readonly protocol: 'remoting' | 'grpc';
+  readonly isEncrypted: boolean;
+}
+
+export interface DetectorOptions {
+  readonly tls: Tls | undefined;
+  /** For the first byte, and again for a handshake. */
+  readonly timeoutMs: number;
+  /** Where it keeps those that have yet to send a byte. */
+  readonly silent: Set<Socket>;
+  /** The socket may be paused. */
+  readonly admit: (socket: Socket, detected: Detected) => void;
+  readonly onError: (error: Error) => void;
+}
+
+/** Sorts new connections by their first byte, as RocketMQ does, and those with TLS by what they negotiate. */
 export class ProtocolDetector {
-  readonly #server: Server;
-  readonly #timeoutMs: number;
-  readonly #admit: (socket: Socket, isEncrypted: boolean) => void;
+  readonly #options: DetectorOptions;
+  #tlsServer: Promise<Server> | undefined;
 
-  constructor({ cert, key }: Tls, timeoutMs: number, admit: (socket: Socket, isEncrypted: boolean) => void) {
-    this.#timeoutMs = timeoutMs;
-    this.#admit = admit;
-    this.#server = createServer({ cert, key, handshakeTimeout: timeoutMs }, (socket) => {
-      // Each renegotiation would cost the broker a signature, and the client next to nothing.
-      socket.disableRenegotiation();
-      admit(socket, true);
-    }).on('tlsClientError', (_, socket) => socket.destroy());
+  constructor(options: DetectorOptions) {
+    this.#options = options;
   }
 
   enter(socket: Socket): void {
-    const timer = setTimeout(() => socket.destroy(), this.#timeoutMs);
+    const timer = setTimeout(() => socket.destroy(), this.#options.timeoutMs);
+    const stopWaiting = (): void => {
+      clearTimeout(timer);
+      this.#options.silent.delete(socket);
+    };
+    this.#options.silent.add(socket);
     socket
       .on('error', () => {})
-      .once('close', () => clearTimeout(timer))
+      .once('close', stopWaiting)
       .once('data', (chunk: Buffer) => {
-        clearTimeout(timer);
+        stopWaiting();
         socket.pause().unshift(chunk);
-        if (chunk[0] === HANDSHAKE_BYTE) this.#server.emit('connection', socket);
-        else this.#admit(socket.resume(), false);
+        if (chunk[0] === TLS_HANDSHAKE_BYTE) return void this.#shakeHands(socket);
+        const protocol = chunk[0] === HTTP2_PREFACE_BYTE ? 'grpc' : 'remoting';
+        this.#options.admit(socket, { protocol, isEncrypted: false });
       });
+  }
+
+  async #shakeHands(socket: Socket): Promise<void> {
+    try {
+      const server = await (this.#tlsServer ??= this.#createTlsServer());
+      if (!socket.destroyed) server.emit('connection', socket);
+    } catch (error) {
+      socket.destroy();
+      this.#options.onError(error as Error);
+    }
+  }
+
+  async #createTlsServer(): Promise<Server> {
+    const { tls, timeoutMs, admit } = this.#options;
+    const { cert, key } = tls ?? (await makeCertificate());
+    return createServer({ cert, key, handshakeTimeout: timeoutMs, ALPNProtocols: ['h2'] }, (socket) => {
+      // Each renegotiation would cost the broker a signature, and the client next to nothing.
+      socket.disableRenegotiation();
+      socket.on('error', () => {});
+      admit(socket, { protocol: socket.alpnProtocol === 'h2' ? 'grpc' : 'remoting', isEncrypted: true });
+    }).on('tlsClientError', (_, socket) => socket.destroy());
   }
 }

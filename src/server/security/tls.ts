@@ -21,6 +21,17 @@ export async function loadTls({ tlsCert, tlsKey, tlsMode }: TlsOptions): Promise
   return { cert, key, isRequired: tlsMode !== 'optional' };
 }
 
+/** For clients that insist on TLS and verify nothing, as RocketMQ's do. It encrypts, and proves nothing. */
+export async function makeCertificate(): Promise<{ cert: string; key: string }> {
+  const { generate } = await import('selfsigned');
+  const { cert, private: key } = await generate([{ name: 'commonName', value: 'ordermq' }], {
+    keyType: 'ec',
+    algorithm: 'sha256',
+    notAfterDate: new Date('2049-12-31'),
+  });
+  return { cert, key };
+}
+
 /** The error leaves out the path, in case someone gave the key itself for it. */
 async function read(setting: string, path: string): Promise<Buffer> {
   try {

@@ -32,7 +32,11 @@ export const ROUTE_OPERATIONS = {
 };
 
 /** `known` is what the directory has of the topic. */
-export function routeOf({ node }: RequestContext, name: string, known: readonly TopicShare[]): TopicRoute {
+export function routeOf(
+  { node }: Pick<RequestContext, 'node'>,
+  name: string,
+  known: readonly TopicShare[],
+): TopicRoute {
   const shards = node.directory.shards();
   const { autoCreateTopics, defaultQueues } = node.settings;
   const routeTo = (shares: readonly TopicShare[], isTemplate = false): TopicRoute => {

@@ -1,0 +1,147 @@
+import type {
+  Http2Server,
+  Http2Session,
+  IncomingHttpHeaders,
+  ServerHttp2Session,
+  ServerHttp2Stream,
+} from 'node:http2';
+import type { Socket } from 'node:net';
+import { type ConnectionInjector, Server, ServerCredentials } from '@grpc/grpc-js';
+import type { Clock } from '../../core/context.ts';
+import { formatAddress, parseAddress } from '../../model/address.ts';
+import { messageOf } from '../../model/errors.ts';
+import { METHOD_NAMES, type MethodName, pathOf } from '../../protocol/grpc/methods.ts';
+import type { Forwarder } from '../forwarding/forwarder.ts';
+import type { BrokerNode } from '../node/node.ts';
+import type { ConnectionTerms } from '../remoting/listener.ts';
+import { Accounts } from '../security/accounts.ts';
+import { GrpcConnection } from './connection.ts';
+import { Exchange, type ExchangeParts, type LibraryCall } from './exchange.ts';
+import { KnownClients } from './known-clients.ts';
+import { GRPC_LIMITS } from './limits.ts';
+import { CLIENT_HOOKS } from './rpcs.ts';
+import { Stream } from './stream.ts';
+
+export interface FrontEndParts {
+  readonly node: BrokerNode;
+  readonly clock: Clock;
+  readonly forwarder: Forwarder;
+}
+
+const SWEEP_MS = 1000;
+/** Set by the broker, over whatever the client sent. It leads from the library's call back to its stream. */
+const STREAM_HEADER = 'x-ordermq-stream';
+const TIMEOUT_UNITS_MS: Readonly<Record<string, number>> = { H: 3_600_000, M: 60_000, S: 1000 };
+const TIMER_MS_MAX = 2 ** 31 - 1;
+
+/** Serves RocketMQ 5's clients on connections that the listener hands over, with TLS already taken off. */
+export class GrpcFrontEnd {
+  readonly #clock: Clock;
+  readonly #parts: ExchangeParts;
+  readonly #server = new Server({
+    'grpc.enable_channelz': 0,
+    'grpc.max_concurrent_streams': GRPC_LIMITS.callsPerConnection,
+    'grpc.max_receive_message_length': GRPC_LIMITS.sendBytes,
+  });
+  readonly #injector: ConnectionInjector;
+  readonly #http2: Http2Server;
+  readonly #connections = new Map<Http2Session, GrpcConnection>();
+  readonly #streams = new Map<string, Stream>();
+  readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
+  #lastStreamId = 0;
+
+  constructor({ node, clock, forwarder }: FrontEndParts) {
+    const { accounts } = node.settings;
+    const clients = new KnownClients({
+      clock,
+      forwarder,
+      onNotice: (client, notice, body) => CLIENT_HOOKS.some((hook) => hook.onNotice?.(client, notice, body)),
+    });
+    this.#clock = clock;
+    this.#parts = { node, clients, accounts: accounts && new Accounts(accounts) };
+    for (const name of METHOD_NAMES) this.#register(name);
+    this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
+    this.#http2 = http2ServerOf(this.#server);
+    this.#http2.prependListener('stream', (stream, headers) => this.#meet(stream, headers));
+  }
+
+  open(socket: Socket, terms: ConnectionTerms): GrpcConnection | undefined {
+    if (socket.destroyed) return undefined;
+    const { node, clients } = this.#parts;
+    const { advertise } = node.settings;
+    let session!: ServerHttp2Session;
+    this.#http2.once('session', (opened) => (session = opened));
+    this.#injector.injectConnection(socket);
+    const connection = new GrpcConnection(
+      socket,
+      session,
+      terms,
+      advertise === undefined ? undefined : parseAddress(advertise),
+    );
+    connection.lastHeardMs = this.#clock.steadyMs();
+    this.#connections.set(session, connection);
+    socket.once('close', () => {
+      this.#connections.delete(session);
+      clients.noteClosed(connection);
+      const { address, closeReason } = connection;
+      if (closeReason)
+        node.logger.warn(
+          { client: formatAddress(address) },
+          `Closed a connection. ${messageOf(closeReason)}`,
+        );
+    });
+    return connection;
+  }
+
+  /** After the listener has closed the connections. */
+  close(): void {
+    clearInterval(this.#sweeper);
+    this.#server.forceShutdown();
+  }
+
+  /** The library gets bytes, so that nothing is decoded for a stranger. On the wire, one reply is a stream of one. */
+  #register(name: MethodName): void {
+    const asIs = (bytes: Buffer): Buffer => bytes;
+    const serve = (call: LibraryCall): void => {
+      const stream = this.#streams.get(call.metadata.get(STREAM_HEADER)[0] as string);
+      if (!stream) return;
+      if ('request' in call) void new Exchange(name, call, stream, this.#parts).answer(call.request);
+      else void new Exchange('Telemetry', call, stream, this.#parts).converse(call);
+    };
+    this.#server.register(pathOf(name), serve, asIs, asIs, name === 'Telemetry' ? 'bidi' : 'serverStream');
+  }
+
+  /** Sees each stream before the library does. */
+  #meet(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+    const connection = this.#connections.get(stream.session!);
+    if (!connection) return;
+    const id = (headers[STREAM_HEADER] = String(++this.#lastStreamId));
+    connection.lastHeardMs = this.#clock.steadyMs();
+    this.#streams.set(id, new Stream(stream, headers, connection));
+    stream.once('close', () => this.#streams.delete(id));
+    // The library cuts a timeout to 32 bits, which turns the 60 years of Java's Telemetry into none.
+    const timeout = String(headers['grpc-timeout']);
+    if (parseInt(timeout) * (TIMEOUT_UNITS_MS[timeout.at(-1)!] ?? 0) > TIMER_MS_MAX)
+      delete headers['grpc-timeout'];
+    // It would inflate any number of requests at once, outside every budget. It refuses a name that it does not know.
+    headers['grpc-encoding'] = 'any: ordermq takes no compressed requests';
+  }
+
+  #sweep(): void {
+    const cutoffMs = this.#clock.steadyMs() - GRPC_LIMITS.silenceMs;
+    this.#parts.clients.dropSilentSince(cutoffMs);
+    for (const connection of this.#connections.values()) {
+      if (connection.lastHeardMs <= cutoffMs - 2 * SWEEP_MS) connection.destroy();
+      else if (connection.lastHeardMs <= cutoffMs) connection.end();
+    }
+  }
+}
+
+/**
+ * The library shows neither connections nor bytes under way, and the limits need both. This is the one private
+ * field that is read, and the reason why its version is pinned.
+ */
+function http2ServerOf(server: Server): Http2Server {
+  const [http2] = (server as unknown as { http2Servers: Map<Http2Server, unknown> }).http2Servers.keys();
+  return http2!;
+}

@@ -1,0 +1,39 @@
+import { OrderMqError } from '../../model/errors.ts';
+import { anyAccount } from '../service/rights.ts';
+import { clientRpcs } from './clients.ts';
+import { ROUTE_RPCS } from './routes.ts';
+import type { ClientHooks, Rpcs } from './rpc.ts';
+
+export const CLIENT_HOOKS: readonly ClientHooks[] = [];
+
+const BY_OFFSET = 'reading by offset over gRPC. Use a push consumer or a simple consumer';
+
+/** Every method of the service. The compiler demands each, with its rights. */
+export const RPCS: Rpcs = {
+  ...ROUTE_RPCS,
+  ...clientRpcs(CLIENT_HOOKS),
+
+  SendMessage: refused('SendMessage'),
+  EndTransaction: refused('EndTransaction'),
+  RecallMessage: refused('RecallMessage'),
+
+  PullMessage: refused(`PullMessage, or any ${BY_OFFSET}`),
+  GetOffset: refused(`GetOffset, or any ${BY_OFFSET}`),
+  UpdateOffset: refused(`UpdateOffset, or any ${BY_OFFSET}`),
+  QueryOffset: refused(`QueryOffset, or any ${BY_OFFSET}`),
+  SyncLiteSubscription: refused('lite topics. A message group already fails and waits by itself'),
+
+  ReceiveMessage: refused('ReceiveMessage'),
+  AckMessage: refused('AckMessage'),
+  ChangeInvisibleDuration: refused('ChangeInvisibleDuration'),
+  ForwardMessageToDeadLetterQueue: refused('ForwardMessageToDeadLetterQueue'),
+};
+
+function refused(what: string): { rights(): void; run(): never } {
+  return {
+    rights: anyAccount,
+    run() {
+      throw new OrderMqError('UNSUPPORTED', `ordermq does not support ${what}`);
+    },
+  };
+}
