@@ -3,6 +3,7 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 import com.alibaba.fastjson.JSONObject;
 import java.io.ByteArrayOutputStream;
 import java.io.PrintStream;
+import java.util.Arrays;
 import java.util.List;
 import org.apache.rocketmq.tools.command.MQAdminStartup;
 import org.apache.rocketmq.tools.command.SubCommand;
@@ -33,6 +34,12 @@ public final class Tools {
     return Startup.commands().stream().map(SubCommand::commandName).toList();
   }
 
+  /** With its work done, a client often races its own network thread for two locks, and waits 3 s for one. */
+  private static boolean isStuckClosing(Thread run) {
+    var methods = Arrays.stream(run.getStackTrace()).map(StackTraceElement::getMethodName).toList();
+    return methods.containsAll(List.of("shutdown", "closeChannel", "parkNanos"));
+  }
+
   /** Gives all that it printed. A command that would run for ever is interrupted once it has printed `until`. */
   private static synchronized String mqadmin(JSONObject arguments) throws InterruptedException {
     String[] args = arguments.getJSONArray("args").toArray(new String[0]);
@@ -46,7 +53,10 @@ public final class Tools {
     var run = new Thread(() -> MQAdminStartup.main(args));
     try {
       run.start();
-      while (run.isAlive() && (until == null || !printed.toString(UTF_8).contains(until))) run.join(20);
+      while (run.isAlive() && (until == null || !printed.toString(UTF_8).contains(until))) {
+        run.join(20);
+        if (isStuckClosing(run)) run.interrupt();
+      }
       return printed.toString(UTF_8);
     } finally {
       run.interrupt();
