@@ -23,6 +23,8 @@ interface Told {
   /** The offsets that it has pulled since. */
   pulled: { from: number; until: number } | undefined;
   recalledAtMs: number;
+  /** It has asked for the offset since it was recalled, but is believed only once it pulls from there. */
+  isOnItsWay?: boolean;
 }
 
 const toldByLink = new WeakMap<Link, Map<string, Told>>();
@@ -73,7 +75,16 @@ export class ClientOffset {
     return this.isStale && this.#shard.clock.steadyMs() - this.#told.recalledAtMs >= RECALL_MS;
   }
 
+  get isOnItsWay(): boolean {
+    return this.#told.isOnItsWay ?? false;
+  }
+
+  noteOnItsWay(): void {
+    this.#told.isOnItsWay = true;
+  }
+
   noteRecalled(): void {
+    this.#told.isOnItsWay = false;
     this.#told.recalledAtMs = this.#shard.clock.steadyMs();
   }
 
@@ -85,6 +96,7 @@ export class ClientOffset {
       position,
       pulled: undefined,
       recalledAtMs: -Infinity,
+      isOnItsWay: false,
     } satisfies Told);
   }
 
@@ -118,6 +130,11 @@ export class ClientOffset {
 /** Until its heartbeat, a client's `kind` is not known. A recall does nothing to those that do not push. */
 export function isRecallable(language: string, kind: StockMember['kind'] = 'push'): boolean {
   return kind === 'push' && RECALLABLE.has(language);
+}
+
+/** C++ does not rest after a recall, so a pull or a commit from before it may follow its request for the offset. */
+export function restsAfterRecall(language: string): boolean {
+  return language !== 'CPP';
 }
 
 /** Recalls the stock members that may hold a queue whose offset has just been moved. */

@@ -6,7 +6,7 @@ import { OrderMqError, quote } from '../../../model/errors.ts';
 import { GIB } from '../../../model/limits.ts';
 import { raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { RequestContext } from '../context.ts';
-import { isRecallable, ClientOffset, recallIfStale } from './client-offset.ts';
+import { isRecallable, ClientOffset, recallIfStale, restsAfterRecall } from './client-offset.ts';
 import { checkNotRefused, type QueueReader, subscribe } from './queue-reader.ts';
 
 /** Stands for RocketMQ's "still in memory": see `isYoung`. */
@@ -32,8 +32,12 @@ export async function readOffset(
     // In a topic that was made again, the group goes on at the beginning, wherever it would start by itself.
     if (subscription.moves.stageOf(queueId) === 'pending')
       subscription.setOffsets([[queueId, subscription.floorOf(queueId)]]);
-    if (!isLockedByAnother(context, subscription, queueId)) subscription.moves.setStage(queueId, undefined);
-    new ClientOffset(shard, client, subscription, queueId).noteArrived();
+    const clientOffset = new ClientOffset(shard, client, subscription, queueId);
+    if (clientOffset.isStale && !restsAfterRecall(reader.language)) clientOffset.noteOnItsWay();
+    else {
+      if (!isLockedByAnother(context, subscription, queueId)) subscription.moves.setStage(queueId, undefined);
+      clientOffset.noteArrived();
+    }
     if (startsAtZero) return { offset: subscription.committed(queueId) ?? 0 };
   }
   return { offset: subscription.committed(queueId), generation: subscription.generation };

@@ -172,14 +172,15 @@ class Pull {
     const minOffset = this.#topic.minOffset(queueId);
     const committed = kind === 'broadcast' ? minOffset : subscription.floorOf(queueId);
     if (this.#isOutdated) {
-      if (isRecallable(this.#request.language, kind)) {
+      const commits = this.#request.commitOffset ?? committed;
+      const isThere = this.#offset === committed && commits === committed;
+      if (isRecallable(this.#request.language, kind) && !(isThere && this.#clientOffset!.isOnItsWay)) {
         // One that has sent no heartbeat yet may be broadcasting. If it is not, its next commit will tell.
         if (this.#isMember) recallIfStale(shard, client, subscription, queueId);
         // Any answer with an offset in it could become the client's next commit.
         throw movedError(subscription);
       }
-      const commits = this.#request.commitOffset ?? committed;
-      if (this.#offset !== committed || commits !== committed) return this.#outcome('moved', committed);
+      if (!isThere) return this.#outcome('moved', committed);
       if (!mayArrive) return this.#outcome('none', committed);
       this.#clientOffset!.noteArrived();
       if (kind !== 'broadcast') subscription.moves.setStage(queueId, 'unconfirmed');

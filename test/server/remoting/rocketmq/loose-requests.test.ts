@@ -1,14 +1,17 @@
 // The C++ client, which Python's wraps, leaves it to the broker's JSON library to make sense of its types.
 import { expect, test } from 'vitest';
+import { Admin, Producer } from '../../../../src/index.ts';
 import { RequestCode, ResponseCode } from '../../../../src/protocol/remoting/codes.ts';
 import { testBroker } from '../../../support/broker.ts';
 import { rawClient } from '../../../support/raw-client.ts';
 
 async function heartbeatWith(consumer) {
-  const client = rawClient((await testBroker()).address);
+  const { address } = await testBroker();
+  const client = rawClient(address, undefined, { language: 'CPP' });
   const subscriptionDataSet = [{ topic: 'orders', subString: '*', subVersion: '1700000000000' }];
   const consumerDataSet = [{ groupName: 'billing', subscriptionDataSet, ...consumer }];
   return {
+    address,
     client,
     answer: await client.ask(RequestCode.heartbeat, {}, { clientID: 'cpp', consumerDataSet }),
   };
@@ -38,4 +41,25 @@ test('a list of no queues may be left out', async () => {
     const answer = await client.ask(code, {}, { consumerGroup: 'billing', clientId: 'cpp' });
     expect(answer.code).toBe(ResponseCode.success);
   }
+});
+
+test('a pull from before a recall does not undo the reset, though it comes after the offset was read', async () => {
+  const { address, client } = await heartbeatWith({ consumeType: 1, messageModel: 1 });
+  await using admin = new Admin({ nameServer: address });
+  await using producer = new Producer({ nameServer: address });
+  await admin.createTopic('orders', { queues: 1 });
+  for (const body of ['1', '2', '3']) await producer.send({ topic: 'orders', body });
+  const queue = { consumerGroup: 'billing', topic: 'orders', queueId: 0 };
+  const pull = async (at) =>
+    (await client.ask(RequestCode.pull, { ...queue, queueOffset: at, commitOffset: at, sysFlag: 1 })).code;
+  const committed = async () => (await client.ask(RequestCode.readOffset, queue)).fields.offset;
+  await pull(0);
+  await pull(3);
+
+  await admin.resetGroup({ group: 'billing', topic: 'orders', to: 'first' });
+  expect(await committed()).toBe('0');
+  expect(await pull(3)).toBe(ResponseCode.systemError);
+  expect(await pull(0)).toBe(ResponseCode.success);
+  expect(await pull(3)).toBe(ResponseCode.noNewMessage);
+  expect(await committed()).toBe('3');
 });
