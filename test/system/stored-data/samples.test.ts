@@ -5,10 +5,13 @@ import { expect, onTestFinished, test, vi } from 'vitest';
 import { verifyDataFolder } from '../../../src/broker.ts';
 import { idempotent, MemoryIdempotenceStore } from '../../../src/index.ts';
 import { FORMAT_VERSION } from '../../../src/model/format.ts';
+import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
+import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { temporaryFolder, testBroker } from '../../support/broker.ts';
 import { clientsOf } from '../../support/clients.ts';
 import { byKey } from '../../support/ledger.ts';
 import { logFiles } from '../../support/log-files.ts';
+import { rawClient } from '../../support/raw-client.ts';
 
 const pathOf = (name: string) => fileURLToPath(new URL(name, import.meta.url));
 const SAMPLES = readdirSync(pathOf('.')).filter((name) => name.startsWith('format-'));
@@ -41,7 +44,7 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
 
   const groups = (await admin.listGroups()).filter(
-    ({ name, topics }) => name !== 'planned' && !topics.includes('payments'),
+    ({ name, topics }) => name !== 'planned' && !topics.includes('payments') && !topics.includes('regions'),
   );
   expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({
@@ -159,5 +162,21 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     const { admin, producer } = clientsOf((await brokerOn(sample)).address);
     expect(await admin.describeGroup('planned')).toMatchObject({ members: [], topics: [] });
     await expect(producer.send({ topic: 'archive', body: 'late' })).rejects.toThrow('is read-only');
+  },
+);
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s has its SQL92 filters',
+  async (sample) => {
+    const { address } = await brokerOn(sample);
+    const place = { consumerGroup: 'regional', topic: 'regions', queueId: 0, queueOffset: 0 };
+    const { ask } = rawClient(address, undefined, { language: 'JAVA' });
+    const { body } = await ask(RequestCode.pull, { ...place, expressionType: 'SQL92', subVersion: 7 });
+    expect(decodeRecords(body).map((record) => record.body.toString())).toEqual(['eu', 'us']);
+    expect(await clientsOf(address).progress('regional')).toMatchObject({
+      filter: "region = 'eu'",
+      alsoWants: { filter: "region IN ('eu', 'us')" },
+      filtered: 1,
+    });
   },
 );

@@ -133,6 +133,27 @@ await ask(RequestCode.updateTopic, {
   attributes: '+message.type=FIFO',
 });
 
+// SQL92 filters, of a stock member and of ours, in a rollback that waits for the newer member to leave.
+await admin.createTopic('regions', { queues: 1 });
+for (const region of ['eu', 'cn', 'us'])
+  await producer.send({ topic: 'regions', body: region, properties: { region } });
+const regional = {
+  ...terms,
+  topic: 'regions',
+  group: 'regional',
+  startedAtMs: 'now',
+  leaseMs: 60_000,
+} as const;
+const wide = "region IN ('eu', 'us')";
+await call(connection, 'joinGroup', { ...regional, member: 'wide', filter: wide }, patience);
+await call(connection, 'joinGroup', { ...regional, member: 'narrow', filter: "region = 'eu'" }, patience);
+const bySql = { topic: 'regions', subString: wide, expressionType: 'SQL92', subVersion: 7 };
+const rolledBackTo = {
+  clientID: 'java',
+  consumerDataSet: [{ groupName: 'regional', subscriptionDataSet: [bySql] }],
+};
+await ask(RequestCode.heartbeat, {}, Buffer.from(JSON.stringify(rolledBackTo)));
+
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
 const settlement = { topic: 'payments', group: 'settlement', retry: { maxAttempts: 1 } };
