@@ -4,6 +4,7 @@ import type { Machine } from './brokers.ts';
 import type { Cast } from './cast.ts';
 import { type Client, Receiver } from './clients.ts';
 import { type Fault, FILTERS, type Operation, TOPIC } from './plan.ts';
+import { manageGroup, restrictTopic } from './tool-operator.ts';
 import { decideTransactions } from './transaction-operator.ts';
 import { errno, INJECTED } from './world/disk.ts';
 import { network, type Socket } from './world/network.ts';
@@ -132,6 +133,8 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
     }),
   redrive: (cast) =>
     cast.operate((admin) => admin.redriveDeadLetters({ group: world.random.pick(cast.plan.groups).name })),
+  restrict: (cast) => restrictTopic(cast, spell(cast)),
+  'manage group': manageGroup,
   inspect: (cast) => cast.operate((admin) => admin.describeGroup(world.random.pick(cast.plan.groups).name)),
   decide: (cast) => cast.operate((admin) => decideTransactions(cast, admin)),
 };

@@ -37,6 +37,8 @@ const OPERATIONS = [
   'redrive',
   'inspect',
   'decide',
+  'restrict',
+  'manage group',
 ] as const;
 
 /** These end a connection at once. The others can hold a request back, until its route is out of date. */
@@ -79,6 +81,8 @@ export function makePlan(random: Random) {
     if (name === 'redrive' && hasCopies) return true;
     if (name === 'decide') return hasStockProducers;
     if (name === 'resize' && isGlobal) return false;
+    // A log that goes back could bring a restriction back, which nobody would then lift.
+    if (name === 'restrict' && (rollbacks > 0 || mayLoseTail)) return false;
     // The log says which consumer is the newest, and without that the clock does. Both cannot go back.
     if (name === 'change tags' && (rollbacks > 0 || mayLoseTail) && faults.includes('clock jump'))
       return false;
@@ -172,6 +176,7 @@ export function maySendsFail(plan: Plan): boolean {
     plan.smallDiskBytes !== undefined ||
     plan.sendTimeoutMs < 30_000 ||
     plan.refusedShare > 0 ||
+    plan.operations.includes('restrict') ||
     plan.faults.includes('disk full')
   );
 }

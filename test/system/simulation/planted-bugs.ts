@@ -303,4 +303,11 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     breaks: ['recall'],
     needs: recalls,
   },
+  'created-group-is-dropped': {
+    file: 'core/groups/groups.ts',
+    find: '!group.created && ',
+    replace: '',
+    breaks: ['replay'],
+    needs: ({ operations }) => operations.includes('manage group'),
+  },
 };
