@@ -7,7 +7,7 @@ import { rawClient } from './raw-client.ts';
 /** Makes a stock producer's requests on one connection, in the order of the calls. `A1` has the key `A`. */
 export function stockProducer(
   address,
-  { topic = 'orders', producerGroup = 'checkout', credentials = undefined } = {},
+  { topic = 'orders', producerGroup = 'checkout', credentials }: Record<string, any> = {},
 ) {
   const { socket, ask } = rawClient(address, credentials);
   /** What the broker has asked about, each fit to be decided. */

@@ -74,11 +74,17 @@ async function fetchLanes(request: LaneFetch, context: RequestContext): Promise<
   subscription.topic?.checkIsReadable();
   const granted = await shard.feederOf(subscription).fetch(member, request, client);
   // It has renewed the lease, so it waits like any other answer.
-  if (!granted) return void shard.throughput.noteMissed();
+  if (!granted) {
+    shard.throughput.noteMissed();
+    return undefined;
+  }
 
   const { epoch, runs, messages } = granted;
   // It became write-only while the fetch waited.
-  if (!subscription.topic!.isReadable) return void subscription.lanes.revokeAfter(member, epoch - 1);
+  if (!subscription.topic!.isReadable) {
+    subscription.lanes.revokeAfter(member, epoch - 1);
+    return undefined;
+  }
   const summary = { epoch, runs, scope: shard.scopeOf(subscription.topic!) };
   const { logPosition } = subscription;
   const grantIsDurable = shard.log.durable();

@@ -82,7 +82,10 @@ export class Throughput {
   /** `durable` is the log's promise, which all the sends in one of its batches share. */
   noteSent(topic: Topic, messages: number, bytes: number, durable: Promise<void>): void {
     this.sent.add(topic, messages, bytes);
-    if (this.#batch?.durable === durable) return void this.#batch.sends++;
+    if (this.#batch?.durable === durable) {
+      this.#batch.sends++;
+      return;
+    }
     const batch = (this.#batch = { durable, sends: 1 });
     const sentAtMs = this.uptimeMs();
     durable.then(

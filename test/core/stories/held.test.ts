@@ -110,7 +110,7 @@ test('a send waits for the commit before it, and the next commit for that send',
   await nextTurn();
   expect(broker.stored).toEqual([]);
   slowDisk.open();
-  await Promise.all(requests);
+  for (const request of requests) await request;
 
   expect(broker.stored).toEqual(['a1', 'a2', 'a3', 'a4']);
   expect(line.send(() => 'at once')).toBe('at once');

@@ -47,7 +47,7 @@ const groupNames = async () => (await admin.listGroups()).map(({ name }) => name
 const topicNames = async () => (await admin.listTopics()).map(({ name }) => name);
 const storedIn = async (topic) => (await admin.listTopics()).find(({ name }) => name === topic)?.stored;
 const billingId = async () => (await admin.describeGroup('billing')).members[0].id;
-const bodiesIn = (printed) => [...printed.matchAll(/BODY: (\S+)/g)].map(([, body]) => body).sort();
+const bodiesIn = (printed) => [...printed.matchAll(/BODY: (\S+)/g)].map(([, body]): string => body).sort();
 
 /** A topic of one queue with `count` messages, and a group of the same name at its beginning. */
 async function backlog(topic, count) {

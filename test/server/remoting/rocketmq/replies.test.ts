@@ -10,7 +10,7 @@ import { credentialsOf, guardedBroker } from '../../security/setup.ts';
 const REPLY_TOPIC = 'DefaultCluster_REPLY_TOPIC';
 
 /** A producer that collects the replies that it is given, and answers each with `code`, if there is one. */
-async function requester(address, { code = undefined, credentials = undefined }) {
+async function requester(address, { code, credentials }: Record<string, any>) {
   const client = rawClient(address, credentials);
   const replies: Frame[] = [];
   const reader = new FrameReader();
