@@ -286,7 +286,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     file: 'server/service/held.ts',
     find: 'found?.secret === secret ?',
     replace: 'found ?',
-    breaks: ['uncommitted', 'first decision', 'loss', 'commit order'],
+    breaks: ['uncommitted'],
     needs: (plan) => transacts(plan) && plan.rollbacks > 0,
   },
   'late-recall-succeeds': {

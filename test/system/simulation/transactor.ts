@@ -87,6 +87,7 @@ export class Transactor extends Client {
     const { id, reply } = await this.#send(link, order, { isTransactional: true }, half);
     if (!reply) return;
 
+    if (this.stage.plan.rollbacks > 0 && random.chance(0.2)) this.#commitPredecessor(link, reply);
     this.#ledger.set(id, 'unknown');
     if (random.chance(terms.hangingShare)) return world.note('local transaction hangs', id);
     const decide = (current: Link, verdict: Verdict) =>
@@ -111,6 +112,21 @@ export class Transactor extends Client {
     };
     if (random.chance(0.6)) await finish(link);
     else this.#later(random.duration(300), finish);
+  }
+
+  /**
+   * A log that has gone back gives its positions out again, though too seldom to a second half message for a run to
+   * meet it. This is the late commit of the first, which must decide nothing.
+   */
+  #commitPredecessor({ connection }: Link, reply: Frame['fields']): void {
+    const fields = {
+      producerGroup: this.group,
+      commitLogOffset: positionIn(reply).toString(),
+      tranStateTableOffset: Number(reply.queueOffset) + 1,
+      msgId: uniqueKeyOf('predecessor'),
+      commitOrRollback: WIRE_VERDICTS.commit,
+    };
+    connection.exchange({ code: END_TRANSACTION, fields }, TIMEOUT).catch(() => {});
   }
 
   async #delayAndRecall(link: Link): Promise<void> {
