@@ -39,6 +39,11 @@ export interface PeerOptions {
 
 /** A recalled client commits what it was given, 10 s later, when that may be outdated. This is never taken. */
 const NO_OFFSET = -1;
+/**
+ * How long C++ hears no other request before and after a recall. It has a thread for each core, and a recall holds
+ * one until another has read the answer to its last pull. On two cores, a second request would hang it for good.
+ */
+const CPP_QUIET_MS = 500;
 
 let lastPeerId = 0;
 
@@ -60,6 +65,7 @@ export class Peer implements Client {
   readonly #questions: Questions;
   #encoding: Frame['encoding'] = 'json';
   #language = '';
+  #quietUntilMs = -Infinity;
   #isPaused = false;
   #turnEndsAtMs = 0;
   #runningCount = 0;
@@ -124,6 +130,7 @@ export class Peer implements Client {
   }
 
   promptRebalance(consumerGroup: string): void {
+    if (this.#options.clock.steadyMs() < this.#quietUntilMs) return;
     if (this.#socket.writableLength > PEER_LIMITS.unsentBytes) return;
     this.#request(RequestCode.membersChanged, { consumerGroup });
   }
@@ -132,17 +139,21 @@ export class Peer implements Client {
     // Its pulls get it recalled on its first connection, and a second recall would pause it twice.
     if (this.isVip) return;
     const timestamp = String(this.#options.clock.wallMs());
+    const send = (offsetTable: object): void =>
+      this.#request(
+        RECALL_CODE,
+        { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },
+        encodeDialect({ offsetTable }),
+      );
     const offsetOf = ({ queueId }: MessageQueue): number => offsets[queueId] ?? NO_OFFSET;
+    if (this.#language !== 'CPP') return send(new Map(queues.map((queue) => [queue, offsetOf(queue)])));
+
     // C++ reads only true JSON.
-    const offsetTable =
-      this.#language === 'CPP'
-        ? queues.map((queue) => ({ ...queue, offset: offsetOf(queue) }))
-        : new Map(queues.map((queue) => [queue, offsetOf(queue)]));
-    this.#request(
-      RECALL_CODE,
-      { topic: queues[0]!.topic, group, timestamp, isForce: 'true' },
-      encodeDialect({ offsetTable }),
-    );
+    const list = queues.map((queue) => ({ ...queue, offset: offsetOf(queue) }));
+    const nowMs = this.#options.clock.steadyMs();
+    const sendAtMs = Math.max(nowMs, this.#quietUntilMs) + CPP_QUIET_MS;
+    this.#quietUntilMs = sendAtMs + CPP_QUIET_MS;
+    setTimeout(send, sendAtMs - nowMs, list).unref();
   }
 
   /** Sends a request, by default one that has no answer, unless the client is gone or behind with its reading. */

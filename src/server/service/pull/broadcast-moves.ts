@@ -9,8 +9,11 @@ import type { Shard } from '../../shard/shard.ts';
 import { isRecallable } from './client-offset.ts';
 import { movedError } from './offsets.ts';
 
-/** Java rests for 10 s after a recall. Early in that time, a pull is from before the recall, and will be forgotten. */
-const RECALL_ARRIVAL_MS = 5000;
+/** Until then a pull may be from before the recall. Java rests for 10 s after one, and C++ gets its own late. */
+const RECALL_ARRIVAL_MS: ReadonlyMap<string, number> = new Map([
+  ['JAVA', 5000],
+  ['CPP', 1000],
+]);
 
 interface Move {
   /** By queue, until the client has pulled from there. */
@@ -33,7 +36,7 @@ export function moveBroadcasters(shard: Shard, subscription: Subscription, offse
   const byLink = new WeakMap<Link, Move>();
   moves.set(subscription, byLink);
   for (const { link, language } of broadcastersOf(shard, subscription)) {
-    const believedFromMs = shard.clock.steadyMs() + (language === 'JAVA' ? RECALL_ARRIVAL_MS : 0);
+    const believedFromMs = shard.clock.steadyMs() + (RECALL_ARRIVAL_MS.get(language) ?? 0);
     byLink.set(link, { offsets: new Map(offsets.entries()), believedFromMs });
     if (isRecallable(language)) link.recall(group, queues, offsets);
     shard.signals.signal(link);

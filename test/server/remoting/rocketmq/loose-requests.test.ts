@@ -1,7 +1,8 @@
 // The C++ client, which Python's wraps, leaves it to the broker's JSON library to make sense of its types.
 import { expect, test } from 'vitest';
 import { Admin, Producer } from '../../../../src/index.ts';
-import { RequestCode, ResponseCode } from '../../../../src/protocol/remoting/codes.ts';
+import { RECALL_CODE, RequestCode, ResponseCode } from '../../../../src/protocol/remoting/codes.ts';
+import { FrameReader } from '../../../../src/protocol/remoting/frame.ts';
 import { testBroker } from '../../../support/broker.ts';
 import { rawClient } from '../../../support/raw-client.ts';
 
@@ -62,4 +63,26 @@ test('a pull from before a recall does not undo the reset, though it comes after
   expect(await pull(0)).toBe(ResponseCode.success);
   expect(await pull(3)).toBe(ResponseCode.noNewMessage);
   expect(await committed()).toBe('3');
+});
+
+test('a recall is plain JSON, and the pull that the client holds is answered before it', async () => {
+  const { address, client } = await heartbeatWith({ consumeType: 1, messageModel: 1 });
+  await using admin = new Admin({ nameServer: address });
+  await admin.createTopic('orders', { queues: 1 });
+  const pull = { consumerGroup: 'billing', topic: 'orders', queueId: 0, queueOffset: 0 };
+  const held = client.ask(RequestCode.pull, { ...pull, sysFlag: 2, suspendTimeoutMillis: 60_000 });
+  await client.ask(RequestCode.pull, pull);
+  const [reader, recalls] = [new FrameReader(), []];
+  client.socket.on('data', (chunk) => {
+    reader.push(chunk);
+    for (let frame = reader.next(); frame; frame = reader.next())
+      if (frame.code === RECALL_CODE) recalls.push(JSON.parse(frame.body.toString()));
+  });
+
+  const reset = admin.resetGroup({ group: 'billing', topic: 'orders', to: 'first' });
+  await held;
+  expect(recalls).toEqual([]);
+  await reset;
+  const offsetTable = [{ brokerName: 'broker-a', topic: 'orders', queueId: 0, offset: -1 }];
+  await expect.poll(() => recalls).toEqual([{ offsetTable }]);
 });
