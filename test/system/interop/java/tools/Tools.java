@@ -34,10 +34,10 @@ public final class Tools {
     return Startup.commands().stream().map(SubCommand::commandName).toList();
   }
 
-  /** With its work done, a client often races its own network thread for two locks, and waits 3 s for one. */
+  /** With its work done, a client often waits 3 s for a thread of its own to wake up and end. */
   private static boolean isStuckClosing(Thread run) {
-    var methods = Arrays.stream(run.getStackTrace()).map(StackTraceElement::getMethodName).toList();
-    return methods.containsAll(List.of("shutdown", "closeChannel", "parkNanos"));
+    String stack = Arrays.toString(run.getStackTrace());
+    return stack.contains("NettyRemotingClient.shutdown") && stack.contains("Thread.join");
   }
 
   /** Gives all that it printed. A command that would run for ever is interrupted once it has printed `until`. */
