@@ -99,7 +99,17 @@ function pageFor(
     case 'search':
       return <SearchPage text={text} />;
     case 'key':
-      return <KeyPage lane={{ topic, key: fields.key, shard: fields.shard, queue: fields.queue }} />;
+      return (
+        <KeyPage
+          lane={{
+            topic,
+            key: fields.key,
+            shard: fields.shard,
+            queue: fields.queue,
+            unordered: fields.unordered,
+          }}
+        />
+      );
     case 'dead-letters':
       return <DeadLettersPage overview={overview} chosen={fields.group} />;
     case 'cluster':

@@ -6,8 +6,11 @@ export function linkTo(page: string, fields: Fields = {}): string {
   return `#/${page}${toSearch(fields)}`;
 }
 
-export function linkToLane({ topic, key, queue }: Pick<Json<GroupLane>, 'topic' | 'key' | 'queue'>): string {
+export type LaneName = Pick<Json<GroupLane>, 'topic' | 'key' | 'queue' | 'unordered'>;
+
+export function linkToLane({ topic, key, queue, unordered }: LaneName): string {
   if (key !== undefined) return linkTo('key', { topic, key });
+  if (unordered) return linkTo('key', { topic, shard: unordered.brokerName, unordered: unordered.position });
   return linkTo('key', { topic, shard: queue?.brokerName, queue: queue && String(queue.queueId) });
 }
 

@@ -11,26 +11,27 @@ import { Block, FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
 import { Timeline } from '../parts/timeline.tsx';
 import { words } from '../words/words.ts';
 
-/** Named by its key, or else by its shard and queue. */
-type Lane = { topic: string; key?: string; shard?: string; queue?: string };
+/** Named by its key, or else by its shard and its queue or its one message's position. */
+type Lane = { topic: string; key?: string; shard?: string; queue?: string; unordered?: string };
 
 const URGENCY = ['parked', 'stuck', 'failing', 'blocked'];
 const { terms } = words;
 
 export function KeyPage({ lane }: { lane: Lane }): VNode {
-  const { topic, key, queue = '0' } = lane;
+  const { topic, key, queue = '0', unordered } = lane;
+  const [kind, title] =
+    unordered === undefined
+      ? [terms.queue, words.key.keyless(queue)]
+      : [terms.position, words.key.unordered(unordered)];
   const live = useLive('key', lane);
   const place = (
     <>
-      <NameLink kind="topic" name={topic} /> / {key === undefined ? terms.queue : terms.key}
+      <NameLink kind="topic" name={topic} /> / {key === undefined ? kind : terms.key}
     </>
   );
   return (
     <>
-      <Heading
-        kind={place}
-        title={key === undefined ? words.key.keyless(queue) : <Text value={key} isWhole />}
-      />
+      <Heading kind={place} title={key === undefined ? title : <Text value={key} isWhole />} />
       <Loaded live={live}>
         {(view) => (
           <div class={key === undefined ? undefined : 'story'}>

@@ -1,7 +1,7 @@
 import type { VNode } from 'preact';
 import type { GroupLane } from '../../src/server/http/views.ts';
 import type { Json } from '../api.ts';
-import { linkToLane } from '../links.ts';
+import { type LaneName, linkToLane } from '../links.ts';
 import { words } from '../words/words.ts';
 import { Count, StateBadge } from './layout.tsx';
 import { Table } from './table.tsx';
@@ -15,7 +15,7 @@ export function LaneTable(props: { lanes: Lane[]; total: number; showsGroup?: bo
     <Table
       rows={props.lanes}
       total={props.total}
-      idOf={({ group, topic, key, queue }) => [group, topic, key, queue]}
+      idOf={({ group, topic, key, queue, unordered }) => [group, topic, key, queue, unordered]}
       columns={[
         [terms.key, (lane) => <LaneLink lane={lane} />],
         [terms.state, ({ state }) => <StateBadge state={state} />],
@@ -42,8 +42,9 @@ function Problem({ lane: { stuck, queue, lastError = '' } }: { lane: Lane }): VN
   );
 }
 
-export function LaneLink({ lane }: { lane: Pick<Lane, 'topic' | 'key' | 'queue'> }): VNode {
-  const { key, queue } = lane;
+export function LaneLink({ lane }: { lane: LaneName }): VNode {
+  const { key, queue, unordered } = lane;
+  if (unordered) return <a href={linkToLane(lane)}>{words.key.unordered(unordered.position)}</a>;
   return (
     <a class={key === undefined ? undefined : 'key'} href={linkToLane(lane)}>
       {key === undefined ? words.key.keyless(String(queue?.queueId ?? 0)) : <Text value={key} />}

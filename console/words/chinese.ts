@@ -158,6 +158,7 @@ export const chinese: typeof english = {
     notFound: '保留的消息中没有这个键或 ID。查找需要完全匹配。',
     lastMessage: '最新消息',
     keyless: (queueId) => `队列 ${queueId} 的无键消息`,
+    unordered: (position) => `位置 ${position} 的无序消息`,
     standings: '各消费组的进度',
     noGroups: '没有消费组订阅该主题。',
     why({ state, attempts, members, reason, stuck, queue }) {

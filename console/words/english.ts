@@ -169,6 +169,7 @@ export const english = {
     notFound: 'No retained message has this key or id. It must match exactly.',
     lastMessage: 'Last message',
     keyless: (queueId: string): string => `Queue ${queueId}, without a key`,
+    unordered: (position: string): string => `Unordered message at ${position}`,
     standings: 'Where each group stands',
     noGroups: 'No group consumes this topic.',
     why: (standing: Json<Standing>): string => standing.reason,

@@ -1,4 +1,4 @@
-import { laneOf, type LaneScope } from '../model/consuming.ts';
+import { laneOf, type LaneScope, lonePositionOf } from '../model/consuming.ts';
 import type { MessageQueue } from '../model/descriptions.ts';
 import { messageOf, OrderMqError, quote } from '../model/errors.ts';
 import { keyOf, type MessageRecord, type Properties, Property, SystemFlag } from '../model/message.ts';
@@ -95,6 +95,8 @@ export function toMessage(
   return message;
 }
 
+const LONE = '@';
+
 /** The key comes last and after a colon, so that no key can pass for a queue. */
 function laneName(
   record: MessageRecord,
@@ -102,10 +104,17 @@ function laneName(
   scope: LaneScope,
   byQueue: boolean,
 ): string {
-  const lane = laneOf(key, record.queueId, scope.global);
+  const { queueId, position, systemFlags } = record;
+  const isUnordered = (systemFlags & SystemFlag.unordered) !== 0 || undefined;
+  const lane = laneOf({ key, queueId, position, isUnordered }, scope.global);
+  if (lonePositionOf(lane) !== undefined) {
+    // Its copies share the name, and a log that was rolled back does not give it out again.
+    const first = originOf(record) ?? record;
+    return `${scope.id}/${LONE}${first.position} ${first.storedAtMs} ${record.bornAtMs}`;
+  }
   if (typeof lane === 'number') return `${scope.id}/${lane}`;
-  const isOrderedAcrossQueues = !byQueue || record.systemFlags & SystemFlag.routedByKey;
-  return isOrderedAcrossQueues ? `${scope.id}/:${lane}` : `${scope.id}/${record.queueId}:${lane}`;
+  const isOrderedAcrossQueues = !byQueue || systemFlags & SystemFlag.routedByKey;
+  return isOrderedAcrossQueues ? `${scope.id}/:${lane}` : `${scope.id}/${queueId}:${lane}`;
 }
 
 /** A key that did not choose its queue has one lane name when consumed by key, and another by queue. */
@@ -113,6 +122,11 @@ export function otherNameOfLane({ lane, key, queue }: ReceivedMessage): string |
   const log = logOfLane(lane);
   const names = [`${log}/:${key}`, `${log}/${queue.queueId}:${key}`];
   return names.includes(lane) ? names.find((name) => name !== lane) : undefined;
+}
+
+/** Whether the lane has one message, and that message's copies. */
+export function isLoneLane(lane: string): boolean {
+  return lane[logOfLane(lane).length + 1] === LONE;
 }
 
 /** Names the log that the lane's positions count in. */

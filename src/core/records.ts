@@ -22,6 +22,7 @@ export type ShardRecord =
   | { type: 'groupDeleted'; name: string }
   | ProducerRecord
   | { type: 'producerGone'; id: string }
+  | DedupRecord
   | HeldRecord
   /** The delayed message was released. */
   | { type: 'timerDone'; position: number }
@@ -71,6 +72,16 @@ export interface ProducerRecord {
   confirmed: number;
   /** The batch's, in base64. */
   receipts: string;
+}
+
+/** See `DedupWindow`. What it learned and forgot in one batch. */
+export interface DedupRecord {
+  type: 'dedup';
+  window: 'repeats';
+  /** Entries, laid end to end, in base64. */
+  added: string;
+  /** It forgets the messages before this position. */
+  keptFrom?: number | undefined;
 }
 
 /** See `HeldMessages`. */

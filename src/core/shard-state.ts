@@ -7,6 +7,7 @@ import { Groups } from './groups/groups.ts';
 import { Membership } from './groups/membership.ts';
 import type { Events, GroupsContext } from './groups/subscription.ts';
 import { DeadLetters } from './messages/dead-letters.ts';
+import { type DedupTerms, DedupWindow } from './messages/dedup-window.ts';
 import { HeldMessages } from './messages/held.ts';
 import { MessageWriter } from './messages/message-writer.ts';
 import { Producers } from './messages/producers.ts';
@@ -23,6 +24,9 @@ interface StateOptions {
   readonly resizeSettleMs: number;
 }
 
+/** A client repeats a send within seconds, or as soon as there is a leader again. */
+const REPEATS: DedupTerms = { name: 'repeats', keepMs: 60_000, entriesMax: 100_000 };
+
 const NO_EVENTS: Events = { subscriptionChanged() {}, rebalanceNeeded() {} };
 
 /** All that a shard knows. It is first rebuilt by replaying the log, and then leads: it decides, and appends. */
@@ -30,6 +34,8 @@ export class ShardState implements Replayer {
   readonly topics: Topics;
   readonly resizer: Resizer;
   readonly producers: Producers;
+  /** For producers that do not number their sends. */
+  readonly repeats: DedupWindow;
   readonly held: HeldMessages;
   readonly timers: Timers;
   readonly transactions: Transactions;
@@ -67,6 +73,7 @@ export class ShardState implements Replayer {
     this.topics = new Topics(context);
     this.resizer = new Resizer(context, this.topics, resizeSettleMs);
     this.producers = new Producers(context);
+    this.repeats = new DedupWindow(context, REPEATS);
     this.held = new HeldMessages(context);
     this.timers = this.held.timers;
     this.transactions = this.held.transactions;
@@ -107,6 +114,7 @@ export class ShardState implements Replayer {
       this.membership.tick();
       this.resizer.tick();
       this.producers.tick();
+      this.repeats.tick();
     } catch (error) {
       // The log has reported it. Thrown at a timer, it would also end a process that only embeds the broker.
       if (!this.#isAborted) throw error;
@@ -119,6 +127,7 @@ export class ShardState implements Replayer {
     yield* this.topics.snapshot();
     yield* this.retention.snapshot();
     yield* this.producers.snapshot();
+    yield* this.repeats.snapshot();
     yield* this.held.snapshot();
     yield* this.groups.snapshot();
     yield* this.formerGroups.snapshot();
@@ -157,6 +166,8 @@ export class ShardState implements Replayer {
         return this.producers.applyBatch(record);
       case 'producerGone':
         return this.producers.applyGone(record.id);
+      case 'dedup':
+        return this[record.window].apply(record);
       case 'timer':
         return this.timers.applyTimer(record);
       case 'timerDone':

@@ -1,4 +1,5 @@
 // The vocabulary that consumers and the broker share.
+import type { IndexEntry } from './log.ts';
 import type { FilterText } from './message-filter.ts';
 
 export type Ordering = 'key' | 'queue';
@@ -6,7 +7,10 @@ export type Ordering = 'key' | 'queue';
 /** Where a group starts, or is reset to. A number is a time in ms since 1970. */
 export type StartPoint = 'first' | 'last' | number;
 
-/** A key, or the id of the queue whose keyless messages are meant. A global topic has only lane 0. */
+/**
+ * A key, or the id of the queue whose keyless messages are meant, or below zero a lone lane: that of one unordered
+ * message. A global topic has only lane 0.
+ */
 export type LaneId = string | number;
 
 /** What lane ids are relative to: one life of one topic in one log. */
@@ -15,8 +19,18 @@ export interface LaneScope {
   readonly global: boolean;
 }
 
-export function laneOf(key: string | undefined, queueId: number, global: boolean): LaneId {
-  return global || key === undefined ? queueId : key;
+export type LaneMember = Pick<IndexEntry, 'key' | 'queueId' | 'position' | 'isUnordered'>;
+
+export function laneOf({ key, queueId, position, isUnordered }: LaneMember, global: boolean): LaneId {
+  if (global) return queueId;
+  return key ?? (isUnordered ? loneLaneAt(position) : queueId);
+}
+
+export const loneLaneAt = (position: number): number => -1 - position;
+
+/** Of a lone lane's message. Nothing for any other lane. */
+export function lonePositionOf(id: LaneId): number | undefined {
+  return typeof id === 'number' && id < 0 ? -1 - id : undefined;
 }
 
 export interface MemberRef {

@@ -57,6 +57,8 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   keySuggestion?: KeySuggestion | undefined;
   /** Delayed messages that are not due yet. */
   delayed: number;
+  /** Sends that gRPC clients repeated, and that were not stored again, since each shard's broker began to lead. */
+  repeatedSends: number;
   transactions: TransactionCounts;
   load: TopicLoad;
   /** Present until the last resize has settled and every group has passed its gates. */
@@ -206,10 +208,12 @@ export interface StuckMessage {
 export type LaneState = 'idle' | 'waiting' | 'running' | 'failing' | 'stuck' | 'parked' | 'blocked';
 
 export interface LaneSummary {
-  /** Absent for a queue's keyless messages, and for a global topic. */
+  /** Absent for a queue's keyless messages, an unordered message, and a global topic. */
   key?: string | undefined;
-  /** Set where there is no key, and under `ordering: 'queue'`. */
+  /** Set for a queue's keyless messages, a global topic, and under `ordering: 'queue'`. */
   queue?: MessageQueue | undefined;
+  /** Set for a message that is a lane of its own: one that a gRPC producer sent with no message group. */
+  unordered?: { brokerName: string; position: bigint } | undefined;
   state: LaneState;
   /** The first unfinished message. */
   head?: MessageSummary | undefined;

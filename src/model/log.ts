@@ -45,6 +45,8 @@ export interface IndexEntry extends MessageRef, Filterable {
   readonly offset: number;
   readonly storedAtMs: number;
   readonly key: string | undefined;
+  /** See `SystemFlag.unordered`. */
+  readonly isUnordered?: true | undefined;
   readonly onlyGroup: string | undefined;
 }
 

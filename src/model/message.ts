@@ -9,6 +9,8 @@ export const Property = {
   id: 'UNIQ_KEY',
   /** Words to find a message by, separated by spaces. */
   lookupKeys: 'KEYS',
+  /** A field of its own in a gRPC message. */
+  traceContext: 'TRACE_CONTEXT',
   /** Set by the broker on a redriven dead letter: the one group that it is for. */
   onlyGroup: '__ONLY_GROUP',
   /** Set by the broker on each copy that it makes of a message: where and when the first was stored. */
@@ -49,6 +51,10 @@ export const SystemFlag = {
   routedByKey: 0x100_0000,
   /** Ours, and only in the answer to a lookup: the message is delayed, and has not reached its queue. */
   waiting: 0x200_0000,
+  /** Ours: it has no key and no order, so it is a lane of its own. */
+  unordered: 0x400_0000,
+  /** Either of the two that say how a message is ordered. */
+  orderMask: 0x500_0000,
 } as const;
 
 /** What a sender decides about a message. */

@@ -1,6 +1,6 @@
 import { javaHash } from '../model/java-hash.ts';
 import type { IndexEntry } from '../model/log.ts';
-import { Property } from '../model/message.ts';
+import { Property, SystemFlag } from '../model/message.ts';
 import { getUint64, viewOf } from '../protocol/byte-reader.ts';
 import { isMessageMagic, propertiesStart, RecordField } from '../protocol/message/message-record.ts';
 import { PropertyPicker } from '../protocol/message/property-picker.ts';
@@ -24,6 +24,8 @@ const Narrow = {
 } as const;
 const WIDE_COLUMNS = 3;
 const NARROW_COLUMNS = 9;
+/** In the column of keys, for an unordered message. No dictionary has such a place. */
+const UNORDERED = 0xffff_ffff;
 
 export interface IndexColumns {
   readonly wide: Float64Array;
@@ -173,6 +175,7 @@ export class SegmentIndex {
       offset: this.offset(row),
       storedAtMs: this.storedAtMs(row),
       key: this.#text(row, Narrow.key),
+      isUnordered: this.#narrow[at + Narrow.key] === UNORDERED || undefined,
       tag: this.#text(row, Narrow.tag),
       onlyGroup: this.#text(row, Narrow.onlyGroup),
     };
@@ -198,7 +201,10 @@ export class SegmentIndex {
     this.#narrow[at + Narrow.topicId] = view.getUint32(start + TOPIC_ID_AT);
     this.#narrow[at + Narrow.queueId] = view.getUint32(start + RecordField.queueId);
     this.#narrow[at + Narrow.idHash] = INDEXED.javaHash(Indexed.id);
-    this.#narrow[at + Narrow.key] = this.#placeOf(INDEXED.text(Indexed.key) ?? INDEXED.text(Indexed.goKey));
+    const keyPlace = this.#placeOf(INDEXED.text(Indexed.key) ?? INDEXED.text(Indexed.goKey));
+    const isUnordered =
+      keyPlace === 0 && view.getUint32(start + RecordField.systemFlags) & SystemFlag.unordered;
+    this.#narrow[at + Narrow.key] = isUnordered ? UNORDERED : keyPlace;
     this.#narrow[at + Narrow.tag] = this.#placeOf(INDEXED.text(Indexed.tag));
     this.#narrow[at + Narrow.onlyGroup] = this.#placeOf(INDEXED.text(Indexed.onlyGroup));
     this.#narrow[at + Narrow.lookupKeys] = this.#placeOf(INDEXED.text(Indexed.lookupKeys));
@@ -226,7 +232,7 @@ export class SegmentIndex {
 
   #text(row: number, column: number): string | undefined {
     const place = this.#narrow[row * NARROW_COLUMNS + column]!;
-    return place === 0 ? undefined : this.#dictionary[place];
+    return place === 0 || place === UNORDERED ? undefined : this.#dictionary[place];
   }
 }
 

@@ -9,6 +9,7 @@ import type { View } from '../view.ts';
 interface LaneFlags {
   group: string;
   queue?: number;
+  unordered?: number;
   shard?: string;
 }
 
@@ -73,13 +74,26 @@ function laneCommand(parent: Command, name: string, description: string): Comman
     .description(description)
     .requiredOption('--group <group>', 'the consumer group')
     .option('--queue <id>', "in place of a key: this queue's messages without one", parseWholeNumber)
-    .option('--shard <name>', "that queue's shard, if the topic is on several");
+    .option(
+      '--unordered <position>',
+      'in place of a key: a message that is a lane of its own',
+      parseWholeNumber,
+    )
+    .option('--shard <name>', "that queue's or message's shard, if the topic is on several");
 }
 
-function laneOf(topic: string, key: string | undefined, { group, queue, shard }: LaneFlags): LaneOptions {
-  if (shard === undefined) return { group, topic, key, queue };
-  if (queue === undefined) throw new UsageError('--shard goes with --queue');
-  return { group, topic, key, queue: { brokerName: shard, queueId: queue } };
+function laneOf(topic: string, key: string | undefined, flags: LaneFlags): LaneOptions {
+  const { group, queue, shard: brokerName } = flags;
+  const position = flags.unordered === undefined ? undefined : BigInt(flags.unordered);
+  if (brokerName === undefined) return { group, topic, key, queue, unordered: position };
+  if ((queue ?? position) === undefined) throw new UsageError('--shard goes with --queue or --unordered');
+  return {
+    group,
+    topic,
+    key,
+    queue: queue === undefined ? undefined : { brokerName, queueId: queue },
+    unordered: position === undefined ? undefined : { brokerName, position },
+  };
 }
 
 function drawLanes(view: View, lanes: LaneSummary[]): void {
@@ -88,6 +102,7 @@ function drawLanes(view: View, lanes: LaneSummary[]): void {
     {
       key: ({ key }) => key,
       queue: queueOf,
+      unordered: unorderedOf,
       state: ({ state }) => state,
       since: ({ head }) => head?.storedAt,
       'stuck for': ({ stuck }) => stuck && formatStuckTime(stuck),
@@ -106,6 +121,7 @@ function drawExplanation(view: View, lane: KeyExplanation): void {
   view.facts({
     Key: lane.key,
     Queue: queueOf(lane),
+    Unordered: unorderedOf(lane),
     State: lane.state,
     Holder: lane.holder,
     // A stock consumer does not tell its attempts.
@@ -130,6 +146,10 @@ function drawExplanation(view: View, lane: KeyExplanation): void {
     Tag: head.tag,
     Body: head.preview,
   });
+}
+
+function unorderedOf({ unordered }: LaneSummary): string | undefined {
+  return unordered && `${unordered.position} on ${quote(unordered.brokerName)}`;
 }
 
 function queueOf({ queue }: LaneSummary): string | undefined {

@@ -154,6 +154,7 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
       autoSplit &&
       `up to ${counted(autoSplit.maxQueues, 'queue')}, at a lag of ${formatNumber(autoSplit.lag)} for ${autoSplit.forMs / 1000} s`,
     Delayed: topic.delayed || undefined,
+    'Repeated sends': topic.repeatedSends || undefined,
     'Open transactions': topic.transactions.open || undefined,
     'Transactions set aside': topic.transactions.setAside || undefined,
     Groups: topic.groups.join(', ') || `none${ofThoseSeen}`,

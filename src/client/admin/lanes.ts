@@ -1,4 +1,4 @@
-import type { LaneId } from '../../model/consuming.ts';
+import { type LaneId, loneLaneAt } from '../../model/consuming.ts';
 import type { LaneSummary, MessageQueue, MessageSummary, Wire } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { queueIndexOf } from '../../model/java-hash.ts';
@@ -19,10 +19,12 @@ export async function locateLane(
   method: string,
   options: LaneOptions,
 ): Promise<LaneAddress> {
-  const { group, topic, key, queue } = options;
+  const { group, topic, key, queue, unordered } = options;
   checkGroupName(group);
   checkTopicName(topic);
   if (key !== undefined && queue !== undefined) throw invalid('Name a lane by key or by queue, not by both');
+  if (unordered !== undefined && (key ?? queue) !== undefined)
+    throw invalid('An unordered message is a lane of its own, so name no key or queue with it');
   if (key !== undefined && (typeof key !== 'string' || key === '')) {
     throw invalid('A key must be a string that is not empty');
   }
@@ -33,21 +35,37 @@ export async function locateLane(
     const ref = { group, topic, lane: key };
     return { shard: await shardOfKey(operation, route, ref), ref };
   }
+  if (unordered !== undefined) {
+    const { brokerName, position } =
+      typeof unordered === 'object' && unordered !== null
+        ? unordered
+        : { brokerName: onlyShardOf(route, `position ${unordered}`), position: unordered };
+    const at = checkInteger('unordered', typeof position === 'bigint' ? Number(position) : position, 0);
+    return { shard: shardNamed(route, topic, brokerName), ref: { group, topic, lane: loneLaneAt(at) } };
+  }
   if (typeof queue === 'object' && ((queue as Partial<MessageQueue> | null)?.topic ?? topic) !== topic) {
     throw invalid(`The queue is of another topic than ${quote(topic)}`);
   }
   if (queue === undefined && !route.global) {
     throw invalid(`Name a key, or a queue for its keyless messages: ${quote(topic)} is not a global topic`);
   }
-  const { brokerName, queueId } = typeof queue === 'object' ? queue : onlyShardsQueue(route, queue ?? 0);
-  const shard = route.shards.find(({ name }) => name === brokerName);
-  if (!shard) throw invalid(`${quote(topic)} has no queue on the shard ${JSON.stringify(brokerName)}`);
+  const { brokerName, queueId } =
+    typeof queue === 'object'
+      ? queue
+      : { brokerName: onlyShardOf(route, `queue ${queue}`), queueId: queue ?? 0 };
+  const shard = shardNamed(route, topic, brokerName);
   return { shard, ref: { group, topic, lane: checkInteger('queue', queueId, 0) } };
 }
 
-function onlyShardsQueue({ shards }: Route, queueId: number): { brokerName: string; queueId: number } {
-  if (shards.length === 1) return { brokerName: shards[0]!.name, queueId };
-  throw invalid(`The topic is on several shards, so say which one queue ${queueId} is on`);
+function onlyShardOf({ shards }: Route, place: string): string {
+  if (shards.length === 1) return shards[0]!.name;
+  throw invalid(`The topic is on several shards, so say which one ${place} is on`);
+}
+
+function shardNamed({ shards }: Route, topic: string, brokerName: string): Shard {
+  const shard = shards.find(({ name }) => name === brokerName);
+  if (!shard) throw invalid(`${quote(topic)} has no queue on the shard ${JSON.stringify(brokerName)}`);
+  return shard;
 }
 
 /** Our producer's choice of queue follows from the key. A stock producer's does not, so the others are asked. */
@@ -70,9 +88,10 @@ function invalid(problem: string): OrderMqError {
   return new OrderMqError('INVALID_ARGUMENT', problem);
 }
 
-export function reviveLane({ head, nextTryAt, ...rest }: Wire<LaneSummary>): LaneSummary {
+export function reviveLane({ unordered, head, nextTryAt, ...rest }: Wire<LaneSummary>): LaneSummary {
   return {
     ...rest,
+    ...(unordered && { unordered: { ...unordered, position: BigInt(unordered.position) } }),
     ...(head && { head: reviveMessage(head) }),
     ...(nextTryAt !== undefined && { nextTryAt: new Date(nextTryAt) }),
   };

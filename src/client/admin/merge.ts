@@ -34,6 +34,7 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
     mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
     keySuggestion: parts.find(({ keySuggestion }) => keySuggestion)?.keySuggestion,
     delayed: sum(parts, 'delayed'),
+    repeatedSends: sum(parts, 'repeatedSends'),
     transactions: { open: sum(transactions, 'open'), setAside: sum(transactions, 'setAside') },
     load: mergeLoad(parts),
   };

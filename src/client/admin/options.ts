@@ -1,5 +1,11 @@
 // What the methods of `Admin` take, and the answers that it makes up itself. These types are public.
-import type { DeadLetter, MessageQueue, TopicOptions, TopicPermission } from '../../model/descriptions.ts';
+import type {
+  DeadLetter,
+  LaneSummary,
+  MessageQueue,
+  TopicOptions,
+  TopicPermission,
+} from '../../model/descriptions.ts';
 import type { Transaction } from '../../model/transactions.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
@@ -61,11 +67,13 @@ export interface DrainDeadLettersOptions extends GroupOptions {
   upTo?: string | undefined;
 }
 
-/** Names a lane: by `key`, by `queue` for a queue's keyless messages, or by neither on a global topic. */
+/** Names a lane: by `key`, by `queue` for a queue's keyless messages, by `unordered`, or by none on a global topic. */
 export interface LaneOptions extends SubscriptionOptions {
   key?: string | undefined;
   /** A bare queue id will do for a topic on one shard. */
   queue?: Pick<MessageQueue, 'brokerName' | 'queueId'> | number | undefined;
+  /** A message that is a lane of its own, from `listKeys`. A bare position will do for a topic on one shard. */
+  unordered?: LaneSummary['unordered'] | bigint;
 }
 
 export interface SkipKeyOptions extends LaneOptions {

@@ -9,7 +9,12 @@ const numbers = (...names: string[]): z.ZodRawShape =>
   Object.fromEntries(names.map((name) => [name, number]));
 
 const message = { position: z.int(), storedAt: number };
-const lane = { state: text, head: z.object(message).optional(), nextTryAt: number.optional() };
+const lane = {
+  state: text,
+  unordered: z.object({ position: z.int() }).optional(),
+  head: z.object(message).optional(),
+  nextTryAt: number.optional(),
+};
 const queues = list(numbers('lag', 'sampled'));
 const resetCounts = numbers('replayed', 'skipped');
 const deadLetterStep = { ...numbers('count', 'before'), done: z.boolean() };
@@ -20,7 +25,7 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     queues,
     removedQueues: queues,
     groups: z.array(text),
-    delayed: number,
+    ...numbers('delayed', 'repeatedSends'),
     transactions: z.object(numbers('open', 'setAside')),
     load: z.object({ sampled: number, hotKeys: list({ key: text, count: number }) }),
   },

@@ -1,5 +1,5 @@
 import { OrderMqError } from '../../model/errors.ts';
-import { logOfLane, otherNameOfLane, ORIGIN, type TracedMessage } from '../message.ts';
+import { isLoneLane, logOfLane, otherNameOfLane, ORIGIN, type TracedMessage } from '../message.ts';
 
 /** Names one message as one group sees it. */
 export interface IdempotenceMark {
@@ -19,7 +19,7 @@ export interface Identity {
   readonly isByKey: boolean;
   /** The record that it began as, which is itself unless the broker has stored it anew. */
   readonly origin: { readonly position: bigint; readonly storedAtMs: number };
-  /** The same for a message and all its copies, and for no other message or lane. */
+  /** The same for a message and all its copies, and for no other. It is the lane's if that has no other. */
   readonly receiptName: string;
   /** What its lane is called under the other ordering, if that may differ. */
   readonly otherLane: string | undefined;
@@ -37,7 +37,9 @@ export function markOf(group: string, message: TracedMessage, isByKey: boolean):
     queueId: message.queue.queueId,
     isByKey,
     origin,
-    receiptName: `${origin.position} ${origin.storedAtMs} ${bornAtMs} in ${logOfLane(lane)}`,
+    receiptName: isLoneLane(lane)
+      ? lane
+      : `${origin.position} ${origin.storedAtMs} ${bornAtMs} in ${logOfLane(lane)}`,
     otherLane: otherNameOfLane(message),
   };
   return { group, lane, position, identity };

@@ -9,7 +9,7 @@
 //
 // Tips cannot judge a message that leaves its place in the lane: its copy is ahead of them though it may have
 // been applied, and its original is behind them though it may not have been. Such a message has a receipt,
-// which overrules them.
+// which overrules them. An unordered message is a lane of its own, and its receipt is that lane's entry.
 import type { IdempotenceMark } from './mark.ts';
 
 export interface Tip {
@@ -39,7 +39,8 @@ export const CLOCK_SKEW_MS_MAX = 60_000;
 export const idempotenceRule = {
   /** The entries that the other two need. */
   namesOf({ lane, identity }: IdempotenceMark): string[] {
-    return [lane, identity?.receiptName, identity?.otherLane].filter((name) => name !== undefined);
+    const names = new Set([lane, identity?.receiptName, identity?.otherLane]);
+    return [...names].filter((name) => name !== undefined);
   },
 
   /** What to write together with the message's effects. Nothing for a repeat. */
@@ -47,6 +48,7 @@ export const idempotenceRule = {
     const { lane, identity } = mark;
     const receipt = identity && found.get(identity.receiptName);
     if (receipt ? receipt === 'done' : isRepeatByTips(mark, found)) return undefined;
+    if (identity?.receiptName === lane) return new Map([[lane, 'done']]);
     const tip = identity?.isByKey ? { ...tipOf(mark), queueId: undefined } : tipOf(mark);
     const changes = new Map<string, IdempotenceEntry>([
       [

@@ -1,4 +1,4 @@
-import { type LaneId, laneOf } from '../../model/consuming.ts';
+import { type LaneId, type LaneMember, laneOf } from '../../model/consuming.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import { eitherOf, filterOf, type MessageFilter } from '../../model/message-filter.ts';
 import { ALL_TAGS } from '../../model/tag-filter.ts';
@@ -35,8 +35,8 @@ export class Selection {
     this.topic = topic;
   }
 
-  laneOf({ key, queueId }: Pick<IndexEntry, 'key' | 'queueId'>): LaneId {
-    return laneOf(key, queueId, this.topic!.record.global);
+  laneOf(entry: LaneMember): LaneId {
+    return laneOf(entry, this.topic!.record.global);
   }
 
   /** A redriven dead letter is for one group alone. */

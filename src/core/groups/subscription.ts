@@ -146,7 +146,7 @@ export class Subscription {
     return this.#offsets.closedGates();
   }
 
-  laneOf(entry: Pick<IndexEntry, 'key' | 'queueId'>): LaneId {
+  laneOf(entry: IndexEntry): LaneId {
     return this.#selection.laneOf(entry);
   }
 

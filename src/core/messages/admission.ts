@@ -1,7 +1,8 @@
 // Whether a client's message may be stored, and in what form.
 import { OrderMqError } from '../../model/errors.ts';
+import { keyOnArrival } from '../../model/key-route.ts';
 import { KIB, LIMITS } from '../../model/limits.ts';
-import { keyOf, type MessageContent, type Properties, Property, SystemFlag } from '../../model/message.ts';
+import { type MessageContent, type Properties, Property, SystemFlag } from '../../model/message.ts';
 import { checkGroupName } from '../../model/names.ts';
 import { decodeProperties, encodeProperties } from '../../protocol/message/properties.ts';
 import { PropertyPicker } from '../../protocol/message/property-picker.ts';
@@ -108,8 +109,7 @@ function acceptRewritten(terms: Terms, message: Incoming, nowMs: number): Accept
   const transaction = transactionOf(message, sent);
   if (transaction && dueAtMs !== undefined)
     throw new OrderMqError('UNSUPPORTED', 'A transactional message cannot be delayed');
-  const fromProperty = keyProperty !== undefined && Object.hasOwn(sent, keyProperty) ? sent[keyProperty] : '';
-  const key = keyOf(sent) ?? (fromProperty || undefined);
+  const key = keyOnArrival(sent, keyProperty);
   checkSize('key', Buffer.byteLength(key ?? ''), LIMITS.keyBytes);
 
   // The key is written into the message, so that it stays what it was whatever becomes of the topic.

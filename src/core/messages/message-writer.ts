@@ -123,7 +123,7 @@ export class MessageWriter {
     );
     const topic = this.#topics.withId(held.topicId);
     if (topic) {
-      if (isTransaction && !(record.systemFlags & SystemFlag.routedByKey))
+      if (isTransaction && !(record.systemFlags & SystemFlag.orderMask))
         this.#funnelIfRouteIsOld(topic, held);
       const queueId = queueIn(topic, record, held.queueId, held.queueCount !== topic.queueCount);
       const systemFlags = isTransaction
@@ -218,6 +218,7 @@ function isMidResize({ record: { funnel, gates }, queueCount }: Topic): true | u
 }
 
 function trafficOf(isKeyed: boolean, systemFlags: number): number {
+  if (systemFlags & SystemFlag.unordered) return Traffic.unordered;
   const selected = systemFlags & SystemFlag.routedByKey ? 0 : Traffic.selected;
   return (isKeyed ? Traffic.keyed : Traffic.keyless) | selected;
 }

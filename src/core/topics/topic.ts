@@ -12,6 +12,8 @@ export const Traffic = {
   stockClient: 8,
   /** Unlike the others it is taken back, once `Topic.broadcasters` is empty. */
   broadcast: 16,
+  /** Such a message does not count as keyless, since it is in no queue's lane. */
+  unordered: 32,
 } as const;
 
 export class Topic {

@@ -11,15 +11,19 @@ export interface RecallHandle {
   readonly ticket: Ticket;
 }
 
-const LAYOUT = /^v1 [^ ]+ [^ ]+ \d+ (.+) (\d{1,16}) (\d{1,15})$/s;
+const LAYOUT = /^v1 [^ ]+ ([^ ]+) \d+ (.+) (\d{1,16}) (\d{1,15})$/s;
 
 export function encodeRecallHandle({ topic, shard, dueAtMs, messageId, ticket }: RecallHandle): string {
   const words = ['v1', encodeURIComponent(topic), shard, dueAtMs, messageId, ticket.position, ticket.secret];
   return Buffer.from(words.join(' ')).toString('base64url');
 }
 
-export function decodeRecallHandle(handle: string): Pick<RecallHandle, 'messageId' | 'ticket'> {
+export function decodeRecallHandle(handle: string): Pick<RecallHandle, 'shard' | 'messageId' | 'ticket'> {
   const match = LAYOUT.exec(Buffer.from(handle, 'base64url').toString());
   if (!match) throw new OrderMqError('INVALID_ARGUMENT', 'This is no recall handle that ordermq gave out');
-  return { messageId: match[1]!, ticket: { position: Number(match[2]), secret: Number(match[3]) } };
+  return {
+    shard: match[1]!,
+    messageId: match[2]!,
+    ticket: { position: Number(match[3]), secret: Number(match[4]) },
+  };
 }

@@ -23,7 +23,9 @@ export function decodeDelivery(body: Buffer): Delivery {
     const summary = JSON.parse(json) as DeliverySummary;
     const isNatural = (value: number): boolean => Number.isSafeInteger(value) && value >= 0;
     const isRun = ([lane, messageCount, attempt]: Run): boolean =>
-      (typeof lane === 'string' || isNatural(lane)) && isNatural(messageCount) && isNatural(attempt);
+      (typeof lane === 'string' || Number.isSafeInteger(lane)) &&
+      isNatural(messageCount) &&
+      isNatural(attempt);
     if (!isNatural(summary.epoch) || typeof summary.scope.id !== 'string' || !summary.runs.every(isRun))
       throw new Error('a value is of the wrong kind');
     const announced = summary.runs.reduce((sum, [, messageCount]) => sum + messageCount, 0);

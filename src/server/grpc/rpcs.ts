@@ -1,10 +1,12 @@
 import { OrderMqError } from '../../model/errors.ts';
 import { anyAccount } from '../service/rights.ts';
 import { clientRpcs } from './clients.ts';
+import { PRODUCING_RPCS } from './producing.ts';
+import { PRODUCING_HOOKS } from './producing-checks.ts';
 import { ROUTE_RPCS } from './routes.ts';
 import type { ClientHooks, Rpcs } from './rpc.ts';
 
-export const CLIENT_HOOKS: readonly ClientHooks[] = [];
+export const CLIENT_HOOKS: readonly ClientHooks[] = [PRODUCING_HOOKS];
 
 const BY_OFFSET = 'reading by offset over gRPC. Use a push consumer or a simple consumer';
 
@@ -12,10 +14,7 @@ const BY_OFFSET = 'reading by offset over gRPC. Use a push consumer or a simple 
 export const RPCS: Rpcs = {
   ...ROUTE_RPCS,
   ...clientRpcs(CLIENT_HOOKS),
-
-  SendMessage: refused('SendMessage'),
-  EndTransaction: refused('EndTransaction'),
-  RecallMessage: refused('RecallMessage'),
+  ...PRODUCING_RPCS,
 
   PullMessage: refused(`PullMessage, or any ${BY_OFFSET}`),
   GetOffset: refused(`GetOffset, or any ${BY_OFFSET}`),

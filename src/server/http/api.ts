@@ -15,7 +15,13 @@ const group = z.string();
 /** Required, so that a page can act only on the dead letters that it has shown. */
 const upTo = z.string();
 const digits = z.string().regex(/^\d{1,16}$/, 'expected a whole number');
-const lane = { topic, key: z.string().optional(), shard: z.string().optional(), queue: digits.optional() };
+const lane = {
+  topic,
+  key: z.string().optional(),
+  shard: z.string().optional(),
+  queue: digits.optional(),
+  unordered: digits.optional(),
+};
 
 export const QUERIES = {
   overview: call({}, (admin, _, scene) => viewOverview(admin, scene)),
@@ -66,13 +72,15 @@ async function checkSize(admin: Admin, name: string, shownQueues: number): Promi
   );
 }
 
-function laneOf({
-  topic,
-  key,
-  shard,
-  queue,
-}: z.output<z.ZodObject<typeof lane>>): Omit<LaneOptions, 'group'> {
-  if (queue === undefined) return { topic, key };
-  const queueId = Number(queue);
-  return { topic, key, queue: shard === undefined ? queueId : { brokerName: shard, queueId } };
+function laneOf(input: z.output<z.ZodObject<typeof lane>>): Omit<LaneOptions, 'group'> {
+  const { topic, key, shard: brokerName } = input;
+  const queueId = input.queue === undefined ? undefined : Number(input.queue);
+  const position = input.unordered === undefined ? undefined : BigInt(input.unordered);
+  if (brokerName === undefined) return { topic, key, queue: queueId, unordered: position };
+  return {
+    topic,
+    key,
+    queue: queueId === undefined ? undefined : { brokerName, queueId },
+    unordered: position === undefined ? undefined : { brokerName, position },
+  };
 }

@@ -19,6 +19,7 @@ const HELP = {
   disk_full: 'Whether sends are refused for lack of space.',
   process_resident_memory_bytes: 'The memory of the process.',
   topic_messages_total: 'Messages stored.',
+  topic_repeated_sends_total: 'Sends that a gRPC client repeated, and that were not stored again.',
   topic_retained_messages: 'Messages that retention has not deleted.',
   topic_delayed_messages: 'Delayed messages that are not due yet.',
   topic_open_transactions: 'Transactions that their producers have yet to decide.',
@@ -120,6 +121,7 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
     const { open, setAside } = state.transactions.countsFor(topic.id);
     const values = {
       topic_messages_total: queues.reduce((sum, queue) => sum + queue.maxOffset, 0),
+      topic_repeated_sends_total: shard.throughput.repeated.totalOf(topic).messages,
       topic_retained_messages: queues.reduce((sum, queue) => sum + queue.maxOffset - queue.minOffset, 0),
       topic_delayed_messages: state.timers.countFor(topic.id),
       topic_open_transactions: open,

@@ -30,6 +30,6 @@ export function checkMayResize(context: RequestContext, topic: string): void {
 }
 
 /** Every shard has its own retry and dead-letter topics. */
-function elsewhere({ node }: RequestContext, topic: string): TopicShare[] {
+export function elsewhere({ node }: RequestContext, topic: string): TopicShare[] {
   return ownerOf(topic) === undefined ? node.directory.sharesElsewhere(topic) : [];
 }

@@ -9,8 +9,8 @@ export const clientName = z.string().min(1).max(LIMITS.memberIdBytes);
 export const errorText = z.string().max(LIMITS.errorChars);
 export const listLimit = positive.max(1000);
 export const startPoint = z.union([z.enum(['first', 'last']), z.number()]);
-/** A key, or a queue id. */
-export const laneId = z.union([z.string().max(LIMITS.keyBytes), natural]);
+/** See `LaneId`. */
+export const laneId = z.union([z.string().max(LIMITS.keyBytes), z.int()]);
 
 export const topicRef = z.object({ topic: z.string() });
 export const groupRef = z.object({ group: z.string() });

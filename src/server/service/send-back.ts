@@ -81,7 +81,7 @@ async function withOriginalPlace(
     const original = subscription && (await findUnfinishedOriginal(shard.store, subscription, sent));
     if (!original) continue;
     const { queueId, position, storedAtMs } = original;
-    const systemFlags = sent.systemFlags | (original.systemFlags & SystemFlag.routedByKey);
+    const systemFlags = sent.systemFlags | (original.systemFlags & SystemFlag.orderMask);
     const origin = original.properties[Property.origin];
     const properties = origin ? { ...sent.properties, [Property.origin]: origin } : sent.properties;
     return { ...sent, topic, queueId, position, storedAtMs, systemFlags, properties };

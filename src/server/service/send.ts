@@ -103,7 +103,7 @@ function storePlain(context: RequestContext, send: PlainSend): SendReceipt[] {
 }
 
 /** Every producer's send comes through here: it needs room on the disk, and a topic where it overtakes no commit. */
-function admit(
+export function admit(
   context: RequestContext,
   topicName: string,
   sizeBytes: number,

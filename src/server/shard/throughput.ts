@@ -30,6 +30,10 @@ class Meters<Subject extends object> {
     this.#all.add(nowMs, messages, bytes);
   }
 
+  totalOf(subject: Subject): Meter['total'] {
+    return (this.#bySubject.get(subject) ?? IDLE).total;
+  }
+
   ofShard(window: Window): Reading {
     return this.#all.read(this.#uptimeMs(), window);
   }
@@ -49,6 +53,8 @@ export class Throughput {
   readonly startedAtMs: number;
   /** What producers have sent, be it held back or not. */
   readonly sent: Meters<Topic>;
+  /** What producers have sent again, and was not stored again. */
+  readonly repeated: Meters<Topic>;
   /** Repeats included. A read that found nothing is an event of `missed`. */
   readonly delivered: Meters<Subscription>;
   readonly missed: Meter = new Meter();
@@ -68,6 +74,7 @@ export class Throughput {
     this.startedAtMs = clock.wallMs();
     this.#startedAtSteadyMs = clock.steadyMs();
     this.sent = new Meters(this.uptimeMs);
+    this.repeated = new Meters(this.uptimeMs);
     this.delivered = new Meters(this.uptimeMs);
     this.returned = new Meters(this.uptimeMs);
   }

@@ -1,6 +1,6 @@
 // Finds the messages that a group has yet to handle in one lane or queue.
 import type { Subscription } from '../../core/groups/subscription.ts';
-import type { LaneId } from '../../model/consuming.ts';
+import { type LaneId, lonePositionOf } from '../../model/consuming.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import type { MessageFilter } from '../../model/message-filter.ts';
 import { yieldToEventLoop } from './job.ts';
@@ -15,6 +15,12 @@ export async function* waitingInLane(store: MessageStore, subscription: Subscrip
   const { topic, lanes, floorOf } = subscription;
   if (!topic) return;
   const isInLane = (entry: IndexEntry): boolean => subscription.laneOf(entry) === id;
+  const lonePosition = lonePositionOf(id);
+  if (lonePosition !== undefined) {
+    const entry = await catalog.entryAt(lonePosition);
+    if (entry?.topicId === topic.id && isInLane(entry)) yield* waitingAmong(store, subscription, [entry]);
+    return;
+  }
   const from = Math.min(lanes.table.get(id)?.head ?? Infinity, lanes.table.cursor);
   if (typeof id === 'string') {
     for await (const entries of catalog.find(topic.id, { key: id }, from, floorOf)) {

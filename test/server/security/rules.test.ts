@@ -45,7 +45,8 @@ const isDeniedByName = (client, name) =>
 
 /** The least rights, on the topic and on the group, for each request that needs some. */
 const NEEDS = {
-  'write -': 'send sendCompact sendBatch sendSequenced recallMessage',
+  'write -':
+    'send sendCompact sendBatch sendSequenced recallMessage publish resolveTransaction recallDelayed',
   'read -': `minOffset maxOffset offsetAtTime oldestStoreTime findByKey topicConfig topicOffsets groupsOfTopic
     describeTopic`,
   'admin -': `putSetting deleteSetting updateTopic updateTopics deleteTopicInBroker deleteTopicInNameServer
@@ -69,6 +70,7 @@ const OPEN =
 const OTHERS = {
   route: ['reader', 'writer', 'member'],
   openProducer: ['writer', 'member'],
+  takeChecks: ['writer', 'member'],
   closeProducer: ['writer', 'member'],
   endTransaction: ['writer', 'member'],
   getSetting: ['reader', 'writer', 'member'],

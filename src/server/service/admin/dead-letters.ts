@@ -136,7 +136,7 @@ function placedAs(letter: MessageRecord, { topic, queueId, systemFlags }: Messag
   return {
     ...letter,
     properties: { ...letter.properties, ...notes },
-    systemFlags: letter.systemFlags | (systemFlags & SystemFlag.routedByKey),
+    systemFlags: letter.systemFlags | (systemFlags & SystemFlag.orderMask),
   };
 }
 

@@ -1,6 +1,6 @@
 import type * as z from 'zod';
 import type { Subscription } from '../../../core/groups/subscription.ts';
-import type { LaneId } from '../../../model/consuming.ts';
+import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
 import type { KeyExplanation, LaneSummary, StuckMessage, Wire } from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import type { IndexEntry } from '../../../model/log.ts';
@@ -94,7 +94,10 @@ export const KEY_OPERATIONS = {
 
 function targetOf({ state }: Shard, { group, topic: topicName, lane }: z.output<typeof laneRef>): Target {
   const topic = state.topics.get(topicName);
-  if (typeof lane === 'number') topic.checkQueue(lane);
+  const isLone = lonePositionOf(lane) !== undefined;
+  if (isLone && topic.record.global)
+    throw new OrderMqError('INVALID_ARGUMENT', 'A global topic is one lane, and has no unordered message');
+  if (typeof lane === 'number' && !isLone) topic.checkQueue(lane);
   return { subscription: state.groups.getSubscription(group, topicName), id: topic.record.global ? 0 : lane };
 }
 
@@ -129,9 +132,11 @@ async function explain(
     ? await statusOf(context, { subscription, id }, head, stuckQueues.get(head.queueId))
     : { ...IDLE, stuck: undefined };
   const { key, queueId } = ordering.labelOf(id, head);
+  const position = lonePositionOf(id);
   return {
     key,
     queue: queueId === undefined ? undefined : { topic: topicName, brokerName: shard.name, queueId },
+    unordered: position === undefined ? undefined : { brokerName: shard.name, position },
     state,
     reason,
     head: head && (await summarize(context, topicName, head)).summary,

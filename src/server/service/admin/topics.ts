@@ -137,6 +137,7 @@ export const TOPIC_OPERATIONS = {
         mixedKeys: topic.hasMixedKeys,
         keySuggestion,
         delayed: shard.state.timers.countFor(topic.id),
+        repeatedSends: shard.throughput.repeated.totalOf(topic).messages,
         transactions: shard.state.transactions.countsFor(topic.id),
         load,
         resize: resize && { ...resize, waitingFor: resize.waitingFor.filter(isShown) },

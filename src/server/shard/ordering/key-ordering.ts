@@ -1,6 +1,6 @@
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { type Gate, markOf } from '../../../core/topics/gates.ts';
-import type { LaneId } from '../../../model/consuming.ts';
+import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import type { Catalog } from '../../../store/catalog.ts';
 import { judgeFirst, type MessageStore } from '../page-reader.ts';
@@ -16,7 +16,7 @@ import {
 } from './group-ordering.ts';
 import { type LaneStatus, statusOfLane } from './lane-status.ts';
 
-/** Each key is a lane of its own, and so are the keyless messages of each queue. */
+/** Each key is a lane of its own, and so are each unordered message and the other keyless ones of each queue. */
 export class KeyOrdering implements GroupOrdering {
   readonly #subscription: Subscription;
   readonly #store: MessageStore;
@@ -39,7 +39,8 @@ export class KeyOrdering implements GroupOrdering {
   }
 
   labelOf(id: LaneId): LaneLabel {
-    return typeof id === 'string' ? { key: id, queueId: undefined } : { key: undefined, queueId: id };
+    if (typeof id === 'string') return { key: id, queueId: undefined };
+    return { key: undefined, queueId: lonePositionOf(id) === undefined ? id : undefined };
   }
 
   async *list(limit: number): AsyncIterable<UnfinishedLane> {

@@ -1,6 +1,6 @@
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { type Gate, markOf } from '../../../core/topics/gates.ts';
-import type { LaneId } from '../../../model/consuming.ts';
+import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
 import type { IndexEntry } from '../../../model/log.ts';
 import type { Catalog } from '../../../store/catalog.ts';
 import { judgeFirst, type MessageStore } from '../page-reader.ts';
@@ -29,7 +29,7 @@ export class QueueOrdering implements GroupOrdering {
   }
 
   waitingIn(id: LaneId): Pages {
-    return typeof id === 'number'
+    return typeof id === 'number' && lonePositionOf(id) === undefined
       ? waitingInQueue(this.#store, this.#subscription, id)
       : waitingInLane(this.#store, this.#subscription, id);
   }
@@ -45,6 +45,7 @@ export class QueueOrdering implements GroupOrdering {
 
   labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel {
     if (typeof id === 'string') return { key: id, queueId: head?.queueId };
+    if (lonePositionOf(id) !== undefined) return { key: undefined, queueId: head?.queueId };
     return { key: this.#subscription.topic?.record.global ? undefined : head?.key, queueId: id };
   }
 

@@ -1,0 +1,42 @@
+import type { TopicShare } from './descriptions.ts';
+import { queueIndexOf } from './java-hash.ts';
+import { keyOf, type Properties, Property } from './message.ts';
+
+/** All that decides where a topic's message goes, when its producer leaves that to the broker. */
+export interface KeyRoute {
+  /** In any order. */
+  readonly shares: Pick<TopicShare, 'shard' | 'queueCount'>[];
+  readonly keyProperty?: string | undefined;
+}
+
+/** Whether two routes take every message to the same shard. */
+export function isSameSplit(a: KeyRoute, b: KeyRoute): boolean {
+  const splitOf = ({ shares, keyProperty }: KeyRoute): string =>
+    shares.length === 1
+      ? shares[0]!.shard
+      : JSON.stringify([keyProperty, shares.map(({ shard, queueCount }) => `${shard} ${queueCount}`).sort()]);
+  return splitOf(a) === splitOf(b);
+}
+
+/** What a message that is being sent will be ordered by. */
+export function keyOnArrival(properties: Readonly<Properties>, keyProperty?: string): string | undefined {
+  const hasProperty = keyProperty !== undefined && Object.hasOwn(properties, keyProperty);
+  return keyOf(properties) ?? ((hasProperty && properties[keyProperty]) || undefined);
+}
+
+/**
+ * The queue that our producer would choose for its key. Without a key its id stands in, so that a repeat goes to
+ * the shard that remembers it.
+ */
+export function placeOf(
+  { shares, keyProperty }: KeyRoute,
+  properties: Readonly<Properties>,
+): { shard: string; queueId: number } {
+  const name = keyOnArrival(properties, keyProperty) ?? properties[Property.id] ?? '';
+  const inOrder = shares.toSorted((a, b) => (a.shard < b.shard ? -1 : 1));
+  const queueCount = shares.reduce((sum, share) => sum + share.queueCount, 0);
+  let queueId = queueIndexOf(name, queueCount);
+  let at = 0;
+  while (queueId >= inOrder[at]!.queueCount) queueId -= inOrder[at++]!.queueCount;
+  return { shard: inOrder[at]!.shard, queueId };
+}

@@ -1,0 +1,78 @@
+// Takes a send's messages to their shards. A route here is only a guess, which each shard checks against its own.
+import { LRUCache } from 'lru-cache';
+import type { FirstAnswer } from '../../core/messages/dedup-window.ts';
+import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
+import { type KeyRoute, placeOf } from '../../model/key-route.ts';
+import type { MessageRecord } from '../../model/message.ts';
+import { encodeRecord } from '../../protocol/message/message-record.ts';
+import type { BrokerNode } from '../node/node.ts';
+import { routeFor } from './routes.ts';
+import type { Call } from './rpc.ts';
+
+export type Outcome = { readonly shard: string; readonly answer: FirstAnswer } | { readonly error: unknown };
+
+const ROUTES_MAX = 10_000;
+/** With an old route, with the directory's, and with a shard's, which alone knows the topic's `keyProperty`. */
+const TRIES_MAX = 3;
+
+const routesByNode = new WeakMap<BrokerNode, LRUCache<string, Promise<KeyRoute>>>();
+
+/** Each shard stores all of its share, or none. */
+export async function sendToShards(
+  call: Call,
+  topic: string,
+  messages: readonly MessageRecord[],
+): Promise<Map<MessageRecord, Outcome>> {
+  const routes = routesOf(call.node);
+  const outcomes = new Map<MessageRecord, Outcome>();
+  const fail = (share: readonly MessageRecord[], error: unknown): void => {
+    routes.delete(topic);
+    for (const message of share) outcomes.set(message, { error });
+  };
+
+  const sendShare = async (route: KeyRoute, shard: string, share: MessageRecord[]): Promise<void> => {
+    const body = Buffer.concat(share.map(encodeRecord));
+    const { response } = await call.atShard(shard, 'publish', { topic, route }, body);
+    if ('answers' in response)
+      return share.forEach((message, at) => outcomes.set(message, { shard, answer: response.answers[at]! }));
+    fail(share, new OrderMqError('STALE_ROUTE', `The shards of ${quote(topic)} disagree on its route`));
+    routes.set(topic, Promise.resolve(response.route));
+  };
+
+  for (let tries = 0, left = messages; tries < TRIES_MAX && left.length > 0; tries++) {
+    if (!routes.has(topic)) routes.set(topic, lookUp(call, topic));
+    const route = await routes.get(topic)!.catch((error: unknown) => fail(left, error));
+    if (!route) break;
+    const sends = [...sharesOf(route, left)].map(([shard, share]) =>
+      sendShare(route, shard, share).catch((error: unknown) => fail(share, error)),
+    );
+    await Promise.all(sends);
+    left = left.filter((message) => wasMisrouted(outcomes.get(message)!));
+  }
+  return outcomes;
+}
+
+function routesOf(node: BrokerNode): LRUCache<string, Promise<KeyRoute>> {
+  if (!routesByNode.has(node)) routesByNode.set(node, new LRUCache({ max: ROUTES_MAX }));
+  return routesByNode.get(node)!;
+}
+
+async function lookUp(call: Call, topic: string): Promise<KeyRoute> {
+  return {
+    shares: (await routeFor(call, topic)).shares.map(({ shard, queueCount }) => ({ shard, queueCount })),
+  };
+}
+
+function sharesOf(route: KeyRoute, messages: readonly MessageRecord[]): Map<string, MessageRecord[]> {
+  const shares = new Map<string, MessageRecord[]>();
+  for (const message of messages) {
+    const { shard } = placeOf(route, message.properties);
+    if (!shares.has(shard)) shares.set(shard, []);
+    shares.get(shard)!.push(message);
+  }
+  return shares;
+}
+
+function wasMisrouted(outcome: Outcome): boolean {
+  return 'error' in outcome && hasCode(outcome.error, 'STALE_ROUTE', 'TOPIC_NOT_FOUND');
+}

@@ -1,0 +1,182 @@
+// For producers that choose no queue and number no sends. The shard does the first, and knows a repeat by its id.
+import { crc32 } from '@node-rs/crc32';
+import * as z from 'zod';
+import type { Incoming } from '../../core/messages/admission.ts';
+import { digestOf, type FirstAnswer, type SendDigest } from '../../core/messages/dedup-window.ts';
+import type { Topic } from '../../core/topics/topic.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { isSameSplit, keyOnArrival, type KeyRoute, placeOf } from '../../model/key-route.ts';
+import { LIMITS } from '../../model/limits.ts';
+import { keyOf, type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
+import { encodeRecord, plausibleTime } from '../../protocol/message/message-record.ts';
+import { encodeProperties } from '../../protocol/message/properties.ts';
+import { RecordList } from '../../protocol/message/record-list.ts';
+import type { TransactionCheck } from '../shard/connected-producers.ts';
+import type { Notice, RequestContext } from './context.ts';
+import { define } from './definition.ts';
+import { endTransaction, recall } from './held.ts';
+import { elsewhere } from './placement.ts';
+import { registerProducer } from './producers.ts';
+import { anyWriter, needs } from './rights.ts';
+import { natural, positive, topicRef } from './schemas.ts';
+import { admit } from './send.ts';
+
+/** An answer for each message. Or none was stored, since the sender must split them by this `route`. */
+export type Published = { readonly answers: FirstAnswer[] } | { readonly route: KeyRoute };
+
+/** Its body is the half message. */
+export interface CheckNotice extends Notice {
+  readonly type: 'checkTransaction';
+  readonly shard: string;
+  readonly secret: number;
+}
+
+export const PRODUCER_TOPICS_MAX = 1000;
+
+const keyRoute = z.object({
+  shares: z.array(z.object({ shard: z.string(), queueCount: positive })),
+  keyProperty: z.string().optional(),
+});
+
+/** The topics that a shard has looked up afresh and then stored a message in, after which they get no new shard. */
+const settledTopics = new WeakSet<Topic>();
+const lookups = new WeakMap<object, Promise<void>>();
+
+export const PUBLISH_OPERATIONS = {
+  /** Stores all of the messages in the request's bytes, or none. `route` is the one that chose this shard. */
+  publish: define({
+    schema: topicRef.extend({ route: keyRoute }),
+    rights: needs({ topic: 'write' }),
+    async run({ topic, route }, context): Promise<Published> {
+      const { shard } = context;
+      const messages = decodeMessages(context.bytes);
+      const known = shard.state.topics.find(topic);
+      if (!known || !settledTopics.has(known)) await lookUpAfresh(context, known ?? shard);
+      return shard.line.send(() => publish(context, topic, route, messages));
+    },
+  }),
+
+  /** Takes the ticket from the answer to `publish`, or from a check. */
+  resolveTransaction: define({
+    schema: topicRef.extend({
+      position: natural,
+      secret: natural,
+      decision: z.enum(['committed', 'rolledBack']),
+    }),
+    rights: needs({ topic: 'write' }),
+    run: (end, context) => endTransaction(context, end),
+  }),
+
+  recallDelayed: define({
+    schema: topicRef.extend({ handle: z.string() }),
+    rights: needs({ topic: 'write' }),
+    run: ({ topic, handle }, context): { messageId: string } => ({
+      messageId: recall(context, topic, handle),
+    }),
+  }),
+
+  /** The client will hear of the open transactions of these topics, in a `CheckNotice`, and of no others. */
+  takeChecks: define({
+    schema: z.object({ topics: z.array(z.string()).max(PRODUCER_TOPICS_MAX) }),
+    rights: anyWriter,
+    run({ topics }, context): void {
+      const { client } = context;
+      const check = ({ message, shard, secret }: TransactionCheck): boolean =>
+        client.notify(
+          { type: 'checkTransaction', shard, secret } satisfies CheckNotice,
+          encodeRecord(message),
+        );
+      const identity = { clientId: undefined, groups: new Set<string>(), language: '', version: 0 };
+      registerProducer(context, { ...identity, topics: new Set(topics), check });
+    },
+  }),
+};
+
+/** The sends that come meanwhile wait for the same answer, and so keep their order. */
+function lookUpAfresh({ node }: RequestContext, subject: object): Promise<void> {
+  if (!lookups.has(subject))
+    lookups.set(
+      subject,
+      node.directory.refresh().finally(() => lookups.delete(subject)),
+    );
+  return lookups.get(subject)!;
+}
+
+function decodeMessages(bytes: Buffer): MessageRecord[] {
+  const records = new RecordList(bytes);
+  if (records.length === 0 || records.length > LIMITS.batchMessages)
+    throw new OrderMqError('INVALID_ARGUMENT', `A send must have from 1 to ${LIMITS.batchMessages} messages`);
+  const messages = records.toArray();
+  if (messages.every(({ properties }) => properties[Property.id])) return messages;
+  throw new OrderMqError('INVALID_ARGUMENT', 'A message needs an id');
+}
+
+/** A repeat is answered whatever has become of the disk or the topic's settings since. */
+function publish(
+  context: RequestContext,
+  topicName: string,
+  assumed: KeyRoute,
+  messages: MessageRecord[],
+): Published {
+  const { state, settings, throughput } = context.shard;
+  const sizeBytes = context.bytes.length;
+  const asFirst = (): Incoming[] => messages.map((message) => toIncoming(context, message, {}, 0));
+  const topic =
+    state.topics.find(topicName) ?? admit(context, topicName, sizeBytes, settings.defaultQueues, asFirst);
+  const digests = messages.map((message) => identify(topic, message));
+  const answers = new Map(digests.map((digest) => [digest, state.repeats.answerTo(digest)]));
+  const fresh = new Map<SendDigest, MessageRecord>();
+  for (const [at, digest] of digests.entries())
+    if (!answers.get(digest) && !fresh.has(digest)) fresh.set(digest, messages[at]!);
+
+  if (fresh.size > 0) {
+    const { name, log } = context.shard;
+    const route = routeOf(context, topic);
+    const placed = [...fresh.values()].map((message) => ({ message, ...placeOf(route, message.properties) }));
+    // Even a share that belongs here is turned back: it could overtake its key's messages in another share.
+    if (!isSameSplit(route, assumed) || placed.some(({ shard }) => shard !== name)) return { route };
+    admit(context, topicName, sizeBytes, settings.defaultQueues, asFirst);
+    const incoming = placed.map(({ message, queueId }) => toIncoming(context, message, route, queueId));
+    const receipts = state.writer.send(topic, incoming);
+    for (const [at, digest] of [...fresh.keys()].entries()) {
+      const { queueId, offset, position, held } = receipts[at]!;
+      const answer = { queueId, offset, position, secret: held?.secret };
+      state.repeats.remember(digest, answer);
+      answers.set(digest, answer);
+    }
+    settledTopics.add(topic);
+    throughput.noteSent(topic, fresh.size, sizeBytes, log.durable());
+  }
+  if (fresh.size < messages.length) throughput.repeated.add(topic, messages.length - fresh.size, 0);
+  return { answers: digests.map((digest) => answers.get(digest)!) };
+}
+
+/** Another message under an id that was used is no repeat, and to drop it would lose it. */
+function identify({ id }: Topic, { properties, body }: MessageRecord): SendDigest {
+  return digestOf(id, properties[Property.id]!, keyOf(properties) ?? '', crc32(body));
+}
+
+function routeOf(context: RequestContext, { name, queueCount, record }: Topic): KeyRoute {
+  const shares = [{ shard: context.shard.name, queueCount }, ...elsewhere(context, name)];
+  return { shares, keyProperty: record.keyProperty };
+}
+
+function toIncoming(
+  { client }: RequestContext,
+  { body, properties, bornAtMs }: MessageRecord,
+  { keyProperty }: Pick<KeyRoute, 'keyProperty'>,
+  queueId: number,
+): Incoming {
+  const isKeyed = keyOnArrival(properties, keyProperty) !== undefined;
+  return {
+    queueId,
+    body,
+    properties: Buffer.from(encodeProperties(properties)),
+    userFlag: 0,
+    systemFlags: isKeyed ? SystemFlag.routedByKey : SystemFlag.unordered,
+    bornAtMs: plausibleTime(bornAtMs),
+    bornHost: client.bornHost,
+    reconsumeCount: 0,
+    checksGoTo: 'topic',
+  };
+}
