@@ -35,6 +35,10 @@ export const ExtraField = {
   /** On route, cluster, pull and offset requests: "1" from our client. */
   ourClient: 'ordermq',
   operation: 'operation',
+  /** On an operation, or its response, whose body has bytes behind its JSON: the length of the JSON. */
+  jsonBytes: 'jsonBytes',
+  /** On a refusal in a tunnel: neither this request nor any later one in that tunnel is ever started. */
+  notStarted: 'notStarted',
   /** On a pull by a queue-ordered member: its id. Messages that the group finished by key are left out. */
   member: 'member',
   /** On a pull's response: the `LaneScope`, whose `global` is "true" or "false". */

@@ -68,6 +68,10 @@ export const RequestCode = {
   sendSequenced: 24_000,
   /** See `delivery.ts`. */
   fetchLanes: 24_001,
+  /** These three are between the nodes of a cluster. See `forwarding/proof.ts`. */
+  greetNode: 24_090,
+  openTunnel: 24_091,
+  cancelRequest: 24_092,
   /** From the broker, and one-way: what a shard tells a client unasked. */
   notice: 24_098,
   /** One of the service's operations, by its name in `ExtraField.operation`. Both bodies are JSON. */

@@ -6,8 +6,8 @@ import { EMPTY_BODY } from '../../protocol/remoting/frame.ts';
 import type { BrokerNode } from '../node/node.ts';
 import { PEER_LIMITS } from '../remoting/limits.ts';
 import { type Client, nextClientId, type Notice, RequestContext } from '../service/context.ts';
-import { type Definition, WithBody } from '../service/definition.ts';
-import { OPERATIONS } from '../service/operations.ts';
+import { WithBody } from '../service/definition.ts';
+import { LongPolls } from '../service/long-polls.ts';
 import { run } from '../service/run.ts';
 import { checked } from '../service/schemas.ts';
 import type { Answer, Call, CallerIdentity } from './call.ts';
@@ -24,7 +24,7 @@ export class LocalClient implements Client {
   readonly #identity: CallerIdentity;
   readonly #node: BrokerNode;
   readonly #clock: Clock;
-  readonly #longPolls = new Set<RequestContext>();
+  readonly #longPolls = new LongPolls<Call>();
   #searches: LimitFunction | undefined;
   #reads: LimitFunction | undefined;
 
@@ -41,7 +41,7 @@ export class LocalClient implements Client {
 
   /** If it returns a promise, the next call must wait for that. */
   start(call: Call): Promise<void> | undefined {
-    const definition: Definition = OPERATIONS[call.name];
+    const { definition } = call;
     const context = new RequestContext(this, this.#node);
     context.access = this.#identity.access;
     if (call.body) context.bytes = call.body;
@@ -54,7 +54,7 @@ export class LocalClient implements Client {
       },
       {
         label: { operation: call.name },
-        during: (work) => (definition.isLongPoll ? this.#cancellable(work, context, call.signal) : work),
+        during: (work) => (definition.isLongPoll ? this.#longPolls.during(work, call, context) : work),
         refusalOf: (error) => error,
         hold() {},
         send: (result) =>
@@ -67,9 +67,13 @@ export class LocalClient implements Client {
     );
   }
 
+  cancel(call: Call): void {
+    this.#longPolls.cancel(call);
+  }
+
   close(): void {
     this.isOpen = false;
-    for (const context of this.#longPolls) context.cancel();
+    this.#longPolls.cancelAll();
     this.#node.shard?.signals.signal(this);
   }
 
@@ -89,18 +93,6 @@ export class LocalClient implements Client {
   // These two are for members that share out queues, which no caller does.
   promptRebalance(): void {}
   recall(): void {}
-
-  async #cancellable<T>(work: Promise<T>, context: RequestContext, signal?: AbortSignal): Promise<T> {
-    const cancel = (): void => context.cancel();
-    signal?.addEventListener('abort', cancel);
-    this.#longPolls.add(context);
-    try {
-      return await work;
-    } finally {
-      signal?.removeEventListener('abort', cancel);
-      this.#longPolls.delete(context);
-    }
-  }
 }
 
 /** An operation that returns nothing answers `{}`, as it does over a tunnel. */

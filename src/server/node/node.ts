@@ -11,6 +11,8 @@ export interface BrokerNode {
   readonly settings: Settings;
   readonly logger: Logger;
   readonly directory: Directory;
+  /** Absent for a broker that is in no cluster. */
+  readonly otherNodes?: OtherNodes;
   /** While this node leads it. Each term as leader has a new one. */
   readonly shard: Shard | undefined;
   /** The shard, if it takes requests now. Otherwise throws `UNAVAILABLE`, with the reason. */
@@ -33,6 +35,20 @@ export interface Directory {
   readonly isHome: boolean;
   /** `ownAddress` is where the client found this broker. */
   status(ownAddress: string): ShardStatus[];
+}
+
+/** What it takes to forward a call. Like all that comes from beacons, a leader here may be one no longer. */
+export interface OtherNodes {
+  /** What the nodes of this cluster know, and no client does. */
+  secret(): string;
+  hasShard(name: string): boolean;
+  /** Nothing while no other node is heard to lead it. */
+  leaderOf(shard: string): Leader | undefined;
+}
+
+export interface Leader {
+  readonly address: string;
+  readonly epoch: number;
 }
 
 export interface ShardPlace {
@@ -68,3 +84,12 @@ export interface NodeParts {
 
 /** Each part that is started adds the way to stop it. They run last first. */
 export type UndoSteps = (() => Promise<void>)[];
+
+/** The shard, if this node leads it and it takes requests now. */
+export function shardIfServing(node: BrokerNode): Shard | undefined {
+  try {
+    return node.shard && node.servingShard();
+  } catch {
+    return undefined;
+  }
+}

@@ -8,6 +8,7 @@ import type { Exchange, RemotingOperation, RemotingOperations, Reply } from './e
 import type { Peer } from './peer.ts';
 import { codeUnsupported } from './rocketmq/admin/refused.ts';
 import { asOffsetRefusal } from './rocketmq/offsets.ts';
+import { NOT_STARTED, TUNNEL_OPERATIONS } from './tunnels.ts';
 
 /** Enough for a held pull on every queue of the largest topics. */
 const PENDING_REQUESTS_MAX = 40_000;
@@ -26,9 +27,10 @@ export function dispatch(operations: RemotingOperations, exchange: Exchange): Pr
   return run(exchange, operationFor(operations, exchange), new FrameResponder(exchange));
 }
 
-function operationFor(operations: RemotingOperations, { request, peer }: Exchange): RemotingOperation {
+function operationFor(operations: RemotingOperations, { request, peer, node }: Exchange): RemotingOperation {
   const operation = operations[request.code];
-  if (!operation) return refusing(codeUnsupported(request.code));
+  if (!operation) return TUNNEL_OPERATIONS[request.code] ?? refusing(codeUnsupported(request.code));
+  if (peer.tunnel?.isSpent(node)) return NOT_STARTED;
   if (peer.pendingCount <= PENDING_REQUESTS_MAX) return operation;
   const problem = `A connection may have at most ${PENDING_REQUESTS_MAX} requests waiting`;
   return refusing(new OrderMqError('LIMIT_EXCEEDED', problem, { retryable: true }));
@@ -45,13 +47,15 @@ function refusing(error: OrderMqError): RemotingOperation {
 
 /** Charges a request to its connection until it is answered. */
 class FrameResponder implements Responder<Reply> {
+  readonly #exchange: Exchange;
   readonly #request: Frame;
   readonly #peer: Peer;
   #heldBytes = 0;
 
-  constructor({ request, peer }: Exchange) {
-    this.#request = request;
-    this.#peer = peer;
+  constructor(exchange: Exchange) {
+    this.#exchange = exchange;
+    this.#request = exchange.request;
+    this.#peer = exchange.peer;
   }
 
   get label(): object {
@@ -59,7 +63,9 @@ class FrameResponder implements Responder<Reply> {
   }
 
   during(work: Promise<Reply>): Promise<Reply> {
-    return this.#peer.during(work, this.#request, LONG_POLLS.has(this.#request.code));
+    const [peer, request] = [this.#peer, this.#request];
+    if (!this.#exchange.isLongPoll) return peer.during(work, request, LONG_POLLS.has(request.code));
+    return peer.during(peer.longPolls.during(work, request.opaque, this.#exchange), request, true);
   }
 
   refusalOf(error: OrderMqError): Reply {

@@ -10,6 +10,8 @@ import type { Peer } from './peer.ts';
 export class Exchange extends RequestContext {
   readonly request: Frame;
   readonly peer: Peer;
+  /** Set by an operation that is one, if its request code does not say so. */
+  isLongPoll = false;
   #body: unknown;
 
   constructor(request: Frame, peer: Peer, node: BrokerNode) {
@@ -19,10 +21,10 @@ export class Exchange extends RequestContext {
   }
 
   /** Decodes a body of JSON once, for the rights and the work alike. */
-  body<Body>(decode: (bytes: Buffer) => Body): Body {
+  body<Body>(decode: (bytes: Buffer) => Body, json = this.request.body): Body {
     if (this.#body === undefined) {
-      checkJsonBounds(this.request.body);
-      this.#body = decode(this.request.body);
+      checkJsonBounds(json);
+      this.#body = decode(json);
     }
     return this.#body as Body;
   }

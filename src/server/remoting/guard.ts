@@ -1,7 +1,8 @@
 import type { Logger } from 'pino';
-import { hasCode } from '../../model/errors.ts';
+import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { signatureOf } from '../../protocol/remoting/signature.ts';
+import { Access } from '../security/access.ts';
 import { Accounts } from '../security/accounts.ts';
 import type { SecurityOptions } from '../security/settings.ts';
 import type { Exchange, RemotingOperation, RemotingOperations } from './exchange.ts';
@@ -21,16 +22,28 @@ export function guarded(
 ): RemotingOperations {
   if (!settings.accounts) return operations;
   const accounts = new Accounts(settings.accounts);
+  const byName = new Map(settings.accounts.map((account) => [account.accessKey, new Access(account)]));
   /** A client may retry for ever, so a connection gets one line in the log. */
   const reported = new WeakSet<Peer>();
+
+  /** The node at a tunnel's other end says who the client is. What that account may do is decided here. */
+  const vouchedFor = ({ tunnel }: Peer): Access | undefined => {
+    const account = tunnel?.claim.account;
+    if (account === undefined) return undefined;
+    const access = byName.get(account);
+    if (access) return access;
+    throw new OrderMqError('ACCESS_DENIED', `The shard's leader has no account ${quote(account)}`);
+  };
 
   const admit = (exchange: Exchange, rights: RemotingOperation['rights']): void => {
     const { request, peer } = exchange;
     const { fields, body } = request;
     try {
-      exchange.access = accounts.authenticateSigned(fields.AccessKey, fields.Signature, (secretKey) =>
-        signatureOf(signedFieldsOf(request), body, secretKey),
-      );
+      exchange.access =
+        vouchedFor(peer) ??
+        accounts.authenticateSigned(fields.AccessKey, fields.Signature, (secretKey) =>
+          signatureOf(signedFieldsOf(request), body, secretKey),
+        );
       rights(exchange);
     } catch (error) {
       if (hasCode(error, 'ACCESS_DENIED') && !reported.has(peer)) {

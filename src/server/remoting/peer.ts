@@ -18,12 +18,15 @@ import {
   piecesOf,
 } from '../../protocol/remoting/frame.ts';
 import { encodeDialect } from '../../protocol/remoting/json-dialect.ts';
+import { sessionBindingOf } from '../forwarding/proof.ts';
 import { type Client, nextClientId, type Notice } from '../service/context.ts';
+import { LongPolls } from '../service/long-polls.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
 import type { Budget } from './budget.ts';
 import type { Reply } from './exchange.ts';
 import { PEER_LIMITS } from './limits.ts';
 import { Questions } from './questions.ts';
+import type { TunnelEnd } from './tunnel-end.ts';
 
 export interface PeerOptions {
   readonly clock: Clock;
@@ -48,12 +51,16 @@ const CPP_QUIET_MS = 500;
 /** One client's connection. */
 export class Peer implements Client {
   readonly id = nextClientId();
-  readonly address: string;
   readonly isVip: boolean;
-  readonly bornHost: Buffer;
+  /** By their numbers. */
+  readonly longPolls = new LongPolls<number>();
+  /** Set if the other end is a node that speaks for a client. The addresses below are then that client's. */
+  tunnel: TunnelEnd | undefined;
+  address!: string;
+  bornHost!: Buffer;
   /** The broker's address as this client should use it, and as message ids carry it. */
-  readonly brokerAddress: string;
-  readonly storeHost: Buffer;
+  brokerAddress!: string;
+  storeHost!: Buffer;
   lastHeardMs: number;
   /** Requests that have no answer yet. */
   pendingCount = 0;
@@ -79,10 +86,7 @@ export class Peer implements Client {
     const mainPort = (socket.localPort ?? 0) + (options.isVip ? VIP_PORT_DISTANCE : 0);
     const local = options.advertise ?? addressOf(socket.localAddress, mainPort);
     this.isVip = options.isVip ?? false;
-    this.address = formatAddress(remote);
-    this.bornHost = encodeHost(remote);
-    this.brokerAddress = formatAddress(local);
-    this.storeHost = encodeHost(local);
+    this.#setAddresses(remote, local);
     this.lastHeardMs = options.clock.steadyMs();
     this.#socket = socket;
     this.#options = options;
@@ -104,12 +108,23 @@ export class Peer implements Client {
         for (const budget of Object.values(options.budgets ?? {})) budget.set(this, 0);
         this.#announceRoom();
         this.#questions.close();
+        this.longPolls.cancelAll();
+        this.tunnel?.close();
         options.onClose(this, this.#error);
       });
   }
 
   get isOpen(): boolean {
     return this.#socket.writable;
+  }
+
+  get sessionBinding(): string {
+    return sessionBindingOf(this.#socket);
+  }
+
+  becomeTunnel(tunnel: TunnelEnd): void {
+    this.tunnel = tunnel;
+    this.#setAddresses(tunnel.claim.address, tunnel.claim.brokerAddress);
   }
 
   reply(
@@ -218,6 +233,13 @@ export class Peer implements Client {
   destroy(error?: unknown): void {
     this.#error ??= error;
     this.#socket.destroy();
+  }
+
+  #setAddresses(client: Address, broker: Address): void {
+    this.address = formatAddress(client);
+    this.bornHost = encodeHost(client);
+    this.brokerAddress = formatAddress(broker);
+    this.storeHost = encodeHost(broker);
   }
 
   /** Sends the client a request. Only one with a number is answered. */

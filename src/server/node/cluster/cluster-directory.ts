@@ -56,7 +56,7 @@ export class ClusterDirectory implements Directory {
     const home = this.#home;
     return [...this.#lastLeaders]
       .map(([name, last]) => {
-        const leader = this.#leaderOf(name);
+        const leader = this.leaderOf(name);
         return { name, address: (leader ?? last).address, isDown: !leader };
       })
       .sort((a, b) => Number(b.name === home) - Number(a.name === home));
@@ -92,7 +92,7 @@ export class ClusterDirectory implements Directory {
 
   status(): ShardStatus[] {
     return this.shards().map(({ name }) => {
-      const leader = this.#leaderOf(name);
+      const leader = this.leaderOf(name);
       const brokers = this.#presence.beacons.filter(({ shard }) => shard === name);
       const position = Math.max(0, ...brokers.map((broker) => broker.position));
       return {
@@ -112,6 +112,16 @@ export class ClusterDirectory implements Directory {
     });
   }
 
+  hasShard(name: string): boolean {
+    return this.#lastLeaders.has(name) || this.#presence.beacons.some(({ shard }) => shard === name);
+  }
+
+  leaderOf(name: string): Beacon | undefined {
+    const brokers = this.#presence.beacons.filter(({ shard }) => shard === name);
+    const epoch = Math.max(...brokers.map((broker) => broker.epoch));
+    return brokers.find((broker) => broker.role === 'leader' && broker.epoch === epoch);
+  }
+
   get #home(): string | undefined {
     return this.#registry.get<string>(Key.home)?.value;
   }
@@ -122,12 +132,6 @@ export class ClusterDirectory implements Directory {
       this.#leaders = { revision, byShard: new Map(this.#registry.under<LeaderEntry>(Key.leader)) };
     }
     return this.#leaders.byShard;
-  }
-
-  #leaderOf(name: string): Beacon | undefined {
-    const brokers = this.#presence.beacons.filter(({ shard }) => shard === name);
-    const epoch = Math.max(...brokers.map((broker) => broker.epoch));
-    return brokers.find((broker) => broker.role === 'leader' && broker.epoch === epoch);
   }
 
   #knownSharesOf(topic: string): TopicShare[] {

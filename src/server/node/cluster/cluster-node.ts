@@ -7,6 +7,7 @@ import { randomUUID } from 'node:crypto';
 import { setTimeout as sleep } from 'node:timers/promises';
 import type { Logger } from 'pino';
 import { BrokenStream, type ChainHeader, epochAfter, ORIGIN } from '../../../jetstream/chain.ts';
+import { secretIn } from '../../../jetstream/cluster-secret.ts';
 import type { JoinedShard } from '../../../jetstream/join.ts';
 import { RecordGone } from '../../../jetstream/log-stream.ts';
 import type { Nats } from '../../../jetstream/nats.ts';
@@ -18,7 +19,7 @@ import { asOrderMqError, hasCode, OrderMqError, quote } from '../../../model/err
 import type { Settings } from '../../settings.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { Signals } from '../../shard/signals.ts';
-import type { NodeParts, Port, RunningNode } from '../node.ts';
+import type { NodeParts, OtherNodes, Port, RunningNode } from '../node.ts';
 import { ClusterDirectory } from './cluster-directory.ts';
 import { Replica, type ReplicaParts } from './replica.ts';
 import { Term } from './term.ts';
@@ -38,6 +39,14 @@ export class ClusterNode implements RunningNode {
   readonly settings: Settings;
   readonly logger: Logger;
   readonly directory: ClusterDirectory;
+  readonly otherNodes: OtherNodes = {
+    secret: () => secretIn(this.#parts.registry),
+    hasShard: (name) => this.directory.hasShard(name),
+    leaderOf: (shard) => {
+      const leader = this.directory.leaderOf(shard);
+      return leader?.writer === this.#writer ? undefined : leader;
+    },
+  };
   readonly #parts: ClusterParts & ReplicaParts;
   readonly #writer = randomUUID().slice(0, 18);
   readonly #presence: Presence;

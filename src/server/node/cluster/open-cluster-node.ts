@@ -1,4 +1,5 @@
 import { setTimeout as sleep } from 'node:timers/promises';
+import { ensureSecret } from '../../../jetstream/cluster-secret.ts';
 import { joinShard } from '../../../jetstream/join.ts';
 import { Nats } from '../../../jetstream/nats.ts';
 import { Registry } from '../../../jetstream/registry.ts';
@@ -29,6 +30,7 @@ export async function openClusterNode(parts: NodeParts, undoSteps: UndoSteps): P
   const options = { ...settings, disk, dataDir, reporter: logger, checkLog };
   const joined = await patiently(() => joinShard(nats, registry, options));
   undoSteps.push(joined.folder.close);
+  await patiently(() => ensureSecret(registry));
 
   const node = new ClusterNode({ ...parts, ...joined, nats, registry });
   undoSteps.push(() => node.close());

@@ -5,7 +5,7 @@ import type { SequencedSendFields } from '../../../model/sequenced-send.ts';
 import { CALL_CODES, ExtraField } from '../../../protocol/remoting/calls.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDeliveryHead } from '../../../protocol/remoting/delivery.ts';
-import type { Definition } from '../../service/definition.ts';
+import { type Definition, WithBody } from '../../service/definition.ts';
 import { OPERATIONS } from '../../service/operations.ts';
 import { FETCH_LANES } from '../../service/receive.ts';
 import { checked } from '../../service/schemas.ts';
@@ -16,7 +16,7 @@ import type { RemotingOperation, RemotingOperations, Reply } from '../exchange.t
 const BY_NAME: ReadonlyMap<string, RemotingOperation> = new Map(
   Object.entries<Definition>(OPERATIONS).map(([name, definition]) => [
     name,
-    overJson(definition, (response) => ({ body: Buffer.from(JSON.stringify(response ?? {})) })),
+    overJson(definition, toJsonReply),
   ]),
 );
 
@@ -51,10 +51,27 @@ function overJson<Response>(
   toReply: (response: Response) => Reply,
 ): RemotingOperation {
   return {
-    rights: (exchange) => definition.rights(exchange.access, exchange.body(decodeJson)),
-    run: async (exchange) =>
-      toReply(await definition.run(checked(definition.schema, exchange.body(decodeJson)), exchange)),
+    rights: (exchange) => definition.rights(exchange.access, requestOf(exchange)),
+    async run(exchange) {
+      exchange.isLongPoll = definition.isLongPoll ?? false;
+      return toReply(await definition.run(checked(definition.schema, requestOf(exchange)), exchange));
+    },
   };
+}
+
+/** Also gives the operation the bytes behind the JSON. */
+function requestOf(exchange: Exchange): unknown {
+  if (!exchange.has(ExtraField.jsonBytes)) return exchange.body(decodeJson);
+  const { body } = exchange.request;
+  const jsonBytes = exchange.natural(ExtraField.jsonBytes);
+  exchange.bytes = body.subarray(jsonBytes);
+  return exchange.body(decodeJson, body.subarray(0, jsonBytes));
+}
+
+function toJsonReply(result: unknown): Reply {
+  if (!(result instanceof WithBody)) return { body: Buffer.from(JSON.stringify(result ?? {})) };
+  const json = Buffer.from(JSON.stringify(result.response));
+  return { fields: { [ExtraField.jsonBytes]: json.length }, body: [json, result.body] };
 }
 
 function namedIn(exchange: Exchange): RemotingOperation {
