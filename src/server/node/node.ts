@@ -68,8 +68,8 @@ export interface RunningNode extends BrokerNode {
 
 export interface Port {
   readonly address: string;
-  /** Ends every connection without another answer. */
-  cutConnections(): void;
+  /** Without another answer. A gRPC connection carries calls for other shards too, so it outlasts a lost term. */
+  cutConnections(which: 'remoting' | 'all'): void;
 }
 
 export interface NodeParts {

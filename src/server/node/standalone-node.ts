@@ -62,7 +62,7 @@ export class StandaloneNode implements BrokerNode, Directory {
 }
 
 export function shareOf(shard: string, { queueCount, readQueueCount, record }: Topic): TopicShare {
-  const isUsed = (record.traffic & (Traffic.keyed | Traffic.keyless)) !== 0;
+  const isUsed = (record.traffic & (Traffic.keyed | Traffic.keyless | Traffic.unordered)) !== 0;
   const { global, autoSplit, permission } = record;
   const isFixed = isUsed || global || !!autoSplit;
   return { shard, queueCount, readQueueCount, global, isFixed, ...(permission && { permission }) };

@@ -226,7 +226,7 @@ export class ClusterNode implements RunningNode {
   async #lead(replica: Replica, epochRecord: ChainHeader): Promise<never> {
     const { epoch } = epochRecord;
     const onLost = (): void => {
-      if (!this.#isStopping) this.#port!.cutConnections();
+      if (!this.#isStopping) this.#port!.cutConnections('remoting');
     };
     const term = new Term({ ...this.#parts, address: this.#address!, onLost }, replica, epochRecord);
     try {
@@ -285,7 +285,7 @@ export class ClusterNode implements RunningNode {
     this.#wasStale = isStale;
     this.logger.warn(isStale ? 'This broker cannot reach a quorum of NATS servers' : 'NATS is back');
     // Whoever waits for an answer here should look for it elsewhere.
-    if (isStale) this.#port?.cutConnections();
+    if (isStale) this.#port?.cutConnections('all');
   }
 
   async #pauseAfter(error: OrderMqError): Promise<void> {
