@@ -27,7 +27,7 @@ export function clientRpcs(
       async run({ settings }, call) {
         if (!settings) return [];
         const answer = settingsFor(settings);
-        call.client.adopt(settings);
+        call.client.settings = settings;
         for (const hook of hooks) await hook.onSettings?.(call);
         return { status: OK, settings: answer };
       },

@@ -48,6 +48,10 @@ export class GrpcConnection implements Connection {
     return !this.#socket.destroyed && !this.#session.destroyed;
   }
 
+  get isEnding(): boolean {
+    return this.#session.closed;
+  }
+
   /** It is behind with its reading, and gets no more messages. */
   get isBackedUp(): boolean {
     return this.#unsentBytes > PEER_LIMITS.unsentBytes;
@@ -55,8 +59,8 @@ export class GrpcConnection implements Connection {
 
   /** Counts a call while it is in progress, or refuses it. */
   async during<T>(requestBytes: number, work: () => T | Promise<T>): Promise<T> {
-    const { callsPerConnection, callBytesPerConnection, callOverheadBytes } = GRPC_LIMITS;
-    const bytes = requestBytes + callOverheadBytes;
+    const { callsPerConnection, callBytesPerConnection, overheadBytes } = GRPC_LIMITS;
+    const bytes = requestBytes + overheadBytes;
     if (this.pendingCount >= callsPerConnection || this.#heldBytes + bytes > callBytesPerConnection) {
       const most = `${callsPerConnection} calls in progress, of ${callBytesPerConnection} bytes together`;
       throw tooMany(`A connection may have ${most}`);

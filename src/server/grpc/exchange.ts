@@ -50,6 +50,7 @@ export class Exchange<Name extends MethodName> {
     } catch (error) {
       this.#fail(error);
     }
+    this.#stream.noteAnswered();
   }
 
   /** For Telemetry. Commands are taken one at a time, and only while the client reads the answers. */
@@ -86,13 +87,13 @@ export class Exchange<Name extends MethodName> {
     if (connection.terms.refusal) throw connection.terms.refusal;
     if (!connection.isOpen) throw new OrderMqError('CLOSED', 'The connection has closed');
     const access = accounts ? authenticate(accounts, headers) : FULL_ACCESS;
-    return clients.hear(headers['x-mq-client-id'], access, connection);
+    return clients.hear(headers.clientId, access, connection);
   }
 
   async #run(bytes: Buffer, client: KnownClient): Promise<void> {
     const name = this.#name;
     const { connection } = this.#stream;
-    this.#stream.noteRequest();
+    this.#stream.noteTakenUp(bytes);
     if (name !== 'SendMessage' && bytes.length > GRPC_LIMITS.requestBytes)
       throw new Refusal(v2.Code.PAYLOAD_TOO_LARGE, `The request is over ${GRPC_LIMITS.requestBytes} bytes`);
     if (connection.isBackedUp && (name === 'ReceiveMessage' || name === 'Telemetry'))
@@ -109,6 +110,7 @@ export class Exchange<Name extends MethodName> {
   #callOf(client: KnownClient): Call {
     const stream = this.#stream;
     const deadlineMs = Number(this.#call.getDeadline());
+    const timeLeftMs = (): number => Math.max(0, deadlineMs - Date.now());
     return {
       node: this.#parts.node,
       access: client.access,
@@ -117,10 +119,10 @@ export class Exchange<Name extends MethodName> {
         return stream.signal;
       },
       get timeLeftMs() {
-        return Math.max(0, deadlineMs - Date.now());
+        return timeLeftMs();
       },
       atShard(shard, name, request, body) {
-        const timeoutMs = Number.isFinite(deadlineMs) ? this.timeLeftMs : undefined;
+        const timeoutMs = Number.isFinite(deadlineMs) ? timeLeftMs() : undefined;
         return client.caller.atShard(shard, name, request, body, { signal: stream.signal, timeoutMs });
       },
     };
@@ -142,7 +144,6 @@ export class Exchange<Name extends MethodName> {
   }
 
   #fail(error: unknown): void {
-    this.#stream.noteRequest();
     this.#report(error);
     try {
       // Every kind of response has a status.
@@ -152,7 +153,7 @@ export class Exchange<Name extends MethodName> {
       const details = error instanceof OrderMqError ? error.message : 'The broker failed; its log says why';
       const unknown = {
         code: GrpcStatus.UNKNOWN,
-        details: `The outcome is unknown. ${Buffer.from(details).toString()}`,
+        details: `The outcome is unknown. ${details}`,
       };
       if (this.#isWritable) this.#call.emit('error', unknown);
     }

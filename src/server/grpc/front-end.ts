@@ -17,6 +17,7 @@ import type { ConnectionTerms } from '../remoting/listener.ts';
 import { Accounts } from '../security/accounts.ts';
 import { GrpcConnection } from './connection.ts';
 import { Exchange, type ExchangeParts, type LibraryCall } from './exchange.ts';
+import { STREAM_HEADER, takeHeaders } from './headers.ts';
 import { KnownClients } from './known-clients.ts';
 import { GRPC_LIMITS } from './limits.ts';
 import { CLIENT_HOOKS } from './rpcs.ts';
@@ -29,10 +30,6 @@ export interface FrontEndParts {
 }
 
 const SWEEP_MS = 1000;
-/** Set by the broker, over whatever the client sent. It leads from the library's call back to its stream. */
-const STREAM_HEADER = 'x-ordermq-stream';
-const TIMEOUT_UNITS_MS: Readonly<Record<string, number>> = { H: 3_600_000, M: 60_000, S: 1000 };
-const TIMER_MS_MAX = 2 ** 31 - 1;
 
 /** Serves RocketMQ 5's clients on connections that the listener hands over, with TLS already taken off. */
 export class GrpcFrontEnd {
@@ -114,25 +111,20 @@ export class GrpcFrontEnd {
   /** Sees each stream before the library does. */
   #meet(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
     const connection = this.#connections.get(stream.session!);
-    if (!connection) return;
-    const id = (headers[STREAM_HEADER] = String(++this.#lastStreamId));
+    if (!connection) return void stream.destroy();
+    const id = String(++this.#lastStreamId);
     connection.lastHeardMs = this.#clock.steadyMs();
-    this.#streams.set(id, new Stream(stream, headers, connection));
+    this.#streams.set(id, new Stream(stream, takeHeaders(headers, id), connection));
     stream.once('close', () => this.#streams.delete(id));
-    // The library cuts a timeout to 32 bits, which turns the 60 years of Java's Telemetry into none.
-    const timeout = String(headers['grpc-timeout']);
-    if (parseInt(timeout) * (TIMEOUT_UNITS_MS[timeout.at(-1)!] ?? 0) > TIMER_MS_MAX)
-      delete headers['grpc-timeout'];
-    // It would inflate any number of requests at once, outside every budget. It refuses a name that it does not know.
-    headers['grpc-encoding'] = 'any: ordermq takes no compressed requests';
   }
 
   #sweep(): void {
     const cutoffMs = this.#clock.steadyMs() - GRPC_LIMITS.silenceMs;
     this.#parts.clients.dropSilentSince(cutoffMs);
     for (const connection of this.#connections.values()) {
-      if (connection.lastHeardMs <= cutoffMs - 2 * SWEEP_MS) connection.destroy();
-      else if (connection.lastHeardMs <= cutoffMs) connection.end();
+      if (connection.lastHeardMs > cutoffMs || connection.clients.size > 0) continue;
+      if (connection.isEnding) connection.destroy();
+      else connection.end();
     }
   }
 }

@@ -57,10 +57,6 @@ export class KnownClient {
     });
   }
 
-  adopt(settings: v2.ISettings): void {
-    this.settings = settings;
-  }
-
   /** Writes to its newest Telemetry stream that has room. False if there is none. */
   push(command: v2.ITelemetryCommand): boolean {
     return [...this.#streams].reverse().some((stream) => stream.offer(command));
@@ -93,9 +89,9 @@ export class KnownClients {
     this.#parts = parts;
   }
 
-  hear(clientId: unknown, access: Access, connection: GrpcConnection): KnownClient {
+  hear(clientId: string, access: Access, connection: GrpcConnection): KnownClient {
     const { clientIdBytes, clients, clientsPerConnection } = GRPC_LIMITS;
-    if (typeof clientId !== 'string' || clientId === '' || Buffer.byteLength(clientId) > clientIdBytes) {
+    if (clientId === '' || Buffer.byteLength(clientId) > clientIdBytes) {
       const problem = `The header x-mq-client-id must have 1 to ${clientIdBytes} bytes`;
       throw new Refusal(v2.Code.CLIENT_ID_REQUIRED, problem);
     }

@@ -9,8 +9,10 @@ export const GRPC_LIMITS = {
   callsPerConnection: 1024,
   /** Of one connection's calls in progress. */
   callBytesPerConnection: 64 * MIB,
-  /** What a call is taken to keep alive, beside its request. */
-  callOverheadBytes: 8 * KIB,
+  /** What a stream is taken to keep alive, and a call again, beside its request. */
+  overheadBytes: 8 * KIB,
+  /** Commands on a Telemetry stream that the broker has yet to take up. */
+  waitingRequestsPerStream: 16,
   clients: 20_000,
   clientsPerConnection: 64,
   clientIdBytes: 256,

@@ -1,60 +1,72 @@
-import { constants, type IncomingHttpHeaders, type ServerHttp2Stream } from 'node:http2';
+import { constants, type ServerHttp2Stream } from 'node:http2';
 import type { GrpcConnection } from './connection.ts';
+import type { CallHeaders } from './headers.ts';
 import { GRPC_LIMITS } from './limits.ts';
+
+/** Before each request: a flag, and its length in 32 bits. */
+const PREFIX_BYTES = 5;
+const CHUNK_BYTES_MIN = 256;
 
 /** One call's HTTP/2 stream, beneath the library: what it has in memory, and whether it is still wanted. */
 export class Stream {
   readonly connection: GrpcConnection;
-  readonly headers: IncomingHttpHeaders;
+  readonly headers: CallHeaders;
   readonly #stream: ServerHttp2Stream;
   #cancellation: AbortController | undefined;
-  #isStopped = false;
+  #state: 'wanted' | 'stopped' | 'answered' = 'wanted';
   #arrivingBytes = 0;
   #unsentBytes = 0;
+  /** Requests that have begun to arrive, and have not been taken up. */
+  #waitingCount = 0;
+  #prefixBytesSeen = 0;
+  #requestBytesLeft = 0;
 
-  constructor(stream: ServerHttp2Stream, headers: IncomingHttpHeaders, connection: GrpcConnection) {
+  constructor(stream: ServerHttp2Stream, headers: CallHeaders, connection: GrpcConnection) {
+    const ownBytes = GRPC_LIMITS.overheadBytes + Object.values(headers).join('').length;
     this.connection = connection;
     this.headers = headers;
     this.#stream = stream;
     connection.streams.add(this);
-    // From its start, so that a stream on which nothing comes runs out of time like half a request.
-    this.#noteArriving(GRPC_LIMITS.callOverheadBytes);
+    connection.hold(ownBytes);
     stream
-      .on('data', (chunk: Buffer) => this.#noteArriving(this.#arrivingBytes + chunk.length))
+      .on('data', (chunk: Buffer) => this.#noteChunk(chunk))
       .once('close', () => {
         connection.streams.delete(this);
-        this.#noteArriving(0);
+        connection.hold(-ownBytes);
         connection.owe(-this.#unsentBytes);
-        this.#unsentBytes = 0;
+        this.#setArriving(0);
         this.stop();
       });
+    // A stream on which nothing comes runs out of time as half a request does.
+    this.#setArriving(1);
   }
 
-  get isOpen(): boolean {
-    return !this.#stream.destroyed;
-  }
-
-  /** Made when it is asked for, since most calls never need one. */
+  /** Made when it is asked for, since many calls never need one. It does not abort once the call has its answer. */
   get signal(): AbortSignal {
     this.#cancellation ??= new AbortController();
-    if (this.#isStopped) this.#cancellation.abort();
+    if (this.#state === 'stopped') this.#cancellation.abort();
     return this.#cancellation.signal;
   }
 
   stop(): void {
-    this.#isStopped = true;
+    if (this.#state !== 'wanted') return;
+    this.#state = 'stopped';
     this.#cancellation?.abort();
   }
 
-  /** What came so far was a whole request. */
-  noteRequest(): void {
-    this.#noteArriving(0);
+  noteTakenUp(request: Buffer): void {
+    const isLast = --this.#waitingCount === 0;
+    this.#setArriving(isLast ? 0 : this.#arrivingBytes - request.length);
+  }
+
+  noteAnswered(): void {
+    if (this.#state === 'wanted') this.#state = 'answered';
   }
 
   /** Counts a reply until the returned function says that it is written, or the stream closes. */
   owe(bytes: number): () => void {
     const count = (change: number): void => {
-      if (!this.isOpen) return;
+      if (this.#stream.destroyed) return;
       this.#unsentBytes += change;
       this.connection.owe(change);
     };
@@ -62,14 +74,34 @@ export class Stream {
     return () => count(-bytes);
   }
 
-  /** For the budget of unfinished requests. Clients see `RESOURCE_EXHAUSTED`. */
+  /** For a request that has not arrived whole, and so has not run. Clients see `RESOURCE_EXHAUSTED`. */
   destroy(): void {
     this.#stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
     this.#stream.destroy();
   }
 
-  #noteArriving(bytes: number): void {
-    this.#arrivingBytes = this.isOpen ? bytes : 0;
+  /** The library makes objects of every chunk and every request at once, however many and small they are. */
+  #noteChunk(chunk: Buffer): void {
+    for (let at = 0; at < chunk.length;) {
+      if (this.#prefixBytesSeen === PREFIX_BYTES) {
+        const count = Math.min(this.#requestBytesLeft, chunk.length - at);
+        at += count;
+        this.#requestBytesLeft -= count;
+      } else {
+        const byte = chunk[at++]!;
+        if (this.#prefixBytesSeen++ > 0) this.#requestBytesLeft = this.#requestBytesLeft * 256 + byte;
+        else if (++this.#waitingCount > GRPC_LIMITS.waitingRequestsPerStream) return this.destroy();
+      }
+      if (this.#prefixBytesSeen === PREFIX_BYTES && this.#requestBytesLeft === 0) this.#prefixBytesSeen = 0;
+    }
+    // A chunk keeps alive all that was read with it, which is four full frames at most.
+    this.#setArriving(
+      this.#arrivingBytes + Math.max(chunk.length, chunk.buffer.byteLength >> 2, CHUNK_BYTES_MIN),
+    );
+  }
+
+  #setArriving(bytes: number): void {
+    this.#arrivingBytes = this.#stream.destroyed ? 0 : bytes;
     this.connection.terms.budgets.halfFrames.set(this, this.#arrivingBytes);
   }
 }
