@@ -70,7 +70,6 @@ async function start(
       : (await import('./node/cluster/open-cluster-node.ts')).openClusterNode;
   const node = await openNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
   const forwarder = new Forwarder({ node, clock, tls });
-  undoSteps.push(async () => forwarder.close());
   let grpc: Promise<GrpcFrontEnd> | undefined;
   // Loaded at the first connection that speaks it.
   const loadGrpc = (): Promise<GrpcFrontEnd> =>
@@ -98,10 +97,10 @@ async function start(
     },
     (error) => logger.warn(`Refused a connection: ${error.message}`),
   );
-  undoSteps.push(() => listener.close(node.finishRequests()));
+  undoSteps.push(() => listener.close(Promise.all([node.finishRequests(), forwarder.close()])));
 
   const address = await listener.listen({ host: settings.host, port: settings.port }, settings);
-  await node.start({ address, cutConnections: () => listener.cut() });
+  await node.start({ address, cutConnections: (which) => listener.cut(which) });
   http?.serve({ address, node });
   undoSteps.push(async () => http?.serve(undefined));
   const addresses = { address, httpAddress: http?.address };

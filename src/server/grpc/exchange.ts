@@ -66,7 +66,7 @@ export class Exchange<Name extends MethodName> {
       });
       signal.addEventListener('abort', () => this.#end());
       for await (const command of commands.iterator({ destroyOnReturn: false }) as AsyncIterable<Buffer>) {
-        if (commands.writableEnded) break;
+        if (commands.writableEnded || this.#stream.isCutOff) return;
         await this.#run(command, client);
         // The client's settings stay in memory.
         connection.hold(Math.max(0, command.length - keptBytes));

@@ -101,7 +101,7 @@ export class GrpcFrontEnd {
     const asIs = (bytes: Buffer): Buffer => bytes;
     const serve = (call: LibraryCall): void => {
       const stream = this.#streams.get(call.metadata.get(STREAM_HEADER)[0] as string);
-      if (!stream) return;
+      if (!stream || stream.isCutOff) return;
       if ('request' in call) void new Exchange(name, call, stream, this.#parts).answer(call.request);
       else void new Exchange('Telemetry', call, stream, this.#parts).converse(call);
     };
@@ -111,7 +111,7 @@ export class GrpcFrontEnd {
   /** Sees each stream before the library does. */
   #meet(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
     const connection = this.#connections.get(stream.session!);
-    if (!connection) return void stream.destroy();
+    if (!connection) return void setImmediate(() => stream.destroy());
     const id = String(++this.#lastStreamId);
     connection.lastHeardMs = this.#clock.steadyMs();
     this.#streams.set(id, new Stream(stream, takeHeaders(headers, id), connection));

@@ -11,6 +11,8 @@ const CHUNK_BYTES_MIN = 256;
 export class Stream {
   readonly connection: GrpcConnection;
   readonly headers: CallHeaders;
+  /** No request of it may run any more. */
+  isCutOff = false;
   readonly #stream: ServerHttp2Stream;
   #cancellation: AbortController | undefined;
   #state: 'wanted' | 'stopped' | 'answered' = 'wanted';
@@ -76,8 +78,13 @@ export class Stream {
 
   /** For a request that has not arrived whole, and so has not run. Clients see `RESOURCE_EXHAUSTED`. */
   destroy(): void {
-    this.#stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
-    this.#stream.destroy();
+    this.isCutOff = true;
+    this.#stream.removeAllListeners('data').pause();
+    // Node 20 can allocate without end if one stream is reset while it reports the close of another.
+    setImmediate(() => {
+      this.#stream.close(constants.NGHTTP2_ENHANCE_YOUR_CALM);
+      this.#stream.destroy();
+    });
   }
 
   /** The library makes objects of every chunk and every request at once, however many and small they are. */

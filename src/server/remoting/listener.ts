@@ -136,14 +136,16 @@ export class Listener {
     await lastAnswers;
     for (const socket of this.#silent) socket.destroy();
     for (const connection of this.#connections()) connection.end();
-    const timer = setTimeout(() => this.cut(), LINGER_MS);
+    const timer = setTimeout(() => this.cut('all'), LINGER_MS);
     await closed;
     clearTimeout(timer);
   }
 
-  /** Ends every connection without another answer. */
-  cut(): void {
-    for (const connection of this.#connections()) connection.destroy();
+  /** Ends connections without another answer. */
+  cut(which: 'remoting' | 'all'): void {
+    for (const peer of this.peers) peer.destroy();
+    if (which === 'remoting') return;
+    for (const connection of this.#grpcConnections) connection.destroy();
     for (const socket of this.#sockets) socket.destroy();
   }
 

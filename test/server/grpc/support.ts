@@ -48,7 +48,8 @@ export async function http2Client(address: string, options = {}) {
       .on('response', note)
       .on('trailers', note)
       .on('error', () => {});
-    const ended = new Promise((resolve) => stream.once('close', resolve));
+    // Not from within the event: Node 20 can allocate without end if the test then resets another stream.
+    const ended = new Promise((resolve) => stream.once('close', () => setImmediate(resolve)));
     /** Reads to the end. `code` is that of the first reply. */
     async function outcome() {
       const chunks: Buffer[] = [];
