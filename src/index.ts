@@ -23,7 +23,7 @@ export {
 export { PushConsumer } from './client/consumer/push-consumer.ts';
 export type { Notice } from './client/consumer/reporter.ts';
 export type { ReceivedMessage } from './client/message.ts';
-export type { Ordering } from './model/consuming.ts';
+export type { Ordering, RetryPolicy } from './model/consuming.ts';
 
 // Applying a message once
 export { idempotent, type IdempotenceMark, type IdempotenceStore } from './client/idempotence/idempotent.ts';
@@ -43,6 +43,7 @@ export { Admin } from './client/admin/admin.ts';
 export type { StoredMessage } from './client/admin/find-messages.ts';
 export type {
   AdminOptions,
+  ConfigureGroupOptions,
   ConfigureTopicOptions,
   CreateTopicOptions,
   DeadLetterList,

@@ -3,8 +3,8 @@ import type { MessageQueue } from '../model/descriptions.ts';
 import { messageOf, OrderMqError, quote } from '../model/errors.ts';
 import { keyOf, type MessageRecord, type Properties, Property, SystemFlag } from '../model/message.ts';
 import { type Origin, originOf } from '../model/origin.ts';
+import { decompress } from '../protocol/message/decompress.ts';
 import { positionId } from '../protocol/message/message-record.ts';
-import { decompress } from './decompress.ts';
 
 /** A message as a consumer gets it. It is the receiver's own copy. */
 export interface ReceivedMessage {

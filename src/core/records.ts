@@ -1,5 +1,5 @@
 // Every state record of the log. They are a stored format: add fields and types, and change none.
-import type { Ordering, RetryPolicy } from '../model/consuming.ts';
+import type { Ordering, Receiver, RetryPolicy } from '../model/consuming.ts';
 import type { TopicOptions, TopicPermission } from '../model/descriptions.ts';
 import { OrderMqError } from '../model/errors.ts';
 import type { MessageRef, PositionRange } from '../model/log.ts';
@@ -19,6 +19,7 @@ export type ShardRecord =
   | { type: 'topicOffsets'; name: string; min: number[]; next: number[] }
   | { type: 'lastTopicId'; id: number }
   | GroupRecord
+  | GroupSettingsRecord
   | { type: 'groupDeleted'; name: string }
   | ProducerRecord
   | { type: 'producerGone'; id: string }
@@ -56,6 +57,17 @@ export interface GroupRecord {
   name: string;
   /** As it was declared. It is only shown: each consumer chooses its own ordering. */
   isOrderly: boolean;
+}
+
+/** All that an operator has set for a group. It then exists without members or subscriptions. */
+export interface GroupSettingsRecord extends GroupSettings {
+  type: 'groupSettings';
+  name: string;
+}
+
+export interface GroupSettings {
+  /** For the members that cannot state one. */
+  retry?: RetryPolicy | undefined;
 }
 
 /** See `FormerGroups`. The whole list, for the topic with this name. */
@@ -206,11 +218,14 @@ export interface StockTagsRecord {
   declared?: { tags: string; filter?: string | undefined; startedAtMs: number; version?: number | undefined };
 }
 
+/** For a member that exists, it changes the filter. */
 export interface MemberRecord {
   type: 'member';
   id: string;
   leaseMs: number;
-  retry: RetryPolicy;
+  /** Without one it has the group's. */
+  retry?: RetryPolicy | undefined;
+  receiver?: Receiver | undefined;
   /** Without these it has the subscription's. */
   tags?: string;
   filter?: string | undefined;
@@ -230,8 +245,8 @@ export interface LockRecord {
 
 /** The trouble with the first unfinished message of a lane or queue. */
 export interface Failure {
-  /** `condemned`: it is about to be moved to the dead letters. */
-  readonly state: 'failing' | 'parked' | 'condemned';
+  /** `condemned`: it is about to be moved to the dead letters. `postponed`: its holder asked to get it later. */
+  readonly state: 'failing' | 'parked' | 'condemned' | 'postponed';
   readonly attempts: number;
   readonly error: string;
   readonly nextTryAtMs: number;
@@ -272,11 +287,17 @@ export type LaneRow = [
   last: number,
   count: number,
   queueId: number,
-  grant?: [holder: number, epoch: number, remaining: number, through: number] | null,
+  grant?: [holder: number, epoch: number, remaining: number, through: number, loan?: LoanRow] | null,
   /** Format 1 has the failure here. */
   trouble?: { suspectThrough: number; failure?: Failure | undefined } | null,
   failure?: FailureRow,
 ];
+
+/** See `Loan`. */
+export type LoanRow = [secret: number, sizeBytes: number, term: LoanTerm, forMs: number, attemptId?: string];
+
+/** `invisible`: the member named the time. The others say whether its reply arrived: see `Loans`. */
+export type LoanTerm = 'invisible' | 'unconfirmed' | 'confirmed' | 'doubted';
 
 /** See `Failure`. `error` is a place in `errors`, or `null` for the text that the lane's last row had. */
 export type FailureRow = [

@@ -160,6 +160,8 @@ export class ShardState implements Replayer {
         return this.topics.applyLastId(record.id);
       case 'groupCreated':
         return this.groups.applyCreated(record);
+      case 'groupSettings':
+        return this.groups.applySettings(record);
       case 'groupDeleted':
         return this.groups.applyGroupDeleted(record.name);
       case 'producer':

@@ -50,6 +50,9 @@ export interface RetryPolicy {
   readonly onExhausted: 'park' | 'dead-letter';
 }
 
+/** In place, and without limit. */
+export const DEFAULT_RETRY: RetryPolicy = { delayMs: 100, maxDelayMs: 30_000, onExhausted: 'park' };
+
 export function retryDelayMs({ delayMs, maxDelayMs }: RetryPolicy, failures: number): number {
   return Math.min(maxDelayMs, delayMs * 2 ** Math.min(failures - 1, 52));
 }
@@ -91,7 +94,17 @@ export interface Joining extends MemberRef, Partial<FilterText> {
   readonly ordering: Ordering;
   readonly startedAtMs?: number | 'now' | undefined;
   readonly leaseMs: number;
-  readonly retry: RetryPolicy;
+  /** Without one it has the group's. */
+  readonly retry?: RetryPolicy | undefined;
+  readonly receiver?: Receiver | undefined;
+}
+
+/** What is known of a member that is lent single messages. See `receiving.ts`. */
+export interface Receiver {
+  /** The access key that its receipts are good for. Empty without accounts. */
+  readonly account: string;
+  /** Its language and protocol. */
+  readonly client: string;
 }
 
 /** A holder's progress in one queue. `release` frees the lock even if the epoch is old. */

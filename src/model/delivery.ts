@@ -42,4 +42,6 @@ export interface LaneAck {
   readonly keep?: boolean | undefined;
   /** The message at `next` failed, for this reason. With `keep` its handler still runs, and it is only shown. */
   readonly error?: string | undefined;
+  /** That message comes again after this long, whatever the retry policy says. Alone, it counts no attempt. */
+  readonly retryAfterMs?: number | undefined;
 }

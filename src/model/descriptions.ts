@@ -1,5 +1,5 @@
 // What `Admin` reports. These types are public.
-import type { Ordering } from './consuming.ts';
+import type { Ordering, RetryPolicy } from './consuming.ts';
 
 /** One queue of a topic. `brokerName` names its shard. */
 export interface MessageQueue {
@@ -136,13 +136,17 @@ export interface GroupDescription {
   topics: SubscriptionDescription[];
   /** Waiting in `%DLQ%<group>` to be redriven or purged. */
   deadLetters: number;
+  /** The policy of its gRPC consumers. Absent if none was set, and it has no such member. */
+  retry?: RetryPolicy | undefined;
+  /** Some shards have another policy, as one does that was added later. `configureGroup` sets it on all. */
+  retryDiffers?: true | undefined;
 }
 
 export interface MemberDescription {
   id: string;
   /** Absent while it has no connection. */
   address?: string | undefined;
-  /** `ordermq`, or a stock client's language. */
+  /** `ordermq`, or a stock client's language, followed by `gRPC` if it speaks that. */
   client: string;
   topics: string[];
 }

@@ -1,12 +1,25 @@
-import type { Command } from 'commander';
-import type { GroupDescription, ResetGroupOptions, SubscriptionDescription } from '../../index.ts';
+import { type Command, Option } from 'commander';
+import type {
+  GroupDescription,
+  ResetGroupOptions,
+  RetryOptions,
+  RetryPolicy,
+  SubscriptionDescription,
+} from '../../index.ts';
+import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
 import { counted, formatNumber, formatStuckTime, quote } from '../text.ts';
-import { parseStartPoint, tagsIn } from '../values.ts';
+import { parseCount, parseDuration, parseStartPoint, tagsIn } from '../values.ts';
 import type { View } from '../view.ts';
 
+interface RetryFlags extends Pick<RetryOptions, 'maxAttempts' | 'onExhausted'> {
+  delay?: number;
+  maxDelay?: number;
+  defaultRetry?: true;
+}
+
 export function addGroupCommands(program: Command, session: Session): void {
-  const group = program.command('group').description('inspect, reset and delete consumer groups');
+  const group = program.command('group').description('inspect, configure, reset and delete consumer groups');
   const { output } = session;
 
   group
@@ -34,6 +47,38 @@ export function addGroupCommands(program: Command, session: Session): void {
     .action(async (name: string) => {
       const description = await (await session.admin()).describeGroup(name);
       await output.show([description], (view) => drawGroup(view, description));
+    });
+
+  group
+    .command('configure <group>')
+    .description('set the retry policy of gRPC consumers; what is left out gets its default')
+    .option('--max-attempts <count>', 'counting the first (default: no limit)', parseCount)
+    .option(
+      '--delay <duration>',
+      'the first delay, which doubles with each failure (default: 100ms)',
+      parseDuration,
+    )
+    .option('--max-delay <duration>', 'the longest delay (default: 30s)', parseDuration)
+    .addOption(
+      new Option('--on-exhausted <action>', 'after the last attempt (default: park)').choices([
+        'park',
+        'dead-letter',
+      ]),
+    )
+    .option('--default-retry', 'retry in place, without limit')
+    .action(async (name: string, flags: RetryFlags) => {
+      const { defaultRetry = false, ...given } = flags;
+      if (defaultRetry === Object.keys(given).length > 0)
+        throw new UsageError('Give either a policy, such as --max-attempts 5, or --default-retry');
+      const { delay: delayMs, maxDelay: maxDelayMs, ...rest } = given;
+      const admin = await session.admin();
+      await admin.configureGroup(name, { retry: { ...rest, delayMs, maxDelayMs } });
+      const { retry } = await admin.describeGroup(name);
+      session.warnIfNotStock('group', name);
+      await output.report(
+        { group: name, retry },
+        `The gRPC consumers of ${quote(name)} now retry ${formatRetry(retry!)}.`,
+      );
     });
 
   group
@@ -67,12 +112,21 @@ export function addGroupCommands(program: Command, session: Session): void {
     });
 }
 
+function formatRetry({ maxAttempts, delayMs, maxDelayMs, onExhausted }: RetryPolicy): string {
+  const delays = `after ${formatNumber(Math.min(delayMs, maxDelayMs))} to ${formatNumber(maxDelayMs)} ms`;
+  if (maxAttempts === undefined) return `${delays}, without limit`;
+  return `${delays}, and ${onExhausted} after ${counted(maxAttempts, 'attempt')}`;
+}
+
 function drawGroup(view: View, group: GroupDescription): void {
   view.facts({
     Group: group.name,
     Members: group.members.length,
     'Dead letters': group.deadLetters || undefined,
+    'gRPC retry': group.retry && formatRetry(group.retry),
   });
+  if (group.retryDiffers)
+    view.text('Hint: Some shards have another retry policy. "ordermq group configure" sets it on all.');
   view.table(group.members, {
     member: ({ id }) => id,
     client: ({ client }) => client,

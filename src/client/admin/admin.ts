@@ -13,6 +13,7 @@ import { LIMITS } from '../../model/limits.ts';
 import { checkGroupName, checkTopicName } from '../../model/names.ts';
 import { CALL_CODES } from '../../protocol/remoting/calls.ts';
 import type { ResponseOf } from '../../server/service/operations.ts';
+import { invalid, toRetryPolicy } from '../consumer/options.ts';
 import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
 import { RemotingClient } from '../transport/remoting-client.ts';
 import type { Shard } from '../transport/route.ts';
@@ -25,6 +26,7 @@ import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSumma
 import { ADMIN_OPTIONS, checkOptionsOf, type Method } from './option-names.ts';
 import type {
   AdminOptions,
+  ConfigureGroupOptions,
   ConfigureTopicOptions,
   CreateTopicOptions,
   DeadLetterList,
@@ -147,6 +149,17 @@ export class Admin implements AsyncDisposable {
     return mergeGroup(
       await operation.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'),
     );
+  }
+
+  /** Sets what gRPC consumers cannot state, on every shard and also while they run. Creates the group if need be. */
+  async configureGroup(group: string, options: ConfigureGroupOptions): Promise<void> {
+    const operation = this.#operation('configureGroup', options);
+    checkGroupName(group);
+    if (options.retry === undefined) throw invalid('retry', 'a policy, or {} for the default', options.retry);
+    const retry = toRetryPolicy(options.retry);
+    const shards = await operation.shards();
+    requireOrderMq(shards, 'configureGroup');
+    await operation.callEach(shards, 'configureGroup', { group, retry });
   }
 
   /** Moves a group, also while it runs, and creates it if need be. Gives what that replays and skips. */

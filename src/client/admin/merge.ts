@@ -1,4 +1,6 @@
 // Each shard describes its own part of a topic or group. These functions make the whole of the parts.
+import { isDeepStrictEqual } from 'node:util';
+import { DEFAULT_RETRY } from '../../model/consuming.ts';
 import type {
   GroupDescription,
   GroupSummary,
@@ -84,7 +86,17 @@ export function mergeGroup(parts: GroupDescription[]): GroupDescription {
     refused: partsBy(refused, ({ id, reason }) => `${id} ${reason}`).map((views) => views[0]!),
     topics: partsBy(subscriptions, ({ topic }) => topic).map(mergeSubscription),
     deadLetters: sum(parts, 'deadLetters'),
+    ...mergeRetry(parts),
   };
+}
+
+/** Of different policies, one that somebody has chosen is shown. */
+function mergeRetry(parts: GroupDescription[]): Pick<GroupDescription, 'retry' | 'retryDiffers'> {
+  const policies = parts.map(({ retry }) => retry ?? DEFAULT_RETRY);
+  const chosen = policies.find((retry) => !isDeepStrictEqual(retry, DEFAULT_RETRY));
+  if (!chosen) return parts.some(({ retry }) => retry) ? { retry: DEFAULT_RETRY } : {};
+  const differs = policies.some((retry) => !isDeepStrictEqual(retry, chosen));
+  return differs ? { retry: chosen, retryDiffers: true } : { retry: chosen };
 }
 
 /** Broadcasting members may share an id, so those that one shard lists alike are told apart by their turn. */

@@ -48,6 +48,7 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
 
   listGroups: wait,
   describeGroup: wait,
+  configureGroup: { retry: true, ...wait } satisfies OptionNames<Takes.ConfigureGroupOptions>,
   resetGroup: {
     ...subscription,
     to: true,

@@ -7,6 +7,7 @@ import type {
   TopicPermission,
 } from '../../model/descriptions.ts';
 import type { Transaction } from '../../model/transactions.ts';
+import type { RetryOptions } from '../consumer/options.ts';
 import type { ClientOptions, WaitOptions } from '../options.ts';
 
 export interface AdminOptions extends ClientOptions {
@@ -43,6 +44,11 @@ export interface GroupOptions extends WaitOptions {
 
 export interface SubscriptionOptions extends GroupOptions {
   topic: string;
+}
+
+export interface ConfigureGroupOptions extends WaitOptions {
+  /** For gRPC consumers. It replaces the whole policy, so `{}` brings back the default. A `PushConsumer` has its own. */
+  retry: RetryOptions;
 }
 
 export interface ResetGroupOptions extends SubscriptionOptions {

@@ -1,5 +1,5 @@
 import { hostname } from 'node:os';
-import type { Ordering, RetryPolicy, StartPoint } from '../../model/consuming.ts';
+import { DEFAULT_RETRY, type Ordering, type RetryPolicy, type StartPoint } from '../../model/consuming.ts';
 import { messageOf, OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
@@ -148,11 +148,11 @@ function toStartPoint(from: unknown = 'first'): StartPoint {
   throw invalid('from', "'first', 'last' or a valid Date", from);
 }
 
-function toRetryPolicy(retry: RetryOptions = {}): RetryPolicy {
+export function toRetryPolicy(retry: RetryOptions = {}): RetryPolicy {
   checkOptionNames('retry', retry, RETRY_OPTIONS);
-  const { maxAttempts = Infinity, onExhausted = 'park' } = retry;
-  const delayMs = checkInteger('retry.delayMs', retry.delayMs ?? 100, 0, TIMER_MS_MAX);
-  const maxDelayMs = retry.maxDelayMs ?? Math.max(30_000, delayMs);
+  const { maxAttempts = Infinity, onExhausted = DEFAULT_RETRY.onExhausted } = retry;
+  const delayMs = checkInteger('retry.delayMs', retry.delayMs ?? DEFAULT_RETRY.delayMs, 0, TIMER_MS_MAX);
+  const maxDelayMs = retry.maxDelayMs ?? Math.max(DEFAULT_RETRY.maxDelayMs, delayMs);
   return {
     maxAttempts: maxAttempts === Infinity ? undefined : checkInteger('retry.maxAttempts', maxAttempts, 1),
     delayMs,

@@ -10,9 +10,10 @@ export function failed(
   error: string,
   retry: RetryPolicy,
   clock: Clock,
+  retryAfterMs?: number,
 ): Failure {
   const attempts = (previous?.attempts ?? 0) + 1;
-  const delayMs = retryDelayMs(retry, attempts);
+  const delayMs = retryAfterMs ?? retryDelayMs(retry, attempts);
   const whenExhausted = retry.onExhausted === 'park' ? 'parked' : 'condemned';
   return {
     state: isExhausted(retry, attempts) ? whenExhausted : 'failing',
@@ -34,6 +35,17 @@ export function crashed(
   return { ...failure, state: wasIsolated ? failure.state : 'failing', crashed: true };
 }
 
+/** It keeps the count and the error of earlier attempts, and adds none. */
+export function postponed(previous: Failure | undefined, delayMs: number, clock: Clock): Failure {
+  const { attempts = 0, error = '' } = previous ?? {};
+  return { state: 'postponed', attempts, error, nextTryAtMs: clock.wallMs() + delayMs, delayMs };
+}
+
+/** Whether time alone brings its next try. */
+export function awaitsRetry({ state }: Failure): boolean {
+  return state === 'failing' || state === 'postponed';
+}
+
 export function parkedFor(previous: Failure | undefined, error: string): Failure {
   return { state: 'parked', attempts: previous?.attempts ?? 0, error, nextTryAtMs: 0, delayMs: 0 };
 }
@@ -45,7 +57,7 @@ export function reprieved(failure: Failure, delayMs: number, clock: Clock): Fail
 
 /** An operator's retry: a parked message gets its attempts anew, and a failing one is tried now. */
 export function retried(failure: Failure): Failure | undefined {
-  return failure.state === 'failing' ? { ...failure, nextTryAtMs: 0, delayMs: 0 } : undefined;
+  return awaitsRetry(failure) ? { ...failure, nextTryAtMs: 0, delayMs: 0 } : undefined;
 }
 
 /** When the next try is due, on the steady clock. */

@@ -3,7 +3,7 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import type { MessageFilter } from '../../model/message-filter.ts';
 import { isRetryTopic } from '../../model/names.ts';
 import type { Link } from '../context.ts';
-import type { GroupRecord } from '../records.ts';
+import type { GroupRecord, GroupSettings } from '../records.ts';
 import type { Subscription } from './subscription.ts';
 
 /** A stock client, as its last heartbeat described it. It is a member while its connection lasts. */
@@ -43,6 +43,8 @@ export class Group {
   readonly name: string;
   /** If it was created by request, and not by its first consumer. */
   created: GroupRecord | undefined;
+  /** Its members read them here, so a change reaches those that are running. */
+  readonly settings: GroupSettings = {};
   readonly subscriptions = new Map<string, Subscription>();
   /** By `seatOf`. */
   readonly stockMembers = new Map<string, StockMember>();

@@ -1,7 +1,7 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName, checkTopicName, ownerOf } from '../../model/names.ts';
 import { checkLimit } from '../limits.ts';
-import type { GroupRecord, StateRecord } from '../records.ts';
+import type { GroupRecord, GroupSettings, GroupSettingsRecord, StateRecord } from '../records.ts';
 import type { Topics } from '../topics/topics.ts';
 import { Group } from './group.ts';
 import { DEFAULT_TERMS } from './selection.ts';
@@ -34,7 +34,7 @@ export class Groups {
     return group;
   }
 
-  /** A group is stored through its subscriptions. Without one, unless it is `create`d, it lasts while it has members. */
+  /** A group is stored through its subscriptions. Without one, unless created or configured, it lasts while it has members. */
   ensure(name: string): Group {
     if (!this.#groups.has(name)) {
       checkGroupName(name);
@@ -47,6 +47,10 @@ export class Groups {
   create(name: string, isOrderly: boolean): void {
     if (this.ensure(name).created?.isOrderly !== isOrderly)
       this.#context.commit({ type: 'groupCreated', name, isOrderly });
+  }
+
+  configure(name: string, changes: GroupSettings): void {
+    this.#context.commit({ type: 'groupSettings', name, ...this.ensure(name).settings, ...changes });
   }
 
   findSubscription(group: string, topic: string): Subscription | undefined {
@@ -92,7 +96,8 @@ export class Groups {
   }
 
   dropIfUnused(group: Group): void {
-    if (!group.created && group.subscriptions.size + group.stockMembers.size + group.refused.size === 0)
+    if (group.created || group.settings.retry) return;
+    if (group.subscriptions.size + group.stockMembers.size + group.refused.size === 0)
       this.#groups.delete(group.name);
   }
 
@@ -101,7 +106,7 @@ export class Groups {
     const group = this.#groups.get(groupName) ?? new Group(groupName);
     let subscription = group.subscriptions.get(topic);
     if (!subscription) {
-      subscription = new Subscription(groupName, topic, this.#topics.find(topic), this.#context);
+      subscription = new Subscription(group, topic, this.#topics.find(topic), this.#context);
       this.#groups.set(groupName, group);
       group.subscriptions.set(topic, subscription);
       this.#byTopic.set(topic, (this.#byTopic.get(topic) ?? new Set()).add(subscription));
@@ -116,10 +121,16 @@ export class Groups {
     this.#groups.set(group.name, group);
   }
 
+  applySettings({ name, retry }: GroupSettingsRecord): void {
+    const group = this.#groups.get(name) ?? new Group(name);
+    group.settings.retry = retry;
+    this.#groups.set(name, group);
+  }
+
   applyGroupDeleted(name: string): void {
     const group = this.#groups.get(name);
     if (!group) return;
-    group.created = undefined;
+    group.created = group.settings.retry = undefined;
     this.applyDeleted(group.subscriptions.values());
     this.dropIfUnused(group);
   }
@@ -141,8 +152,11 @@ export class Groups {
 
   *snapshot(): Generator<StateRecord> {
     // By name, since a replay does not know of the members that brought a group into being earlier.
-    const created = [...this.#groups.values()].flatMap(({ created }) => created ?? []);
-    yield* created.sort((a, b) => (a.name < b.name ? -1 : 1));
+    const groups = [...this.#groups.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
+    for (const { name, created, settings } of groups) {
+      if (created) yield created;
+      if (settings.retry) yield { type: 'groupSettings', name, ...settings };
+    }
     for (const subscription of this.subscriptions) yield* subscription.snapshot();
   }
 }

@@ -28,14 +28,19 @@ export class Membership {
     this.#groups = groups;
   }
 
-  /** `startOffsets`, by queue, apply where the group has no offset yet. */
+  /** `startOffsets`, by queue, apply where the group has no offset yet. A receiver may join again, with another filter. */
   join(request: Joining, startOffsets: readonly number[], link: Link): Member {
-    const { topic, member: id, ordering, leaseMs, retry } = request;
+    const { topic, member: id, ordering, leaseMs, retry, receiver } = request;
     checkTopicName(topic);
     const filter = filterOf(request);
     const group = this.#groups.ensure(request.group);
-    const known = group.subscriptions.get(topic)?.hearFrom(id, link);
-    if (known) return known;
+    const known = group.subscriptions.get(topic)?.members.get(id);
+    if (known && known.receiver?.account !== receiver?.account) {
+      const problem = `The group ${quote(group.name)} already has a member ${quote(id)}, of another account or kind`;
+      throw new OrderMqError('DUPLICATE_CLIENT_ID', problem);
+    }
+    if (known && (!receiver || known.filter.id === filter.id))
+      return group.subscriptions.get(topic)!.hearFrom(id, link)!;
     const mayChangeTags = request.startedAtMs !== undefined;
     const filters = new Map([[topic, filter]]);
     const conflict = group.conflictWith({
@@ -47,7 +52,7 @@ export class Membership {
       isConnected: true,
     });
     if (conflict) throw conflict;
-    checkLimit('members of a group', group.memberCount + 1);
+    if (!known) checkLimit('members of a group', group.memberCount + 1);
 
     const subscription = this.#groups.ensureSubscription(group.name, topic);
     // Where others have been consuming, a queue without an offset is one that they have not come to.
@@ -67,7 +72,7 @@ export class Membership {
         : subscription.filters.mustWait(filter);
     if (mustWait) subscription.filters.defer(filter, startedAtMs);
     else subscription.filters.offer(filter, startedAtMs);
-    subscription.commit({ type: 'member', id, leaseMs, retry, ...filter.text, startedAtMs });
+    subscription.commit({ type: 'member', id, leaseMs, retry, receiver, ...filter.text, startedAtMs });
     subscription.lanes.noteJoined(subscription.members.get(id)!);
     this.#context.events.rebalanceNeeded(group.name);
     this.#context.events.subscriptionChanged(subscription);

@@ -11,6 +11,7 @@ import { QueueLocks } from '../queues/queue-locks.ts';
 import { QueueOffsets } from '../queues/queue-offsets.ts';
 import {
   type AddressedRecord,
+  type GroupSettings,
   type QueueOffset,
   type SubscriptionRecord,
   type SubscriptionTerms,
@@ -64,8 +65,14 @@ export class Subscription {
   readonly #context: SubscriptionContext;
   readonly #selection: Selection;
   readonly #offsets: QueueOffsets;
+  readonly #settings: GroupSettings;
 
-  constructor(group: string, topicName: string, topic: Topic | undefined, shard: GroupsContext) {
+  constructor(
+    { name: group, settings }: { name: string; settings: GroupSettings },
+    topicName: string,
+    topic: Topic | undefined,
+    shard: GroupsContext,
+  ) {
     const { members } = this;
     const log = new SubscriptionLog(group, topicName, shard);
     const context: SubscriptionContext = {
@@ -86,6 +93,7 @@ export class Subscription {
     this.#context = context;
     this.#selection = selection;
     this.#offsets = offsets;
+    this.#settings = settings;
     this.counters = counters;
     this.filters = new GroupFilter(shard.clock, selection, members, changeTerms);
     this.stockTags = new StockTags(log, selection, this.filters);
@@ -249,10 +257,11 @@ export class Subscription {
     this.#context.changed();
   }
 
-  /** Ends the leases that have run out. */
+  /** Ends the leases and the loans that have run out. */
   tick(nowMs: number): void {
     for (const member of this.members.values()) {
-      if (member.expiresAtMs > nowMs) continue;
+      if (member.receiver) this.lanes.loans.tick(member, nowMs);
+      if (member.expiresAtMs > nowMs || this.lanes.loans.outlastLease(member)) continue;
       const locks = [...this.locks].filter(({ holder }) => holder === member.id);
       this.lanes.noteCrash(member);
       this.lanes.lateAcks.revokeLapsed(member);
@@ -310,7 +319,8 @@ export class Subscription {
       case 'stockTags':
         return this.stockTags.apply(record);
       case 'member':
-        this.members.set(record.id, new Member({ tags: this.terms.tags, ...record }));
+        if (this.members.has(record.id)) return this.members.get(record.id)!.applyFilter(record);
+        this.members.set(record.id, new Member({ tags: this.terms.tags, ...record }, this.#settings));
         return;
       case 'memberAway': {
         const member = this.members.get(record.id);

@@ -1,5 +1,6 @@
 import Heap from 'tinyqueue';
 import type { Clock } from '../context.ts';
+import { awaitsRetry } from '../groups/failure.ts';
 import type { Lane } from './lane.ts';
 import type { LaneTable } from './lane-table.ts';
 
@@ -98,7 +99,7 @@ export class LaneScheduler {
   #setFor(lane: Lane): Set<Lane> | undefined {
     const { failure } = lane;
     if (lane.grant || lane.head === Infinity || failure?.state === 'parked') return undefined;
-    if (failure?.state === 'failing' && lane.dueAtMs > this.#clock.steadyMs()) return this.#backingOff;
+    if (failure && awaitsRetry(failure) && lane.dueAtMs > this.#clock.steadyMs()) return this.#backingOff;
     if (lane.knownCount === 0) return this.needingHead;
     if (failure?.state === 'condemned') return this.condemned;
     return failure?.crashed ? this.isolated : this.ready;

@@ -1,9 +1,9 @@
 import type { LaneId } from '../../model/consuming.ts';
 import type { Members } from '../groups/member.ts';
 import type { SubscriptionLog } from '../groups/subscription-log.ts';
-import type { FailureRow, LaneRow, LanesRecord } from '../records.ts';
+import type { FailureRow, LaneRow, LanesRecord, LoanRow } from '../records.ts';
 import { failureOf, FailureRows } from './failure-rows.ts';
-import { Lane } from './lane.ts';
+import { Lane, type Loan } from './lane.ts';
 
 const LANES_PER_SNAPSHOT_RECORD = 10_000;
 
@@ -78,9 +78,10 @@ export class LaneTable {
       lane.failure = failure ? failureOf(failure, record.errors, storedError) : trouble?.failure;
       if (lane.failure) this.#storedErrors.set(lane, lane.failure.error);
       if (!grant) continue;
-      const [holder, epoch, remaining, through] = grant;
+      const [holder, epoch, remaining, through, loan] = grant;
       const member = this.#members.get(record.holders[holder]!)!;
       lane.grant = { member, epoch, remaining, through };
+      if (loan) lane.grant.loan = loanOf(loan);
       member.lanes.add(lane);
       member.lastEpoch = Math.max(member.lastEpoch, epoch);
     }
@@ -138,6 +139,7 @@ function toRow(lane: Lane, holders: Map<string, number>, failure?: FailureRow): 
   if (grant) {
     if (!holders.has(grant.member.id)) holders.set(grant.member.id, holders.size);
     row[5] = [holders.get(grant.member.id)!, grant.epoch, grant.remaining, grant.through];
+    if (grant.loan) row[5][4] = toLoanRow(grant.loan);
   }
   if (failure || lane.isSuspect) {
     row[5] ??= null;
@@ -145,4 +147,14 @@ function toRow(lane: Lane, holders: Map<string, number>, failure?: FailureRow): 
   }
   if (failure) row[7] = failure;
   return row;
+}
+
+function toLoanRow({ secret, sizeBytes, term, forMs, attemptId }: Loan): LoanRow {
+  const row: LoanRow = [secret, sizeBytes, term, forMs];
+  if (attemptId !== undefined) row[4] = attemptId;
+  return row;
+}
+
+function loanOf([secret, sizeBytes, term, forMs, attemptId]: LoanRow): Loan {
+  return { secret, sizeBytes, term, forMs, attemptId, dueAtMs: Infinity, isRepeated: true };
 }

@@ -3,6 +3,25 @@ import type { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, MessageRef } from '../../model/log.ts';
 import type { Failure } from '../groups/failure.ts';
 import type { Member } from '../groups/member.ts';
+import type { LoanTerm } from '../records.ts';
+
+/** What a grant of one message has if it has a deadline of its own. See `Loans`. */
+export interface Loan {
+  /** See `Receipt`. */
+  readonly secret: number;
+  readonly sizeBytes: number;
+  term: LoanTerm;
+  /** A new leader gives it this long again. */
+  forMs: number;
+  /** Of the receive that it answered, until that answer is known to have arrived. */
+  attemptId: string | undefined;
+
+  // The rest is not stored.
+  /** In steady time. */
+  dueAtMs: number;
+  /** More than one reply may have had it. */
+  isRepeated: boolean;
+}
 
 export interface LaneGrant {
   readonly member: Member;
@@ -13,6 +32,7 @@ export interface LaneGrant {
   readonly through: number;
   /** Why its holder says that the running handler is late. Not stored. */
   overrun?: string | undefined;
+  loan?: Loan;
 }
 
 /**

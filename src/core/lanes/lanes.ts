@@ -2,7 +2,7 @@ import type { LaneId } from '../../model/consuming.ts';
 import type { LaneAck, LaneFetch, Run } from '../../model/delivery.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, MessageRef } from '../../model/log.ts';
-import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
+import { crashed, dueAtMs, failed, type Failure, parkedFor, postponed, retried } from '../groups/failure.ts';
 import type { Member, Members } from '../groups/member.ts';
 import type { Selection } from '../groups/selection.ts';
 import type { SubscriptionContext } from '../groups/subscription-context.ts';
@@ -12,6 +12,7 @@ import { LaneScanner, type ScannerParts } from './lane-scanner.ts';
 import { LaneScheduler } from './lane-scheduler.ts';
 import { LaneTable } from './lane-table.ts';
 import { LateAcks } from './late-acks.ts';
+import { Loans } from './loans.ts';
 
 export type Credit = Pick<LaneFetch, 'maxMessages' | 'maxBytes' | 'maxRun'>;
 
@@ -40,6 +41,7 @@ export class Lanes {
   readonly scheduler: LaneScheduler;
   readonly scanner: LaneScanner;
   readonly lateAcks: LateAcks;
+  readonly loans: Loans;
   readonly #context: SubscriptionContext;
   readonly #selection: Selection;
   readonly #members: Members;
@@ -56,6 +58,7 @@ export class Lanes {
     this.scheduler = new LaneScheduler(this.table, context.clock);
     this.scanner = new LaneScanner(context, this.table, this.scheduler, parts);
     this.lateAcks = new LateAcks(this.table, this);
+    this.loans = new Loans(this, context.clock);
   }
 
   isFinished(entry: IndexEntry): boolean {
@@ -153,7 +156,7 @@ export class Lanes {
   }
 
   settle(member: Member, acks: readonly LaneAck[]): void {
-    for (const { lane: id, epoch, next, remaining, keep, error } of acks) {
+    for (const { lane: id, epoch, next, remaining, keep, error, retryAfterMs } of acks) {
       const lane = this.table.get(id);
       const grant = lane?.grant;
       if (!lane || grant?.member !== member || grant.epoch !== epoch) continue;
@@ -164,13 +167,18 @@ export class Lanes {
       }
       // The lane must not move while a handler has it, so a timeout counts only once that has ended.
       if (keep) grant.overrun = error;
-      else if (!isVoid && error !== undefined && remaining > 0 && next >= lane.from) {
+      else if (!isVoid && (error !== undefined || retryAfterMs) && remaining > 0 && next >= lane.from) {
         // Stores where exactly the head is, which decides what a parked lane holds up at a gate.
         this.scheduler.knownCount -= lane.finishBefore(Math.min(next, grant.through));
         // The group may have stopped wanting that message, and the next must not inherit its failure.
         const isWanted =
           lane.knownCount > 0 ? lane.head === next : this.#selection.filter.covers(member.filter);
-        if (isWanted) this.#setFailure(lane, failed(lane.failure, error, member.retry, this.#context.clock));
+        const { clock } = this.#context;
+        const failure =
+          error === undefined
+            ? postponed(lane.failure, retryAfterMs!, clock)
+            : failed(lane.failure, error, member.retry, clock, retryAfterMs);
+        if (isWanted) this.#setFailure(lane, failure);
       }
       if (!keep) this.#revoke(lane);
       this.#changed(lane);
@@ -277,6 +285,7 @@ export class Lanes {
       if (lane.failure) lane.dueAtMs = dueAtMs(lane.failure, this.#context.clock);
       this.scheduler.place(lane);
     }
+    for (const member of this.#members.values()) if (member.receiver) this.loans.start(member);
   }
 
   #acceptorOf({ filter }: Member): Acceptor {

@@ -7,7 +7,7 @@ import type { LaneTable } from './lane-table.ts';
 /** How many former holders of one lane can still be heard. */
 const LAPSES_MAX = 8;
 
-/** A grant whose lease ran out. */
+/** A grant whose lease, or own deadline, ran out. */
 interface Lapse {
   readonly grant: LaneGrant;
   /** Where the lane stood. Once it has moved, its former holder has no news. */
@@ -39,12 +39,21 @@ export class LateAcks {
   /** Takes back the lanes of a member whose lease has run out. */
   revokeLapsed(member: Member): void {
     const held = [...member.lanes];
-    for (const lane of held) {
-      const lapse = { grant: lane.grant!, from: lane.from, head: lane.head };
-      this.#lapses.set(lane, [...this.#lapsesOf(lane), lapse].slice(-LAPSES_MAX));
-    }
+    for (const lane of held) this.#remember(lane, lane.grant!);
     this.#lanes.revokeAfter(member);
     for (const lane of held) this.#count(lane);
+  }
+
+  /** For a lane that was just taken back from a member that lives. */
+  noteLapsed(lane: Lane, grant: LaneGrant): void {
+    this.#remember(lane, grant);
+    this.#count(lane);
+  }
+
+  /** Those whose holders can still be heard. */
+  lapsedGrantsOf(id: LaneId): LaneGrant[] {
+    const lane = this.#table.get(id);
+    return lane ? this.#lapsesOf(lane).map(({ grant }) => grant) : [];
   }
 
   settle(memberId: string, acks: readonly LaneAck[]): void {
@@ -58,6 +67,13 @@ export class LateAcks {
       // A holder's own report comes first. This one counts only if that holder vanishes too.
       if (!lane.grant) this.#count(lane);
     }
+  }
+
+  #remember(lane: Lane, grant: LaneGrant): void {
+    // A skip or a filter has taken the lane past the run, and its head is a message that the holder never had.
+    if (lane.head > grant.through) return;
+    const lapse = { grant, from: lane.from, head: lane.head };
+    this.#lapses.set(lane, [...this.#lapsesOf(lane), lapse].slice(-LAPSES_MAX));
   }
 
   #count(lane: Lane): void {

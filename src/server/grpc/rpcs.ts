@@ -1,12 +1,13 @@
 import { OrderMqError } from '../../model/errors.ts';
 import { anyAccount } from '../service/rights.ts';
 import { clientRpcs } from './clients.ts';
+import { CONSUMING_HOOKS, CONSUMING_RPCS } from './consuming.ts';
 import { PRODUCING_RPCS } from './producing.ts';
 import { PRODUCING_HOOKS } from './producing-checks.ts';
 import { ROUTE_RPCS } from './routes.ts';
 import type { ClientHooks, Rpcs } from './rpc.ts';
 
-export const CLIENT_HOOKS: readonly ClientHooks[] = [PRODUCING_HOOKS];
+export const CLIENT_HOOKS: readonly ClientHooks[] = [CONSUMING_HOOKS, PRODUCING_HOOKS];
 
 const BY_OFFSET = 'reading by offset over gRPC. Use a push consumer or a simple consumer';
 
@@ -22,10 +23,7 @@ export const RPCS: Rpcs = {
   QueryOffset: refused(`QueryOffset, or any ${BY_OFFSET}`),
   SyncLiteSubscription: refused('lite topics. A message group already fails and waits by itself'),
 
-  ReceiveMessage: refused('ReceiveMessage'),
-  AckMessage: refused('AckMessage'),
-  ChangeInvisibleDuration: refused('ChangeInvisibleDuration'),
-  ForwardMessageToDeadLetterQueue: refused('ForwardMessageToDeadLetterQueue'),
+  ...CONSUMING_RPCS,
 };
 
 function refused(what: string): { rights(): void; run(): never } {

@@ -2,7 +2,7 @@
 import * as z from 'zod';
 import type { Member } from '../../core/groups/member.ts';
 import type { Subscription } from '../../core/groups/subscription.ts';
-import type { MemberRef, Ordering } from '../../model/consuming.ts';
+import type { Joining, MemberRef, Ordering, StartPoint } from '../../model/consuming.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { filterOf, type MessageFilter } from '../../model/message-filter.ts';
@@ -12,7 +12,7 @@ import { leftOutOfLanes } from '../shard/unfinished.ts';
 import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
-import { memberRef, natural, positive, startPoint } from './schemas.ts';
+import { memberRef, retryPolicy, startPoint } from './schemas.ts';
 
 /** How far the log reaches with what a member's request changed. See `MemberRef.seenPosition`. */
 export interface Heard {
@@ -37,33 +37,11 @@ export const MEMBER_OPERATIONS = {
       startedAtMs: z.union([z.literal('now'), z.number().min(0)]).optional(),
       from: startPoint,
       leaseMs: z.int().min(LIMITS.leaseMsMin).max(LIMITS.leaseMsMax),
-      retry: z.object({
-        maxAttempts: positive.optional(),
-        delayMs: natural,
-        maxDelayMs: natural,
-        onExhausted: z.enum(['park', 'dead-letter']),
-      }),
+      retry: retryPolicy,
     }),
     rights: groupMember,
-    async run(request, { shard, client }): Promise<{ startedAtMs?: number | undefined }> {
-      const { topics, groups, membership } = shard.state;
-      const topic = topics.find(request.topic);
-      const existing = groups.findSubscription(request.group, request.topic);
-      if (existing?.ordering === 'key' && request.ordering === 'queue')
-        await raiseOffsets(shard.store.catalog, existing);
-      const offsets =
-        topic && !existing?.terms.holdsLog
-          ? await startOffsets(shard.store.catalog, topic, request.from)
-          : [];
-      const countDropped =
-        existing && (await noteNarrowing(shard, existing, filterOf(request), request.startedAtMs));
-      const { startedAtMs } = membership.join(
-        request,
-        topics.find(request.topic) === topic ? offsets : [],
-        client,
-      );
-      countDropped?.();
-      return { startedAtMs };
+    async run(request, context): Promise<{ startedAtMs?: number | undefined }> {
+      return { startedAtMs: (await join(request, context)).startedAtMs };
     },
   }),
 
@@ -71,18 +49,38 @@ export const MEMBER_OPERATIONS = {
   leaveGroup: define({
     schema: memberRef,
     rights: groupMember,
-    async run(request, { shard }): Promise<void> {
-      shard.state.membership.leave(request);
-      const subscription = shard.state.groups.findSubscription(request.group, request.topic);
-      const member = subscription?.filters.memberToStepBack;
-      if (!member) return;
-      const countDropped = await noteNarrowing(shard, subscription, member.filter, member.startedAtMs);
-      if (subscription.isDeleted || subscription.filters.memberToStepBack !== member) return;
-      subscription.filters.offer(member.filter, member.startedAtMs);
-      countDropped?.();
-    },
+    run: (request, { shard }): Promise<void> => leave(request, shard),
   }),
 };
+
+export async function join(
+  request: Joining & { from: StartPoint },
+  { shard, client }: RequestContext,
+): Promise<Member> {
+  const { topics, groups, membership } = shard.state;
+  const topic = topics.find(request.topic);
+  const existing = groups.findSubscription(request.group, request.topic);
+  if (existing?.ordering === 'key' && request.ordering === 'queue')
+    await raiseOffsets(shard.store.catalog, existing);
+  const offsets =
+    topic && !existing?.terms.holdsLog ? await startOffsets(shard.store.catalog, topic, request.from) : [];
+  const countDropped =
+    existing && (await noteNarrowing(shard, existing, filterOf(request), request.startedAtMs));
+  const member = membership.join(request, topics.find(request.topic) === topic ? offsets : [], client);
+  countDropped?.();
+  return member;
+}
+
+export async function leave(ref: MemberRef, shard: Shard): Promise<void> {
+  shard.state.membership.leave(ref);
+  const subscription = shard.state.groups.findSubscription(ref.group, ref.topic);
+  const member = subscription?.filters.memberToStepBack;
+  if (!member) return;
+  const countDropped = await noteNarrowing(shard, subscription, member.filter, member.startedAtMs);
+  if (subscription.isDeleted || subscription.filters.memberToStepBack !== member) return;
+  subscription.filters.offer(member.filter, member.startedAtMs);
+  countDropped?.();
+}
 
 export function memberOf(
   ref: MemberRef,

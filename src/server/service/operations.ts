@@ -9,6 +9,7 @@ import type { Definition } from './definition.ts';
 import { PUBLISH_OPERATIONS } from './publish.ts';
 import { QUEUE_OPERATIONS } from './queues.ts';
 import { LANE_OPERATIONS } from './receive.ts';
+import { RECEIVER_OPERATIONS } from './receivers.ts';
 import { ROUTE_OPERATIONS } from './routes.ts';
 import { PRODUCER_OPERATIONS } from './send.ts';
 
@@ -18,6 +19,7 @@ export const OPERATIONS = {
   ...PUBLISH_OPERATIONS,
   ...MEMBER_OPERATIONS,
   ...LANE_OPERATIONS,
+  ...RECEIVER_OPERATIONS,
   ...QUEUE_OPERATIONS,
   ...ROUTE_OPERATIONS,
   ...TOPIC_OPERATIONS,

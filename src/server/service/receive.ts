@@ -27,6 +27,7 @@ const laneAck = z.object({
   remaining: natural,
   keep: z.boolean().optional(),
   error: errorText.optional(),
+  retryAfterMs: natural.optional(),
 });
 
 export const LANE_OPERATIONS = {

@@ -12,6 +12,13 @@ export const startPoint = z.union([z.enum(['first', 'last']), z.number()]);
 /** See `LaneId`. */
 export const laneId = z.union([z.string().max(LIMITS.keyBytes), z.int()]);
 
+export const retryPolicy = z.object({
+  maxAttempts: positive.optional(),
+  delayMs: natural,
+  maxDelayMs: natural,
+  onExhausted: z.enum(['park', 'dead-letter']),
+});
+
 export const topicRef = z.object({ topic: z.string() });
 export const groupRef = z.object({ group: z.string() });
 export const subscriptionRef = topicRef.extend(groupRef.shape);

@@ -1,6 +1,5 @@
 import type { Clock } from '../../core/context.ts';
 import type { Subscription } from '../../core/groups/subscription.ts';
-import type { Granted } from '../../core/lanes/lanes.ts';
 import type { Run } from '../../model/delivery.ts';
 import { KIB } from '../../model/limits.ts';
 import type { IndexPage } from '../../model/log.ts';
@@ -65,7 +64,7 @@ export class DeliveryThrottle {
     return page;
   }
 
-  noteGranted({ runs }: Granted): void {
+  noteGranted(runs: readonly Run[]): void {
     this.#running = this.#running.concat(runs);
     this.#retries -= runs.filter(([, , attempt]) => attempt > 1).length;
   }

@@ -3,9 +3,11 @@ import type { Clock, Link } from '../../core/context.ts';
 import type { Member } from '../../core/groups/member.ts';
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { Granted } from '../../core/lanes/lanes.ts';
+import type { Borrowing, Lent } from '../../core/lanes/loans.ts';
 import type { LaneFetch } from '../../model/delivery.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry } from '../../model/log.ts';
+import { RECEIVER_LIMITS } from '../../model/receiving.ts';
 import type { Settings } from '../settings.ts';
 import type { DeadLetterJob } from './dead-letter-job.ts';
 import { DeliveryThrottle } from './delivery-throttle.ts';
@@ -24,10 +26,22 @@ export interface LaneFeederParts {
 }
 
 interface WaitingFetch {
-  readonly request: LaneFetch;
+  readonly member: Member;
   readonly link: Link;
-  end(granted?: Granted): void;
+  /** Ends it if the member can be given something. */
+  answer(competitors: number): boolean;
+  readonly end: () => void;
 }
+
+interface Patience {
+  readonly waitMs: number;
+  readonly signal?: AbortSignal;
+}
+
+/** Among one member's. */
+type FetchName = string | symbol;
+
+const ONLY_FETCH = Symbol('the fetch of one of our own consumers');
 
 /** More index entries than this in one step, or any read of the log, and others get a turn before the next. */
 const YIELD_AFTER_ENTRIES = 1000;
@@ -38,7 +52,8 @@ export class LaneFeeder {
   readonly #parts: LaneFeederParts;
   readonly #subscription: Subscription;
   /** The longest waiting first. */
-  readonly #fetches = new Map<Member, WaitingFetch>();
+  readonly #fetches = new Set<WaitingFetch>();
+  readonly #fetchesByMember = new WeakMap<Member, Map<FetchName, WaitingFetch>>();
   readonly #lastFetchIds = new WeakMap<Member, number>();
   /** Only while the disk is cramped. */
   #throttle: DeliveryThrottle | undefined;
@@ -59,24 +74,72 @@ export class LaneFeeder {
       throw new OrderMqError('OUT_OF_SEQUENCE', 'The member has made a newer fetch');
     }
     this.#lastFetchIds.set(member, request.fetchId);
-    this.#fetches.get(member)?.end();
-    this.#subscription.lanes.revokeAfter(member, request.receivedEpoch);
-    return new Promise((resolve) => {
-      const end = (granted?: Granted): void => {
-        clearTimeout(timer);
-        this.#fetches.delete(member);
-        resolve(granted);
-      };
-      const timer = setTimeout(() => end(), request.waitMs);
-      this.#fetches.set(member, { request, link, end });
-      this.job.wake();
+    const { lanes } = this.#subscription;
+    this.#fetchesByMember.get(member)?.get(ONLY_FETCH)?.end();
+    lanes.revokeAfter(member, request.receivedEpoch);
+    return this.#wait(member, ONLY_FETCH, link, request, (competitors) => {
+      const granted = lanes.grant(member, request, competitors);
+      if (granted) this.#throttle?.noteGranted(granted.runs);
+      return granted;
     });
+  }
+
+  /** The same for a receiver, which may have many at once. One ends the one before that has its attempt id. */
+  async receive(member: Member, request: Borrowing, link: Link, patience: Patience): Promise<Lent[]> {
+    const name = request.attemptId ?? Symbol('a receive');
+    this.#fetchesByMember.get(member)?.get(name)?.end();
+    const { waitingReceivesOfMember: memberMax, waitingReceivesOfGroup: groupMax } = RECEIVER_LIMITS;
+    if ((this.#fetchesByMember.get(member)?.size ?? 0) >= memberMax || this.#fetches.size >= groupMax) {
+      const problem = `A consumer may have ${memberMax} receives waiting for one topic, and a group ${groupMax}`;
+      throw new OrderMqError('LIMIT_EXCEEDED', problem, { retryable: true });
+    }
+    const lending = this.#wait(member, name, link, patience, (competitors) => {
+      const lent = this.#subscription.lanes.loans.lend(member, request, competitors);
+      this.#throttle?.noteGranted(lent.map(({ lane, attempt }) => [lane, 1, attempt]));
+      return lent.length > 0 ? lent : undefined;
+    });
+    return (await lending) ?? [];
   }
 
   async stop(): Promise<void> {
     await this.job.stop();
     clearTimeout(this.#backoffTimer);
-    for (const fetch of this.#fetches.values()) fetch.end();
+    for (const fetch of this.#fetches) fetch.end();
+  }
+
+  #wait<Given>(
+    member: Member,
+    name: FetchName,
+    link: Link,
+    { waitMs, signal }: Patience,
+    take: (competitors: number) => Given | undefined,
+  ): Promise<Given | undefined> {
+    if (signal?.aborted) return Promise.resolve(undefined);
+    return new Promise((resolve) => {
+      const own = this.#fetchesByMember.get(member) ?? new Map<FetchName, WaitingFetch>();
+      const end = (given?: Given): void => {
+        clearTimeout(timer);
+        signal?.removeEventListener('abort', fetch.end);
+        this.#fetches.delete(fetch);
+        own.delete(name);
+        resolve(given);
+      };
+      const fetch: WaitingFetch = {
+        member,
+        link,
+        end: () => end(),
+        answer(competitors) {
+          const given = take(competitors);
+          if (given) end(given);
+          return !!given;
+        },
+      };
+      const timer = setTimeout(fetch.end, waitMs);
+      signal?.addEventListener('abort', fetch.end);
+      this.#fetches.add(fetch);
+      this.#fetchesByMember.set(member, own.set(name, fetch));
+      this.job.wake();
+    });
   }
 
   async #step(): Promise<void> {
@@ -145,20 +208,16 @@ export class LaneFeeder {
   }
 
   #answerFetches(): void {
-    const { members, lanes, topic, isDeleted } = this.#subscription;
-    for (const [member, fetch] of this.#fetches) {
-      if (isDeleted || !fetch.link.isOpen || members.get(member.id) !== member) fetch.end();
+    const { members, topic, isDeleted } = this.#subscription;
+    for (const { member, link, end } of this.#fetches) {
+      if (isDeleted || !link.isOpen || members.get(member.id) !== member) end();
     }
     if (!topic) return;
     let competitors = this.#fetches.size;
-    for (const [member, fetch] of this.#fetches) {
+    for (const fetch of this.#fetches) {
       this.#limitRetries();
-      const granted = lanes.grant(member, fetch.request, competitors--);
-      if (!granted) continue;
-      this.#throttle?.noteGranted(granted);
-      fetch.end(granted);
       // With fewer lanes ready, the cursor may want to go on.
-      this.job.wake();
+      if (fetch.answer(competitors--)) this.job.wake();
     }
   }
 

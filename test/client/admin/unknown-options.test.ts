@@ -46,6 +46,7 @@ test('every method refuses an option that it does not know, by name, and does no
     resizeTopic: ['dryRun', topic, 8, { dryRun: true }],
     deleteTopic: ['ifEmpty', topic, { ifEmpty: true }],
     deleteGroup: ['topic', group, { topic }],
+    configureGroup: ['expireAfterMs', group, { retry: {}, expireAfterMs: 1 }],
     describeGroup: ['topic', group, { topic }],
     describeTopic: ['group', topic, { group }],
     findMessages: ['tag', { topic, key, tag: 'paid' }],

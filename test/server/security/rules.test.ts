@@ -52,12 +52,13 @@ const NEEDS = {
   'admin -': `putSetting deleteSetting updateTopic updateTopics deleteTopicInBroker deleteTopicInNameServer
     createTopic configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
   '- read': 'members groupProgress groupConnections groupConfig describeGroup listDeadLetters',
-  '- write': 'sendBack',
-  '- admin': `deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
+  '- write': 'sendBack renewReceiver removeReceiver',
+  '- admin': `configureGroup deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
     consumerStatus consumeDirectly`,
   'read read': 'explainKey listKeys queueIndex',
   'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup
-    settleLanes lockQueues commitQueues failQueue checkFilter`,
+    settleLanes lockQueues commitQueues failQueue checkFilter
+    receiveMessages settleMessages`,
   'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
 };
 /** Any account may make these. */

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { Group } from '../../../core/groups/group.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { NO_TAG } from '../../../core/groups/subscription-counters.ts';
+import { DEFAULT_RETRY } from '../../../model/consuming.ts';
 import type {
   GroupDescription,
   GroupSummary,
@@ -15,7 +16,7 @@ import type { Shard } from '../../shard/shard.ts';
 import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
-import { groupRef } from '../schemas.ts';
+import { groupRef, retryPolicy } from '../schemas.ts';
 import { previewReset, RESET, resetGroup } from './reset.ts';
 import { withStuckQueues } from './stuck.ts';
 
@@ -33,7 +34,7 @@ export const GROUP_OPERATIONS = {
         groups.push({
           name: group.name,
           topics: subscriptions.map(({ topicName }) => topicName),
-          members: group.memberCount,
+          members: group.stockMembers.size + ownMembersOf(group).length,
           lag,
         });
       }
@@ -62,7 +63,18 @@ export const GROUP_OPERATIONS = {
         })),
         topics,
         deadLetters: shard.state.deadLetters.countOf(name),
+        retry: group.settings.retry ?? (hasReceivers(group) ? DEFAULT_RETRY : undefined),
       };
+    },
+  }),
+
+  /** Creates the group if need be. Running members have the new policy from their next failure on. */
+  configureGroup: define({
+    schema: groupRef.extend({ retry: retryPolicy.strict() }).strict(),
+    rights: needs({ group: 'admin' }),
+    run({ group, ...settings }, { shard }): void {
+      shard.space.checkRoomForAck();
+      shard.state.groups.configure(group, settings);
     },
   }),
 
@@ -91,12 +103,18 @@ export const GROUP_OPERATIONS = {
 export interface WantedGroup {
   readonly name: string;
   readonly isOrderly: boolean;
+  /** Of those that cannot state a retry policy: how often they try a message before it is dead-lettered. */
+  readonly maxAttempts?: number | undefined;
 }
 
 /** The group then exists until it is deleted. It holds back no message before it first consumes a topic. */
-export function createGroup({ shard }: RequestContext, { name, isOrderly }: WantedGroup): void {
+export function createGroup({ shard }: RequestContext, { name, isOrderly, maxAttempts }: WantedGroup): void {
+  const { groups } = shard.state;
   shard.space.checkRoomForAck();
-  shard.state.groups.create(name, isOrderly);
+  groups.create(name, isOrderly);
+  const { retry = DEFAULT_RETRY } = groups.get(name).settings;
+  if (maxAttempts !== undefined)
+    groups.configure(name, { retry: { ...retry, maxAttempts, onExhausted: 'dead-letter' } });
 }
 
 /** Leaves out the group's own retry and dead-letter topics, while there is nothing to say of them. */
@@ -107,8 +125,8 @@ export function shownSubscriptions({ name, subscriptions }: Group): Subscription
   });
 }
 
-function describeMembers({ stockMembers, subscriptions }: Group): MemberDescription[] {
-  const stock = [...stockMembers.values()].map(({ id, link, language, filters }) => {
+function describeMembers(group: Group): MemberDescription[] {
+  const stock = [...group.stockMembers.values()].map(({ id, link, language, filters }) => {
     return {
       id,
       address: link.address,
@@ -116,12 +134,26 @@ function describeMembers({ stockMembers, subscriptions }: Group): MemberDescript
       topics: [...filters.keys()].filter((topic) => !isRetryTopic(topic)),
     };
   });
-  const ours = [...subscriptions.values()].flatMap(({ members, topicName }) =>
-    [...members.values()].map(({ id, link }) => {
-      return { id, address: link?.isOpen ? link.address : undefined, client: 'ordermq', topics: [topicName] };
-    }),
+  return [...ownMembersOf(group), ...stock];
+}
+
+/** Those with a lease. A receiver is a member for each of its topics, and is shown once. */
+function ownMembersOf({ subscriptions }: Group): MemberDescription[] {
+  const byId = new Map<string, MemberDescription>();
+  for (const { members, topicName } of subscriptions.values()) {
+    for (const { id, link, receiver } of members.values()) {
+      const address = link?.isOpen ? link.address : undefined;
+      if (!byId.has(id)) byId.set(id, { id, address, client: receiver?.client ?? 'ordermq', topics: [] });
+      byId.get(id)!.topics.push(topicName);
+    }
+  }
+  return [...byId.values()];
+}
+
+function hasReceivers({ subscriptions }: Group): boolean {
+  return [...subscriptions.values()].some(({ members }) =>
+    [...members.values()].some(({ receiver }) => receiver),
   );
-  return [...ours, ...stock];
 }
 
 export async function describeSubscription(

@@ -144,9 +144,12 @@ async function explain(
     holder,
     stuck,
     attempts: failure?.attempts ?? 0,
-    lastError: failure?.error,
+    lastError: failure?.error || undefined,
     nextTryAt:
-      state === 'failing' && failure?.state === 'failing'
+      failure &&
+      (state === 'failing'
+        ? failure.state === 'failing'
+        : state === 'waiting' && failure.state === 'postponed')
         ? Math.max(failure.nextTryAtMs, shard.clock.wallMs())
         : undefined,
   };

@@ -60,6 +60,6 @@ export interface Condemned {
 
 /** The higher, the earlier in a list. */
 export function urgencyOf(failure: Failure | undefined, isStuck = false): number {
-  if (failure) return failure.state === 'parked' ? 3 : 1;
+  if (failure && failure.state !== 'postponed') return failure.state === 'parked' ? 3 : 1;
   return isStuck ? 2 : 0;
 }

@@ -57,7 +57,9 @@ export class KeyOrdering implements GroupOrdering {
   countLanes(): LaneCounts {
     const { table, scanner } = this.#subscription.lanes;
     const counts = { unfinished: table.size, failing: 0, parked: 0, limitReached: scanner.isAtLimit };
-    for (const { failure } of table) if (failure) counts[failure.state === 'parked' ? 'parked' : 'failing']++;
+    for (const { failure } of table)
+      if (failure && failure.state !== 'postponed')
+        counts[failure.state === 'parked' ? 'parked' : 'failing']++;
     return counts;
   }
 

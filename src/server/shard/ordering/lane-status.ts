@@ -1,6 +1,7 @@
 // Why a lane is where it is.
 import type { Failure } from '../../../core/groups/failure.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Loan } from '../../../core/lanes/lane.ts';
 import { markOf } from '../../../core/topics/gates.ts';
 import type { LaneId } from '../../../model/consuming.ts';
 import type { LaneState } from '../../../model/descriptions.ts';
@@ -35,7 +36,7 @@ export function statusOfLane(subscription: Subscription, id: LaneId, head: Index
       state: 'running',
       holder,
       failure,
-      reason: `${quote(holder)} holds it, and its handler has not returned yet.${overrunNote(grant.overrun)}${silence}`,
+      reason: `${quote(holder)} holds it, and its handler has not returned yet.${overrunNote(grant.overrun)}${loanNote(grant.loan) ?? silence}`,
     };
   }
   if (members.size > 0 && !subscription.filters.isAccepted(head))
@@ -127,6 +128,14 @@ function unaccepted({ terms }: Subscription, { tag }: IndexEntry, failure: Failu
   };
 }
 
+/** For a loan that the member's lease does not decide. */
+function loanNote(loan: Loan | undefined): string | undefined {
+  if (loan?.term === 'invisible') return ' Without an ack, it comes again when its invisible time runs out.';
+  return loan?.term === 'doubted'
+    ? ' The reply that had it was probably lost, and it will be sent again.'
+    : undefined;
+}
+
 function overrunNote(overrun: string | undefined): string {
   return overrun ? ` ${overrun} and ignores its signal: if it never returns, restart that consumer.` : '';
 }
@@ -141,6 +150,8 @@ function statusOfFailure(failure: Failure, hasConsumer: boolean): LaneStatus {
         failure,
         reason: `${failed}, and is parked until someone retries or skips it.`,
       };
+    case 'postponed':
+      return { state: 'waiting', failure, reason: 'A consumer has asked to get its first message later.' };
     case 'condemned':
       return { state: 'failing', failure, reason: `${failed}, and is being moved to the dead letters.` };
     case 'failing':

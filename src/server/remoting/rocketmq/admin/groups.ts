@@ -2,14 +2,18 @@
 import { isDeepStrictEqual } from 'node:util';
 import * as z from 'zod';
 import type { Group } from '../../../../core/groups/group.ts';
+import type { RetryPolicy } from '../../../../model/consuming.ts';
 import { RequestCode } from '../../../../protocol/remoting/codes.ts';
 import { decodeDialect, encodeDialect } from '../../../../protocol/remoting/json-dialect.ts';
 import { createGroup, type WantedGroup } from '../../../service/admin/groups.ts';
 import { anyAccount } from '../../../service/rights.ts';
-import { checked } from '../../../service/schemas.ts';
+import { checked, natural } from '../../../service/schemas.ts';
 import type { Exchange, RemotingOperations } from '../../exchange.ts';
 import { onField } from '../rights.ts';
 import { BATCH_ENTRIES_MAX, eachNamed, settingUnsupported } from './shared.ts';
+
+/** RocketMQ's default, which its tools send when none was given. */
+const RETRY_MAX_TIMES = 16;
 
 /** What holds for every group. These are RocketMQ's defaults. */
 const FIXED = {
@@ -17,7 +21,6 @@ const FIXED = {
   consumeFromMinEnable: true,
   consumeBroadcastEnable: true,
   retryQueueNums: 1,
-  retryMaxTimes: 16,
   groupRetryPolicy: { type: 'CUSTOMIZED' },
   brokerId: 0,
   whichBrokerWhenConsumeSlowly: 1,
@@ -33,7 +36,11 @@ const OTHER_DEFAULTS = {
   subscriptionDataSet: [],
 };
 
-const GROUP_CONFIG = z.looseObject({ groupName: z.string(), consumeMessageOrderly: z.boolean().nullish() });
+const GROUP_CONFIG = z.looseObject({
+  groupName: z.string(),
+  consumeMessageOrderly: z.boolean().nullish(),
+  retryMaxTimes: natural.max(2 ** 31 - 1).nullish(),
+});
 const GROUP_CONFIGS = z.object({ groupConfigList: z.array(GROUP_CONFIG).max(BATCH_ENTRIES_MAX) });
 type GroupConfig = z.infer<typeof GROUP_CONFIG>;
 
@@ -46,7 +53,7 @@ export const GROUP_TOOL_OPERATIONS: RemotingOperations = {
   [RequestCode.updateGroup]: {
     rights: (exchange) => exchange.access.check('admin', 'group', configIn(exchange).groupName),
     run(exchange) {
-      createGroup(exchange, wantedBy(configIn(exchange)));
+      createGroup(exchange, wantedBy(configIn(exchange), exchange));
       return {};
     },
   },
@@ -56,7 +63,10 @@ export const GROUP_TOOL_OPERATIONS: RemotingOperations = {
       for (const { groupName } of configsIn(exchange)) exchange.access.check('admin', 'group', groupName);
     },
     async run(exchange) {
-      await eachNamed(configsIn(exchange).map(wantedBy), (group) => createGroup(exchange, group));
+      await eachNamed(
+        configsIn(exchange).map((config) => wantedBy(config, exchange)),
+        (group) => createGroup(exchange, group),
+      );
       return {};
     },
   },
@@ -88,18 +98,27 @@ export const GROUP_TOOL_OPERATIONS: RemotingOperations = {
   },
 };
 
-function wantedBy({ groupName, consumeMessageOrderly, ...settings }: GroupConfig): WantedGroup {
+function wantedBy(config: GroupConfig, { shard }: Exchange): WantedGroup {
+  const { groupName, consumeMessageOrderly, retryMaxTimes, ...settings } = config;
   for (const [name, value] of Object.entries(settings)) {
     const isDefault = [FIXED, OTHER_DEFAULTS].some((defaults: Record<string, unknown>) =>
       isDeepStrictEqual(withoutNulls(value), defaults[name]),
     );
     if (value !== null && !isDefault) throw settingUnsupported(name, value, reasonAgainst(name));
   }
-  return { name: groupName, isOrderly: !!consumeMessageOrderly };
+  // What a tool was shown, or sends by default, must not make a group give up on messages.
+  const shown = retryMaxTimesOf(shard.state.groups.find(groupName)?.settings.retry);
+  const maxAttempts = (retryMaxTimes ?? shown) === shown ? undefined : retryMaxTimes! + 1;
+  return { name: groupName, isOrderly: !!consumeMessageOrderly, maxAttempts };
+}
+
+/** As in RocketMQ it is for gRPC consumers, and ends in the dead letters. It cannot express any other policy. */
+function retryMaxTimesOf(retry: RetryPolicy | undefined): number {
+  const { maxAttempts, onExhausted } = retry ?? {};
+  return maxAttempts && onExhausted === 'dead-letter' ? Math.min(maxAttempts, 2 ** 31) - 1 : RETRY_MAX_TIMES;
 }
 
 function reasonAgainst(setting: string): string | undefined {
-  if (setting === 'retryMaxTimes') return 'set maxReconsumeTimes in the consumer';
   return setting === 'consumeEnable' ? 'stop its consumers, or make the topic write-only' : undefined;
 }
 
@@ -109,9 +128,14 @@ function withoutNulls(value: unknown): unknown {
   return Object.fromEntries(Object.entries(value).filter(([, member]) => member !== null));
 }
 
-function configOf({ name, created, subscriptions }: Group): object {
+function configOf({ name, created, settings, subscriptions }: Group): object {
   const keepsOrder = [...subscriptions.values()].some(
     ({ terms }) => terms.ordering === 'key' || terms.usesLocks,
   );
-  return { groupName: name, consumeMessageOrderly: created?.isOrderly ?? keepsOrder, ...FIXED };
+  return {
+    groupName: name,
+    consumeMessageOrderly: created?.isOrderly ?? keepsOrder,
+    retryMaxTimes: retryMaxTimesOf(settings.retry),
+    ...FIXED,
+  };
 }

@@ -2,9 +2,9 @@
 // the frame's own headers are walked first: they bound the output without decoding any of it.
 import { createRequire } from 'node:module';
 import { inflateSync } from 'node:zlib';
-import { KIB, LIMITS, MIB } from '../model/limits.ts';
-import { SystemFlag } from '../model/message.ts';
-import { ByteReader } from '../protocol/byte-reader.ts';
+import { KIB, LIMITS, MIB } from '../../model/limits.ts';
+import { SystemFlag } from '../../model/message.ts';
+import { ByteReader } from '../byte-reader.ts';
 
 /** Above the limit on a body, which a RocketMQ cluster may have raised. */
 const OUTPUT_BYTES_MAX = LIMITS.frameBytes;
