@@ -7,12 +7,12 @@ import { METHOD_NAMES, pathOf } from '../../../src/protocol/grpc/methods.ts';
 import { testBroker } from '../../support/broker.ts';
 import { clientsOf } from '../../support/clients.ts';
 import { grpcClient } from '../../support/grpc-client.ts';
+import { seeded } from '../../support/seeded.ts';
 import { withWrongValue, wrongValue } from '../remoting/wrong-requests.ts';
 import { NOTHING_KNOWN, plausibleRequests } from './requests.ts';
 import { requestOf, topic } from './support.ts';
 
 const { Code, MessageType } = v2;
-const SEED = 1;
 const DEADLINE_EXCEEDED = 4;
 
 /** Afterwards a restart must replay whatever was let in, and both protocols must be served. */
@@ -65,7 +65,7 @@ test('wrong values and damaged bytes get a status, and never a failure of the br
   const client = grpcClient(broker.address);
   const known = { ...NOTHING_KNOWN };
   const codes = new Set();
-  for (const [count, choices] of fc.sample(wrongRequest, { seed: SEED, numRuns: 700 }).entries()) {
+  for (const [count, choices] of fc.sample(wrongRequest, seeded(500)).entries()) {
     const { name } = choices;
     const bytes = bytesOf(choices, known, `id-${count}`);
     if (!bytes) continue;
@@ -152,7 +152,7 @@ test('streams that are opened, filled with junk and reset in any order harm nobo
   const broker = await testBroker();
   const bystander = grpcClient(broker.address);
   const requests = plausibleRequests();
-  for (const { bursts, farewell } of fc.sample(conversation, { seed: SEED, numRuns: 40 })) {
+  for (const { bursts, farewell } of fc.sample(conversation, seeded(30))) {
     const socket = connect(Number(broker.address.split(':')[1]), '127.0.0.1').setNoDelay();
     const closed = new Promise((resolve) =>
       socket

@@ -4,6 +4,7 @@ import { tmpdir } from 'node:os';
 import { delimiter, dirname, join } from 'node:path';
 import { afterAll, beforeAll, describe, expect, test } from 'vitest';
 import { Child, outputOf } from '../../support/child.ts';
+import { grpcClient } from '../../support/grpc-client.ts';
 import { CODE_BLOCK } from '../../support/manual.ts';
 import { CHECKOUT, ENVIRONMENT, install, nodeOf, pack, repositoryIn, run, toolPath } from './installs.ts';
 
@@ -88,7 +89,7 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
     const loaded = await run(join(root, source), process.execPath, 'loaded-files.mjs');
     expect(loaded).toContain('ordermq/dist/client/producer/producer.js');
     const brokerCode =
-      /ordermq\/dist\/(server|store|core|jetstream|cli)\/|node_modules\/(pino|zod|hono|@nats-io|@node-rs|fs-native-extensions|lz4-napi)\//;
+      /ordermq\/dist\/(server|store|core|jetstream|cli)\/|node_modules\/(pino|zod|hono|@grpc|protobufjs|selfsigned|@nats-io|@node-rs|fs-native-extensions|lz4-napi)\//;
     expect(loaded.split('\n').filter((url) => brokerCode.test(url))).toEqual([]);
   });
 
@@ -107,7 +108,9 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
       expect(await output('node', 'required.cjs')).toBe('0 true');
     });
 
-    test('ordermq serve takes a message, serves the console, and stops when told', async () => {
+    test('ordermq serve takes a message, serves the console and gRPC, and stops when told', async ({
+      onTestFinished,
+    }) => {
       const ordermq = join(root, source, 'node_modules', '.bin', 'ordermq');
       await using serve = start(ordermq, 'serve', '--json', '--port', '0', '--data', `data-${major}`);
       const { address, httpAddress } = JSON.parse(await serve.waitForLine(/"address"/));
@@ -129,6 +132,8 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
       expect(await textAt('/')).toContain('console.js');
       expect(await textAt('/console.js')).toContain('api/');
       expect(await textAt('/metrics')).toContain('orders');
+      const grpc = grpcClient(address, { tls: true, onFinished: onTestFinished });
+      expect((await grpc.call('QueryRoute', { topic: { name: 'orders' } })).messageQueues).toHaveLength(1);
       serve.signal('SIGTERM');
       expect(await serve.exited).toBe(0);
     });
