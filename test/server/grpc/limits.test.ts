@@ -35,7 +35,7 @@ function holding() {
   let release!: () => void;
   const released = new Promise<void>((resolve) => (release = resolve));
   serving((call) => (calls.push(call), released.then(() => ({ status: OK }))));
-  const count = (length: number) => vi.waitFor(() => expect(calls).toHaveLength(length));
+  const count = (length: number) => expect.poll(() => calls.length).toBe(length);
   return { calls, release, count };
 }
 
@@ -85,9 +85,7 @@ test('calls in progress are bounded, those that were cancelled too', async () =>
   const streams = [1, 2, 3].map(() => open('GetOffset').stream.end(EMPTY));
   await count(4);
   for (const stream of streams) stream.close(constants.NGHTTP2_CANCEL);
-  await vi.waitFor(() =>
-    expect(calls.map(({ signal }) => signal.aborted)).toEqual([false, true, true, true]),
-  );
+  await expect.poll(() => calls.map(({ signal }) => signal.aborted)).toEqual([false, true, true, true]);
   expect(await send('Heartbeat', EMPTY)).toMatchObject({ code: Code.TOO_MANY_REQUESTS });
   release();
   expect(await large).toMatchObject({ code: Code.OK });
@@ -159,7 +157,7 @@ test('clients, their ids and their Telemetry streams are bounded, and a closed c
   expect(await beat(second, 'c')).toBe(Code.OK);
   expect(await beat(second, 'd')).toBe(Code.TOO_MANY_REQUESTS);
   first.session.destroy();
-  await vi.waitFor(async () => expect(await beat(second, 'd')).toBe(Code.OK));
+  await expect.poll(() => beat(second, 'd')).toBe(Code.OK);
 
   const client = grpcClient(address);
   const codeOfNewStream = async () => (await client.telemetry(producerSettings).next())?.status?.code;
@@ -167,7 +165,7 @@ test('clients, their ids and their Telemetry streams are bounded, and a closed c
   await stream.next();
   expect(await codeOfNewStream()).toBe(Code.TOO_MANY_REQUESTS);
   stream.call.cancel();
-  await vi.waitFor(async () => expect(await codeOfNewStream()).toBe(Code.OK));
+  await expect.poll(codeOfNewStream).toBe(Code.OK);
 
   const endpoints = { addresses: Array.from({ length: 65 }, () => ({ host: 'a', port: 1 })) };
   expect((await client.call('QueryRoute', { topic, endpoints })).status?.code).toBe(
@@ -216,7 +214,7 @@ test('a call that waits is told when the broker stops, and is still answered', a
   let isWaiting = false;
   serving(({ signal }) => ((isWaiting = true), once(signal, 'abort').then(() => ({ status: OK }))));
   const waiting = send('GetOffset', EMPTY);
-  await vi.waitFor(() => expect(isWaiting).toBe(true));
+  await expect.poll(() => isWaiting).toBe(true);
   await broker.close();
   expect(await waiting).toMatchObject({ code: Code.OK, grpcStatus: 0 });
 });
