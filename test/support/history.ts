@@ -18,6 +18,10 @@ export interface Outgoing {
   readonly dueAtMs?: number | undefined;
   /** A half message, which waits for a decision. */
   readonly isTransactional?: boolean;
+  /** It is a lane of its own, in a group that orders by key. */
+  readonly isUnordered?: boolean;
+  /** Its producer sends it again until it has an answer, even to a log that was restored. */
+  readonly isRepeated?: boolean;
   /** A stock producer keeps no order from one connection to the next, so it names the one that it used. */
   readonly connection?: number;
 }

@@ -13,7 +13,8 @@ export function* checkGroup(
     if (isGlobal) return ['the topic'];
     // A redriven message has no selector to say where it belongs after a resize.
     const lanes = key === undefined && onlyGroup ? [] : [`key ${history.sends.get(id)?.orderedBy}`];
-    return group.isAlwaysByQueue || key === undefined ? [...lanes, `queue ${queueId}`] : lanes;
+    const isInQueueLane = key === undefined && !history.sends.get(id)?.isUnordered;
+    return group.isAlwaysByQueue || isInQueueLane ? [...lanes, `queue ${queueId}`] : lanes;
   };
   const debts = new Debts(history, timeline, group.name);
   const attempts: Attempt[] = [];

@@ -39,9 +39,10 @@ function unpinnedDeadLetters({ timelines, pins }: History, name: string): Set<st
 function wasSentAgain({ sends, timelines }: History, id: string): boolean {
   const has = ({ log, held }: Timeline): boolean =>
     [...log.values()].some((stored) => stored.id === id) || [...held.values()].includes(id);
-  const { settledAt } = sends.get(id)!;
+  const { settledAt, isRepeated } = sends.get(id)!;
   const storedAt = timelines.find(has)?.startedAt ?? Infinity;
   return timelines.some(
-    ({ startedAt, isRestored }) => !isRestored && storedAt < startedAt && startedAt < settledAt,
+    ({ startedAt, isRestored }) =>
+      (!isRestored || isRepeated) && storedAt < startedAt && startedAt < settledAt,
   );
 }

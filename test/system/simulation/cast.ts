@@ -5,6 +5,7 @@ import { History } from '../../support/history.ts';
 import { Brokers } from './brokers.ts';
 import { Receiver, Sender, type Stage, type Version } from './clients.ts';
 import type { GroupPlan, Plan } from './plan.ts';
+import { Publisher } from './publisher.ts';
 import { Tape } from './tape.ts';
 import { type Ledger, Transactor } from './transactor.ts';
 import { Process, until, world } from './world/world.ts';
@@ -18,6 +19,7 @@ export class Cast implements Stage {
   readonly brokers: Brokers;
   readonly senders: Sender[] = [];
   readonly transactors: Transactor[] = [];
+  readonly publishers: Publisher[] = [];
   readonly ledger: Ledger = new Map();
   readonly receivers: Receiver[] = [];
   /** Of each group's new members. */
@@ -53,8 +55,12 @@ export class Cast implements Stage {
     return this.transactors.filter(({ isGone }) => !isGone);
   }
 
-  get liveProducers(): (Sender | Transactor)[] {
-    return [...this.liveSenders, ...this.liveTransactors];
+  get livePublishers(): Publisher[] {
+    return this.publishers.filter(({ isGone }) => !isGone);
+  }
+
+  get liveProducers(): (Sender | Transactor | Publisher)[] {
+    return [...this.liveSenders, ...this.liveTransactors, ...this.livePublishers];
   }
 
   get liveReceivers(): Receiver[] {
@@ -64,6 +70,7 @@ export class Cast implements Stage {
   /** Starts a client for each that is gone. */
   replenish(): void {
     while (this.liveSenders.length < this.plan.producers) this.senders.push(new Sender(this));
+    while (this.livePublishers.length < this.plan.grpc.producers) this.publishers.push(new Publisher(this));
     const missing = [...this.plan.stock.producers];
     for (const { group } of this.liveTransactors) missing.splice(missing.indexOf(group), 1);
     for (const group of missing) this.transactors.push(new Transactor(this, group, this.ledger));

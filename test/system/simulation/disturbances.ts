@@ -145,7 +145,8 @@ export async function retryParked(admin: Admin, group: string): Promise<LaneSumm
   return lanes;
 }
 
-function nameOf(group: string, { key, queue }: LaneSummary) {
+function nameOf(group: string, { key, queue, unordered }: LaneSummary) {
+  if (unordered) return { group, topic: TOPIC, unordered };
   return queue ? { group, topic: TOPIC, queue } : { group, topic: TOPIC, key };
 }
 

@@ -164,6 +164,8 @@ export function makePlan(random: Random) {
     })),
     /** Consumers say these in SQL92, of a property that repeats the tag. */
     sqlFilters: FILTERS.filter((tags) => tags && random.chance(0.4)),
+    /** Of the gRPC producers' messages, `unorderedShare` have no message group. */
+    grpc: { producers: random.pick([0, 0, 1, 2]), unorderedShare: random.pick([0, 0.5, 1]) },
   };
 }
 

@@ -13,6 +13,8 @@ const goesBackUnderIdempotence = (plan: Plan) =>
   plan.rollbacks > 0 && someGroup(plan, (group) => group.isIdempotent);
 const transacts = ({ stock }: Plan) => stock.producers.length > 0;
 const recalls = (plan: Plan) => transacts(plan) && plan.stock.recallShare > 0;
+const sendsUnordered = ({ grpc, isGlobal }: Plan) =>
+  grpc.producers > 0 && grpc.unorderedShare > 0 && !isGlobal;
 const deadLettersAtOnce = (group: GroupPlan) =>
   group.maxAttempts === 1 && group.onExhausted === 'dead-letter' && group.failureShare > 0;
 
@@ -60,6 +62,34 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     breaks: ['progress', 'duplicate'],
     needs: (plan) =>
       plan.faults.includes('broker kill') && plan.broker.segmentBytes === 4096 && !maySendsFail(plan),
+  },
+  'repeats-in-memory-only': {
+    file: 'core/shard-state.ts',
+    find: 'return this[record.window].apply(record);',
+    replace: 'return;',
+    breaks: ['duplicate'],
+    needs: ({ grpc, faults }) => grpc.producers > 0 && faults.includes('broker kill'),
+  },
+  'repeat-told-another-offset': {
+    file: 'core/messages/dedup-window.ts',
+    find: 'bytes.writeUIntBE(offset, Field.offset, 6);',
+    replace: 'bytes.writeUIntBE(0, Field.offset, 6);',
+    breaks: ['second answer'],
+    needs: ({ grpc }) => grpc.producers > 0,
+  },
+  'unordered-in-its-queues-lane': {
+    file: 'store/segment-index.ts',
+    find: 'isUnordered ? UNORDERED : keyPlace',
+    replace: 'keyPlace',
+    breaks: ['held up'],
+    needs: (plan) => sendsUnordered(plan) && someGroup(plan, (group) => group.poisonShare > 0),
+  },
+  'unordered-judged-by-its-queue': {
+    file: 'client/message.ts',
+    find: 'laneOf({ key, queueId, position, isUnordered }',
+    replace: 'laneOf({ key, queueId, position }',
+    breaks: ['lost effect'],
+    needs: (plan) => sendsUnordered(plan) && someGroup(plan, (group) => group.isIdempotent),
   },
   'send-past-a-failure': {
     file: 'client/producer/send-outcomes.ts',

@@ -1,6 +1,7 @@
 // One seed, from start to verdict. This is the entry of the bundle: see `bundle.ts`.
 import { setImmediate as onRealTurn } from 'node:timers';
 import { SHARD_LIMITS } from '../../../src/core/limits.ts';
+import type { LaneSummary } from '../../../src/model/descriptions.ts';
 import { Backup } from './backup.ts';
 import { Cast } from './cast.ts';
 import { Sender } from './clients.ts';
@@ -80,6 +81,8 @@ async function playAct(cast: Cast): Promise<void> {
     atSomeTime(() => random.pick(cast.liveSenders).sendBurst(random.integer(1, 8)));
     if (plan.stock.producers.length > 0)
       atSomeTime(() => random.pick(cast.liveTransactors).sendBurst(random.integer(1, 4)));
+    if (plan.grpc.producers > 0)
+      atSomeTime(() => random.pick(cast.livePublishers).sendBurst(random.integer(1, 3)));
   }
   const names = [...plan.faults, ...plan.operations];
   for (let count = 0; count < plan.disturbances * share && names.length > 0; count++) {
@@ -99,7 +102,7 @@ async function recover(cast: Cast): Promise<string | undefined> {
   const { brokers, history, plan } = cast;
   const isSettled = () =>
     cast.errands === 0 &&
-    !cast.transactors.some(({ isBusy }) => isBusy) &&
+    ![...cast.transactors, ...cast.publishers].some(({ isBusy }) => isBusy) &&
     [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
   // A full disk is noticed to have room again within a round of retention.
   const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
@@ -142,6 +145,7 @@ async function drain(cast: Cast): Promise<string | undefined> {
         const waiting = await retryParked(admin, name);
         if (waiting.some(({ reason }) => /Start a consumer with the (tags|filter)/.test(reason)))
           needingStart.add(name);
+        checkNoneIsHeldUp(cast, name, waiting);
         lanes.push(...waiting);
         const { topics, deadLetters } = await admin.describeGroup(name);
         const { lag, skipped } = topics.find(({ topic }) => topic === TOPIC)!;
@@ -164,6 +168,16 @@ async function drain(cast: Cast): Promise<string | undefined> {
   }
 }
 
+/** In a group that orders by key, an unordered message shares its lane with none. */
+function checkNoneIsHeldUp({ plan, history }: Cast, name: string, lanes: readonly LaneSummary[]): void {
+  const { ordering } = plan.groups.find((group) => group.name === name)!;
+  if (ordering !== 'key' || plan.isGlobal || plan.operations.includes('switch ordering')) return;
+  for (const { head, waiting } of lanes) {
+    if (waiting > 0 && history.sends.get(head?.id ?? '')?.isUnordered)
+      world.complain('held up', `${name} has ${waiting} behind ${head!.id}, which has no order`);
+  }
+}
+
 /** A member with wider tags that vanished may come back, so its messages wait until an operator starts another. */
 function confirmTags(cast: Cast, name: string): void {
   if (cast.plan.faults.length + cast.plan.rollbacks === 0) return;
@@ -174,7 +188,7 @@ function confirmTags(cast: Cast, name: string): void {
 
 /** Whatever is closed must let its process exit. */
 async function close(cast: Cast): Promise<void> {
-  const clients = [...cast.senders, ...cast.transactors, ...cast.receivers];
+  const clients = [...cast.senders, ...cast.transactors, ...cast.publishers, ...cast.receivers];
   for (const client of clients) client.close();
   await cast.operate((admin) => admin.close());
   const lingering = () => {

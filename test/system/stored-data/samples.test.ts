@@ -9,6 +9,7 @@ import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { temporaryFolder, testBroker } from '../../support/broker.ts';
 import { clientsOf } from '../../support/clients.ts';
+import { grpcProducer } from '../../support/grpc-producer.ts';
 import { byKey } from '../../support/ledger.ts';
 import { logFiles } from '../../support/log-files.ts';
 import { rawClient } from '../../support/raw-client.ts';
@@ -44,7 +45,8 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   const ledger = { topic: '支付 ledger', ordering: 'queue' } as const;
 
   const groups = (await admin.listGroups()).filter(
-    ({ name, topics }) => name !== 'planned' && !topics.includes('payments') && !topics.includes('regions'),
+    ({ name, topics }) =>
+      name !== 'planned' && !topics.some((topic) => ['payments', 'regions', 'events'].includes(topic)),
   );
   expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({
@@ -178,5 +180,22 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
       alsoWants: { filter: "region IN ('eu', 'us')" },
       filtered: 1,
     });
+  },
+);
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s knows a gRPC producer’s repeat, and its unordered message',
+  async (sample) => {
+    const { address } = await brokerOn(sample);
+    const { admin, consume } = clientsOf(address);
+    const mailer = { group: 'mailer', topic: 'events' };
+    await grpcProducer(address, { topic: { name: 'events' } }).send('V2', { messageId: 'V2' });
+    expect((await admin.describeTopic('events')).repeatedSends).toBe(1);
+
+    const [lane, ...others] = await admin.listKeys(mailer);
+    expect([lane!.state, others]).toEqual(['parked', []]);
+    const { bodies } = await consume(mailer);
+    await admin.retryKey({ ...mailer, unordered: lane!.unordered });
+    await expect.poll(() => bodies).toEqual(['V1']);
   },
 );

@@ -10,6 +10,7 @@ import { call } from '../../../src/client/transport/call.ts';
 import { Connection } from '../../../src/client/transport/connection.ts';
 import { Admin, Producer, PushConsumer, type PushConsumerOptions } from '../../../src/index.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
+import { grpcProducer } from '../../support/grpc-producer.ts';
 
 const dataDir = mkdtempSync(join(tmpdir(), 'ordermq-sample-'));
 const checks = { transactionFirstCheckMs: 1, transactionCheckIntervalMs: 1, transactionChecksMax: 1 };
@@ -153,6 +154,15 @@ const rolledBackTo = {
   consumerDataSet: [{ groupName: 'regional', subscriptionDataSet: [bySql] }],
 };
 await ask(RequestCode.heartbeat, {}, Buffer.from(JSON.stringify(rolledBackTo)));
+
+// A gRPC producer's sends, which are remembered. The group has parked one that has no order, and finished the next.
+const grpc = grpcProducer(nameServer, { topic: { name: 'events' }, onFinished() {} });
+for (const body of ['V1', 'V2']) await grpc.send(body, { messageId: body });
+grpc.client.close();
+await consume({ topic: 'events', group: 'mailer', retry: { maxAttempts: 1 } }, 'V1', async () => {
+  const { lanes, lag } = await progress('mailer');
+  return lanes.parked === 1 && lag === 1;
+});
 
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.

@@ -1,0 +1,108 @@
+import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
+import { hasCode, OrderMqError } from '../../../src/model/errors.ts';
+import { type Properties, Property } from '../../../src/model/message.ts';
+import { encodeRecord } from '../../../src/protocol/message/message-record.ts';
+import { ExtraField } from '../../../src/protocol/remoting/calls.ts';
+import { RequestCode, ResponseCode } from '../../../src/protocol/remoting/codes.ts';
+import { fromRefusal } from '../../../src/protocol/remoting/refusal.ts';
+import { Client, type Stage } from './clients.ts';
+import { maySendsFail, TAGS, TOPIC } from './plan.ts';
+import { sleep, world } from './world/world.ts';
+
+const TIMEOUT = { timeoutMs: 400 };
+const TRIES_MAX = 6;
+const NO_HOST = Buffer.alloc(8);
+const PLACE = { queueId: 0, offset: 0, position: 0, storedAtMs: 0, bornHost: NO_HOST, storeHost: NO_HOST };
+const BLANK = { ...PLACE, topic: TOPIC, userFlag: 0, systemFlags: 0, reconsumeCount: 0 };
+
+/** A gRPC producer with one sending thread, as its shard sees it: it numbers nothing, and repeats under one id. */
+export class Publisher extends Client {
+  readonly #remoting: RemotingClient;
+  #thread: Promise<void> = Promise.resolve();
+  #jobs = 0;
+  /** A send that it gave up on may still arrive, so those after it keep no order with those before. */
+  #spell = 0;
+
+  constructor(stage: Stage) {
+    super(stage, 'publisher');
+    this.#remoting = new RemotingClient({ nameServer: stage.brokers.nameServer });
+  }
+
+  get isBusy(): boolean {
+    return this.#jobs > 0 && !this.isGone;
+  }
+
+  sendBurst(count: number): void {
+    this.#jobs += count;
+    this.process.spawn(() => {
+      for (let left = count; left > 0; left--) this.#thread = this.#thread.then(() => this.#send());
+      return this.#thread;
+    });
+  }
+
+  protected override async disconnect(): Promise<void> {
+    this.#remoting.close();
+  }
+
+  async #send(): Promise<void> {
+    const { history, plan } = this.stage;
+    const { random } = world;
+    const key = random.chance(plan.grpc.unorderedShare) ? undefined : `g${random.integer(1, plan.keys)}`;
+    const id = `${key ?? 'u'}.${history.sends.size}`;
+    const isDelayed = random.chance(plan.delayedShare);
+    const tag = random.pick(TAGS);
+    const properties: Properties = { [Property.id]: id, [Property.tag]: tag, step: tag };
+    if (key) properties[Property.key] = key;
+    if (isDelayed) properties[Property.deliverAtMs] = String(Date.now() + random.integer(1, 600));
+    const body = Buffer.from(id.padEnd(random.pick(plan.bodyBytes)));
+    const record = encodeRecord({ ...BLANK, body, properties, bornAtMs: Date.now() });
+
+    const sent = { id, producer: this.process.name, connection: this.#spell, orderedBy: key ?? id };
+    const terms = { isDelayed, isUnordered: !key, isRepeated: true };
+    const outcome = await history.send({ ...sent, ...terms }, this.#publish(id, record));
+    if (outcome !== 'acknowledged') this.#spell++;
+    if (outcome !== 'acknowledged' && plan.faults.length === 0 && !maySendsFail(plan))
+      world.complain('progress', `${id} met ${outcome}, with no fault about`);
+    world.note(`publish ${outcome}`, id);
+    this.#jobs--;
+  }
+
+  /** It also repeats some that were answered, as if the answer had been lost. */
+  async #publish(id: string, record: Buffer): Promise<{ position: bigint }> {
+    const { history } = this.stage;
+    let answered: { position: number; text: string; timeline: object } | undefined;
+    let failure: OrderMqError | undefined;
+    for (let tries = 0; tries < TRIES_MAX; tries++) {
+      const { timeline } = history;
+      try {
+        const answer = await this.#ask(record);
+        const text = JSON.stringify(answer);
+        if (answered?.timeline === history.timeline && answered.text !== text)
+          world.complain('second answer', `${id} was answered ${answered.text}, and then ${text}`);
+        answered = { position: answer.position, text, timeline };
+        if (world.random.chance(0.7)) break;
+      } catch (error) {
+        if (!(error instanceof OrderMqError)) throw error;
+        if (!hasCode(failure, 'OUTCOME_UNKNOWN')) failure = error;
+      }
+      world.note('send repeated', id);
+      await sleep(world.random.duration(200));
+    }
+    if (!answered) throw failure;
+    return { position: BigInt(answered.position) };
+  }
+
+  async #ask(record: Buffer): Promise<{ position: number }> {
+    const [shard] = (await this.#remoting.route(TOPIC)).shards;
+    const route = { shares: [{ shard: shard!.name, queueCount: 1 }] };
+    const json = Buffer.from(JSON.stringify({ topic: TOPIC, route }));
+    const fields = { [ExtraField.operation]: 'publish', [ExtraField.jsonBytes]: json.length };
+    const request = { code: RequestCode.operation, fields, body: Buffer.concat([json, record]) };
+    const response = await this.#remoting
+      .connectionTo(shard!)
+      .exchange(request, TIMEOUT)
+      .catch(() => Promise.reject(new OrderMqError('OUTCOME_UNKNOWN', 'No answer')));
+    if (response.code !== ResponseCode.success) throw fromRefusal(response);
+    return JSON.parse(response.body.toString()).answers[0];
+  }
+}
