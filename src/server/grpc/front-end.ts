@@ -59,7 +59,10 @@ export class GrpcFrontEnd {
     for (const name of METHOD_NAMES) this.#register(name);
     this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
     this.#http2 = http2ServerOf(this.#server);
-    this.#http2.prependListener('stream', (stream, headers) => this.#meet(stream, headers));
+    const [serve] = this.#http2.listeners('stream');
+    this.#http2.removeAllListeners('stream').on('stream', (stream, headers) => {
+      if (this.#admit(stream, headers)) serve!(stream, headers);
+    });
   }
 
   open(socket: Socket, terms: ConnectionTerms): GrpcConnection | undefined {
@@ -109,20 +112,27 @@ export class GrpcFrontEnd {
   }
 
   /** Sees each stream before the library does. */
-  #meet(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): void {
+  #admit(stream: ServerHttp2Stream, headers: IncomingHttpHeaders): boolean {
     const connection = this.#connections.get(stream.session!);
-    if (!connection) return void setImmediate(() => stream.destroy());
+    // It may have been reset already. The library would still refuse an unknown method on it, and that throws.
+    if (!connection || stream.closed || stream.destroyed) {
+      stream.on('error', () => {}).resume();
+      return false;
+    }
     const id = String(++this.#lastStreamId);
     connection.lastHeardMs = this.#clock.steadyMs();
     this.#streams.set(id, new Stream(stream, takeHeaders(headers, id), connection));
     stream.once('close', () => this.#streams.delete(id));
+    return true;
   }
 
   #sweep(): void {
     const cutoffMs = this.#clock.steadyMs() - GRPC_LIMITS.silenceMs;
     this.#parts.clients.dropSilentSince(cutoffMs);
     for (const connection of this.#connections.values()) {
-      if (connection.lastHeardMs > cutoffMs || connection.clients.size > 0) continue;
+      // A live client may keep its Telemetry stream on one connection, and make its calls on another.
+      const isInUse = connection.clients.size > 0 && connection.streams.size > 0;
+      if (isInUse || connection.lastHeardMs > cutoffMs) continue;
       if (connection.isEnding) connection.destroy();
       else connection.end();
     }

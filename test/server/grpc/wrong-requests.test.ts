@@ -108,6 +108,25 @@ const headerBlock = (headers: object) =>
     ),
   );
 
+const FATAL_GOAWAY = frame(GOAWAY, 0, 0, Buffer.from([0, 0, 0, 0, 0, 0, 0, 2]));
+
+const headersFor = (name) => ({
+  ':method': 'POST',
+  ':scheme': 'http',
+  ':authority': 'a',
+  ':path': pathOf(name),
+  'content-type': 'application/grpc',
+  'x-mq-client-id': 'a',
+});
+
+async function http2Socket(address: string) {
+  const socket = connect(Number(address.split(':')[1]), '127.0.0.1').setNoDelay();
+  socket.on('error', () => {});
+  socket.write(Buffer.concat([Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(SETTINGS, 0, 0)]));
+  await once(socket, 'data');
+  return socket;
+}
+
 const step = fc.record({
   act: fc.constantFrom(
     'open',
@@ -142,36 +161,33 @@ const step = fc.record({
 });
 const conversation = fc.record({
   bursts: fc.array(fc.array(step, { minLength: 4, maxLength: 12 }), { minLength: 2, maxLength: 5 }),
-  farewell: fc.oneof(
-    fc.uint8Array({ maxLength: 30 }),
-    fc.constant(frame(GOAWAY, 0, 0, Buffer.from([0, 0, 0, 0, 0, 0, 0, 2]))),
-  ),
+  farewell: fc.oneof(fc.uint8Array({ maxLength: 30 }), fc.constant(FATAL_GOAWAY)),
 });
+
+test.for([{ ':path': '/unknown' }, { 'content-type': 'text/plain' }])(
+  'a stream that is reset before it can be refused harms nobody: %o',
+  async (wrong) => {
+    const broker = await testBroker();
+    const socket = await http2Socket(broker.address);
+    const block = headerBlock({ ...headersFor('Heartbeat'), ...wrong });
+    const reset = frame(RESET, 0, 1, Buffer.from([0, 0, 0, 8]));
+    socket.end(
+      Buffer.concat([frame(HEADERS, 4, 1, block), reset, frame(HEADERS, 4, 3, block), FATAL_GOAWAY]),
+    );
+    await expectHealthy(broker);
+  },
+);
 
 test('streams that are opened, filled with junk and reset in any order harm nobody else', async () => {
   const broker = await testBroker();
   const bystander = grpcClient(broker.address);
   const requests = plausibleRequests();
   for (const { bursts, farewell } of fc.sample(conversation, seeded(30))) {
-    const socket = connect(Number(broker.address.split(':')[1]), '127.0.0.1').setNoDelay();
-    const closed = new Promise((resolve) =>
-      socket
-        .on('error', () => {})
-        .resume()
-        .once('close', resolve),
-    );
-    await once(socket, 'connect');
-    socket.write(Buffer.concat([Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(SETTINGS, 0, 0)]));
+    const socket = await http2Socket(broker.address);
     const names: string[] = [];
     const frameFor = ({ act, name, header, pick, isLast, junk }) => {
       if (act === 'open' || names.length === 0) {
-        const target = { ':method': 'POST', ':scheme': 'http', ':authority': 'a', ':path': pathOf(name) };
-        const block = headerBlock({
-          ...target,
-          'content-type': 'application/grpc',
-          'x-mq-client-id': 'a',
-          ...header,
-        });
+        const block = headerBlock({ ...headersFor(name), ...header });
         return frame(HEADERS, 4, 2 * names.push(name) - 1, block);
       }
       const index = pick % names.length;
@@ -185,8 +201,7 @@ test('streams that are opened, filled with junk and reset in any order harm nobo
       socket.write(Buffer.concat(burst.map(frameFor)));
       expect((await bystander.call('Heartbeat', {})).status?.code).toBe(Code.OK);
     }
-    socket.end(farewell);
-    await closed;
+    socket.end(farewell, () => socket.destroy());
   }
   await expectHealthy(broker);
 });
