@@ -148,6 +148,7 @@ export class Admin implements AsyncDisposable {
     const shards = await operation.shards();
     return mergeGroup(
       await operation.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'),
+      shards.length,
     );
   }
 

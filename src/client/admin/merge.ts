@@ -74,7 +74,7 @@ export function mergeGroupSummaries(summaries: GroupSummary[]): GroupSummary[] {
   }));
 }
 
-export function mergeGroup(parts: GroupDescription[]): GroupDescription {
+export function mergeGroup(parts: GroupDescription[], shardCount: number): GroupDescription {
   const members = parts.flatMap((part) => withSeats(part.members));
   const refused = parts.flatMap((part) => part.refused);
   const subscriptions = parts.flatMap((part) => part.topics);
@@ -86,16 +86,19 @@ export function mergeGroup(parts: GroupDescription[]): GroupDescription {
     refused: partsBy(refused, ({ id, reason }) => `${id} ${reason}`).map((views) => views[0]!),
     topics: partsBy(subscriptions, ({ topic }) => topic).map(mergeSubscription),
     deadLetters: sum(parts, 'deadLetters'),
-    ...mergeRetry(parts),
+    ...mergeRetry(parts, shardCount),
   };
 }
 
 /** Of different policies, one that somebody has chosen is shown. */
-function mergeRetry(parts: GroupDescription[]): Pick<GroupDescription, 'retry' | 'retryDiffers'> {
+function mergeRetry(
+  parts: GroupDescription[],
+  shardCount: number,
+): Pick<GroupDescription, 'retry' | 'retryDiffers'> {
   const policies = parts.map(({ retry }) => retry ?? DEFAULT_RETRY);
   const chosen = policies.find((retry) => !isDeepStrictEqual(retry, DEFAULT_RETRY));
   if (!chosen) return parts.some(({ retry }) => retry) ? { retry: DEFAULT_RETRY } : {};
-  const differs = policies.some((retry) => !isDeepStrictEqual(retry, chosen));
+  const differs = parts.length < shardCount || policies.some((retry) => !isDeepStrictEqual(retry, chosen));
   return differs ? { retry: chosen, retryDiffers: true } : { retry: chosen };
 }
 

@@ -5,11 +5,13 @@ import type { Ordering } from '../../../src/model/consuming.ts';
 import { queueIndexOf } from '../../../src/model/java-hash.ts';
 import type { IndexEntry, Log } from '../../../src/model/log.ts';
 import { Property, SystemFlag } from '../../../src/model/message.ts';
+import type { Outcome, Receipt } from '../../../src/model/receiving.ts';
 import { encodeProperties } from '../../../src/protocol/message/properties.ts';
 import { RequestContext } from '../../../src/server/service/context.ts';
 import { QueueGates } from '../../../src/server/service/pull/queue-gates.ts';
 import { QUEUE_OPERATIONS } from '../../../src/server/service/queues.ts';
 import { LANE_OPERATIONS } from '../../../src/server/service/receive.ts';
+import { RECEIVER_OPERATIONS } from '../../../src/server/service/receivers.ts';
 import { LINK, RETRY } from '../rig.ts';
 
 export const LEASE_MS = 10_000;
@@ -103,6 +105,21 @@ export class Broker {
     this.state.tick();
   }
 
+  /** Brings the lanes up to date with the log. */
+  scans() {
+    const { log, subscription } = this;
+    const { scanner, table } = subscription.lanes;
+    const pageFrom = (from: number) => ({
+      from,
+      next: log.nextPosition,
+      entries: log.messages.filter(({ position }) => position >= from),
+    });
+    scanner.advance(pageFrom(table.cursor));
+    const sweepFrom = scanner.sweepWants();
+    if (sweepFrom !== undefined) scanner.fill(pageFrom(sweepFrom));
+    log.endBatch();
+  }
+
   resetsGroupToStart() {
     this.subscription.reset([]);
   }
@@ -120,10 +137,10 @@ abstract class Consumer {
   protected readonly broker: Broker;
   protected readonly ref: { group: string; topic: string; member: string };
 
-  constructor(broker: Broker, member: string, ordering: Ordering) {
+  constructor(broker: Broker, member: string, ordering: Ordering, kind: object = { retry: RETRY }) {
     this.broker = broker;
     this.ref = { group, topic, member };
-    const terms = { ordering, tags: '*', from: 'first', leaseMs: LEASE_MS, retry: RETRY } as const;
+    const terms = { ordering, tags: '*', from: 'first', leaseMs: LEASE_MS, ...kind } as const;
     broker.state.membership.join({ ...this.ref, ...terms }, [], LINK);
   }
 
@@ -133,7 +150,7 @@ abstract class Consumer {
 
   /** The service's operations that need only the core are the real ones. */
   protected asks(operation, request: object) {
-    const node = { servingShard: () => ({ state: this.broker.state }) };
+    const node = { servingShard: () => ({ state: this.broker.state, clock: this.broker.clock }) };
     try {
       return operation.run({ ...this.ref, ...request }, new RequestContext(LINK as never, node as never));
     } finally {
@@ -153,17 +170,7 @@ export class KeyConsumer extends Consumer {
   /** The names of all that it is given. */
   fetches() {
     const { log, subscription } = this.broker;
-    const { scanner, table } = subscription.lanes;
-    const pageFrom = (from: number) => ({
-      from,
-      next: log.nextPosition,
-      entries: log.messages.filter(({ position }) => position >= from),
-    });
-    scanner.advance(pageFrom(table.cursor));
-    const sweepFrom = scanner.sweepWants();
-    if (sweepFrom !== undefined) scanner.fill(pageFrom(sweepFrom));
-    log.endBatch();
-
+    this.broker.scans();
     const granted = subscription.lanes.grant(this.renews(), { maxMessages: 99, maxBytes: 99, maxRun: 99 }, 1);
     log.endBatch();
     if (!granted) return [];
@@ -182,6 +189,59 @@ export class KeyConsumer extends Consumer {
     const remaining = messages.filter(({ position }) => position > message.position).length;
     const ack = { lane: message.key, epoch, next: message.position + 1, remaining };
     this.asks(LANE_OPERATIONS.settleLanes, { acks: [ack] });
+  }
+}
+
+/** A gRPC consumer with its front end. With an `invisibleMs` it is a simple consumer, and else a push consumer. */
+export class Receiver extends Consumer {
+  /** The latest that it was given for each message. */
+  readonly receipts = new Map<string, Receipt & { attempt: number }>();
+  #lastSecret: number | undefined;
+
+  constructor(broker: Broker, name: string) {
+    super(broker, name, 'key', { receiver: { account: '', client: 'gRPC' } });
+  }
+
+  /** The names of all that it is given. After `isReconnected` nobody can vouch for the reply before. */
+  receives({ invisibleMs = undefined, attemptId = undefined, isReconnected = false } = {}) {
+    const { log, subscription } = this.broker;
+    const { loans } = subscription.lanes;
+    const member = this.renews();
+    loans.noteReceived(member, isReconnected || attemptId ? [] : [this.#lastSecret], attemptId);
+    this.broker.scans();
+    let lent = attemptId ? loans.repeat(member, attemptId) : [];
+    if (lent.length === 0) lent = loans.lend(member, { maxMessages: 32, invisibleMs, attemptId }, 1);
+    log.endBatch();
+    this.#lastSecret = lent[0]?.secret;
+    return lent.map((receipt) => {
+      const { name } = log.messages.find(({ position }) => position === receipt.position)!;
+      loans.noteSent(receipt);
+      this.receipts.set(name, receipt);
+      return name;
+    });
+  }
+
+  /** Gives the broker's verdict. */
+  says(outcome: Outcome, message: string | Receipt) {
+    const receipts = [typeof message === 'string' ? this.receipts.get(message) : message];
+    return this.asks(RECEIVER_OPERATIONS.settleMessages, { receipts, outcome }).verdicts[0];
+  }
+
+  acks(message: string | Receipt) {
+    return this.says({ type: 'done' }, message);
+  }
+
+  fails(message: string | Receipt) {
+    return this.says({ type: 'failed', error: 'declined' }, message);
+  }
+
+  /** For all of its topics, as a client does. */
+  sendsHeartbeat() {
+    this.asks(RECEIVER_OPERATIONS.renewReceiver, {});
+  }
+
+  attemptAt(name: string) {
+    return this.receipts.get(name)!.attempt;
   }
 }
 

@@ -1,20 +1,12 @@
 import { createHash } from 'node:crypto';
+import { setMaxListeners } from 'node:events';
 import { expect, test } from 'vitest';
 import { v2 } from '../../../src/protocol/grpc/generated/rocketmq.js';
-import { group, stage, topic } from '../../support/stage.ts';
+import { group, topic } from '../../support/stage.ts';
 import { credentialsOf, guardedBroker } from '../security/setup.ts';
-import { receiver } from './receiver.ts';
+import { receiver, receiving, SIMPLE } from './receiver.ts';
 
 const { OK, INVALID_RECEIPT_HANDLE, MESSAGE_NOT_FOUND } = v2.Code;
-const SIMPLE = { invisibleMs: 60_000 };
-
-async function receiving() {
-  const parts = await stage();
-  // The stage's proxy speaks remoting alone.
-  const address = parts.proxy.target;
-  const [ann, bob] = ['ann', 'bob'].map((clientId) => receiver(address, { clientId }));
-  return { ...parts, address, ann, bob };
-}
 
 test('a reply has one message of each key, from the start of the topic, and the next comes after the ack', async () => {
   const { ann, bob, send, progress } = await receiving();
@@ -168,6 +160,7 @@ test('a group is shared with our own consumer and among many receives, and each 
   await send(names);
   const handler = ledger.handler('ann');
   const stop = new AbortController();
+  setMaxListeners(0, stop.signal);
   const work = async (messages) => {
     for (const message of messages) {
       await handler(

@@ -2,7 +2,18 @@
 import { randomUUID } from 'node:crypto';
 import { timeOf } from '../../../src/protocol/grpc/values.ts';
 import { grpcClient, type GrpcClientOptions } from '../../support/grpc-client.ts';
-import { group as billing, topic as orders } from '../../support/stage.ts';
+import { group as billing, stage, topic as orders } from '../../support/stage.ts';
+
+export const SIMPLE = { invisibleMs: 60_000 };
+
+/** A stage with two consumers of its group. */
+export async function receiving() {
+  const parts = await stage();
+  // The stage's proxy speaks remoting alone.
+  const address = parts.proxy.target;
+  const [ann, bob] = ['ann', 'bob'].map((clientId) => receiver(address, { clientId }));
+  return { ...parts, address, ann, bob };
+}
 
 export function receiver(
   address: string,

@@ -134,8 +134,8 @@ const WORKING = {
   async updateSubGroup() {
     expect(await mqadmin(`updateSubGroup ${CLUSTER} -g created`)).toContain('success');
     expect(await groupNames()).toContain('created');
-    expect(await tools.unchecked(`updateSubGroup -b ${address} -g limited -r 3`)).toContain(
-      '"retryMaxTimes=3"',
+    expect(await tools.unchecked(`updateSubGroup -b ${address} -g limited -q 3`)).toContain(
+      '"retryQueueNums=3"',
     );
     expect(await groupNames()).not.toContain('limited');
   },

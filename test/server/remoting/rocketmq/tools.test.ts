@@ -51,7 +51,6 @@ test('a created group outlasts a restart and its last topic, until it is deleted
 
 test.for([
   { consumeEnable: false },
-  { retryMaxTimes: 3 },
   { retryQueueNums: 2 },
   { groupRetryPolicy: { type: 'EXPONENTIAL' } },
   { attributes: { '+lite.bind.topic': topic } },
@@ -65,6 +64,21 @@ test.for([
     expect.stringContaining(Object.keys(setting)[0]!),
   ]);
   expect(await groupNames()).toEqual([]);
+});
+
+test('retryMaxTimes sets the policy of gRPC consumers, but only where it differs from what is shown', async () => {
+  const { tool, admin, read } = await stage();
+  const update = async (retryMaxTimes) => {
+    await tool.ask(RequestCode.updateGroup, {}, { groupName: 'billing', retryMaxTimes });
+    return (await admin.describeGroup('billing')).retry;
+  };
+  expect(await update(16)).toBeUndefined();
+  await admin.configureGroup('billing', { retry: { maxAttempts: 5, delayMs: 7 } });
+  expect(await update(16)).toMatchObject({ maxAttempts: 5, onExhausted: 'park' });
+
+  expect(await update(3)).toMatchObject({ maxAttempts: 4, onExhausted: 'dead-letter', delayMs: 7 });
+  expect(await read(RequestCode.groupConfig, { group: 'billing' })).toMatchObject({ retryMaxTimes: 3 });
+  expect(await update(16)).toMatchObject({ maxAttempts: 17 });
 });
 
 test.for([
