@@ -108,7 +108,8 @@ export class Broker {
   /** Brings the lanes up to date with the log. */
   scans() {
     const { log, subscription } = this;
-    const { scanner, table } = subscription.lanes;
+    const { scanner, scheduler, table } = subscription.lanes;
+    scheduler.endDueBackoffs();
     const pageFrom = (from: number) => ({
       from,
       next: log.nextPosition,

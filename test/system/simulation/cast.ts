@@ -2,9 +2,10 @@ import { Admin } from '../../../src/client/admin/admin.ts';
 import { MemoryIdempotenceStore } from '../../../src/client/idempotence/memory-store.ts';
 import { OrderMqError } from '../../../src/model/errors.ts';
 import { History } from '../../support/history.ts';
+import { Borrower } from './borrower.ts';
 import { Brokers } from './brokers.ts';
 import { Receiver, Sender, type Stage, type Version } from './clients.ts';
-import type { GroupPlan, Plan } from './plan.ts';
+import { borrowerKindsOf, type GroupPlan, type Plan } from './plan.ts';
 import { Publisher } from './publisher.ts';
 import { Tape } from './tape.ts';
 import { type Ledger, Transactor } from './transactor.ts';
@@ -21,7 +22,7 @@ export class Cast implements Stage {
   readonly transactors: Transactor[] = [];
   readonly publishers: Publisher[] = [];
   readonly ledger: Ledger = new Map();
-  readonly receivers: Receiver[] = [];
+  readonly receivers: (Receiver | Borrower)[] = [];
   /** Of each group's new members. */
   readonly versions = new Map<GroupPlan, Version>();
   /** By group: how many messages the broker last said it had skipped. */
@@ -63,7 +64,7 @@ export class Cast implements Stage {
     return [...this.liveSenders, ...this.liveTransactors, ...this.livePublishers];
   }
 
-  get liveReceivers(): Receiver[] {
+  get liveReceivers(): (Receiver | Borrower)[] {
     return this.receivers.filter(({ isGone, isLeaving }) => !isGone && !isLeaving);
   }
 
@@ -77,7 +78,12 @@ export class Cast implements Stage {
     if (this.plan.startsLate && !this.isCalm) return;
     for (const [group, version] of this.versions) {
       while (this.liveReceivers.filter((receiver) => receiver.group === group).length < group.members) {
-        this.receivers.push(new Receiver(this, group, version));
+        const kinds = version.ordering === 'key' ? borrowerKindsOf(this.plan, group) : [];
+        this.receivers.push(
+          kinds.length > 0 && world.random.chance(this.plan.borrowerShare)
+            ? new Borrower(this, group, version.filter, world.random.pick(kinds))
+            : new Receiver(this, group, version),
+        );
       }
     }
   }

@@ -145,7 +145,7 @@ export class Receiver extends Client {
 
   constructor(stage: Stage, group: GroupPlan, { ordering, filter }: Version) {
     super(stage, group.name);
-    const { name, concurrency, leaseMs, maxAttempts, onExhausted } = group;
+    const { name, concurrency, leaseMs } = group;
     this.group = group;
     this.filter = filter;
     this.#failure = new Error(HANDLER_ERROR.padEnd(group.errorChars, '!'));
@@ -153,13 +153,11 @@ export class Receiver extends Client {
       nameServer: stage.brokers.nameServer,
       topic: TOPIC,
       group: name,
-      ...(stage.plan.sqlFilters.includes(filter.tags)
-        ? { filter: `step IN ('${filter.tags!.join("', '")}')` }
-        : { tags: filter.tags?.join(' || ') }),
+      ...filterOptionsOf(stage.plan, filter),
       ordering,
       concurrency,
       leaseMs,
-      retry: { maxAttempts, onExhausted, delayMs: 20, maxDelayMs: 300 },
+      retry: retryOf(group),
       clientId: this.process.name,
       onNotice() {},
       onError(error) {
@@ -168,6 +166,11 @@ export class Receiver extends Client {
       },
     });
     this.process.spawn(() => this.#join());
+  }
+
+  set isPaused(isPaused: boolean) {
+    if (isPaused) this.consumer.pause();
+    else this.consumer.resume();
   }
 
   override close(): void {
@@ -208,22 +211,14 @@ export class Receiver extends Client {
     });
     world.note('handler starts', `${id} at ${position}`);
     if (handlerMs > 0) context.signal.addEventListener('abort', attempt.loseLease);
-    const succeeds = await (isIdempotent ? this.#transact(message, context) : this.#work(id, context.signal));
+    const succeeds = await (isIdempotent
+      ? this.#transact(message, context)
+      : work(this.stage, this.group, id, () => context.signal.aborted));
     attempt.end(succeeds);
     const outcome = succeeds ? 'handler succeeds' : 'handler fails';
     world.note(outcome, id);
     if (brokers.isDiskFull) world.note(`${outcome} on a full disk`);
     if (!succeeds) throw this.#failure;
-  }
-
-  /** Takes its time, and says whether it went well. */
-  async #work(id: string, signal: AbortSignal): Promise<boolean> {
-    const { name, handlerMs, failureShare, poisonShare, leaseMs } = this.group;
-    const { random } = world;
-    if (handlerMs > 0)
-      await sleep(random.duration(!this.stage.isCalm && random.chance(0.02) ? leaseMs : handlerMs));
-    const isPoison = new Random(world.seed + javaHash(name + id)).chance(poisonShare);
-    return this.stage.isCalm || !(isPoison || random.chance(signal.aborted ? 0.5 : failureShare));
   }
 
   /** A turn in the shared database takes no simulated time, so that no process dies or freezes while it has one. */
@@ -238,7 +233,7 @@ export class Receiver extends Client {
         return database.pin(mark);
       },
       applyOnce: async (mark, apply, signal) => {
-        succeeds = await this.#work(id, signal);
+        succeeds = await work(this.stage, this.group, id, () => signal.aborted);
         // A failure may also come after the commit, as when the reply to that is lost.
         if (!succeeds && world.random.chance(0.7)) return;
         await database.applyOnce(mark, apply);
@@ -252,4 +247,28 @@ export class Receiver extends Client {
     }, store)(message, context);
     return succeeds;
   }
+}
+
+/** A handler takes its time, and says whether it went well. */
+export async function work(
+  stage: Stage,
+  group: GroupPlan,
+  id: string,
+  isLost: () => boolean,
+): Promise<boolean> {
+  const { name, handlerMs, failureShare, poisonShare, leaseMs } = group;
+  const { random } = world;
+  if (handlerMs > 0) await sleep(random.duration(!stage.isCalm && random.chance(0.02) ? leaseMs : handlerMs));
+  const isPoison = new Random(world.seed + javaHash(name + id)).chance(poisonShare);
+  return stage.isCalm || !(isPoison || random.chance(isLost() ? 0.5 : failureShare));
+}
+
+export function retryOf({ maxAttempts, onExhausted }: GroupPlan) {
+  return { maxAttempts, onExhausted, delayMs: 20, maxDelayMs: 300 };
+}
+
+export function filterOptionsOf({ sqlFilters }: Plan, { tags }: Filter) {
+  return sqlFilters.includes(tags)
+    ? { filter: `step IN ('${tags!.join("', '")}')` }
+    : { tags: tags?.join(' || ') };
 }

@@ -119,8 +119,8 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
   'consumer restart': (cast) => anyOf(cast.liveReceivers)?.close(),
   async pause(cast) {
     const receiver = anyOf(cast.liveReceivers);
-    receiver?.process.after(0, () => receiver.consumer.pause());
-    receiver?.process.after(spell(cast), () => receiver.consumer.resume());
+    receiver?.process.after(0, () => (receiver.isPaused = true));
+    receiver?.process.after(spell(cast), () => (receiver.isPaused = false));
   },
   skip: (cast) =>
     cast.operate(async (admin) => {

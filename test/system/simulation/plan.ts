@@ -166,7 +166,18 @@ export function makePlan(random: Random) {
     sqlFilters: FILTERS.filter((tags) => tags && random.chance(0.4)),
     /** Of the gRPC producers' messages, `unorderedShare` have no message group. */
     grpc: { producers: random.pick([0, 0, 1, 2]), unorderedShare: random.pick([0, 0.5, 1]) },
+    /** Of the members that order by key, the share that are gRPC consumers. */
+    borrowerShare: random.pick([0, 0, 0.5, 1]),
   };
+}
+
+/**
+ * The kinds of gRPC consumer that a group may have. None can say when it started, so one that joins again would undo
+ * a change of tags. Nor can a push consumer tell that the log has gone back.
+ */
+export function borrowerKindsOf(plan: Plan, group: GroupPlan): readonly ('push' | 'simple')[] {
+  if (plan.borrowerShare === 0 || group.isIdempotent || plan.operations.includes('change tags')) return [];
+  return plan.rollbacks > 0 || plan.mayLoseTail ? ['simple'] : ['push', 'simple'];
 }
 
 /** Otherwise a producer must see each send through, whatever the faults. */

@@ -1,5 +1,5 @@
 import type { Edit } from './bundle.ts';
-import { type GroupPlan, maySendsFail, type Plan } from './plan.ts';
+import { borrowerKindsOf, type GroupPlan, maySendsFail, type Plan } from './plan.ts';
 
 export interface PlantedBug extends Edit {
   /** One of these rules must be the one that fails. */
@@ -15,6 +15,10 @@ const transacts = ({ stock }: Plan) => stock.producers.length > 0;
 const recalls = (plan: Plan) => transacts(plan) && plan.stock.recallShare > 0;
 const sendsUnordered = ({ grpc, isGlobal }: Plan) =>
   grpc.producers > 0 && grpc.unorderedShare > 0 && !isGlobal;
+const lends = (kind: 'push' | 'simple') => (plan: Plan) =>
+  someGroup(plan, (group) => group.ordering === 'key' && borrowerKindsOf(plan, group).includes(kind));
+const restartsBroker = ({ faults }: Plan) =>
+  faults.includes('broker kill') || faults.includes('broker restart');
 const deadLettersAtOnce = (group: GroupPlan) =>
   group.maxAttempts === 1 && group.onExhausted === 'dead-letter' && group.failureShare > 0;
 
@@ -335,9 +339,51 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
   },
   'created-group-is-dropped': {
     file: 'core/groups/groups.ts',
-    find: '!group.created && ',
+    find: 'group.created || ',
     replace: '',
     breaks: ['replay'],
     needs: ({ operations }) => operations.includes('manage group'),
+  },
+  'configured-group-is-dropped': {
+    file: 'core/groups/groups.ts',
+    find: 'if (group.created || group.settings.retry) return;',
+    replace: 'if (group.created) return;',
+    breaks: ['replay'],
+    needs: ({ operations }) => operations.includes('manage group'),
+  },
+  'receipt-names-only-its-lane': {
+    file: 'core/lanes/loans.ts',
+    find: 'return loan?.secret === secret && through === position;',
+    replace: 'return !!loan;',
+    breaks: ['two holders', 'consume order', 'progress', 'wrong blame'],
+    needs: lends('simple'),
+  },
+  'deadlines-lost-in-restart': {
+    file: 'core/lanes/lanes.ts',
+    find: 'if (member.receiver) this.loans.start(member);',
+    replace: ';',
+    breaks: ['progress'],
+    needs: (plan) => lends('simple')(plan) && restartsBroker(plan),
+  },
+  'new-term-is-not-logged': {
+    file: 'core/lanes/loans.ts',
+    find: 'this.#lanes.table.markChanged(lane);',
+    replace: '',
+    breaks: ['replay'],
+    needs: lends('push'),
+  },
+  'doubt-takes-back-at-once': {
+    file: 'core/lanes/loans.ts',
+    find: "loan.attemptId !== attemptId) this.#setTerm(lane, 'doubted');",
+    replace: 'loan.attemptId !== attemptId) this.#end(lane);',
+    breaks: ['two holders', 'consume order'],
+    needs: (plan) => lends('push')(plan) && plan.faults.includes('cut connection'),
+  },
+  'dropped-message-waits-for-ever': {
+    file: 'core/lanes/loans.ts',
+    find: "loan.term === 'doubted' && firstEpoch < epoch",
+    replace: "loan.term === 'confirmed'",
+    breaks: ['progress'],
+    needs: lends('push'),
   },
 };

@@ -2,11 +2,12 @@
 import { setImmediate as onRealTurn } from 'node:timers';
 import { SHARD_LIMITS } from '../../../src/core/limits.ts';
 import type { LaneSummary } from '../../../src/model/descriptions.ts';
+import { RECEIVER_LIMITS } from '../../../src/model/receiving.ts';
 import { Backup } from './backup.ts';
 import { Cast } from './cast.ts';
-import { Sender } from './clients.ts';
+import { retryOf, Sender } from './clients.ts';
 import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
-import { makePlan, TOPIC } from './plan.ts';
+import { borrowerKindsOf, LEASE_MS_MAX, makePlan, TOPIC } from './plan.ts';
 import { decideTransactions } from './transaction-operator.ts';
 import { Network, network } from './world/network.ts';
 import { sleep, stackOf, until, World, world } from './world/world.ts';
@@ -26,6 +27,7 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
   const plan = makePlan(random);
   world.trace(JSON.stringify(plan));
   Object.assign(SHARD_LIMITS, { producers: plan.sessionsMax });
+  Object.assign(RECEIVER_LIMITS, { leaseMs: LEASE_MS_MAX, doubtedMs: LEASE_MS_MAX, unansweredMs: 5000 });
   new Network(plan.networkLatencyMs);
 
   const onRejection = (error: unknown) => world.complain('unhandled rejection', stackOf(error));
@@ -33,6 +35,8 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
   await world.run(async () => {
     const cast = new Cast(plan);
     await cast.operate((admin) => admin.createTopic(TOPIC, { queues: plan.queues, global: plan.isGlobal }));
+    for (const group of plan.groups.filter((each) => borrowerKindsOf(plan, each).length > 0))
+      await cast.operate((admin) => admin.configureGroup(group.name, { retry: retryOf(group) }));
     cast.replenish();
     // Against the passing of time, a group holds the log only once it exists.
     await until(() => cast.receivers.every(({ hasJoined }) => hasJoined));
@@ -214,12 +218,14 @@ async function close(cast: Cast): Promise<void> {
 
 function judge({ plan, history, tape, skipped }: Cast): void {
   tape.play();
-  const groups = plan.groups.map(({ name, ordering, isIdempotent }) => ({
+  const groups = plan.groups.map(({ name, ordering, isIdempotent }, at) => ({
     name,
     isIdempotent,
     skipped: skipped.get(name),
     isAlwaysByQueue: ordering === 'queue' && !plan.operations.includes('switch ordering'),
-    expectsNoRepeats: plan.faults.length + plan.rollbacks === 0 && !plan.operations.includes('reset'),
+    expectsNoRepeats:
+      plan.faults.length + plan.rollbacks + borrowerKindsOf(plan, plan.groups[at]!).length === 0 &&
+      !plan.operations.includes('reset'),
   }));
   for (const { rule, detail } of history.check(groups, plan)) world.complain(rule, detail);
 }

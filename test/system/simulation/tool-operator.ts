@@ -20,11 +20,13 @@ export async function restrictTopic(cast: Cast, forMs: number): Promise<void> {
   cast.errands--;
 }
 
-/** Creates one of the running groups, or creates or deletes one that has no consumer. */
+/** Creates or configures one of the running groups, or one that has no consumer, which it may also delete. */
 export async function manageGroup(cast: Cast): Promise<void> {
   const { random } = world;
   if (random.chance(0.3)) return cast.operate((admin) => admin.deleteGroup('planned'));
   const groupName = random.pick(['planned', random.pick(cast.plan.groups).name]);
+  const retry = { maxAttempts: random.pick([undefined, 2]), delayMs: 10, maxDelayMs: 100 };
+  if (random.chance(0.4)) return cast.operate((admin) => admin.configureGroup(groupName, { retry }));
   const body = Buffer.from(JSON.stringify({ groupName, consumeMessageOrderly: random.chance(0.5) }));
   await cast.operate(async () => {
     const remoting = new RemotingClient({ nameServer: cast.brokers.nameServer });

@@ -7,6 +7,7 @@ import { idempotent, MemoryIdempotenceStore } from '../../../src/index.ts';
 import { FORMAT_VERSION } from '../../../src/model/format.ts';
 import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
+import { receiver } from '../../server/grpc/receiver.ts';
 import { temporaryFolder, testBroker } from '../../support/broker.ts';
 import { clientsOf } from '../../support/clients.ts';
 import { grpcProducer } from '../../support/grpc-producer.ts';
@@ -197,5 +198,26 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     const { bodies } = await consume(mailer);
     await admin.retryKey({ ...mailer, unordered: lane!.unordered });
     await expect.poll(() => bodies).toEqual(['V1']);
+  },
+);
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s has its retry policy, its lent message and its postponed one',
+  async (sample) => {
+    const { address } = await brokerOn(sample);
+    const { admin } = clientsOf(address);
+    const names = { group: 'lending', topic: 'loans' };
+    expect((await admin.describeGroup(names.group)).retry).toMatchObject({ maxAttempts: 3 });
+    expect(await admin.explainKey({ ...names, key: 'W' })).toMatchObject({
+      state: 'waiting',
+      attempts: 0,
+      nextTryAt: expect.any(Date),
+    });
+
+    const consumer = receiver(address, { ...names, clientId: 'simple' });
+    const held = await consumer.next({ attemptId: 'first' });
+    expect(held.name).toBe('V1');
+    await consumer.ack(held);
+    await expect.poll(() => consumer.ready()).toEqual(['V2']);
   },
 );

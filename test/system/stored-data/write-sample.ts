@@ -164,6 +164,28 @@ await consume({ topic: 'events', group: 'mailer', retry: { maxAttempts: 1 } }, '
   return lanes.parked === 1 && lag === 1;
 });
 
+// A group's retry policy, and a gRPC consumer that holds one message and has postponed another.
+const lending = { topic: 'loans', group: 'lending', member: 'simple' };
+await admin.configureGroup(lending.group, { retry: { maxAttempts: 3, onExhausted: 'dead-letter' } });
+await admin.createTopic(lending.topic, { queues: 1 });
+await send(lending.topic, 'V1 W1 V2');
+const receive = {
+  ...lending,
+  client: 'gRPC',
+  maxMessages: 9,
+  waitMs: 5000,
+  invisibleMs: 600_000,
+  attemptId: 'first',
+};
+const lent = await ask(
+  RequestCode.operation,
+  { operation: 'receiveMessages' },
+  Buffer.from(JSON.stringify(receive)),
+);
+const receipts = JSON.parse(lent.body.toString('utf8', 0, Number(lent.fields.jsonBytes))).messages.slice(1);
+const postponement = { type: 'postponed', delayMs: 600_000 } as const;
+await call(connection, 'settleMessages', { ...lending, receipts, outcome: postponement }, patience);
+
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
 const settlement = { topic: 'payments', group: 'settlement', retry: { maxAttempts: 1 } };
