@@ -47,7 +47,8 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
 
   const groups = (await admin.listGroups()).filter(
     ({ name, topics }) =>
-      name !== 'planned' && !topics.some((topic) => ['payments', 'regions', 'events'].includes(topic)),
+      name !== 'planned' &&
+      !topics.some((topic) => ['payments', 'regions', 'loans', 'events'].includes(topic)),
   );
   expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({
