@@ -30,6 +30,10 @@ test('topic: create, configure, list, describe, resize and delete', async () => 
   expect(description.autoSplit).toEqual({ maxQueues: 8, lag: 10_000, forMs: 300_000 });
   expect(description.keyProperty).toBeUndefined();
 
+  await json('topic', 'configure', topic, '--permission', 'write-only');
+  expect((await ordermq('topic', 'describe', topic)).stdout).toMatch(/Permission: +write-only/);
+  await json('topic', 'configure', topic, '--permission', 'read-write');
+
   await json('topic', 'resize', topic, '--queues', '4');
   await expect.poll(async () => (await admin.describeTopic(topic)).queues).toHaveLength(4);
   await json('topic', 'delete', topic);

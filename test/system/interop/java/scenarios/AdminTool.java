@@ -41,7 +41,8 @@ final class AdminTool {
     await().ignoreExceptions().until(() -> stage.producer.fetchPublishMessageQueues(stage.topic).size() == 3);
   }
 
-  @Scenario("mqadmin updateSubGroup and deleteSubGroup")
+  /** RocketMQ 5.5.0 itself may still list a group after it has deleted it. */
+  @Scenario(value = "mqadmin updateSubGroup and deleteSubGroup", ordermqOnly = true)
   static void groups(Stage stage) throws Exception {
     assertThat(mqadmin("updateSubGroup -c %s -g %s", cluster(), stage.group)).contains("success");
     assertThat(groupNames()).contains(stage.group);
