@@ -103,7 +103,7 @@ test('lists leave out what the account has no right on, and a denial does not te
   expect((await admin.listGroups()).map(({ name }) => name)).toEqual(['billing']);
   expect((await admin.describeTopic('orders')).groups).toEqual(['billing']);
   const jsonOf = async (code) => JSON.parse((await ask(code, { topic: 'orders' })).body.toString());
-  expect(await jsonOf(RequestCode.topicList)).toEqual({ topicList: ['orders'] });
+  expect(await jsonOf(RequestCode.topicList)).toEqual({ topicList: ['orders', '%RETRY%billing'] });
   expect(await jsonOf(RequestCode.groupsOfTopic)).toEqual({ groupList: ['billing'] });
 
   for (const topic of ['payroll', 'absent', '%RETRY%payday'])

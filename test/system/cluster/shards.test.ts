@@ -136,3 +136,32 @@ test('a reply is routed to the shard that took its request, and trace records to
   expect(await shardsOf(`${request.properties.CLUSTER}_REPLY_TOPIC`)).toEqual(['east']);
   expect(await shardsOf('RMQ_SYS_TRACE_TOPIC')).toEqual(['west']);
 });
+
+test('a topic that is read-only on one shard refuses the keys of that shard, and moves none', async () => {
+  const { admin, producer, east, to, stockRoute } = await twoShards();
+  const topic = 'orders';
+  await admin.createTopic(topic, { queues: 4 });
+  const shardsOfKeys = () =>
+    Promise.all(
+      someKeys(12).map((key) =>
+        producer.send({ topic, key, body: key }).then(
+          ({ queue }) => queue.brokerName,
+          ({ code }) => code,
+        ),
+      ),
+    );
+  const before = await shardsOfKeys();
+  expect(before).toContain('east');
+
+  const fields = { topic, writeQueueNums: 2, perm: 4 };
+  await to(east).request({ code: RequestCode.updateTopic, fields }, PATIENT);
+  expect((await stockRoute(topic)).writeQueues).toHaveLength(4);
+  expect((await admin.describeTopic(topic)).permission).toBe('read-only');
+  expect(await shardsOfKeys()).toEqual(before.map((shard) => (shard === 'east' ? 'ACCESS_DENIED' : shard)));
+
+  await admin.configureTopic(topic, { permission: 'read-only' });
+  expect((await stockRoute(topic)).writeQueues).toEqual([]);
+  await admin.configureTopic(topic, { permission: 'read-write' });
+  expect(await shardsOfKeys()).toEqual(before);
+  expect((await stockRoute('DefaultCluster')).shards.map(({ name }) => name)).toEqual(['east', 'west']);
+});
