@@ -4,6 +4,7 @@ import { RemotingClient } from '../../../src/client/transport/remoting-client.ts
 import { Producer, type ProducerOptions } from '../../../src/index.ts';
 import { keyOf } from '../../../src/model/message.ts';
 import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
+import { ExtraField } from '../../../src/protocol/remoting/calls.ts';
 import { PullFlag, RequestCode, ResponseCode } from '../../../src/protocol/remoting/codes.ts';
 
 /** A producer that is closed after the test, without waiting for its sends. */
@@ -50,6 +51,8 @@ const PULL = {
   subVersion: 0,
   commitOffset: 0,
   suspendTimeoutMillis: 0,
+  // As stored, without the properties that ordermq adds for stock clients.
+  [ExtraField.ourClient]: 1,
 };
 
 /** The bodies of each key in the order that they are stored. Keyless ones are under `''`. */
