@@ -46,7 +46,12 @@ func TestTransactionsAreDecidedAtOnceOrWhenChecked(t *testing.T) {
 	require.NoError(t, err)
 	require.NoError(t, transactor.Start())
 	for _, body := range []string{"roll back", "commit", "roll back when checked", "commit when checked"} {
-		result, err := transactor.SendMessageInTransaction(ctx, s.message(body))
+		message := s.message(body)
+		if !strings.HasSuffix(body, "when checked") {
+			// RocketMQ stores a message twice if a check overtakes its commit.
+			message.WithProperty("CHECK_IMMUNITY_TIME_IN_SECONDS", "60")
+		}
+		result, err := transactor.SendMessageInTransaction(ctx, message)
 		require.NoError(t, err)
 		require.Equal(t, primitive.SendOK, result.Status)
 	}

@@ -15,6 +15,8 @@ const brokerConfig = {
   traceTopicEnable: true,
   recallMessageEnable: true,
   transactionTimeOut: 2000,
+  // 5.x notes decisions every 3 s. A check before that would have it store a committed message again.
+  transactionOpBatchInterval: 100,
   transactionCheckInterval: 2000,
   transactionCheckMax: 100,
 };
