@@ -125,6 +125,18 @@ test('a client that leaves gives back what it holds of every topic, without blam
   expect(await receiver(address, { topic: 'refunds' }).next()).toMatchObject({ name: 'b1', attempt: 1 });
 });
 
+test('a heartbeat alone finds a member that a restarted broker has not heard from', async () => {
+  const { ann, send, admin, restartBroker, address } = await receiving();
+  const addressOfAnn = async () => (await admin.describeGroup(group)).members[0].address;
+  await send(['a1']);
+  await ann.next();
+  await restartBroker();
+  expect(await addressOfAnn()).toBeUndefined();
+
+  expect(await receiver(address, { clientId: 'ann' }).heartbeat()).toBe(OK);
+  expect(await addressOfAnn()).toBeDefined();
+});
+
 test('after a reset a key stays with its holder, whose ack then finishes nothing', async () => {
   const { ann, bob, send, admin } = await receiving();
   await send(['a1', 'a2']);
