@@ -24,12 +24,18 @@ export function receiver(
   const codeOf = async (name, request) => (await client.call(name, { group, topic, ...request })).status.code;
 
   /** With `invisibleMs` as a simple consumer, else as a push consumer. */
-  async function receive({ invisibleMs = undefined, waitMs = 5000, signal = undefined, ...request } = {}) {
+  async function receive({
+    invisibleMs = undefined,
+    shard = 'broker-a',
+    waitMs = 5000,
+    signal = undefined,
+    ...request
+  } = {}) {
     const kind =
       invisibleMs === undefined
         ? { autoRenew: true, attemptId: randomUUID() }
         : { invisibleDuration: timeOf(invisibleMs) };
-    const messageQueue = { topic, broker: { name: 'broker-a' } };
+    const messageQueue = { topic, broker: { name: shard } };
     const replies = await client.stream(
       'ReceiveMessage',
       { group, messageQueue, batchSize: 32, longPollingTimeout: timeOf(waitMs), ...kind, ...request },
