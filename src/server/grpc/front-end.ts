@@ -130,6 +130,8 @@ export class GrpcFrontEnd {
     const cutoffMs = this.#clock.steadyMs() - GRPC_LIMITS.silenceMs;
     this.#parts.clients.dropSilentSince(cutoffMs);
     for (const connection of this.#connections.values()) {
+      // Node can leave the socket open after a session that failed.
+      if (!connection.isOpen) connection.destroy();
       // A live client may keep its Telemetry stream on one connection, and make its calls on another.
       const isInUse = connection.clients.size > 0 && connection.streams.size > 0;
       if (isInUse || connection.lastHeardMs > cutoffMs) continue;

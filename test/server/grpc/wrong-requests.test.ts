@@ -1,4 +1,3 @@
-import { once } from 'node:events';
 import { connect } from 'node:net';
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
@@ -119,12 +118,17 @@ const headersFor = (name) => ({
   'x-mq-client-id': 'a',
 });
 
-async function http2Socket(address: string) {
+/** What is written in this turn arrives with the preface, and so is read before the library hears of any of it. */
+function http2Socket(address: string) {
   const socket = connect(Number(address.split(':')[1]), '127.0.0.1').setNoDelay();
-  socket.on('error', () => {});
+  const closed = new Promise((resolve) =>
+    socket
+      .on('error', () => {})
+      .resume()
+      .once('close', resolve),
+  );
   socket.write(Buffer.concat([Buffer.from('PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n'), frame(SETTINGS, 0, 0)]));
-  await once(socket, 'data');
-  return socket;
+  return { socket, closed };
 }
 
 const step = fc.record({
@@ -168,12 +172,13 @@ test.for([{ ':path': '/unknown' }, { 'content-type': 'text/plain' }])(
   'a stream that is reset before it can be refused harms nobody: %o',
   async (wrong) => {
     const broker = await testBroker();
-    const socket = await http2Socket(broker.address);
+    const { socket, closed } = http2Socket(broker.address);
     const block = headerBlock({ ...headersFor('Heartbeat'), ...wrong });
     const reset = frame(RESET, 0, 1, Buffer.from([0, 0, 0, 8]));
-    socket.end(
+    socket.write(
       Buffer.concat([frame(HEADERS, 4, 1, block), reset, frame(HEADERS, 4, 3, block), FATAL_GOAWAY]),
     );
+    await closed;
     await expectHealthy(broker);
   },
 );
@@ -183,7 +188,7 @@ test('streams that are opened, filled with junk and reset in any order harm nobo
   const bystander = grpcClient(broker.address);
   const requests = plausibleRequests();
   for (const { bursts, farewell } of fc.sample(conversation, seeded(30))) {
-    const socket = await http2Socket(broker.address);
+    const { socket } = http2Socket(broker.address);
     const names: string[] = [];
     const frameFor = ({ act, name, header, pick, isLast, junk }) => {
       if (act === 'open' || names.length === 0) {
