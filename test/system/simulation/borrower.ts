@@ -81,6 +81,8 @@ export class Borrower extends Client {
     let attempts = 0;
     let last: { messages: Held[]; askedAtMs: number; connection: Connection } | undefined;
     while (!this.isLeaving) {
+      // It may come through another node, which cannot vouch for the last reply.
+      if (!this.stage.isCalm && world.random.chance(0.1)) last = undefined;
       const received = last?.connection.isClosed === false ? [last.messages[0]!.receipt.secret] : [];
       const reply = await this.#receive({ attemptId: `attempt ${attempts}`, received }, doubtedMs);
       // After a failure, some clients repeat the attempt id, and some do not.

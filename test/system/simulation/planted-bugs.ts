@@ -377,7 +377,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     find: "loan.attemptId !== attemptId) this.#setTerm(lane, 'doubted');",
     replace: 'loan.attemptId !== attemptId) this.#end(lane);',
     breaks: ['two holders', 'consume order'],
-    needs: (plan) => lends('push')(plan) && plan.faults.includes('cut connection'),
+    needs: lends('push'),
   },
   'dropped-message-waits-for-ever': {
     file: 'core/lanes/loans.ts',
