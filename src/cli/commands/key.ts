@@ -55,10 +55,10 @@ export function addKeyCommands(program: Command, session: Session): void {
     .action(async (topic: string, key: string | undefined, flags: LaneFlags & { position?: number }) => {
       const lane = laneOf(topic, key, flags);
       const admin = await session.admin();
-      const position =
-        flags.position === undefined ? (await admin.explainKey(lane)).head?.position : BigInt(flags.position);
+      const status = flags.position === undefined ? await admin.explainKey(lane) : undefined;
+      const position = status ? status.head?.position : BigInt(flags.position!);
       if (position === undefined)
-        return output.report({ skipped: false }, 'Nothing to skip: nothing is unfinished.');
+        return output.report({ skipped: false }, `Nothing to skip. ${status!.reason}`);
       const { skipped } = await admin.skipKey({ ...lane, position });
       const sentence = skipped
         ? `Skipped the message at position ${position}.`

@@ -23,6 +23,7 @@ const HELP = {
   topic_delayed_messages: 'Delayed messages that are not due yet.',
   topic_open_transactions: 'Transactions that their producers have yet to decide.',
   topic_set_aside_transactions: 'Transactions that wait for an operator.',
+  topic_oldest_transaction_seconds: 'The age of the oldest transaction that is held, or 0.',
   topic_queues: 'The queues that producers choose from.',
   group_members: 'Running consumers.',
   group_dead_letters: 'Dead letters that wait to be redriven or purged.',
@@ -118,12 +119,16 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
     if (!access.canSee('topic', topic.name)) continue;
     const queues = describeQueues(shard, topic);
     const { open, setAside } = state.transactions.countsFor(topic.id);
+    const [oldest] = state.transactions.of(topic.id);
     const values = {
       topic_messages_total: queues.reduce((sum, queue) => sum + queue.maxOffset, 0),
       topic_retained_messages: queues.reduce((sum, queue) => sum + queue.maxOffset - queue.minOffset, 0),
       topic_delayed_messages: state.timers.countFor(topic.id),
       topic_open_transactions: open,
       topic_set_aside_transactions: setAside,
+      topic_oldest_transaction_seconds: oldest
+        ? Math.max(0, shard.clock.wallMs() - oldest.storedAtMs) / 1000
+        : 0,
       topic_queues: topic.queueCount,
     };
     yield [{ topic: topic.name }, values];

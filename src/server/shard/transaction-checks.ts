@@ -2,6 +2,7 @@ import type { Clock } from '../../core/context.ts';
 import type { TransactionRecord } from '../../core/records.ts';
 import { messageOf } from '../../model/errors.ts';
 import { MIB } from '../../model/limits.ts';
+import { transactionId } from '../../model/transactions.ts';
 import { decodeRecords } from '../../protocol/message/record-list.ts';
 import type { Settings } from '../settings.ts';
 import type { ConnectedProducer, ConnectedProducers } from './connected-producers.ts';
@@ -128,11 +129,11 @@ export class TransactionChecks {
   }
 
   #setAside(transaction: TransactionRecord, reason: string): void {
-    const { state, logger } = this.#parts;
+    const { name, state, logger } = this.#parts;
     const { topicId, position, producerGroup } = transaction;
     state.transactions.change(transaction, 'setAside');
     logger.warn(
-      { topic: state.topics.withId(topicId)?.name, producerGroup, position },
+      { topic: state.topics.withId(topicId)?.name, producerGroup, id: transactionId(name, position) },
       `A transaction is set aside, until an operator decides it: ${reason}`,
     );
   }

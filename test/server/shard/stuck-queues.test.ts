@@ -157,6 +157,30 @@ test('after a restart the time is a lower bound, until the queue moves', async (
   expect(await becomesStuck()).toMatchObject({ id: 'ID-3', mayBeLonger: false });
 });
 
+test('a write-only topic is named as the cause, and its consumer is not blamed', async () => {
+  const { broker, address, admin, stuckOf, letTimePass } = await setUp();
+  await getStuck(address);
+  await admin.configureTopic('orders', { permission: 'write-only' });
+  await broker.restart();
+  await stockOrderlyConsumer(address);
+  await letTimePass();
+
+  expect(await stuckOf()).toEqual([]);
+  expect(await admin.explainKey({ ...place, queue: 0 })).toMatchObject({
+    state: 'blocked',
+    reason: expect.stringContaining('write-only'),
+  });
+});
+
+test('an idle key points to the messages without a key, if there are any', async () => {
+  const { address, admin, send } = await setUp();
+  await getStuck(address);
+  const reasonFor = async (key) => (await admin.explainKey({ ...place, key })).reason;
+  expect(await reasonFor('B')).not.toContain('keyProperty');
+  await send({ KEYS: 'B' });
+  expect(await reasonFor('B')).toContain('keyProperty');
+});
+
 test('a skip ends it, and the next message is not blamed before the consumer has gone there', async () => {
   const { address, admin, becomesStuck, stuckOf, letTimePass } = await setUp();
   const consumer = await getStuck(address);

@@ -89,6 +89,7 @@ test('all is not well while a transaction is set aside, which the metrics count 
   const main = (await openConsole(broker)).getByRole('main');
   await textOf(main).toContain('Nothing is stuck');
   expect((await http('/metrics')).text).toContain('ordermq_topic_open_transactions{topic="orders"} 1');
+  expect((await http('/metrics')).text).toMatch(/oldest_transaction_seconds\{topic="orders"\} (?!0\n)\d/);
 
   await java.heartbeat();
   await textOf(main).toContain('orders has 1 transaction set aside');

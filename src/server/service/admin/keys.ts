@@ -4,7 +4,12 @@ import type { LaneId } from '../../../model/consuming.ts';
 import type { KeyExplanation, LaneSummary, StuckMessage, Wire } from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
 import type { IndexEntry } from '../../../model/log.ts';
-import { IDLE, type LaneStatus, statusInStuckQueue } from '../../shard/ordering/lane-status.ts';
+import {
+  type LaneStatus,
+  statusInStuckQueue,
+  statusOfIdle,
+  underPermission,
+} from '../../shard/ordering/lane-status.ts';
 import type { StuckQueue } from '../../shard/ordering/stuck-queues.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { firstAndCountOf, firstOf } from '../../shard/unfinished.ts';
@@ -110,7 +115,7 @@ async function statusOf(
 ): Promise<LaneStatus & { stuck?: StuckMessage }> {
   // The queue may have moved on between the two readings.
   if (!stuckQueue || subscription.isFinished(head) || subscription.isFinished(stuckQueue.head))
-    return context.shard.orderingOf(subscription).statusOf(id, head);
+    return underPermission(subscription, await context.shard.orderingOf(subscription).statusOf(id, head));
   const stuck = await nameStuck(context, stuckQueue);
   return { ...statusInStuckQueue(head, stuckQueue, stuck.id), stuck };
 }
@@ -127,7 +132,7 @@ async function explain(
   const ordering = shard.orderingOf(subscription);
   const { state, reason, holder, failure, stuck } = head
     ? await statusOf(context, { subscription, id }, head, stuckQueues.get(head.queueId))
-    : { ...IDLE, stuck: undefined };
+    : { ...statusOfIdle(subscription, id), stuck: undefined };
   const { key, queueId } = ordering.labelOf(id, head);
   return {
     key,

@@ -17,10 +17,24 @@ export interface LaneStatus {
   readonly isBehindAnother?: true;
 }
 
-export const IDLE: LaneStatus = { state: 'idle', reason: 'It has no unfinished message.' };
-
 const GATED = 'The topic was resized, and the group must first finish what other queues got before that.';
 const NO_MEMBERS = 'The group has no running consumer.';
+
+/** Whoever asks about a stock producer's `KEYS` must not conclude that all is well with them. */
+export function statusOfIdle({ topic }: Subscription, id: LaneId): LaneStatus {
+  const mayBeKeyless = typeof id === 'string' && topic?.hasKeyless;
+  const keyless =
+    ' The topic also has messages without a key, which `key list` shows by queue. KEYS is a key only with keyProperty.';
+  return { state: 'idle', reason: `It has no unfinished message.${mayBeKeyless ? keyless : ''}` };
+}
+
+/** The lanes and locks of a write-only topic look as if delivery were about to go on. */
+export function underPermission({ topic, ordering }: Subscription, status: LaneStatus): LaneStatus {
+  const awaitsDelivery = status.state === 'waiting' || (status.state === 'running' && ordering === 'queue');
+  if (!awaitsDelivery || topic?.isReadable) return status;
+  const reason = 'The topic is write-only, so nothing more is delivered until it is readable again.';
+  return { ...status, state: 'blocked', reason };
+}
 
 export function statusOfLane(subscription: Subscription, id: LaneId, head: IndexEntry): LaneStatus {
   const { lanes, members } = subscription;

@@ -124,9 +124,13 @@ export class StuckQueues {
   }
 }
 
-/** Our own members report their failures. A client that was sent to another offset has yet to go there. */
+/**
+ * Our own members report their failures. A client that was sent to another offset has yet to go there, and a
+ * write-only topic withholds its messages.
+ */
 function owesCommit(subscription: Subscription, { holder, queueId }: Lock): boolean {
-  const { members, queueFailures, moves, floorOf } = subscription;
+  const { members, queueFailures, moves, floorOf, topic } = subscription;
+  if (!topic?.isReadable) return false;
   if (members.has(holder) || queueFailures.on(queueId) || moves.stageOf(queueId) === 'pending') return false;
   return wasHanded(subscription, { queueId, offset: floorOf(queueId) });
 }
