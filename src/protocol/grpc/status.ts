@@ -39,7 +39,8 @@ const STATUS_CODES: Readonly<Record<ErrorCode, v2.Code | typeof UNKNOWN>> = {
   KEY_HELD: Code.BAD_REQUEST,
   LEASE_LOST: Code.INVALID_RECEIPT_HANDLE,
   LIMIT_EXCEEDED: Code.BAD_REQUEST,
-  MESSAGE_NOT_FOUND: Code.MESSAGE_NOT_FOUND,
+  // The code of that name means an empty poll, and clients take it for success.
+  MESSAGE_NOT_FOUND: Code.NOT_FOUND,
   MESSAGE_TOO_LARGE: Code.MESSAGE_BODY_TOO_LARGE,
   ORDERING_CONFLICT: Code.BAD_REQUEST,
   OUTCOME_UNKNOWN: UNKNOWN,

@@ -195,7 +195,7 @@ test('a delayed message arrives unless it is recalled, and a recall says which',
     });
   const { bodies } = await consume({ group: 'g', topic });
   await expect.poll(() => bodies.toSorted()).toEqual(['kept', 'past']);
-  expect((await grpc.recall(kept)).status!.code).toBe(Code.MESSAGE_NOT_FOUND);
+  expect((await grpc.recall(kept)).status!.code).toBe(Code.NOT_FOUND);
   expect((await grpc.recall({ recallHandle: 'nonsense' })).status!.code).toBe(Code.BAD_REQUEST);
 });
 
