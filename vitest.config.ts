@@ -1,4 +1,13 @@
 import { defineConfig } from 'vitest/config';
+import { loopbackPool } from './test/system/interop/support/loopback-pool.ts';
+
+const INTEROP = {
+  testTimeout: 240_000,
+  hookTimeout: 600_000,
+  // Stock clients spend most of a scenario waiting for their own timers.
+  maxConcurrency: 128,
+  expect: { poll: { timeout: 60_000, interval: 100 } },
+};
 
 export default defineConfig({
   test: {
@@ -33,12 +42,17 @@ export default defineConfig({
       {
         test: {
           name: 'interop',
-          include: ['test/system/interop/**/*.test.ts'],
-          testTimeout: 240_000,
-          hookTimeout: 600_000,
-          // Stock clients spend most of a scenario waiting for their own timers.
-          maxConcurrency: 128,
-          expect: { poll: { timeout: 60_000, interval: 100 } },
+          include: ['test/system/interop/*.test.ts'],
+          ...INTEROP,
+        },
+      },
+      {
+        test: {
+          name: 'interop-grpc',
+          include: ['test/system/interop/grpc/*.test.ts'],
+          globalSetup: 'test/system/interop/grpc/fetch-peers.ts',
+          pool: loopbackPool,
+          ...INTEROP,
         },
       },
       {

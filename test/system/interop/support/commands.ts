@@ -2,7 +2,7 @@ import { EventEmitter } from 'node:events';
 import type { Child } from '../../../support/child.ts';
 import { startJava, type JavaOptions } from './java.ts';
 
-/** Sends commands to a JVM that serves them with `Commands.java`, and emits each event under its channel. */
+/** Sends commands to a program that serves them as `Commands.java` does, and emits each event under its channel. */
 export class Commands extends EventEmitter {
   readonly child: Child;
   readonly #waiting = new Map<number, { resolve(result: any): void; reject(error: Error): void }>();
@@ -20,7 +20,7 @@ export class Commands extends EventEmitter {
     return new Commands(await startJava({ ...options, properties }));
   }
 
-  private constructor(child: Child) {
+  constructor(child: Child) {
     super();
     this.child = child;
     child.on('line', (line) => this.#receive(line));

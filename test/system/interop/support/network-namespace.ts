@@ -1,7 +1,8 @@
 import { fileURLToPath } from 'node:url';
 import { Child, outputOf } from '../../../support/child.ts';
 
-const UP_AND_WAIT = 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up && echo up && exec cat';
+export const LOOPBACK_UP = 'PATH="$PATH:/usr/sbin:/sbin" ip link set lo up';
+const UP_AND_WAIT = `${LOOPBACK_UP} && echo up && exec cat`;
 const CALLER = fileURLToPath(new URL('call-export.ts', import.meta.url));
 
 export type NetworkNamespace = Awaited<ReturnType<typeof networkNamespace>>;

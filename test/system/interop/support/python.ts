@@ -71,7 +71,7 @@ async function run(command: string, plan: Plan) {
 
 /** It has a host name of its own to set, and a temporary home for the client's logs and offsets. */
 async function start(command: string, plan: Plan): Promise<Child> {
-  const python = await interpreter();
+  const python = await pythonWith(PACKAGE);
   const homeDir = await mkdtemp(join(tmpdir(), 'ordermq-python-'));
   const options = { cwd: homeDir, env: { PATH: process.env.PATH, HOME: homeDir } };
   const child = new Child('unshare', ['-ru', python, DRIVER, command, JSON.stringify(plan)], options);
@@ -79,11 +79,12 @@ async function start(command: string, plan: Plan): Promise<Child> {
   return child;
 }
 
-async function interpreter(): Promise<string> {
-  const venv = await cached('python', [PACKAGE], async (dir) => {
+/** The interpreter of a virtual environment that has this package. */
+export async function pythonWith(requirement: string): Promise<string> {
+  const venv = await cached('python', [requirement], async (dir) => {
     await outputOf(new Child('python3', ['-m', 'venv', dir]));
     await outputOf(
-      new Child(join(dir, 'bin/python'), ['-m', 'pip', 'install', '--only-binary=:all:', PACKAGE]),
+      new Child(join(dir, 'bin/python'), ['-m', 'pip', 'install', '--only-binary=:all:', requirement]),
     );
   });
   return join(venv, 'bin/python');

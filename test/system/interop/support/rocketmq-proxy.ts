@@ -76,9 +76,12 @@ export async function startRocketMqProxy({ proxyConfig, ...options }: ProxyOptio
       nameServer,
       remotingAddress: `127.0.0.1:${REMOTING_PORT}`,
       grpcAddress: `127.0.0.1:${GRPC_PORT}`,
-      /** The proxy remembers for a while that a topic is missing, so make them before a client asks. */
+      /** The proxy remembers for a while that a topic is missing, so make them before a client asks. It resizes too. */
       createTopics: (topics: ProxyTopic[]) =>
         namespace.call(new URL(import.meta.url), createTypedTopics.name, nameServer, topics),
+      /** RocketMQ gives a gRPC consumer its messages in order only if its group was made so. */
+      createFifoGroups: (groups: string[]) =>
+        namespace.call(new URL(import.meta.url), createFifoGroups.name, nameServer, groups),
       close,
     };
   } catch (error) {
@@ -106,11 +109,22 @@ export async function createTypedTopics(nameServer: string, topics: ProxyTopic[]
       await client.connectionTo(shard).request({ code: RequestCode.updateTopic, fields }, TIMEOUT);
     const routed = () =>
       client.route(topic).then(
-        (route) => route.shards.length,
+        (route) => route.writeQueues.length / queues,
         () => 0,
       );
     for (const deadlineMs = Date.now() + TIMEOUT.timeoutMs; (await routed()) < shards.length; await sleep(50))
       if (Date.now() > deadlineMs) throw new Error(`No route to ${topic}`);
   }
+  client.close();
+}
+
+/** Runs inside the namespace. */
+export async function createFifoGroups(nameServer: string, groups: string[]): Promise<void> {
+  const client = new RemotingClient({ nameServer });
+  for (const shard of await client.shards())
+    for (const groupName of groups) {
+      const body = Buffer.from(JSON.stringify({ groupName, consumeMessageOrderly: true }));
+      await client.connectionTo(shard).request({ code: RequestCode.updateGroup, body }, TIMEOUT);
+    }
   client.close();
 }
