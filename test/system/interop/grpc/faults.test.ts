@@ -1,4 +1,5 @@
 // Nothing that was acknowledged is lost, and each key stays in order, while brokers and consumers die.
+import { setMaxListeners } from 'node:events';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, test, type TestContext } from 'vitest';
 import { BrokerProcess } from '../../../support/broker-process.ts';
@@ -65,6 +66,7 @@ async function underLoad({ expect, onTestFinished }: TestContext, brokers: Broke
   const addresses = brokers.map(({ address }) => address);
   const { admin } = clientsOf(addresses.join(';'), onTestFinished);
   const end = new AbortController();
+  setMaxListeners(0, end.signal);
   onTestFinished(() => end.abort());
   const loads = await Promise.all(
     LANGUAGES.map(async (language) => {
