@@ -42,6 +42,7 @@ export function grpcClient(address: string, options: GrpcClientOptions = {}) {
   const metadata = new Metadata();
   const headers = {
     'x-mq-client-id': clientId,
+    'x-mq-language': 'JAVA',
     'x-mq-date-time': DATE,
     authorization: account && authorizationOf(account.accessKey, signatureOf(account.secretKey)),
     ...options.headers,

@@ -70,6 +70,8 @@ export function addGroupCommands(program: Command, session: Session): void {
       const { defaultRetry = false, ...given } = flags;
       if (defaultRetry === Object.keys(given).length > 0)
         throw new UsageError('Give either a policy, such as --max-attempts 5, or --default-retry');
+      if (given.onExhausted && given.maxAttempts === undefined)
+        throw new UsageError('--on-exhausted needs --max-attempts, since the whole policy is replaced');
       const { delay: delayMs, maxDelay: maxDelayMs, ...rest } = given;
       const admin = await session.admin();
       await admin.configureGroup(name, { retry: { ...rest, delayMs, maxDelayMs } });

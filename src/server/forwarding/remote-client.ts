@@ -76,7 +76,8 @@ export class RemoteClient {
     try {
       this.#write(RequestCode.operation, opaque, fields, call.body ? [json, call.body] : json);
     } catch (error) {
-      return void call.reject(asOrderMqError(error));
+      call.reject(asOrderMqError(error));
+      return;
     }
     const answerByMs = performance.now() + (call.isLongPoll ? longPollAnswerMs : answerMs);
     this.#written.set(opaque, { call, answerByMs });

@@ -6,6 +6,7 @@ import { OK, Refusal } from '../../protocol/grpc/status.ts';
 import { groupOf, timeOf, topicOf } from '../../protocol/grpc/values.ts';
 import type { Access } from '../security/access.ts';
 import { checkMayConsume } from '../service/rights.ts';
+import { checkFilter, filterIn } from './consuming-filters.ts';
 import type { ClientHooks, Rpcs } from './rpc.ts';
 
 const { ClientType } = v2;
@@ -78,6 +79,8 @@ function settingsFor({ clientType, publishing, subscription }: v2.ISettings): v2
     subscription
   ) {
     const { group, subscriptions } = subscription;
+    // Refused only at its receives, a push consumer would start, and then get nothing.
+    for (const { expression } of subscriptions ?? []) checkFilter(filterIn(expression));
     return {
       ...common,
       subscription: {

@@ -1,7 +1,7 @@
 import { hasCode, messageOf, OrderMqError } from '../../model/errors.ts';
-import { LIMITS } from '../../model/limits.ts';
+import { KIB, LIMITS, MIB } from '../../model/limits.ts';
 import { type MessageRecord, SystemFlag } from '../../model/message.ts';
-import { filterOf, type FilterText } from '../../model/message-filter.ts';
+import type { FilterText } from '../../model/message-filter.ts';
 import { type LentMessage, type Outcome, RECEIVER_LIMITS } from '../../model/receiving.ts';
 import { type google, v2 } from '../../protocol/grpc/generated/rocketmq.js';
 import { toGrpcMessage } from '../../protocol/grpc/message.ts';
@@ -10,6 +10,7 @@ import { OK, Refusal } from '../../protocol/grpc/status.ts';
 import { groupOf, millisecondsOf, timeOf, topicOf } from '../../protocol/grpc/values.ts';
 import { decompress } from '../../protocol/message/decompress.ts';
 import { decodeRecords } from '../../protocol/message/record-list.ts';
+import { checkFilter, filterIn } from './consuming-filters.ts';
 import { SentReplies } from './consuming-replies.ts';
 import type { Call } from './rpc.ts';
 
@@ -19,6 +20,11 @@ const NO_MESSAGE: v2.IStatus = { code: Code.MESSAGE_NOT_FOUND, message: 'No mess
 const POLL_MS = { min: 100, usual: 20_000 };
 /** Rust's deadline is its poll time, and an empty answer must come before it. */
 const DEADLINE_MARGIN_MS = 1000;
+/** gRPC's default. A client that keeps it drops the whole reply for one message above it, and asks for it again. */
+const RECEIVABLE_BYTES_MAX = 4 * MIB;
+const RAISE_THAT_LIMIT: ReadonlySet<string> = new Set(['JAVA', 'PYTHON']);
+/** More than a message has besides its body. */
+const ENVELOPE_BYTES_MAX = 256 * KIB;
 
 export async function receiveMessage(
   request: v2.IReceiveMessageRequest,
@@ -59,13 +65,19 @@ export async function receiveMessage(
       giveBack([receipt], { type: 'withheld', error: record.message });
       continue;
     }
-    bodyBytes += record.body.length;
     const delivery = {
       receiptHandle: encodeReceiptHandle({ shard, receipt }, scope),
       deliveryAttempt: receipt.attempt,
       invisibleDuration: terms.invisibleMs === undefined ? undefined : timeOf(terms.invisibleMs),
     };
-    replies.push({ message: toGrpcMessage(record, topic!, delivery) });
+    const reply = { message: toGrpcMessage(record, topic!, delivery) };
+    const error = sizeProblemOf(reply, record.body.length, call);
+    if (error) {
+      giveBack([receipt], { type: 'withheld', error });
+      continue;
+    }
+    bodyBytes += record.body.length;
+    replies.push(reply);
   }
   if (replies.length > 0 && terms.invisibleMs === undefined)
     sent.add(response.messages[0]!.secret, terms.attemptId);
@@ -109,17 +121,12 @@ function termsOf(request: v2.IReceiveMessageRequest, { client, timeLeftMs }: Cal
   };
 }
 
-function filterIn(filter: v2.IFilterExpression | null | undefined): Partial<FilterText> {
-  const expression = filter?.expression ?? '';
-  return filter?.type === v2.FilterType.SQL ? { filter: expression } : { tags: expression || '*' };
-}
-
-function checkFilter(text: Partial<FilterText>): void {
-  try {
-    filterOf(text);
-  } catch (error) {
-    throw new Refusal(Code.ILLEGAL_FILTER_EXPRESSION, messageOf(error));
-  }
+function sizeProblemOf(reply: v2.IReceiveMessageResponse, bodyBytes: number, call: Call): string | undefined {
+  if (RAISE_THAT_LIMIT.has(call.language) || bodyBytes + ENVELOPE_BYTES_MAX <= RECEIVABLE_BYTES_MAX)
+    return undefined;
+  const sizeBytes = v2.ReceiveMessageResponse.encode(reply).finish().length;
+  if (sizeBytes <= RECEIVABLE_BYTES_MAX) return undefined;
+  return `With its properties it has ${sizeBytes} bytes, and this gRPC client takes at most ${RECEIVABLE_BYTES_MAX}`;
 }
 
 /** These clients know none of the codecs of remoting's producers. */

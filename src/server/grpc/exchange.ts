@@ -115,6 +115,7 @@ export class Exchange<Name extends MethodName> {
       node: this.#parts.node,
       access: client.access,
       client,
+      language: stream.headers.language,
       get signal() {
         return stream.signal;
       },

@@ -5,6 +5,7 @@ export interface CallHeaders {
   readonly clientId: string;
   readonly authorization: string;
   readonly date: string;
+  readonly language: string;
 }
 
 /** Set by the broker. It leads from the library's call back to its stream. */
@@ -28,6 +29,7 @@ export function takeHeaders(headers: IncomingHttpHeaders, streamId: string): Cal
     clientId: textOf('x-mq-client-id'),
     authorization: textOf('authorization'),
     date: textOf('x-mq-date-time'),
+    language: textOf('x-mq-language'),
   };
   const [timeout, count, unit] = /^(\d{1,8})([HMSmun])$/.exec(textOf('grpc-timeout')) ?? [];
   for (const name in headers) if (!FOR_LIBRARY.has(name)) delete headers[name];

@@ -12,6 +12,8 @@ export interface Call {
   readonly node: BrokerNode;
   readonly access: Access;
   readonly client: KnownClient;
+  /** As its header has it. Node's client says `HTTP`. */
+  readonly language: string;
   /** Aborts when the client cancels the call or its deadline passes, and when the broker stops. */
   readonly signal: AbortSignal;
   /** Until the client's deadline. `Infinity` if it has none. */

@@ -204,7 +204,7 @@ export class Receiver extends Consumer {
   }
 
   /** The names of all that it is given. After `isReconnected` nobody can vouch for the reply before. */
-  receives({ invisibleMs = undefined, attemptId = undefined, isReconnected = false } = {}) {
+  receives({ invisibleMs, attemptId, isReconnected = false }: Record<string, any> = {}) {
     const { log, subscription } = this.broker;
     const { loans } = subscription.lanes;
     const member = this.renews();

@@ -1,5 +1,6 @@
 import { deflateSync } from 'node:zlib';
 import { expect, test } from 'vitest';
+import { Producer } from '../../../src/index.ts';
 import { MIB } from '../../../src/model/limits.ts';
 import { Property, SystemFlag } from '../../../src/model/message.ts';
 import { RECEIVER_LIMITS } from '../../../src/model/receiving.ts';
@@ -9,7 +10,7 @@ import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { someKeys } from '../../support/ledger.ts';
 import { rawClient } from '../../support/raw-client.ts';
 import { topic } from '../../support/stage.ts';
-import { receiving, SIMPLE } from './receiver.ts';
+import { receiver, receiving, SIMPLE } from './receiver.ts';
 
 const { Code } = v2;
 const { heldMessages, heldBytes, waitingReceivesOfMember } = RECEIVER_LIMITS;
@@ -112,4 +113,22 @@ test('compressed bodies are decompressed, a few at a time, and one that cannot b
   await expect.poll(given).toEqual([['c', 4 * MIB, 1]]);
   for (const key of ['damaged', 'huge'])
     expect((await explain(key)).lastError).toContain('cannot decompress');
+});
+
+test.for([
+  ['simple', SIMPLE],
+  ['push', {}],
+])("a message that Node's %s consumer cannot take fails its key alone", async ([, kind]) => {
+  const { address, ann, send, explain } = await receiving();
+  const node = receiver(address, { clientId: 'node', headers: { 'x-mq-language': 'HTTP' } });
+  await using producer = new Producer({ nameServer: address });
+  await producer.send({ topic, key: 'big', body: Buffer.alloc(4 * MIB - 100, 'x') });
+  await producer.send({ topic, key: 'fits', body: Buffer.alloc(4 * MIB - 2000, 'x') });
+  await send(['A1']);
+
+  const sizes = [];
+  while (sizes.length < 2) sizes.push(...(await node.receive(kind)).names.map(({ length }) => length));
+  expect(sizes).toEqual([4 * MIB - 2000, 2]);
+  await expect.poll(async () => (await explain('big')).lastError).toContain('takes at most 4194304');
+  expect((await ann.next(kind)).name).toHaveLength(4 * MIB - 100);
 });

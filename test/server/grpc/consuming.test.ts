@@ -168,7 +168,7 @@ test('tags and SQL92 filter, and a client may change its filter while it holds a
 
 test('a group is shared with our own consumer and among many receives, and each key stays in order', async () => {
   const { ann, send, consume, ledger, expectDone } = await receiving();
-  const names = [1, 2, 3, 4, 5].flatMap((step) => [...'abcdefghijkl'].map((key) => `${key}${step}`));
+  const names = [1, 2, 3, 4, 5].flatMap((step) => 'abcdefghijkl'.split('').map((key) => `${key}${step}`));
   await send(names);
   const handler = ledger.handler('ann');
   const stop = new AbortController();

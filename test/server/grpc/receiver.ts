@@ -25,12 +25,12 @@ export function receiver(
 
   /** With `invisibleMs` as a simple consumer, else as a push consumer. */
   async function receive({
-    invisibleMs = undefined,
+    invisibleMs,
     shard = 'broker-a',
     waitMs = 5000,
-    signal = undefined,
+    signal,
     ...request
-  } = {}) {
+  }: Record<string, any> = {}) {
     const kind =
       invisibleMs === undefined
         ? { autoRenew: true, attemptId: randomUUID() }

@@ -62,6 +62,18 @@ test('what is not supported is refused by name', async () => {
   expect((await client.telemetry({}).next())?.status?.code).toBe(Code.UNRECOGNIZED_CLIENT_TYPE);
 });
 
+test("a consumer's bad filter is refused with its settings", async () => {
+  const subscriptions = [{ topic, expression: { type: v2.FilterType.SQL, expression: 'n != 5' } }];
+  const settings = { ...consumerSettings, subscription: { ...consumerSettings.subscription, subscriptions } };
+  const answer = await grpcClient((await testBroker()).address)
+    .telemetry(settings)
+    .next();
+  expect(answer?.status).toMatchObject({
+    code: Code.ILLEGAL_FILTER_EXPRESSION,
+    message: expect.stringContaining('<>'),
+  });
+});
+
 test('a missing topic has a route only if a send may create it, and asking creates nothing', async () => {
   const broker = await testBroker({ advertise: 'mq.example:1234' });
   const endpoints = { scheme: v2.AddressScheme.DOMAIN_NAME, addresses: [{ host: 'mq.example', port: 1234 }] };

@@ -186,7 +186,9 @@ test('a node tells nothing to a broker of another cluster, or of none', async ()
   const { node } = await (await clusterOfNodes()).broker();
   const proxy = await testProxy((await (await clusterOfNodes()).broker()).address);
   const codes: number[] = [];
-  proxy.intercept(({ from, frame }) => void (from === 'client' && codes.push(frame.code)));
+  proxy.intercept(({ from, frame }) => {
+    if (from === 'client') codes.push(frame.code);
+  });
   await expect(tunnelTo({ node, address: proxy.address })).rejects.toThrow('no node of this cluster');
   expect(codes).toEqual([RequestCode.greetNode]);
   await expect(tunnelTo({ node, address: (await testBroker()).address })).rejects.toThrow('Only a node');

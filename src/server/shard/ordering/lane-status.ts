@@ -145,9 +145,8 @@ function unaccepted({ terms }: Subscription, { tag }: IndexEntry, failure: Failu
 /** For a loan that the member's lease does not decide. */
 function loanNote(loan: Loan | undefined): string | undefined {
   if (loan?.term === 'invisible') return ' Without an ack, it comes again when its invisible time runs out.';
-  return loan?.term === 'doubted'
-    ? ' The reply that had it was probably lost, and it will be sent again.'
-    : undefined;
+  if (loan?.term === 'doubted') return ' The reply that had it was probably lost, and it will be sent again.';
+  return loan && ' It is taken back when that consumer stops, or after an hour.';
 }
 
 function overrunNote(overrun: string | undefined): string {
