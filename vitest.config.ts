@@ -1,5 +1,19 @@
+import { readdirSync, readFileSync } from 'node:fs';
 import { defineConfig } from 'vitest/config';
 import { loopbackPool } from './test/system/interop/support/loopback-pool.ts';
+
+const MAIN = {
+  include: ['test/**/*.test.ts'],
+  exclude: ['test/system/{browser,cluster,interop,package}/**'],
+  testTimeout: 60_000,
+  hookTimeout: 60_000,
+  expect: { poll: { timeout: 20_000, interval: 20 } },
+};
+
+/** These replace parts of modules, or the timers, so each needs a process of its own. */
+const MOCKING = readdirSync('test', { recursive: true, encoding: 'utf8' })
+  .map((file) => `test/${file}`)
+  .filter((file) => file.endsWith('.test.ts') && /\bvi\s*\./.test(readFileSync(file, 'utf8')));
 
 const INTEROP = {
   testTimeout: 240_000,
@@ -12,16 +26,9 @@ const INTEROP = {
 export default defineConfig({
   test: {
     projects: [
-      {
-        test: {
-          name: 'main',
-          include: ['test/**/*.test.ts'],
-          exclude: ['test/system/{browser,cluster,interop,package}/**'],
-          testTimeout: 60_000,
-          hookTimeout: 60_000,
-          expect: { poll: { timeout: 20_000, interval: 20 } },
-        },
-      },
+      // Loading the source anew for each file would take a quarter of the suite's time.
+      { test: { ...MAIN, name: 'main', exclude: [...MAIN.exclude, ...MOCKING], isolate: false } },
+      { test: { ...MAIN, name: 'main-mocking', include: MOCKING } },
       {
         test: {
           name: 'browser',
