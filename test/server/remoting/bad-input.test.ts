@@ -2,6 +2,7 @@ import { readdir } from 'node:fs/promises';
 import { join } from 'node:path';
 import fc from 'fast-check';
 import { expect, onTestFinished, test, vi } from 'vitest';
+import { unless } from '../../../src/client/admin/admin-operation.ts';
 import { Admin, Producer, PullConsumer } from '../../../src/index.ts';
 import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
 import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
@@ -84,7 +85,10 @@ async function survey(nameServer) {
   await using reader = new PullConsumer({ nameServer, group: 'survey' });
   const { ask } = rawClient(nameServer);
   for (const { name } of await admin.listGroups()) {
-    for (const { queues, lag } of (await admin.describeGroup(name)).topics) {
+    // A group that has stored nothing goes with its last member, which may be between the two calls.
+    const group = await unless('GROUP_NOT_FOUND', admin.describeGroup(name));
+    if (!group) expect((await admin.listGroups()).map((listed) => listed.name)).not.toContain(name);
+    for (const { queues, lag } of group?.topics ?? []) {
       expect(lag).toBeGreaterThanOrEqual(0);
       for (const { committed, maxOffset } of queues) expect(committed).toBeLessThanOrEqual(maxOffset);
     }
