@@ -60,6 +60,7 @@ export type {
   TransactionList,
   TransactionOptions,
   TransactionsOptions,
+  WaitUntilDrainedOptions,
 } from './client/admin/options.ts';
 export type {
   DeadLetter,

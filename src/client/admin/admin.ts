@@ -43,10 +43,12 @@ import type {
   TransactionList,
   TransactionOptions,
   TransactionsOptions,
+  WaitUntilDrainedOptions,
 } from './options.ts';
 import { resetGroup } from './reset-group.ts';
 import { deleteStockTopic, listStockTopics } from './stock-topics.ts';
 import { decideTransaction, listTransactions } from './transactions.ts';
+import { waitUntilDrained } from './wait-until-drained.ts';
 
 /**
  * Manages topics and groups, and tells why a key waits. Every call covers all the shards concerned.
@@ -150,6 +152,13 @@ export class Admin implements AsyncDisposable {
       await operation.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND'),
       shards.length,
     );
+  }
+
+  /** For tests: resolves once the group has finished every message. Fails at once if one is parked. */
+  async waitUntilDrained(options: WaitUntilDrainedOptions): Promise<void> {
+    const operation = this.#operation('waitUntilDrained', options);
+    const timeoutMs = checkInteger('timeoutMs', options.timeoutMs ?? this.#timeoutMs, 1, TIMER_MS_MAX);
+    await waitUntilDrained(operation, options, timeoutMs);
   }
 
   /** Sets what gRPC consumers cannot state, on every shard and also while they run. Creates the group if need be. */

@@ -48,6 +48,7 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
 
   listGroups: wait,
   describeGroup: wait,
+  waitUntilDrained: { ...subscription, timeoutMs: true } satisfies OptionNames<Takes.WaitUntilDrainedOptions>,
   configureGroup: { retry: true, ...wait } satisfies OptionNames<Takes.ConfigureGroupOptions>,
   resetGroup: {
     ...subscription,

@@ -46,6 +46,13 @@ export interface SubscriptionOptions extends GroupOptions {
   topic: string;
 }
 
+export interface WaitUntilDrainedOptions extends GroupOptions {
+  /** Default: all the group's topics. */
+  topic?: string | undefined;
+  /** Default: that of the `Admin`. */
+  timeoutMs?: number | undefined;
+}
+
 export interface ConfigureGroupOptions extends WaitOptions {
   /** For gRPC consumers. It replaces the whole policy, so `{}` brings back the default. A `PushConsumer` has its own. */
   retry: RetryOptions;

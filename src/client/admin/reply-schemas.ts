@@ -42,6 +42,7 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     }),
     deadLetters: number,
   },
+  groupBacklogs: { backlogs: list({ topic: text, ...numbers('unfinished', 'parked', 'stored') }) },
   resetGroup: resetCounts,
   previewReset: resetCounts,
   explainKey: lane,

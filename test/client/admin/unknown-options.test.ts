@@ -48,6 +48,7 @@ test('every method refuses an option that it does not know, by name, and does no
     deleteGroup: ['topic', group, { topic }],
     configureGroup: ['expireAfterMs', group, { retry: {}, expireAfterMs: 1 }],
     describeGroup: ['topic', group, { topic }],
+    waitUntilDrained: ['key', { group, key }],
     describeTopic: ['group', topic, { group }],
     findMessages: ['tag', { topic, key, tag: 'paid' }],
     listKeys: ['state', { group, topic, state: 'parked' }],

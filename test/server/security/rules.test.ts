@@ -51,7 +51,7 @@ const NEEDS = {
     describeTopic`,
   'admin -': `putSetting deleteSetting updateTopic updateTopics deleteTopicInBroker deleteTopicInNameServer
     createTopic configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
-  '- read': 'members groupProgress groupConnections groupConfig describeGroup listDeadLetters',
+  '- read': 'members groupProgress groupConnections groupConfig describeGroup groupBacklogs listDeadLetters',
   '- write': 'sendBack renewReceiver removeReceiver',
   '- admin': `configureGroup deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
     consumerStatus consumeDirectly`,

@@ -17,6 +17,7 @@ import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
 import { groupRef, retryPolicy } from '../schemas.ts';
+import { type Backlog, backlogOf, lagOf } from './backlog.ts';
 import { previewReset, RESET, resetGroup } from './reset.ts';
 import { withStuckQueues } from './stuck.ts';
 
@@ -65,6 +66,17 @@ export const GROUP_OPERATIONS = {
         deadLetters: shard.state.deadLetters.countOf(name),
         retry: group.settings.retry ?? (hasReceivers(group) ? DEFAULT_RETRY : undefined),
       };
+    },
+  }),
+
+  groupBacklogs: define({
+    schema: groupRef,
+    rights: needs({ group: 'read' }),
+    async run({ group }, { shard }): Promise<{ backlogs: Backlog[] }> {
+      const backlogs: Backlog[] = [];
+      for (const subscription of consumedSubscriptions(shard.state.groups.get(group)))
+        backlogs.push(await backlogOf(shard, subscription));
+      return { backlogs };
     },
   }),
 
@@ -123,6 +135,13 @@ export function shownSubscriptions({ name, subscriptions }: Group): Subscription
     if (isRetryTopic(topicName)) return (topic?.nextOffset(0) ?? 0) > 0;
     return topicName !== deadLetterTopicOf(name) || members.size + counters.expired > 0;
   });
+}
+
+/** Dead letters are finished, unless the group reads them itself. */
+function consumedSubscriptions({ name, subscriptions }: Group): Subscription[] {
+  return [...subscriptions.values()].filter(
+    ({ topicName, members }) => topicName !== deadLetterTopicOf(name) || members.size > 0,
+  );
 }
 
 function describeMembers(group: Group): MemberDescription[] {
@@ -190,8 +209,4 @@ export async function describeSubscription(
       holder: locks.on(queueId)?.holder,
     })),
   };
-}
-
-async function lagOf(shard: Shard, subscription: Subscription): Promise<number> {
-  return (await shard.orderingOf(subscription).lags()).reduce((sum, lag) => sum + lag, 0);
 }
