@@ -3,15 +3,15 @@ import { existsSync, readdirSync } from 'node:fs';
 import { chown, mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { delimiter, join } from 'node:path';
+import { setTimeout as sleep } from 'node:timers/promises';
 import pg from 'pg';
-import { vi } from 'vitest';
 import { Child, outputOf } from '../../../support/child.ts';
 import { freePort } from './rocketmq.ts';
 
 const DEBIAN_DIR = '/usr/lib/postgresql';
 
-/** A PostgreSQL of its own, on loopback, in a temporary folder. */
-export async function startPostgres(): Promise<{ url: string; close(): Promise<void> }> {
+/** A PostgreSQL of its own, on loopback, in a temporary folder. Only with `syncs` does a commit wait for the disk. */
+export async function startPostgres({ syncs = false } = {}) {
   const binDir = findBinDir();
   const dataDir = await mkdtemp(join(tmpdir(), 'ordermq-postgres-'));
   // PostgreSQL refuses to run as root.
@@ -31,9 +31,9 @@ export async function startPostgres(): Promise<{ url: string; close(): Promise<v
   };
   try {
     await outputOf(run('initdb', ['-U', 'ordermq', '-A', 'trust', '-E', 'UTF8', '--no-locale', '--no-sync']));
-    server = run('postgres', ['-h', '127.0.0.1', '-p', String(port), '-k', '', '-F']);
-    await vi.waitFor(() => connectOnce(url), { timeout: 60_000, interval: 100 });
-    return { url, close };
+    server = run('postgres', ['-h', '127.0.0.1', '-p', String(port), '-k', '', '-c', `fsync=${syncs}`]);
+    await untilReady(url);
+    return { url, close, [Symbol.asyncDispose]: close };
   } catch (error) {
     await close();
     throw server?.failure('did not start') ?? error;
@@ -60,8 +60,15 @@ function idsOf(user: string): { uid: number; gid: number } {
   return { uid: id('-u'), gid: id('-g') };
 }
 
-async function connectOnce(url: string): Promise<void> {
-  const client = new pg.Client(url);
-  await client.connect();
-  await client.end();
+async function untilReady(url: string): Promise<void> {
+  for (let triesLeft = 600; ; triesLeft--) {
+    const client = new pg.Client(url);
+    try {
+      await client.connect();
+      return await client.end();
+    } catch (error) {
+      if (triesLeft === 0) throw error;
+      await sleep(100);
+    }
+  }
 }
