@@ -36,6 +36,7 @@ export {
   PostgresIdempotenceStore,
   type PostgresIdempotenceStoreOptions,
 } from './client/idempotence/postgres-store.ts';
+export type { PruneOptions } from './client/idempotence/pruning.ts';
 export { type IdempotenceEntry, idempotenceRule } from './client/idempotence/rule.ts';
 
 // Operating

@@ -36,7 +36,7 @@ export interface ReceivedMessage {
 export const ORIGIN = Symbol('origin');
 
 /** Has an origin if a delay, a dead letter or a redrive has stored it anew. */
-export type TracedMessage = ReceivedMessage & { [ORIGIN]?: Origin };
+export type TracedMessage = ReceivedMessage & { [ORIGIN]?: Origin & { isRedriven?: boolean } };
 
 export interface Reception {
   /** Default: 1. */
@@ -91,7 +91,7 @@ export function toMessage(
     storedAt: new Date(record.storedAtMs),
   };
   const origin = originOf(record);
-  if (origin) message[ORIGIN] = origin;
+  if (origin) message[ORIGIN] = Property.onlyGroup in properties ? { ...origin, isRedriven: true } : origin;
   return message;
 }
 

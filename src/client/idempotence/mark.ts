@@ -19,6 +19,8 @@ export interface Identity {
   readonly isByKey: boolean;
   /** The record that it began as, which is itself unless the broker has stored it anew. */
   readonly origin: { readonly position: bigint; readonly storedAtMs: number };
+  /** It is a copy of a dead letter, so it was attempted before it was stored. */
+  readonly isRedriven?: boolean | undefined;
   /** The same for a message and all its copies, and for no other. It is the lane's if that has no other. */
   readonly receiptName: string;
   /** What its lane is called under the other ordering, if that may differ. */
@@ -37,6 +39,7 @@ export function markOf(group: string, message: TracedMessage, isByKey: boolean):
     queueId: message.queue.queueId,
     isByKey,
     origin,
+    isRedriven: message[ORIGIN]?.isRedriven,
     receiptName: isLoneLane(lane)
       ? lane
       : `${origin.position} ${origin.storedAtMs} ${bornAtMs} in ${logOfLane(lane)}`,

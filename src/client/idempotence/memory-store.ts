@@ -1,22 +1,40 @@
+import { setImmediate as nextTurn } from 'node:timers/promises';
 import { LRUCache } from 'lru-cache';
 import { checkInteger, checkOptionNames, type OptionNames } from '../options.ts';
+import { abortError } from '../transport/waiting.ts';
 import type { IdempotenceStore } from './idempotent.ts';
 import { checkGroupToClear, type IdempotenceMark } from './mark.ts';
-import { type IdempotenceEntries, type IdempotenceEntry, idempotenceRule } from './rule.ts';
+import {
+  checkPruneOptions,
+  heedsHorizon,
+  PRUNE_STEP_ENTRIES,
+  type PrunedMessageOptions,
+  type PruneOptions,
+  PruneStep,
+} from './pruning.ts';
+import { HORIZON, type IdempotenceEntries, type IdempotenceEntry, idempotenceRule } from './rule.ts';
 
-export interface MemoryIdempotenceStoreOptions {
+export interface MemoryIdempotenceStoreOptions extends PrunedMessageOptions {
   /** It remembers this many lanes of each group, the most recent, and as many receipts. Default: 100,000. */
   maxLanes?: number | undefined;
 }
 
-const OPTIONS: OptionNames<MemoryIdempotenceStoreOptions> = { maxLanes: true };
+const OPTIONS: OptionNames<MemoryIdempotenceStoreOptions> = { maxLanes: true, onPruned: true };
+
+interface Written {
+  readonly entry: IdempotenceEntry;
+  readonly atMs: number;
+}
 
 /** One group's entries. Receipts are kept apart, so that many delayed messages push out no lane. */
 class Entries {
-  readonly #lanes: LRUCache<string, IdempotenceEntry>;
-  readonly #receipts: LRUCache<string, IdempotenceEntry>;
+  readonly #lanes: LRUCache<string, Written>;
+  readonly #receipts: LRUCache<string, Written>;
+  readonly #heedsHorizon: boolean;
+  #horizon: IdempotenceEntry | undefined;
 
-  constructor(maxSize: number) {
+  constructor(maxSize: number, heedsHorizon: boolean) {
+    this.#heedsHorizon = heedsHorizon;
     // Given `max`, a cache would allocate all of its room at once.
     const bound = { maxSize, sizeCalculation: () => 1 };
     this.#lanes = new LRUCache(bound);
@@ -25,19 +43,42 @@ class Entries {
 
   read(mark: IdempotenceMark): IdempotenceEntries {
     const names = idempotenceRule.namesOf(mark);
-    return new Map(names.map((name) => [name, this.#lanes.get(name) ?? this.#receipts.get(name)]));
+    return new Map(names.map((name) => [name, this.#get(name)]));
   }
 
   write(changes: ReadonlyMap<string, IdempotenceEntry>): void {
     for (const [name, entry] of changes) {
-      (typeof entry === 'string' ? this.#receipts : this.#lanes).set(name, entry);
+      if (name === HORIZON) this.#horizon = entry;
+      else (typeof entry === 'string' ? this.#receipts : this.#lanes).set(name, { entry, atMs: Date.now() });
     }
+  }
+
+  /** Yields how many each step has removed. */
+  *prune(olderThan: Date): Generator<number> {
+    for (const cache of [this.#lanes, this.#receipts]) {
+      for (const names = [...cache.keys()]; names.length > 0;) {
+        const step = new PruneStep(olderThan);
+        const taken = names.splice(-PRUNE_STEP_ENTRIES).filter((name) => {
+          const written = cache.peek(name);
+          return written && step.takes(written.entry, written.atMs);
+        });
+        for (const name of taken) cache.delete(name);
+        this.write(step.changes(this.#horizon));
+        yield taken.length;
+      }
+    }
+  }
+
+  #get(name: string): IdempotenceEntry | undefined {
+    if (name === HORIZON) return this.#heedsHorizon ? this.#horizon : undefined;
+    return (this.#lanes.get(name) ?? this.#receipts.get(name))?.entry;
   }
 }
 
 /** For state that lives and dies with this process. It knows nothing of what other processes have applied. */
 export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
   readonly #maxLanes: number;
+  readonly #heedsHorizon: boolean;
   readonly #entriesByGroup = new Map<string, Entries>();
   /** The end of the last call of each lane that has one under way. */
   readonly #turns = new Map<string, Promise<unknown>>();
@@ -46,6 +87,7 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
     checkOptionNames('MemoryIdempotenceStore', options, OPTIONS);
     const { maxLanes = 100_000 } = options;
     this.#maxLanes = checkInteger('maxLanes', maxLanes, 1);
+    this.#heedsHorizon = heedsHorizon(options);
   }
 
   applyOnce(mark: IdempotenceMark, apply: (transaction: undefined) => Promise<void>): Promise<void> {
@@ -70,11 +112,28 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
     else this.#entriesByGroup.delete(group);
   }
 
+  /** Removes old marks, a few at a time, and resolves to their number. A message that old then fails: see `onPruned`. */
+  async prune(options: PruneOptions): Promise<number> {
+    checkPruneOptions(options);
+    const { olderThan, group, signal } = options;
+    let removed = 0;
+    for (const [name, entries] of this.#entriesByGroup) {
+      if (group !== undefined && name !== group) continue;
+      if (signal?.aborted) throw abortError(signal);
+      for (const count of entries.prune(olderThan)) {
+        removed += count;
+        await nextTurn();
+        if (signal?.aborted) throw abortError(signal);
+      }
+    }
+    return removed;
+  }
+
   async #inTurn({ group, lane }: IdempotenceMark, work: (entries: Entries) => Promise<void>): Promise<void> {
     // No group's name has a line break.
     const id = `${group}\n${lane}`;
     const run = (): Promise<void> => {
-      const entries = this.#entriesByGroup.get(group) ?? new Entries(this.#maxLanes);
+      const entries = this.#entriesByGroup.get(group) ?? new Entries(this.#maxLanes, this.#heedsHorizon);
       this.#entriesByGroup.set(group, entries);
       return work(entries);
     };

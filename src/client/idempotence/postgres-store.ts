@@ -11,16 +11,21 @@ import { checkGroupToClear, type IdempotenceMark } from './mark.ts';
 import type { PostgresClient, PostgresPool } from './postgres-client.ts';
 import { connectionLost, Loan } from './postgres-loan.ts';
 import { lockIdOf, Table } from './postgres-table.ts';
-import { idempotenceRule } from './rule.ts';
+import { checkPruneOptions, heedsHorizon, type PrunedMessageOptions, type PruneOptions } from './pruning.ts';
+import { HORIZON, idempotenceRule } from './rule.ts';
 
-export interface PostgresIdempotenceStoreOptions {
+export interface PostgresIdempotenceStoreOptions extends PrunedMessageOptions {
   /** `name` or `schema.name`. It is created, or brought up to date, on first use. Default: `ordermq_applied`. */
   table?: string | undefined;
   /** How long the transaction of a consumer that has frozen or vanished may hold its lane. Default: 30,000. */
   stallTimeoutMs?: number | undefined;
 }
 
-const OPTIONS: OptionNames<PostgresIdempotenceStoreOptions> = { table: true, stallTimeoutMs: true };
+const OPTIONS: OptionNames<PostgresIdempotenceStoreOptions> = {
+  table: true,
+  stallTimeoutMs: true,
+  onPruned: true,
+};
 
 /** For the store's own work, which must see what was committed while it waited for its lock. */
 const BEGIN_OWN = 'BEGIN ISOLATION LEVEL READ COMMITTED';
@@ -36,7 +41,7 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     checkOptionNames('PostgresIdempotenceStore', options, OPTIONS);
     const { table = 'ordermq_applied', stallTimeoutMs = 30_000 } = options;
     this.#pool = pool;
-    this.#table = new Table(table);
+    this.#table = new Table(table, heedsHorizon(options));
     this.#stallTimeoutMs = checkInteger('stallTimeoutMs', stallTimeoutMs, 1, TIMER_MS_MAX);
   }
 
@@ -82,6 +87,36 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     await this.#inTransaction(BEGIN_OWN, (client) => this.#table.clear(client, group));
   }
 
+  /** Removes old marks in short transactions, and resolves to their number. A message that old then fails: see `onPruned`. */
+  async prune(options: PruneOptions): Promise<number> {
+    checkPruneOptions(options);
+    const { olderThan, signal = new AbortController().signal } = options;
+    await this.#prepareTable();
+    if (options.group !== undefined) return this.#pruneGroup(options.group, olderThan, signal);
+    const groupAfter = (group: string): Promise<string | undefined> =>
+      this.#inTransaction(BEGIN_OWN, (client) => this.#table.groupAfter(client, group));
+    let removed = 0;
+    for (let group = await groupAfter(''); group !== undefined; group = await groupAfter(group)) {
+      removed += await this.#pruneGroup(group, olderThan, signal);
+    }
+    return removed;
+  }
+
+  async #pruneGroup(group: string, olderThan: Date, signal: AbortSignal): Promise<number> {
+    let removed = 0;
+    for (let next: string | undefined = ''; next !== undefined;) {
+      const after: string = next;
+      const page = await this.#inTransaction(BEGIN_OWN, async (client) => {
+        // Two that prune take turns, so that neither puts the horizon back. No handler takes this lock.
+        await this.#lockLane(client, { group, lane: HORIZON }, signal);
+        return this.#table.prunePage(client, group, after, olderThan);
+      });
+      removed += page.removed;
+      next = page.next;
+    }
+    return removed;
+  }
+
   #prepareTable(): Promise<void> {
     this.#tableReady ??= this.#inTransaction(BEGIN_OWN, (client) =>
       this.#table.prepare(client, this.#stallTimeoutMs),
@@ -93,7 +128,11 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
   }
 
   /** Takes a lock until the transaction ends. It is an advisory one, because those show who holds them. */
-  async #lockLane(client: Client, { group, lane }: IdempotenceMark, signal: AbortSignal): Promise<void> {
+  async #lockLane(
+    client: Client,
+    { group, lane }: Pick<IdempotenceMark, 'group' | 'lane'>,
+    signal: AbortSignal,
+  ): Promise<void> {
     const id = lockIdOf(this.#table.name, group, lane);
     const deadlineMs = performance.now() + this.#stallTimeoutMs;
     for (let refusals = 1; ; refusals++) {
@@ -118,7 +157,7 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     );
   }
 
-  async #inTransaction(begin: string, work: (client: Client) => Promise<void>): Promise<void> {
+  async #inTransaction<T>(begin: string, work: (client: Client) => Promise<T>): Promise<T> {
     const client = await this.#pool.connect();
     // A pool does not listen to a client that it has lent, and an error that nobody hears ends the process.
     let brokenBy: unknown;
@@ -126,8 +165,9 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     client.on('error', onError);
     try {
       await client.query(`${begin}; SET LOCAL idle_in_transaction_session_timeout = ${this.#stallTimeoutMs}`);
-      await work(client);
+      const result = await work(client);
       await client.query('COMMIT');
+      return result;
     } catch (error) {
       // The server's reason for ending the session says more than the failure of the next statement.
       const failure =

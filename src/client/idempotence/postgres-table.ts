@@ -4,9 +4,11 @@ import { createHash } from 'node:crypto';
 import { messageOf, OrderMqError } from '../../model/errors.ts';
 import type { IdempotenceMark } from './mark.ts';
 import { type PostgresClient, sqlStateOf } from './postgres-client.ts';
+import { PRUNE_STEP_ENTRIES, PruneStep } from './pruning.ts';
 import {
   CLOCK_SKEW_MS_MAX,
   highestPositionIn,
+  HORIZON,
   type IdempotenceEntries,
   type IdempotenceEntry,
   idempotenceRule,
@@ -23,11 +25,15 @@ interface Row {
   readonly entry: string | null;
 }
 
+const ROW = `encode(lane_hash, 'hex') AS hash, position::text, entry::text,
+  floor(extract(epoch FROM applied_at) * 1000)::bigint::text AS applied_at_ms`;
+
 export class Table {
   /** Quoted for SQL. */
   readonly name: string;
+  readonly #heedsHorizon: boolean;
 
-  constructor(name: unknown) {
+  constructor(name: unknown, heedsHorizon: boolean) {
     if (typeof name !== 'string' || !/^([^.\0]+\.)?[^.\0]+$/.test(name)) {
       throw new OrderMqError(
         'INVALID_ARGUMENT',
@@ -35,6 +41,7 @@ export class Table {
       );
     }
     this.name = `"${name.replaceAll('"', '""').replace('.', '"."')}"`;
+    this.#heedsHorizon = heedsHorizon;
   }
 
   /** Creates it, or adds what it lacks. */
@@ -54,14 +61,20 @@ export class Table {
     });
   }
 
-  async read(client: PostgresClient, mark: IdempotenceMark): Promise<IdempotenceEntries> {
-    const names = idempotenceRule.namesOf(mark);
+  read(client: PostgresClient, mark: IdempotenceMark): Promise<IdempotenceEntries> {
+    return this.#read(
+      client,
+      mark.group,
+      idempotenceRule.namesOf(mark).filter((name) => this.#heedsHorizon || name !== HORIZON),
+    );
+  }
+
+  /** In one statement, so that it sees a step of pruning whole or not at all. */
+  async #read(client: PostgresClient, group: string, names: string[]): Promise<IdempotenceEntries> {
     const hashes = names.map((name) => digestOf(name));
     const { rows } = await client.query(
-      `SELECT encode(lane_hash, 'hex') AS hash, position::text, entry::text,
-         (extract(epoch FROM applied_at) * 1000)::bigint::text AS applied_at_ms
-       FROM ${this.name} WHERE group_name = $1 AND lane_hash = ANY($2)`,
-      [mark.group, hashes],
+      `SELECT ${ROW} FROM ${this.name} WHERE group_name = $1 AND lane_hash = ANY($2)`,
+      [group, hashes],
     );
     const entries = new Map((rows as Row[]).map((row) => [row.hash, entryIn(row)]));
     return new Map(names.map((name, index) => [name, entries.get(hashes[index]!.toString('hex'))]));
@@ -81,6 +94,49 @@ export class Table {
     await client.query(`DELETE FROM ${this.name} WHERE $1::text IS NULL OR group_name = $1`, [group ?? null]);
   }
 
+  /** The first group whose name sorts after this one. */
+  async groupAfter(client: PostgresClient, group: string): Promise<string | undefined> {
+    const { rows } = await client.query(
+      `SELECT group_name FROM ${this.name} WHERE group_name > $1 ORDER BY group_name LIMIT 1`,
+      [group],
+    );
+    return (rows as { group_name: string }[])[0]?.group_name;
+  }
+
+  /**
+   * Prunes the page of a group's rows behind the hash `after`, and says where the next begins. It follows the
+   * primary key, since an index on `applied_at` would slow every write. Rows that a handler has locked stay.
+   */
+  async prunePage(
+    client: PostgresClient,
+    group: string,
+    after: string,
+    olderThan: Date,
+  ): Promise<{ removed: number; next: string | undefined }> {
+    const page = await client.query(
+      `SELECT encode(lane_hash, 'hex') AS hash FROM ${this.name}
+       WHERE group_name = $1 AND lane_hash > decode($2, 'hex') ORDER BY lane_hash LIMIT ${PRUNE_STEP_ENTRIES}`,
+      [group, after],
+    );
+    const next = (page.rows as Row[])[PRUNE_STEP_ENTRIES - 1]?.hash;
+    const { rows } = await client.query(
+      `SELECT ${ROW} FROM ${this.name}
+       WHERE group_name = $1 AND lane_hash = ANY($2) AND lane_hash <> $3 AND applied_at < $4 FOR UPDATE SKIP LOCKED`,
+      [group, hashesOf(page.rows as Row[]), digestOf(HORIZON), olderThan.toISOString()],
+    );
+    const step = new PruneStep(olderThan);
+    const taken = (rows as Row[]).filter((row) => step.takes(entryIn(row), Number(row.applied_at_ms)));
+    if (taken.length > 0) {
+      await client.query(`DELETE FROM ${this.name} WHERE group_name = $1 AND lane_hash = ANY($2)`, [
+        group,
+        hashesOf(taken),
+      ]);
+      const found = await this.#read(client, group, [HORIZON]);
+      await this.write(client, group, step.changes(found.get(HORIZON)));
+    }
+    return { removed: taken.length, next };
+  }
+
   async #neededChange(client: PostgresClient): Promise<string | undefined> {
     const { rows } = await client.query(
       'SELECT attname::text FROM pg_attribute WHERE attrelid = to_regclass($1) AND NOT attisdropped',
@@ -95,6 +151,10 @@ export class Table {
       'PRIMARY KEY (group_name, lane_hash))'
     );
   }
+}
+
+function hashesOf(rows: Row[]): Buffer[] {
+  return rows.map(({ hash }) => Buffer.from(hash, 'hex'));
 }
 
 function entryIn({ entry, position, applied_at_ms }: Row): IdempotenceEntry {

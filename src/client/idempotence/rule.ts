@@ -10,6 +10,7 @@
 // Tips cannot judge a message that leaves its place in the lane: its copy is ahead of them though it may have
 // been applied, and its original is behind them though it may not have been. Such a message has a receipt,
 // which overrules them. An unordered message is a lane of its own, and its receipt is that lane's entry.
+import { OrderMqError } from '../../model/errors.ts';
 import type { IdempotenceMark } from './mark.ts';
 
 export interface Tip {
@@ -32,6 +33,9 @@ export type IdempotenceEntry = readonly Tip[] | Receipt;
 /** Some of one group's entries, by name. */
 export type IdempotenceEntries = ReadonlyMap<string, IdempotenceEntry | undefined>;
 
+/** Names the entry whose one tip says by when all that a group has pruned was stored. No lane has this name. */
+export const HORIZON = 'pruned up to';
+
 const TIPS_MAX = 64;
 /** A message is applied after it was stored. This allows for a broker's clock that is ahead of the store's. */
 export const CLOCK_SKEW_MS_MAX = 60_000;
@@ -39,15 +43,21 @@ export const CLOCK_SKEW_MS_MAX = 60_000;
 export const idempotenceRule = {
   /** The entries that the other two need. */
   namesOf({ lane, identity }: IdempotenceMark): string[] {
-    const names = new Set([lane, identity?.receiptName, identity?.otherLane]);
+    const names = new Set([lane, identity?.receiptName, identity?.otherLane, HORIZON]);
     return [...names].filter((name) => name !== undefined);
   },
 
-  /** What to write together with the message's effects. Nothing for a repeat. */
+  /** What to write together with the message's effects. Nothing for a repeat. Throws if pruning has hidden which it is. */
   admit(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> | undefined {
     const { lane, identity } = mark;
     const receipt = identity && found.get(identity.receiptName);
     if (receipt ? receipt === 'done' : isRepeatByTips(mark, found)) return undefined;
+    if (!receipt && mayBePruned(mark, found)) {
+      throw new OrderMqError(
+        'CONFLICT',
+        "The message is as old as marks that were pruned, so it may be a repeat. If it was applied, skip it or reset the group past it. If not, give the store onPruned: 'apply'",
+      );
+    }
     if (identity?.receiptName === lane) return new Map([[lane, 'done']]);
     const tip = identity?.isByKey ? { ...tipOf(mark), queueId: undefined } : tipOf(mark);
     const changes = new Map<string, IdempotenceEntry>([
@@ -67,7 +77,8 @@ export const idempotenceRule = {
   pin(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> {
     const name = mark.identity?.receiptName;
     if (name === undefined || found.get(name)) return new Map();
-    return new Map([[name, isRepeatByTips(mark, found) ? 'done' : 'open']]);
+    if (isRepeatByTips(mark, found)) return new Map([[name, 'done']]);
+    return new Map(mayBePruned(mark, found) ? [] : [[name, 'open']]);
   },
 };
 
@@ -84,6 +95,16 @@ function isRepeatByTips(mark: IdempotenceMark, found: IdempotenceEntries): boole
       (tip.storedAtMs === origin?.storedAtMs && BigInt(tip.position) === origin.position) ||
       (covers(tip, own) && BigInt(tip.barePosition ?? -1) >= mark.position),
   );
+}
+
+/** For a message without a receipt, which the tips take for new. */
+function mayBePruned(mark: IdempotenceMark, found: IdempotenceEntries): boolean {
+  const [horizon] = tipsIn(found, HORIZON);
+  if (!horizon || !mark.identity) return false;
+  const { storedAtMs, origin, isRedriven } = mark.identity;
+  if ((isRedriven ? origin.storedAtMs : storedAtMs) > horizon.storedAtMs) return false;
+  // A lane's entry goes whole, so one that still has a tip from before the message has lost nothing since.
+  return isCopy(mark) || !tipsIn(found, mark.lane).some((tip) => tip.storedAtMs <= storedAtMs);
 }
 
 function isCopy({ position, identity }: IdempotenceMark): boolean {
