@@ -11,6 +11,11 @@ export type {
   SendResult,
 } from './client/producer/types.ts';
 
+// Sending with a database's commit
+export { PostgresOutbox, type PostgresOutboxOptions } from './client/outbox/postgres-outbox.ts';
+export type { PostgresTransaction } from './client/outbox/postgres-tables.ts';
+export type { RelayOptions } from './client/outbox/relay.ts';
+
 // Consuming
 export type { Handler, HandlerContext } from './client/consumer/dispatcher.ts';
 export type { PushConsumerOptions, RetryOptions } from './client/consumer/options.ts';

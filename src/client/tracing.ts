@@ -19,6 +19,13 @@ export function isTracing(): boolean {
   return propagation.fields().length > 0;
 }
 
+/** For a message that another process will send, and that should belong to the trace that is active now. */
+export function activeTraceProperties(): Properties {
+  const traceProperties: Properties = {};
+  propagation.inject(context.active(), traceProperties);
+  return traceProperties;
+}
+
 /** Calls `send` at once, so that sends keep their order. */
 export async function traceSend(
   message: OutgoingMessage,

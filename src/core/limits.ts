@@ -8,6 +8,7 @@ export const SHARD_LIMITS = {
   subscriptions: 100_000,
   'members of a group': 10_000,
   producers: 100_000,
+  outboxes: 1000,
   'delayed messages': 1_000_000,
   'open transactions': 100_000,
   'names of connected producers': 200_000,

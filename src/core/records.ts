@@ -23,6 +23,8 @@ export type ShardRecord =
   | { type: 'groupDeleted'; name: string }
   | ProducerRecord
   | { type: 'producerGone'; id: string }
+  | OutboxRecord
+  | { type: 'outboxGone'; outbox: string }
   | DedupRecord
   | HeldRecord
   /** The delayed message was released. */
@@ -84,6 +86,16 @@ export interface ProducerRecord {
   confirmed: number;
   /** The batch's, in base64. */
   receipts: string;
+}
+
+/** See `Outboxes`. Round 0 begins a term. The ids of a later round replace those before, and others join them. */
+export interface OutboxRecord {
+  type: 'outbox';
+  outbox: string;
+  term: string;
+  round: number;
+  /** Of messages, end to end. */
+  ids: string;
 }
 
 /** See `DedupWindow`. What it learned and forgot in one batch. */

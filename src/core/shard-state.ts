@@ -10,6 +10,7 @@ import { DeadLetters } from './messages/dead-letters.ts';
 import { type DedupTerms, DedupWindow } from './messages/dedup-window.ts';
 import { HeldMessages } from './messages/held.ts';
 import { MessageWriter } from './messages/message-writer.ts';
+import { Outboxes } from './messages/outboxes.ts';
 import { Producers } from './messages/producers.ts';
 import { Retention } from './messages/retention.ts';
 import type { Timers } from './messages/timers.ts';
@@ -34,6 +35,7 @@ export class ShardState implements Replayer {
   readonly topics: Topics;
   readonly resizer: Resizer;
   readonly producers: Producers;
+  readonly outboxes: Outboxes;
   /** For producers that do not number their sends. */
   readonly repeats: DedupWindow;
   readonly held: HeldMessages;
@@ -73,6 +75,7 @@ export class ShardState implements Replayer {
     this.topics = new Topics(context);
     this.resizer = new Resizer(context, this.topics, resizeSettleMs);
     this.producers = new Producers(context);
+    this.outboxes = new Outboxes(context);
     this.repeats = new DedupWindow(context, REPEATS);
     this.held = new HeldMessages(context);
     this.timers = this.held.timers;
@@ -127,6 +130,7 @@ export class ShardState implements Replayer {
     yield* this.topics.snapshot();
     yield* this.retention.snapshot();
     yield* this.producers.snapshot();
+    yield* this.outboxes.snapshot();
     yield* this.repeats.snapshot();
     yield* this.held.snapshot();
     yield* this.groups.snapshot();
@@ -168,6 +172,10 @@ export class ShardState implements Replayer {
         return this.producers.applyBatch(record);
       case 'producerGone':
         return this.producers.applyGone(record.id);
+      case 'outbox':
+        return this.outboxes.apply(record);
+      case 'outboxGone':
+        return this.outboxes.applyGone(record.outbox);
       case 'dedup':
         return this[record.window].apply(record);
       case 'timer':

@@ -9,6 +9,7 @@ test('ordermq exports these values, and no others', () => {
     'MemoryIdempotenceStore',
     'OrderMqError',
     'PostgresIdempotenceStore',
+    'PostgresOutbox',
     'Producer',
     'PullConsumer',
     'PushConsumer',

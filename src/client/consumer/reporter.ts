@@ -1,4 +1,5 @@
-import { hasCode, messageOf, OrderMqError, quote } from '../../model/errors.ts';
+import { asOrderMqError, hasCode, type OrderMqError, quote } from '../../model/errors.ts';
+import { Warnings } from '../warnings.ts';
 
 /** Something that a consumer's user should know, and that the consumer cannot put right by retrying. */
 export interface Notice {
@@ -22,48 +23,26 @@ interface Listeners {
   readonly onNotice?: ((notice: Notice) => unknown) | undefined;
 }
 
-const WARNING_INTERVAL_MS = 60_000;
-
-/** Tells the user's listeners, or else warns: at most once a minute for each code. */
+/** Tells the consumer's user of errors and notices. */
 export class Reporter {
   readonly #listeners: Listeners;
-  readonly #warnedAtMs = new Map<string, number>();
+  readonly #warnings: Warnings;
 
   constructor(listeners: Listeners) {
     this.#listeners = listeners;
+    this.#warnings = new Warnings(`Group ${quote(listeners.group)}`);
   }
 
   error(cause: unknown): void {
     // These are the consumer ending its own requests.
     if (hasCode(cause, 'CLOSED', 'ABORTED')) return;
-    const error =
-      cause instanceof OrderMqError ? cause : new OrderMqError('PROTOCOL_ERROR', messageOf(cause), { cause });
-    if (this.#listeners.onError) void this.#tell(this.#listeners.onError, error);
+    const { onError } = this.#listeners;
     // A broken connection is worth a warning only once it costs the lease.
-    else if (error.code !== 'UNAVAILABLE' && error.code !== 'TIMEOUT') this.#warn(error);
+    if (onError || !hasCode(cause, 'UNAVAILABLE', 'TIMEOUT'))
+      this.#warnings.tell(onError, asOrderMqError(cause));
   }
 
   notice(notice: Notice): void {
-    if (this.#listeners.onNotice) void this.#tell(this.#listeners.onNotice, notice);
-    else this.#warn(notice);
-  }
-
-  async #tell<Event>(listener: (event: Event) => unknown, event: Event): Promise<void> {
-    try {
-      // A listener may pause or close the consumer, so it runs after the step that had news for it.
-      await Promise.resolve(event).then(listener);
-    } catch (error) {
-      this.#warn({ code: 'LISTENER_FAILED', message: `A listener threw ${quote(messageOf(error))}` });
-    }
-  }
-
-  #warn({ code, message }: { code: string; message: string }): void {
-    const nowMs = performance.now();
-    if (nowMs < (this.#warnedAtMs.get(code) ?? -Infinity) + WARNING_INTERVAL_MS) return;
-    this.#warnedAtMs.set(code, nowMs);
-    process.emitWarning(`Group ${quote(this.#listeners.group)}: ${message}`, {
-      type: 'OrderMqWarning',
-      code,
-    });
+    this.#warnings.tell(this.#listeners.onNotice, notice);
   }
 }

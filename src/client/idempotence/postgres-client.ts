@@ -1,3 +1,5 @@
+import { OrderMqError } from '../../model/errors.ts';
+
 /** The part of `pg`'s `PoolClient` that the store uses. */
 export interface PostgresClient {
   query(
@@ -19,4 +21,16 @@ export interface PostgresPool<Client extends PostgresClient> {
 /** The server's code for an error, such as `42501`. */
 export function sqlStateOf(error: unknown): unknown {
   return (error as { code?: unknown } | undefined)?.code;
+}
+
+export const INSUFFICIENT_PRIVILEGE = '42501';
+
+export function quoteTableName(name: unknown): string {
+  if (typeof name !== 'string' || !/^([^.\0]+\.)?[^.\0]+$/.test(name)) {
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      'table must be a name, or a schema and a name with a dot between',
+    );
+  }
+  return `"${name.replaceAll('"', '""').replace('.', '"."')}"`;
 }

@@ -67,11 +67,27 @@ export function checkMessage(message: OutgoingMessage): void {
   toContent(message);
 }
 
-export function toContent(message: OutgoingMessage, traceProperties?: Properties): Content {
+/** Checks a message that will be sent later, and gives its id and its own fields, with the trace if that fits. */
+export function toStorable(
+  message: OutgoingMessage,
+  trace: Properties,
+): { id: string; storable: OutgoingMessage } {
+  checkTopicName(message?.topic);
+  const { id, properties } = toContent(message);
+  const names = Object.keys(FIELDS) as (keyof OutgoingMessage)[];
+  const storable = Object.fromEntries(
+    names.map((name) => [name, message[name]]),
+  ) as unknown as OutgoingMessage;
+  const traceText = encodeOwnProperties(trace);
+  if (traceText !== '' && Buffer.byteLength(properties + traceText) <= LIMITS.propertiesBytes)
+    storable.properties = { ...message.properties, ...trace };
+  return { id, storable };
+}
+
+export function toContent(message: OutgoingMessage, traceProperties?: Properties, id = nextId()): Content {
   const isForwarded = 'storedAt' in message || 'position' in message;
   checkOptionNames('A message', message, isForwarded ? FORWARDED_FIELDS : FIELDS);
   const { key, tag, properties } = message;
-  const id = nextId();
   const delay = encodeDelay(message);
   let text = `${Property.id}${NAME_END}${id}${delay}`;
   if (key !== undefined) text += entry(Property.key, checkLabel('key', key, LIMITS.keyBytes));

@@ -3,6 +3,7 @@ import { asOrderMqError, OrderMqError } from '../../model/errors.ts';
 import { LIMITS, MIB } from '../../model/limits.ts';
 import type { Properties } from '../../model/message.ts';
 import { checkTopicName } from '../../model/names.ts';
+import type { RelayRound } from '../../model/relayed-send.ts';
 import {
   checkInteger,
   checkOptionNames,
@@ -32,21 +33,30 @@ const PRODUCER_OPTIONS: OptionNames<ProducerOptions> = {
 const WAIT_OPTIONS: OptionNames<WaitOptions> = { signal: true };
 const SEND_OPTIONS: OptionNames<SendOptions> = { ...WAIT_OPTIONS, selector: true, arg: true };
 
+/** @internal See `Producer.forRelay`. */
+export interface RelayProducer extends Pick<Producer, 'close'> {
+  readonly remoting: RemotingClient;
+  send(message: OutgoingMessage, id: string): Promise<SendResult>;
+}
+
 /**
  * Sends messages. Those of one key are stored in the order that `send` was called, awaited or not, and
  * once each. It connects on first use, batches and retries by itself, and one serves a whole process.
  */
 export class Producer implements AsyncDisposable {
+  readonly #options: ProducerOptions;
   readonly #context: SenderContext;
   readonly #senders = new Map<string, TopicSender>();
   readonly #channels = new Map<string, Channel>();
   readonly #closer = new AbortController();
   #closing: Promise<void> | undefined;
+  #round: RelayRound | undefined;
 
   constructor(options: ProducerOptions = {}) {
     checkOptionNames('new Producer', options, PRODUCER_OPTIONS);
     const { sendTimeoutMs = 30_000, bufferBytes = 64 * MIB, holdFailedKeys = false } = options;
     setMaxListeners(0, this.#closer.signal);
+    this.#options = { ...options };
     this.#context = {
       remoting: new RemotingClient(options),
       buffer: new SendBuffer(checkInteger('bufferBytes', bufferBytes, 1)),
@@ -71,6 +81,7 @@ export class Producer implements AsyncDisposable {
     message: OutgoingMessage,
     options?: SendOptions<Arg>,
     traceProperties?: Properties,
+    id?: string,
   ): Promise<SendResult> {
     return new Promise((resolve, reject) => {
       if (this.#closing) throw closedError();
@@ -79,7 +90,7 @@ export class Producer implements AsyncDisposable {
       const send = new Send(this.#context.buffer.open(), key, resolve, reject);
       if (!sender.outcomes.admit(send)) return;
       try {
-        this.#fill(send, sender, message, options, traceProperties);
+        this.#fill(send, sender, message, options, traceProperties, id);
         sender.add(send);
       } catch (error) {
         sender.outcomes.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
@@ -118,12 +129,36 @@ export class Producer implements AsyncDisposable {
     return this.close();
   }
 
+  /** @internal Aborts once this producer has closed. */
+  get closed(): AbortSignal {
+    return this.#closer.signal;
+  }
+
+  /**
+   * @internal Another producer with these settings, whose every batch names the round that a relay is in by
+   * then. The relay bounds its rounds, and holds failed keys, itself.
+   */
+  forRelay(round: RelayRound): RelayProducer {
+    const own = new Producer({
+      ...this.#options,
+      holdFailedKeys: false,
+      bufferBytes: Number.MAX_SAFE_INTEGER,
+    });
+    own.#round = round;
+    return {
+      remoting: own.#context.remoting,
+      send: (message, id) => own.#send(message, undefined, undefined, id),
+      close: (options) => own.close(options),
+    };
+  }
+
   #fill<Arg>(
     send: Send,
     sender: TopicSender,
     message: OutgoingMessage,
     options?: SendOptions<Arg>,
     traceProperties?: Properties,
+    id?: string,
   ): void {
     const { buffer } = this.#context;
     if (options) checkOptionNames('send', options, SEND_OPTIONS);
@@ -132,7 +167,7 @@ export class Producer implements AsyncDisposable {
       throw new OrderMqError('INVALID_ARGUMENT', 'signal must be an AbortSignal');
     }
     if (signal?.aborted) throw abortError(signal);
-    const content = toContent(message, traceProperties);
+    const content = toContent(message, traceProperties, id);
     if (buffer.isFull) {
       const problem = `Unfinished sends fill the buffer of ${buffer.bytesMax} bytes: await ready() first`;
       throw new OrderMqError('BUFFER_FULL', problem);
@@ -157,7 +192,7 @@ export class Producer implements AsyncDisposable {
     let channel = this.#channels.get(id);
     if (!channel) {
       channel = shard.isOrderMq
-        ? new SequencedChannel(remoting, shard, closed)
+        ? new SequencedChannel(remoting, shard, closed, this.#round)
         : new StockChannel(remoting, shard, closed, sendTimeoutMs);
       this.#channels.set(id, channel);
     }

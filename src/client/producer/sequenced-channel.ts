@@ -2,6 +2,7 @@
 import { randomUUID } from 'node:crypto';
 import { asOrderMqError, hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
+import type { RelayedFields, RelayRound } from '../../model/relayed-send.ts';
 import { FIRST_EPOCH, type SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Draft } from '../../protocol/message/draft.ts';
 import { decodeReceipts, RECEIPT_BYTES } from '../../protocol/message/receipts.ts';
@@ -10,6 +11,8 @@ import type { Frame } from '../../protocol/remoting/frame.ts';
 import { fromRefusal } from '../../protocol/remoting/refusal.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
+import type { RemotingClient } from '../transport/remoting-client.ts';
+import type { Shard } from '../transport/route.ts';
 import { Channel, PATIENCE_MS } from './channel.ts';
 import { Batcher, type Source } from './batcher.ts';
 import type { Send } from './send.ts';
@@ -34,6 +37,13 @@ export class SequencedChannel extends Channel {
   #inFlight: Batch[] = [];
   /** Doubles while batches time out, since a slow link looks like a silent leader. */
   #timeoutMs = PATIENCE_MS;
+  /** Set if the sends are the rows of an outbox. */
+  readonly #round: RelayRound | undefined;
+
+  constructor(remoting: RemotingClient, shard: Shard, closed: AbortSignal, round?: RelayRound) {
+    super(remoting, shard, closed);
+    this.#round = round;
+  }
 
   override batcherFor(source: Source): Batcher {
     if (!this.#batchers.has(source)) this.#batchers.set(source, new Batcher(source));
@@ -101,6 +111,7 @@ export class SequencedChannel extends Channel {
       sequence: this.#confirmed + this.#inFlight.push(batch),
       confirmed: this.#confirmed,
       queueCount: source.queueCountOn(this.shardName),
+      ...(this.#round && relayedFields(this.#round, batch.sends)),
     } satisfies SequencedSendFields;
     const onAnswer = (answer: Frame | OrderMqError): void => {
       if (epoch !== this.#epoch) return;
@@ -165,6 +176,10 @@ export class SequencedChannel extends Channel {
   }
 }
 
+function relayedFields(round: RelayRound, sends: readonly Send[]): RelayedFields {
+  return { ...round, ids: sends.map(({ id }) => id).join('') };
+}
+
 function failBatch({ batcher, sends }: Batch, error: OrderMqError): void {
   for (const send of sends) batcher.source.outcomes.fail(send, error);
 }
@@ -177,6 +192,7 @@ function provesNotStored(refusal: OrderMqError): boolean {
     'CONFLICT',
     'DISK_FULL',
     'INVALID_ARGUMENT',
+    'LEASE_LOST',
     'LIMIT_EXCEEDED',
     'MESSAGE_TOO_LARGE',
     'OUT_OF_SEQUENCE',

@@ -6,6 +6,7 @@ import { TOPIC_OPERATIONS } from './admin/topics.ts';
 import { TRANSACTION_OPERATIONS } from './admin/transactions.ts';
 import { MEMBER_OPERATIONS } from './members.ts';
 import type { Definition } from './definition.ts';
+import { OUTBOX_OPERATIONS } from './outboxes.ts';
 import { PUBLISH_OPERATIONS } from './publish.ts';
 import { QUEUE_OPERATIONS } from './queues.ts';
 import { LANE_OPERATIONS } from './receive.ts';
@@ -16,6 +17,7 @@ import { PRODUCER_OPERATIONS } from './send.ts';
 /** Each operation whose request and answer are plain JSON. A front end serves all that it finds here. */
 export const OPERATIONS = {
   ...PRODUCER_OPERATIONS,
+  ...OUTBOX_OPERATIONS,
   ...PUBLISH_OPERATIONS,
   ...MEMBER_OPERATIONS,
   ...LANE_OPERATIONS,

@@ -4,6 +4,7 @@ import type { SendReceipt } from '../../core/messages/message-writer.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkTopicName, isRetryTopic, ownerOf, TRACE_TOPIC } from '../../model/names.ts';
+import type { RelayedFields } from '../../model/relayed-send.ts';
 import type { SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
 import { encodeReceipts, RECEIPT_BYTES } from '../../protocol/message/receipts.ts';
@@ -27,6 +28,10 @@ export interface PlainSend {
   readonly messages: (queueId: number) => Incoming[];
   /** Asked only of a send to a retry topic. */
   readonly maxRetries: () => number;
+}
+
+export interface SequencedBatch extends SequencedSendFields {
+  readonly relayed?: RelayedFields | undefined;
 }
 
 export const PRODUCER_OPERATIONS = {
@@ -54,16 +59,17 @@ export const PRODUCER_OPERATIONS = {
 /** Stores a batch of drafts if it is its producer's next. The receipts come encoded, as the log keeps them. */
 export function sendSequenced(
   context: RequestContext,
-  batch: SequencedSendFields,
+  batch: SequencedBatch,
   bytes: Buffer,
 ): Buffer | Promise<Buffer> {
   return context.shard.line.send(() => storeSequenced(context, batch, bytes));
 }
 
-function storeSequenced(context: RequestContext, batch: SequencedSendFields, bytes: Buffer): Buffer {
+function storeSequenced(context: RequestContext, batch: SequencedBatch, bytes: Buffer): Buffer {
   const { shard, client } = context;
-  const { producers, writer } = shard.state;
+  const { producers, outboxes, writer } = shard.state;
   producers.checkIsNext(batch);
+  if (batch.relayed) outboxes.check(batch.relayed);
   const topic = admit(context, batch.topic, bytes.length, shard.settings.defaultQueues, () =>
     new Drafts(bytes, Buffer.from(batch.topic), client.bornHost).decode(),
   );
@@ -77,6 +83,7 @@ function storeSequenced(context: RequestContext, batch: SequencedSendFields, byt
     writer.sendDrafts(topic, new Drafts(bytes, topic.nameBytes, client.bornHost)),
   );
   producers.recordStored(batch, receipts);
+  if (batch.relayed) outboxes.recordStored(batch.relayed);
   shard.throughput.noteSent(topic, receipts.length / RECEIPT_BYTES, bytes.length, shard.log.durable());
   return receipts;
 }

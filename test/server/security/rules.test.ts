@@ -71,6 +71,8 @@ const OPEN =
 const OTHERS = {
   route: ['reader', 'writer', 'member'],
   openProducer: ['writer', 'member'],
+  openOutbox: ['writer', 'member'],
+  settleOutbox: ['writer', 'member'],
   takeChecks: ['writer', 'member'],
   closeProducer: ['writer', 'member'],
   endTransaction: ['writer', 'member'],

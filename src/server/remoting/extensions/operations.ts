@@ -1,7 +1,7 @@
 // The requests that ordermq adds to RocketMQ's. A client sends them only to a broker that its route marks as ours.
 import type { ZodType } from 'zod';
 import { OrderMqError, quote } from '../../../model/errors.ts';
-import type { SequencedSendFields } from '../../../model/sequenced-send.ts';
+import type { RelayedFields } from '../../../model/relayed-send.ts';
 import { CALL_CODES, ExtraField } from '../../../protocol/remoting/calls.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDeliveryHead } from '../../../protocol/remoting/delivery.ts';
@@ -9,7 +9,7 @@ import { type Definition, WithBody } from '../../service/definition.ts';
 import { OPERATIONS } from '../../service/operations.ts';
 import { FETCH_LANES } from '../../service/receive.ts';
 import { checked } from '../../service/schemas.ts';
-import { sendSequenced } from '../../service/send.ts';
+import { sendSequenced, type SequencedBatch } from '../../service/send.ts';
 import type { Exchange } from '../exchange.ts';
 import type { RemotingOperation, RemotingOperations, Reply } from '../exchange.ts';
 
@@ -81,7 +81,7 @@ function namedIn(exchange: Exchange): RemotingOperation {
   throw new OrderMqError('UNSUPPORTED', `This broker has no operation ${quote(name)}: upgrade it`);
 }
 
-function batchOf(exchange: Exchange): SequencedSendFields {
+function batchOf(exchange: Exchange): SequencedBatch {
   return {
     topic: exchange.text('topic'),
     producerId: exchange.text('producerId'),
@@ -89,6 +89,16 @@ function batchOf(exchange: Exchange): SequencedSendFields {
     sequence: exchange.natural('sequence'),
     confirmed: exchange.natural('confirmed'),
     queueCount: exchange.natural('queueCount'),
+    relayed: exchange.has('outbox') ? relayedFieldsOf(exchange) : undefined,
+  };
+}
+
+function relayedFieldsOf(exchange: Exchange): RelayedFields {
+  return {
+    outbox: exchange.text('outbox'),
+    term: exchange.text('term'),
+    round: exchange.natural('round'),
+    ids: exchange.text('ids'),
   };
 }
 
