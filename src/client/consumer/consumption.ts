@@ -1,6 +1,6 @@
 import { randomBytes } from 'node:crypto';
 import { setMaxListeners } from 'node:events';
-import type { Ordering, StartPoint } from '../../model/consuming.ts';
+import type { Ordering } from '../../model/consuming.ts';
 import type { MessageQueue } from '../../model/descriptions.ts';
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { RequestCode } from '../../protocol/remoting/codes.ts';
@@ -16,26 +16,20 @@ import { LaneSession } from './by-key/lane-session.ts';
 import { OrderMqQueues } from './by-queue/queue-broker.ts';
 import { QueueSession } from './by-queue/queue-session.ts';
 import { RocketMqQueues } from './by-queue/rocketmq-queues.ts';
+import { RocketMqRegistration } from './by-queue/rocketmq-registration.ts';
 import { Dispatcher, type Handler } from './dispatcher.ts';
 import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';
-import { ShardMember } from './shard-member.ts';
 import { ShardLeaders } from './shard-leaders.ts';
-import { Wakeup } from './wakeup.ts';
+import { type Server, TopicReader } from './topic-reader.ts';
 
-/** ordermq says when a route changes, and a real RocketMQ does not. */
-const LOOK_UP_INTERVAL_MS = { ordermq: 10_000, rocketmq: 2000 };
-/** A real RocketMQ keeps a lock for a minute whatever is asked, and its own clients trust half of that. */
-const LEASE_MS_MAX = { ordermq: Infinity, rocketmq: 30_000 };
-/** Until then, progress that a missing shard has not heard of is kept for its return. */
-const FORGET_SHARD_MS = 600_000;
 /** Bounds on how long closing waits for a broker, once the last handler has ended. */
 const CLOSE_WAIT_MS = { min: 2000, max: 10_000 };
 /** How RocketMQ before 5.2 resets a group: it tells the members. */
 const RESET_MEMBER_OFFSETS = 220;
 
-/** A push consumer from `start` to `close`: it finds the shards, and keeps a member at each. */
+/** A push consumer from `start` to `close`: a reader for each topic, and what they share. */
 export class Consumption {
   readonly link: ConsumerLink;
   readonly #remoting: RemotingClient;
@@ -43,10 +37,12 @@ export class Consumption {
   readonly #credit: Credit;
   readonly #memberPrefix: string;
   readonly #closing = new AbortController();
-  readonly #members = new Map<string, { member: ShardMember; listedAtMs: number }>();
-  readonly #lookUpWakeup = new Wakeup();
-  #server: 'ordermq' | 'rocketmq' = 'ordermq';
-  #readQueues: readonly MessageQueue[] = [];
+  /** By shard, on a real RocketMQ. */
+  readonly #registrations = new Map<string, RocketMqRegistration>();
+  #readers: readonly TopicReader[] = [];
+  #server: Server = 'ordermq';
+  #isStarted = false;
+  #isPaused = false;
   #closed: Promise<void> | undefined;
 
   constructor(options: ClientOptions, settings: Settings, reporter: Reporter, handler: Handler) {
@@ -57,23 +53,28 @@ export class Consumption {
       (message) => reporter.notice({ code: 'REPEATS_DROPPED', message }),
     );
     const dispatcher = new Dispatcher(handler, settings, reporter, this.link, (nowMs) => {
-      for (const { member } of this.#members.values()) member.keepAlive(nowMs);
+      for (const reader of this.#readers) reader.keepAlive(nowMs);
     });
     const closing = this.#closing.signal;
     setMaxListeners(0, closing);
     this.#parts = { settings, reporter, dispatcher, closing, shards: new ShardLeaders(this.#remoting) };
-    this.#credit = new Credit(settings.concurrency);
+    this.#credit = new Credit(settings.concurrency, settings.subscriptions.length);
     this.#memberPrefix = `${settings.clientId}#${randomBytes(6).toString('hex')}`;
+    this.#applyPause();
   }
 
   get ordering(): Ordering {
     return this.#server === 'ordermq' ? this.#parts.settings.ordering : 'queue';
   }
 
+  get isConnected(): boolean {
+    return this.#isRunning && this.#readers.every((reader) => reader.isConnected);
+  }
+
   async start(): Promise<void> {
     const { settings, reporter, closing: signal } = this.#parts;
     const deadlineMs = performance.now() + settings.startTimeoutMs;
-    const shards = await retrying((timeoutMs) => this.#lookUpFirst({ timeoutMs, signal }), {
+    await retrying((timeoutMs) => this.#lookUpFirst({ timeoutMs, signal }), {
       timeoutMs: settings.startTimeoutMs,
       signal,
     });
@@ -83,14 +84,16 @@ export class Consumption {
       reporter.notice({ code: 'QUEUE_ORDERING', message });
     }
     const remainingMs = deadlineMs - performance.now();
-    await Promise.all(shards.map((shard) => this.#add(shard, settings.from, remainingMs).joined));
+    await Promise.all(this.#readers.map((reader) => reader.join(remainingMs)));
     signal.throwIfAborted();
-    void this.#keepLookingUp();
+    this.#isStarted = true;
+    this.#applyPause();
+    for (const reader of this.#readers) void reader.keepLookingUp();
   }
 
   setPaused(isPaused: boolean): void {
-    this.#parts.dispatcher.setPaused(isPaused || this.#closing.signal.aborted);
-    this.#promptSessions();
+    this.#isPaused = isPaused;
+    this.#applyPause();
   }
 
   /** No handler starts once this has been called. Never rejects. */
@@ -105,12 +108,12 @@ export class Consumption {
   async #close(): Promise<void> {
     const { dispatcher, settings, reporter } = this.#parts;
     this.#closing.abort(new OrderMqError('CLOSED', 'The consumer is closed'));
-    this.setPaused(true);
-    this.#lookUpWakeup.notify();
+    this.#applyPause();
+    for (const reader of this.#readers) reader.promptLookUp();
     await dispatcher.whenIdle();
     this.link.flush();
 
-    const members = [...this.#members.values()].map(({ member }) => member);
+    const members = this.#readers.flatMap((reader) => reader.members);
     const waitMs = Math.min(Math.max(settings.leaseMs, CLOSE_WAIT_MS.min), CLOSE_WAIT_MS.max);
     const timer = setTimeout(() => {
       const problem = `The broker did not confirm the last commits in ${waitMs} ms, so some messages may come again`;
@@ -122,103 +125,63 @@ export class Consumption {
     this.#remoting.close();
   }
 
-  async #lookUpFirst(options: Partial<RequestOptions>): Promise<string[]> {
+  async #findServer(options: Partial<RequestOptions>): Promise<Server> {
     // RocketMQ's proxy does not list its brokers.
     const shards = await this.#parts.shards.list(options).catch((error: unknown) => {
       if (!hasCode(error, 'UNSUPPORTED')) throw error;
     });
     if (shards?.length === 0) throw new OrderMqError('UNAVAILABLE', 'The name server knows of no broker');
-    this.#server = shards?.every((shard) => shard.isOrderMq) ? 'ordermq' : 'rocketmq';
-    return this.#lookUp(options);
+    return shards?.every((shard) => shard.isOrderMq) ? 'ordermq' : 'rocketmq';
   }
 
-  /**
-   * Reads the route if queues matter, and gives the shards to be a member at. On ordermq that is all of them,
-   * so that the group has its place before the topic exists. A RocketMQ cluster may serve a whole company.
-   */
-  async #lookUp(options: Partial<RequestOptions>): Promise<string[]> {
-    const { shards, settings } = this.#parts;
-    if (this.ordering === 'queue') {
-      try {
-        this.#readQueues = (await shards.route(settings.topic, options)).readQueues;
-      } catch (error) {
-        if (!hasCode(error, 'TOPIC_NOT_FOUND')) throw error;
-        this.#readQueues = [];
-      }
-      this.#promptSessions();
-    }
-    if (this.#server === 'ordermq') return (await shards.list(options)).map(({ name }) => name);
-    return [...new Set(this.#readQueues.map(({ brokerName }) => brokerName))];
+  async #lookUpFirst(options: Partial<RequestOptions>): Promise<void> {
+    const server = (this.#server = await this.#findServer(options));
+    const plan = {
+      server,
+      isByQueue: this.ordering === 'queue',
+      memberPrefix: this.#memberPrefix,
+      open: (context: SessionContext, reader: TopicReader) => this.#openSession(context, reader),
+    };
+    const { subscriptions } = this.#parts.settings;
+    this.#readers = subscriptions.map(
+      (subscription) => new TopicReader(this.#parts, { ...plan, subscription }),
+    );
+    await Promise.all(this.#readers.map((reader) => reader.lookUp(options)));
   }
 
-  async #keepLookingUp(): Promise<void> {
-    const { reporter, closing: signal } = this.#parts;
-    for (let hasFailed = false; ;) {
-      await this.#lookUpWakeup.wait(hasFailed ? 500 : LOOK_UP_INTERVAL_MS[this.#server]);
-      if (signal.aborted) return;
-      try {
-        const shards = await this.#lookUp({ signal });
-        if (!signal.aborted) this.#follow(shards);
-        hasFailed = false;
-      } catch (error) {
-        reporter.error(error);
-        hasFailed = true;
-      }
-    }
-  }
-
-  #follow(shards: string[]): void {
-    const { settings, reporter } = this.#parts;
-    // What a shard holds of the topic when it appears was sent after this consumer started.
-    const from = settings.from === 'last' ? 'first' : settings.from;
-    const nowMs = performance.now();
-    for (const shard of shards) {
-      const known = this.#members.get(shard);
-      if (known) {
-        known.listedAtMs = nowMs;
-        continue;
-      }
-      this.#add(shard, from, settings.startTimeoutMs).joined.catch((error: unknown) => {
-        reporter.error(error);
-        this.#members.delete(shard);
-      });
-    }
-    for (const [shard, { member, listedAtMs }] of this.#members) {
-      if (nowMs < listedAtMs + FORGET_SHARD_MS) continue;
-      member.abandon();
-      this.#members.delete(shard);
-    }
-  }
-
-  #add(shard: string, from: StartPoint, timeoutMs: number): ShardMember {
-    const open = (context: SessionContext): Session => this.#openSession(context);
-    const leaseMs = Math.min(this.#parts.settings.leaseMs, LEASE_MS_MAX[this.#server]);
-    const [eldest] = this.#members.values();
-    const startedAtMs = eldest?.member.seniority.startedAtMs ?? 'now';
-    const plan = { shard, memberPrefix: this.#memberPrefix, from, leaseMs, startedAtMs, open };
-    const member = new ShardMember(this.#parts, plan, timeoutMs);
-    this.#members.set(shard, { member, listedAtMs: performance.now() });
-    return member;
-  }
-
-  #openSession(context: SessionContext): Session {
+  #openSession(context: SessionContext, reader: TopicReader): Session {
     if (this.ordering === 'key') return new LaneSession(context, this.#credit);
-    const readQueues = (): readonly MessageQueue[] => this.#readQueues;
     const broker =
       this.#server === 'ordermq'
         ? new OrderMqQueues(context, 'queue')
-        : new RocketMqQueues(context, readQueues);
-    return new QueueSession(context, broker, readQueues);
+        : new RocketMqQueues(context, this.#registrationAt(context));
+    return new QueueSession(context, broker, () => reader.readQueues);
   }
 
-  #promptSessions(): void {
-    for (const { member } of this.#members.values()) member.session.prompt();
+  #registrationAt(context: SessionContext): RocketMqRegistration {
+    const registration =
+      this.#registrations.get(context.shard) ??
+      new RocketMqRegistration(context, () => this.#readers.flatMap(({ readQueues }) => readQueues));
+    this.#registrations.set(context.shard, registration);
+    return registration;
+  }
+
+  /** Nothing is handled before every topic is joined, so a start that fails has called no handler. */
+  #applyPause(): void {
+    this.#parts.dispatcher.setPaused(this.#isPaused || !this.#isRunning);
+    for (const reader of this.#readers) reader.promptSessions();
+  }
+
+  get #isRunning(): boolean {
+    return this.#isStarted && !this.#closing.signal.aborted;
   }
 
   #hear(request: Frame): void {
     if (request.code === RequestCode.membersChanged) {
-      this.#lookUpWakeup.notify();
-      this.#promptSessions();
+      for (const reader of this.#readers) {
+        reader.promptLookUp();
+        reader.promptSessions();
+      }
     } else if (request.code === RESET_MEMBER_OFFSETS) {
       this.#reset(request);
     }
@@ -226,13 +189,14 @@ export class Consumption {
 
   #reset({ fields, body }: Frame): void {
     const { settings, reporter } = this.#parts;
-    if (fields.group !== settings.group || fields.topic !== settings.topic) return;
+    const reader = this.#readers.find(({ topic }) => topic === fields.topic);
+    if (fields.group !== settings.group || !reader) return;
     const { offsetTable } = decodeDialect(body) as { offsetTable: Record<string, number> };
     for (const [queue, offset] of Object.entries(offsetTable)) {
       const { brokerName, queueId } = JSON.parse(queue) as MessageQueue;
-      const session = this.#members.get(brokerName)?.member.session;
+      const session = reader.memberAt(brokerName)?.session;
       if (session instanceof QueueSession) session.move(queueId, offset);
     }
-    reporter.notice({ code: 'OFFSET_MOVED', message: `The group was reset on ${quote(settings.topic)}` });
+    reporter.notice({ code: 'OFFSET_MOVED', message: `The group was reset on ${quote(reader.topic)}` });
   }
 }

@@ -17,7 +17,14 @@ import type { Notice } from './reporter.ts';
 
 export interface PushConsumerOptions extends ClientOptions {
   group: string;
-  topic: string;
+  /** Required, unless there are `topics`. */
+  topic?: string | undefined;
+  /**
+   * In place of `topic`, `tags` and `filter`: several topics, each with its tags or its filter, as in
+   * `{ orders: '*', payments: { filter: 'total > 100' } }`. They share `concurrency`. Order holds within each.
+   */
+  topics?:
+    Readonly<Record<string, string | { tags?: string | undefined; filter?: string | undefined }>> | undefined;
   /**
    * `'key'` (the default) shares the topic by key, and a failing key stops only itself. `'queue'` locks whole
    * queues, and can share a group with stock orderly consumers. On a real RocketMQ it is always `'queue'`.
@@ -61,12 +68,17 @@ export interface RetryOptions {
   onExhausted?: 'park' | 'dead-letter' | undefined;
 }
 
+export interface Subscription {
+  readonly topic: string;
+  readonly filter: MessageFilter;
+}
+
 export interface Settings {
   readonly group: string;
-  readonly topic: string;
+  /** At least one, sorted by topic. */
+  readonly subscriptions: readonly Subscription[];
   readonly ordering: Ordering;
   readonly from: StartPoint;
-  readonly filter: MessageFilter;
   readonly concurrency: number;
   readonly retry: RetryPolicy;
   readonly leaseMs: number;
@@ -79,6 +91,7 @@ const OPTIONS: OptionNames<PushConsumerOptions> = {
   ...CLIENT_OPTIONS,
   group: true,
   topic: true,
+  topics: true,
   ordering: true,
   from: true,
   tags: true,
@@ -99,14 +112,14 @@ const RETRY_OPTIONS: OptionNames<RetryOptions> = {
   onExhausted: true,
 };
 const CONCURRENCY_MAX = 65_536;
+const TOPICS_MAX = 64;
 /** Leaves room for the part of a member's id that makes it unique. */
 const CLIENT_ID_BYTES_MAX = LIMITS.memberIdBytes / 2;
 
 export function toSettings(options: PushConsumerOptions): Settings {
   checkOptionNames('PushConsumer', options, OPTIONS);
   checkGroupName(options.group);
-  checkTopicName(options.topic);
-  const { group, topic, ordering = 'key', concurrency = 64, leaseMs = 5000, handlerTimeoutMs } = options;
+  const { group, ordering = 'key', concurrency = 64, leaseMs = 5000, handlerTimeoutMs } = options;
   for (const name of ['onError', 'onNotice'] as const) {
     if (options[name] !== undefined && typeof options[name] !== 'function') {
       throw invalid(name, 'a function', options[name]);
@@ -114,10 +127,9 @@ export function toSettings(options: PushConsumerOptions): Settings {
   }
   return {
     group,
-    topic,
+    subscriptions: toSubscriptions(options),
     ordering: checkChoice('ordering', ordering, ['key', 'queue']),
     from: toStartPoint(options.from),
-    filter: toFilter(options),
     concurrency: checkInteger('concurrency', concurrency, 1, CONCURRENCY_MAX),
     retry: toRetryPolicy(options.retry),
     leaseMs: checkInteger('leaseMs', leaseMs, LIMITS.leaseMsMin, LIMITS.leaseMsMax),
@@ -140,6 +152,48 @@ export function toFilter({ tags = '*', filter }: { tags?: unknown; filter?: unkn
   if (filter !== undefined && typeof filter !== 'string')
     throw invalid('filter', 'a string such as "total > 100"', filter);
   return filterOf({ tags, filter });
+}
+
+function toSubscriptions(options: PushConsumerOptions): Subscription[] {
+  const { topic, topics } = options;
+  if (topics === undefined) {
+    if (topic === undefined)
+      throw new OrderMqError(
+        'INVALID_ARGUMENT',
+        'PushConsumer needs a topic name in topic, or several in topics',
+      );
+    checkTopicName(topic);
+    return [{ topic, filter: toFilter(options) }];
+  }
+  const example = "{ orders: '*', payments: 'paid || refunded', refunds: { filter: 'total > 100' } }";
+  const surplus = (['topic', 'tags', 'filter'] as const).find((name) => options[name] !== undefined);
+  if (surplus) {
+    const problem = `${surplus} cannot be given beside topics, where each topic has its own tags or filter`;
+    throw new OrderMqError('INVALID_ARGUMENT', `${problem}: ${example}`);
+  }
+  if (!isRecord(topics)) throw invalid('topics', `an object such as ${example}`, topics);
+  const names = Object.keys(topics).sort();
+  checkInteger('The number of topics', names.length, 1, TOPICS_MAX);
+  return names.map((name) => {
+    checkTopicName(name);
+    return { topic: name, filter: toFilterOfTopic(`topics[${quote(name)}]`, topics[name]) };
+  });
+}
+
+function toFilterOfTopic(option: string, wanted: unknown): MessageFilter {
+  const choice = typeof wanted === 'string' ? { tags: wanted } : wanted;
+  if (!isRecord(choice)) throw invalid(option, "tags such as '*', or { filter }", wanted);
+  checkOptionNames(option, choice, { tags: true, filter: true });
+  try {
+    return toFilter(choice);
+  } catch (cause) {
+    throw new OrderMqError('INVALID_ARGUMENT', `${option}: ${messageOf(cause)}`, { cause });
+  }
+}
+
+/** An array or a `Map` would pass for one with other entries, or with none. */
+function isRecord(value: unknown): value is Record<string, unknown> {
+  return typeof value === 'object' && value !== null && !(Symbol.iterator in value);
 }
 
 function toStartPoint(from: unknown = 'first'): StartPoint {

@@ -20,8 +20,8 @@ export class OrderMqMembership implements Membership {
   }
 
   get ref(): MemberRef {
-    const { settings, member } = this.#context;
-    return { group: settings.group, topic: settings.topic, member, seenPosition: this.#seenPosition };
+    const { settings, subscription, member } = this.#context;
+    return { group: settings.group, topic: subscription.topic, member, seenPosition: this.#seenPosition };
   }
 
   noteSeen(position: number): void {
@@ -29,8 +29,9 @@ export class OrderMqMembership implements Membership {
   }
 
   async join(timeoutMs: number): Promise<void> {
-    const { shards, shard, settings, from, closing, seniority } = this.#context;
-    const { filter, leaseMs, retry } = settings;
+    const { shards, shard, settings, subscription, from, closing, seniority } = this.#context;
+    const { leaseMs, retry } = settings;
+    const { filter } = subscription;
     const request = {
       ...this.ref,
       ordering: this.#ordering,
@@ -45,7 +46,7 @@ export class OrderMqMembership implements Membership {
     const { startedAtMs } = await shards.on(
       shard,
       async (connection) => {
-        await checkFilter(connection, settings, options);
+        await checkFilter(connection, { ...settings, ...subscription }, options);
         return call(connection, 'joinGroup', request, options);
       },
       closing,

@@ -9,7 +9,7 @@ import { invalid, type PushConsumerOptions, type Settings, signalOf, toSettings 
 import { Reporter } from './reporter.ts';
 
 /**
- * Calls a handler for each message of a topic, in order within each lane, sharing the work with the other
+ * Calls a handler for each message of its topics, in order within each lane, sharing the work with the other
  * members of its group. It reconnects by itself.
  *
  * ```ts
@@ -38,9 +38,18 @@ export class PushConsumer implements AsyncDisposable {
     return this.#consumption?.ordering ?? this.#settings.ordering;
   }
 
-  /** Its SQL92 filter, in the form that a group's description shows. */
+  /** Its SQL92 filter, in the form that a group's description shows. Nothing if it has several topics. */
   get filter(): string | undefined {
-    return this.#settings.filter.text.filter;
+    const { subscriptions } = this.#settings;
+    return subscriptions.length === 1 ? subscriptions[0]!.filter.text.filter : undefined;
+  }
+
+  /**
+   * For a readiness probe: whether it has started, is not closing, and is a live member for every topic at every
+   * shard. Pausing does not change it.
+   */
+  get isConnected(): boolean {
+    return this.#consumption?.isConnected ?? false;
   }
 
   /** How many messages `idempotent` has dropped as repeats in this consumer. */

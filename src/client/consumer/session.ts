@@ -1,7 +1,7 @@
 import type { StartPoint } from '../../model/consuming.ts';
 import type { Dispatcher } from './dispatcher.ts';
 import type { Lease } from './lease.ts';
-import type { Settings } from './options.ts';
+import type { Settings, Subscription } from './options.ts';
 import type { Reporter } from './reporter.ts';
 import type { ShardLeaders } from './shard-leaders.ts';
 
@@ -20,6 +20,7 @@ export interface ConsumerParts {
 
 export interface SessionContext extends ConsumerParts {
   readonly shard: string;
+  readonly subscription: Subscription;
   readonly member: string;
   readonly from: StartPoint;
   readonly lease: Lease;
@@ -34,7 +35,7 @@ export interface Membership {
   leave(timeoutMs: number): Promise<void>;
 }
 
-/** One join of one shard, from start to end. */
+/** One join of one topic at one shard, from start to end. */
 export interface Session {
   readonly membership: Membership;
   /** Consumes until the lease ends or, once closing, until all that was done is committed. Never rejects. */

@@ -10,6 +10,7 @@ type LookUpOptions = Partial<RequestOptions>;
 export class ShardLeaders {
   readonly #remoting: RemotingClient;
   readonly #addresses = new Map<string, string>();
+  readonly #silent = new Set<string>();
   #lookingUp: Promise<unknown> | undefined;
 
   constructor(remoting: RemotingClient) {
@@ -26,6 +27,11 @@ export class ShardLeaders {
     return route;
   }
 
+  /** False from a request that the shard's leader could not serve until one that it does. */
+  isAnswering(name: string): boolean {
+    return !this.#silent.has(name);
+  }
+
   /** Makes requests of one shard's leader. `signal` ends the wait for a first address. */
   async on<T>(name: string, use: (connection: Connection) => Promise<T>, signal?: AbortSignal): Promise<T> {
     if (!this.#addresses.has(name)) await abortable(this.#lookUp(), signal);
@@ -34,10 +40,15 @@ export class ShardLeaders {
       throw new OrderMqError('UNAVAILABLE', `The name server knows no leader of the shard ${quote(name)}`);
     }
     try {
-      return await use(this.#remoting.connectionTo({ name, address }));
+      const result = await use(this.#remoting.connectionTo({ name, address }));
+      this.#silent.delete(name);
+      return result;
     } catch (error) {
-      // Not awaited: a name server that is down must not delay a retry at a broker that is up.
-      if (hasCode(error, 'UNAVAILABLE', 'TIMEOUT')) this.#lookUp().catch(() => {});
+      if (hasCode(error, 'UNAVAILABLE', 'TIMEOUT')) {
+        this.#silent.add(name);
+        // Not awaited: a name server that is down must not delay a retry at a broker that is up.
+        this.#lookUp().catch(() => {});
+      }
       throw error;
     }
   }

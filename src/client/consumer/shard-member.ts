@@ -2,6 +2,7 @@ import type { StartPoint } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { pause, reconnectDelayMs, retrying } from '../transport/waiting.ts';
 import { Lease } from './lease.ts';
+import type { Subscription } from './options.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';
 import { Wakeup } from './wakeup.ts';
 
@@ -11,6 +12,7 @@ const LEAVE_TIMEOUT_MS = 1000;
 
 export interface ShardPlan {
   readonly shard: string;
+  readonly subscription: Subscription;
   /** Each join adds its number, so a consumer's ids sort to the same place among the members of every shard. */
   readonly memberPrefix: string;
   readonly from: StartPoint;
@@ -20,7 +22,7 @@ export interface ShardPlan {
   readonly open: (context: SessionContext) => Session;
 }
 
-/** Keeps a consumer in its group at one shard: it joins, and joins again whenever the lease is lost. */
+/** Keeps a consumer in its group, for one topic at one shard: it joins, and joins again whenever the lease is lost. */
 export class ShardMember {
   /** The first join. If that fails, there is no other. */
   readonly joined: Promise<void>;
@@ -52,6 +54,10 @@ export class ShardMember {
     return this.#current.session;
   }
 
+  get isConnected(): boolean {
+    return this.#current.lease.holdsAt(performance.now()) && this.#parts.shards.isAnswering(this.#plan.shard);
+  }
+
   keepAlive(nowMs: number): void {
     if (this.#current.lease.takeOverdueRenewal(nowMs)) this.session.keepAlive();
   }
@@ -64,7 +70,7 @@ export class ShardMember {
 
   #open(): { session: Session; lease: Lease } {
     const { dispatcher, reporter } = this.#parts;
-    const { shard, memberPrefix, leaseMs, open } = this.#plan;
+    const { shard, subscription, memberPrefix, leaseMs, open } = this.#plan;
     // If the shard has forgotten the group, as it does with a deleted topic, what came meanwhile is still due.
     const from = this.#plan.from === 'last' && this.#joins > 0 ? this.#startedAtMs : this.#plan.from;
     const interrupt = (problem: string): OrderMqError => {
@@ -79,7 +85,7 @@ export class ShardMember {
     lease.ended.addEventListener('abort', () => interrupt('has ended'));
     const member = `${memberPrefix}.${++this.#joins}`;
     return {
-      session: open({ ...this.#parts, shard, member, from, lease, seniority: this.seniority }),
+      session: open({ ...this.#parts, shard, subscription, member, from, lease, seniority: this.seniority }),
       lease,
     };
   }

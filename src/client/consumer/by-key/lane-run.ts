@@ -9,6 +9,7 @@ import type { Credit } from './credit.ts';
 
 /** What the runs of one delivery share. */
 export interface Grant extends Pick<Delivery, 'epoch' | 'scope' | 'records'> {
+  readonly topic: string;
   readonly shard: string;
   readonly lease: Lease;
   readonly credit: Credit;
@@ -39,7 +40,7 @@ export class LaneRun implements Work {
   #age = 0;
 
   constructor(grant: Grant, [lane, length, attempt]: Run, first: number) {
-    this.name = `${typeof lane === 'number' ? 'queue' : 'key'} ${lane} at ${grant.shard}`;
+    this.name = `${typeof lane === 'number' ? 'queue' : 'key'} ${lane} of ${grant.topic} at ${grant.shard}`;
     this.lease = grant.lease;
     this.lane = lane;
     this.epoch = grant.epoch;
@@ -56,6 +57,10 @@ export class LaneRun implements Work {
 
   get head(): MessageRecord | undefined {
     return this.#finished < this.#length ? this.#grant.records.at(this.#first + this.#finished) : undefined;
+  }
+
+  get hasStarted(): boolean {
+    return this.#hasStarted;
   }
 
   get hasProgressed(): boolean {

@@ -42,6 +42,8 @@ export class LaneSession implements Session {
   /** Shrinks when fetches time out, so that a slow link still gets whole deliveries. */
   #fetchBytesMax: number = LIMITS.readBytes;
   #hasMixedKeys = false;
+  /** Since its last fetch, a run went back without having had a slot. */
+  #wasPassedOver = false;
 
   constructor(context: SessionContext, credit: Credit) {
     this.membership = new OrderMqMembership(context, 'key');
@@ -89,29 +91,39 @@ export class LaneSession implements Session {
 
   async #keepFetching(): Promise<void> {
     const { lease, reporter } = this.#context;
+    const asker = this.#fetchWakeup.notify;
     for (let failures = 0; !lease.ended.aborted;) {
       const mayAsk = this.#wantsWork && this.#unsettled.size < UNSETTLED_RUNS_MAX;
-      const allowance = mayAsk ? this.#credit.allowance : undefined;
+      const claimsTurn = mayAsk && this.#wasPassedOver && failures === 0;
+      if (claimsTurn) this.#credit.claimTurn(asker);
+      else this.#credit.endTurn(asker);
+      const allowance = mayAsk ? this.#credit.allowanceOf(asker) : undefined;
       // A fetch that failed may have lost a delivery, whose lanes stay ours until another fetch says so.
       if (!allowance && failures === 0) {
-        if (mayAsk) this.#credit.whenAllowed(this.#fetchWakeup.notify);
+        if (mayAsk) this.#credit.whenAllowed(asker);
         await this.#fetchWakeup.wait();
         continue;
       }
       try {
-        await this.#fetch(allowance ?? LEAST);
+        // Others wait for a turn to end, so it does not wait for messages.
+        const count = await this.#fetch(allowance ?? LEAST, allowance !== undefined && !claimsTurn);
+        this.#credit.noteBacklog(asker, count >= (allowance?.maxMessages ?? Infinity));
+        this.#wasPassedOver = false;
         failures = 0;
       } catch (error) {
         if (hasCode(error, 'TIMEOUT')) this.#fetchBytesMax = Math.max(16 * KIB, this.#fetchBytesMax >> 2);
         reporter.error(error);
+        this.#credit.forget(asker);
         await pause(reconnectDelayMs(++failures), lease.ended);
       }
     }
+    this.#credit.forget(asker);
   }
 
-  async #fetch(allowance: Allowance): Promise<void> {
+  /** Resolves to the number of messages that came. */
+  async #fetch(allowance: Allowance, mayWait: boolean): Promise<number> {
     const { lease, settings } = this.#context;
-    const waitMs = allowance === LEAST ? 0 : Math.floor(Math.min(settings.leaseMs / 3, FETCH_WAIT_MS_MAX));
+    const waitMs = mayWait ? Math.floor(Math.min(settings.leaseMs / 3, FETCH_WAIT_MS_MAX)) : 0;
     const fetch: LaneFetch = {
       ...this.membership.ref,
       ...allowance,
@@ -127,19 +139,35 @@ export class LaneSession implements Session {
       connection.request(request, options),
     );
     this.membership.noteSeen(Number(fields[ExtraField.logPosition] ?? 0));
-    if (body.length > 0) this.#receive(body);
+    const count = body.length > 0 ? this.#receive(body) : 0;
     lease.renew(sentAtMs);
+    return count;
   }
 
-  #receive(body: Buffer): void {
-    const { shard, lease, dispatcher } = this.#context;
+  #receive(body: Buffer): number {
+    const {
+      subscription: { topic },
+      shard,
+      lease,
+      dispatcher,
+    } = this.#context;
     const { epoch, scope, runs, records } = decodeDelivery(body);
     const messageBytes = Math.ceil(body.length / records.length);
     const onOver = (run: LaneRun): void => {
       this.#runs.delete(run);
       this.#report(run);
     };
-    const grant: Grant = { epoch, scope, records, shard, lease, credit: this.#credit, messageBytes, onOver };
+    const grant: Grant = {
+      epoch,
+      scope,
+      records,
+      topic,
+      shard,
+      lease,
+      credit: this.#credit,
+      messageBytes,
+      onOver,
+    };
     this.#receivedEpoch = epoch;
     this.#fetchBytesMax = Math.min(LIMITS.readBytes, Math.ceil(this.#fetchBytesMax * 1.25));
 
@@ -152,12 +180,16 @@ export class LaneSession implements Session {
       if (isWanted) dispatcher.submit(run);
       else run.stop();
     }
+    return records.length;
   }
 
   #sweep(): void {
     for (const run of this.#runs) {
       const sweeps = run.grow();
-      if (sweeps > RUN_SWEEPS_MAX) run.stop();
+      if (sweeps > RUN_SWEEPS_MAX) {
+        this.#wasPassedOver ||= !run.hasStarted;
+        run.stop();
+      }
       const isOverrunDue = sweeps % OVERRUN_SWEEPS === 0 && this.#context.dispatcher.overrunOf(run);
       if (run.hasProgressed || isOverrunDue) this.#report(run);
     }
@@ -232,7 +264,7 @@ export class LaneSession implements Session {
 
   #noteMixedKeys(): void {
     this.#hasMixedKeys = true;
-    const topic = quote(this.#context.settings.topic);
+    const topic = quote(this.#context.subscription.topic);
     const message = `${topic} has messages with a key and without one, which are not ordered against each other`;
     this.#context.reporter.notice({ code: 'MIXED_KEYS', message });
   }

@@ -71,9 +71,9 @@ export class ProcessQueue implements Work {
 
   /** `previous` is this member's hold on the queue under the epoch before. */
   constructor(context: SessionContext, owner: QueueOwner, grant: QueueGrant, previous?: ProcessQueue) {
-    this.name = `queue ${grant.queueId} at ${context.shard}`;
+    this.name = `queue ${grant.queueId} of ${context.subscription.topic} at ${context.shard}`;
     this.lease = context.lease;
-    this.queue = { topic: context.settings.topic, brokerName: context.shard, queueId: grant.queueId };
+    this.queue = { topic: context.subscription.topic, brokerName: context.shard, queueId: grant.queueId };
     this.epoch = grant.epoch;
     this.#context = context;
     this.#owner = owner;
@@ -244,9 +244,14 @@ export class ProcessQueue implements Work {
   }
 
   async #pull(maxMessages: number, maxBytes: number): Promise<void> {
-    const { shards, shard, member, settings } = this.#context;
+    const {
+      shards,
+      shard,
+      member,
+      settings: { group },
+      subscription: { filter },
+    } = this.#context;
     const { signal } = this.#stopping;
-    const { group, filter } = settings;
     const offset = this.#pullOffset;
     const request = { group, queue: this.queue, member, offset, filter, maxMessages, maxBytes };
     const sentAtMs = performance.now();

@@ -27,6 +27,8 @@ export class QueueSession implements Session, QueueOwner {
   readonly #wakeup = new Wakeup();
   /** This member's share, as last worked out. */
   #wanted: ReadonlySet<number> = new Set();
+  /** How many queues its share has on all shards. */
+  #shareSize = 0;
   /** Asked for without an answer. They may be ours, so we ask again, if only to release them. */
   #unanswered: number[] = [];
   #lockAtMs = 0;
@@ -79,7 +81,7 @@ export class QueueSession implements Session, QueueOwner {
   }
 
   bytesPerQueue(): number {
-    return BUFFER_BYTES_MAX / Math.max(1, this.#wanted.size);
+    return BUFFER_BYTES_MAX / this.#context.settings.subscriptions.length / Math.max(1, this.#shareSize);
   }
 
   report(queue: ProcessQueue, isUrgent: boolean): void {
@@ -144,6 +146,7 @@ export class QueueSession implements Session, QueueOwner {
     this.#unanswered = [];
 
     const share = closing.aborted ? [] : allocate(this.#readQueues(), members, member);
+    this.#shareSize = share.length;
     this.#want(share.filter(({ brokerName }) => brokerName === shard).map(({ queueId }) => queueId));
     this.#adopt(asked, grants);
     // Only now: a lock that was lost while the lease had lapsed must be dropped before anything starts.

@@ -10,7 +10,7 @@ import type { Connection, RequestOptions } from '../../transport/connection.ts';
 import type { Settings } from '../options.ts';
 import { listIn } from '../stock-requests.ts';
 
-type Interest = Pick<Settings, 'group' | 'topic' | 'filter'>;
+type Interest = Pick<Settings, 'group' | 'subscriptions'>;
 type SubscriptionTable = Record<string, { subString?: string; expressionType?: string }>;
 
 /** What another member does not share with this one. */
@@ -19,8 +19,9 @@ export type Difference = 'topics' | 'filter';
 const MARK = /~([\da-f]{8})\.([\da-f]{8})$/;
 
 /** The broker keeps one subscription for a whole group, so only its id can say what a member reads. */
-export function markedId(member: string, { topic, filter }: Interest): string {
-  return `${member}~${digestOf(topic)}.${markOf(filter)}`;
+export function markedId(member: string, interest: Interest): string {
+  const { topics, filters } = marksOf(interest);
+  return `${member}~${topics}.${filters}`;
 }
 
 /** Stock members are judged by the group's subscription, whose topics each heartbeat replaces. */
@@ -35,29 +36,39 @@ export async function findDifference(
   );
   if (code === ResponseCode.consumerOffline) return undefined;
   const { subscriptionTable = {} } = decodeDialect(body) as { subscriptionTable?: SubscriptionTable };
+  const own = marksOf(interest);
   const differences = listIn<{ clientId: string }>(body, 'connectionSet').map(({ clientId }) => {
-    const [, topic, filter] = MARK.exec(clientId) ?? [];
-    if (topic === undefined) return differenceFrom(subscriptionTable, interest);
-    if (topic !== digestOf(interest.topic)) return 'topics';
-    return filter === markOf(interest.filter) ? undefined : 'filter';
+    const [, topics, filters] = MARK.exec(clientId) ?? [];
+    if (topics === undefined) return differenceFrom(subscriptionTable, interest);
+    if (topics !== own.topics) return 'topics';
+    return filters === own.filters ? undefined : 'filter';
   });
   return differences.includes('filter') ? 'filter' : differences.find(Boolean);
 }
 
-export function conflictOver(difference: Difference, { group, topic, filter }: Interest): OrderMqError {
+export function conflictOver(difference: Difference, { group, subscriptions }: Interest): OrderMqError {
   const other =
     difference === 'topics'
-      ? `other topics than ${quote(topic)}`
-      : `${quote(topic)} with ${filter.type === 'TAG' ? 'other tags' : 'another filter'} than ${quote(filter.expression)}`;
+      ? `other topics than ${subscriptions.map(({ topic }) => quote(topic)).join(' and ')}`
+      : subscriptions
+          .map(
+            ({ topic, filter }) =>
+              `${quote(topic)} with ${filter.type === 'TAG' ? 'other tags' : 'another filter'} than ${quote(filter.expression)}`,
+          )
+          .join(', or ');
   return new OrderMqError(
     'SUBSCRIPTION_CONFLICT',
     `A member of the group ${quote(group)} reads ${other}, and on a real RocketMQ both would miss messages. Close the one before the other starts, or give each a group of its own`,
   );
 }
 
-function differenceFrom(table: SubscriptionTable, { topic, filter }: Interest): Difference | undefined {
-  if (Object.hasOwn(table, topic) && !isSame(table[topic]!, filter)) return 'filter';
-  return Object.keys(table).some((name) => name !== topic && !isRetryTopic(name)) ? 'topics' : undefined;
+function differenceFrom(table: SubscriptionTable, { subscriptions }: Interest): Difference | undefined {
+  const shared = subscriptions.filter(({ topic }) => Object.hasOwn(table, topic));
+  if (shared.some(({ topic, filter }) => !isSame(table[topic]!, filter))) return 'filter';
+  const isOurs = (name: string): boolean => shared.some(({ topic }) => topic === name);
+  const readsMore = Object.keys(table).some((name) => !isOurs(name) && !isRetryTopic(name));
+  const readsFewer = shared.length > 0 && shared.length < subscriptions.length;
+  return readsMore || readsFewer ? 'topics' : undefined;
 }
 
 function isSame(
@@ -74,9 +85,13 @@ function isSame(
   }
 }
 
-/** Released clients mark their ids with the bare tag expression. */
-function markOf({ type, expression, id }: MessageFilter): string {
-  return digestOf(type === 'TAG' ? expression : id);
+/** For one topic, these must stay as released clients make them: from its name and its bare tag expression. */
+function marksOf({ subscriptions }: Interest): { topics: string; filters: string } {
+  const filters = subscriptions.map(({ filter }) => (filter.type === 'TAG' ? filter.expression : filter.id));
+  return {
+    topics: digestOf(subscriptions.map(({ topic }) => topic).join('\0')),
+    filters: digestOf(filters.join('\0')),
+  };
 }
 
 function digestOf(text: string): string {

@@ -2,23 +2,15 @@ import { isExhausted, type QueueCommit, type QueueGrant, retryDelayMs } from '..
 import type { MessageQueue } from '../../../model/descriptions.ts';
 import { hasCode, OrderMqError } from '../../../model/errors.ts';
 import { type MessageRecord, Property } from '../../../model/message.ts';
-import { retryTopicOf } from '../../../model/names.ts';
-import { ALL_TAGS } from '../../../model/tag-filter.ts';
 import { RequestCode } from '../../../protocol/remoting/codes.ts';
 import { encodeDialect } from '../../../protocol/remoting/json-dialect.ts';
 import type { Connection, Request, RequestOptions } from '../../transport/connection.ts';
 import type { SessionContext } from '../session.ts';
-import {
-  checkFilter,
-  commitOffset,
-  findOffset,
-  listIn,
-  readOffset,
-  subscriptionData,
-} from '../stock-requests.ts';
+import { commitOffset, findOffset, listIn, readOffset } from '../stock-requests.ts';
 import type { QueueBroker, QueueFailure } from './queue-broker.ts';
-import { conflictOver, type Difference, findDifference, markedId } from './rocketmq-peers.ts';
-import { peek, placeNewGroup } from './rocketmq-start.ts';
+import { conflictOver, type Difference, findDifference } from './rocketmq-peers.ts';
+import type { RocketMqRegistration } from './rocketmq-registration.ts';
+import { peek } from './rocketmq-start.ts';
 
 const HEARTBEAT_INTERVAL_MS = 20_000;
 const REQUEST_TIMEOUT_MS = 3000;
@@ -38,9 +30,7 @@ interface Lock {
 export class RocketMqQueues implements QueueBroker {
   readonly commitDelayMs = 100;
   readonly #context: SessionContext;
-  /** This member, as the broker knows it. */
-  readonly #id: string;
-  readonly #readQueues: () => readonly MessageQueue[];
+  readonly #registration: RocketMqRegistration;
   readonly #options: RequestOptions;
   readonly #locks = new Map<number, Lock>();
   /** All that the broker may think are ours. */
@@ -52,33 +42,21 @@ export class RocketMqQueues implements QueueBroker {
   /** What was found when the group's members last changed. */
   #peers: { ids: string; difference?: Difference | undefined } = { ids: '' };
 
-  constructor(context: SessionContext, readQueues: () => readonly MessageQueue[]) {
+  constructor(context: SessionContext, registration: RocketMqRegistration) {
     this.#context = context;
-    this.#id = markedId(context.member, context.settings);
-    this.#readQueues = readQueues;
+    this.#registration = registration;
     this.#options = { timeoutMs: REQUEST_TIMEOUT_MS, signal: context.lease.ended };
   }
 
   join(timeoutMs: number): Promise<void> {
-    const { settings, shard, from, closing } = this.#context;
-    const queues = this.#readQueues().filter(({ brokerName }) => brokerName === shard);
-    const options = { timeoutMs, signal: closing };
-    return this.#on(async (connection) => {
-      await checkFilter(connection, settings, options);
-      await this.#checkPeers(connection, options);
-      await placeNewGroup(connection, { group: settings.group, queues, from }, options);
-      await this.#sendHeartbeat(connection, options);
-      // Of two that start together, at least one sees the other now.
-      await this.#checkPeers(connection, options);
-    });
+    return this.#registration.join(this.#context, timeoutMs);
   }
 
   leave(timeoutMs: number): Promise<void> {
-    const fields = { clientID: this.#id, consumerGroup: this.#context.settings.group };
     return this.#on(async (connection) => {
       if (this.#asked.length > 0)
         await connection.request(this.#lockRequest(RequestCode.unlock, this.#asked), { timeoutMs });
-      await connection.request({ code: RequestCode.unregister, fields }, { timeoutMs });
+      await this.#registration.leave(connection, { timeoutMs });
     });
   }
 
@@ -183,12 +161,6 @@ export class RocketMqQueues implements QueueBroker {
     await all(queueIds.map((queueId) => store(this.#locks.get(queueId))));
   }
 
-  async #checkPeers(connection: Connection, options: RequestOptions): Promise<void> {
-    const { settings } = this.#context;
-    const difference = await findDifference(connection, settings, options);
-    if (difference) throw conflictOver(difference, settings);
-  }
-
   /** Those who share the queues. Nobody can refuse a stock member that joins later, so this one gives way. */
   async #sharers(connection: Connection): Promise<string[]> {
     const { settings, member, reporter } = this.#context;
@@ -200,37 +172,22 @@ export class RocketMqQueues implements QueueBroker {
     const { difference } = this.#peers;
     if (difference) reporter.error(conflictOver(difference, settings));
     // A queue that nobody reads only waits. One that is read with the wrong filter loses messages.
-    return difference === 'filter' ? [] : members.map((id) => (id === this.#id ? member : id));
+    return difference === 'filter' ? [] : members.map((id) => (id === this.#registration.id ? member : id));
   }
 
   async #members(connection: Connection): Promise<string[]> {
     const last = this.#heartbeat;
     if (last?.connection !== connection || performance.now() > last.atMs + HEARTBEAT_INTERVAL_MS) {
-      await this.#sendHeartbeat(connection, this.#options);
+      await this.#registration.sendHeartbeat(connection, this.#options);
+      this.#heartbeat = { connection, atMs: performance.now() };
     }
     // Until the answer names this member, the next round starts with a heartbeat.
     const heartbeat = this.#heartbeat;
     this.#heartbeat = undefined;
     const request = { code: RequestCode.members, fields: { consumerGroup: this.#context.settings.group } };
     const members = listIn<string>((await connection.request(request, this.#options)).body, 'consumerIdList');
-    if (members.includes(this.#id)) this.#heartbeat = heartbeat;
+    if (members.includes(this.#registration.id)) this.#heartbeat = heartbeat;
     return members;
-  }
-
-  async #sendHeartbeat(connection: Connection, options: RequestOptions): Promise<void> {
-    const { group, topic, filter } = this.#context.settings;
-    const consumer = {
-      groupName: group,
-      consumeType: 'CONSUME_PASSIVELY',
-      messageModel: 'CLUSTERING',
-      consumeFromWhere: 'CONSUME_FROM_FIRST_OFFSET',
-      unitMode: false,
-      // The broker keeps one set of topics for a group, so it must be the set that Java members send.
-      subscriptionDataSet: [subscriptionData(topic, filter), subscriptionData(retryTopicOf(group), ALL_TAGS)],
-    };
-    const body = { clientID: this.#id, producerDataSet: [], consumerDataSet: [consumer] };
-    await connection.request({ code: RequestCode.heartbeat, body: encodeDialect(body) }, options);
-    this.#heartbeat = { connection, atMs: performance.now() };
   }
 
   async #takeLocks(connection: Connection, queueIds: number[]): Promise<Set<number>> {
@@ -244,7 +201,11 @@ export class RocketMqQueues implements QueueBroker {
     const mqSet = queueIds.map((queueId) => this.#queue(queueId));
     return {
       code,
-      body: encodeDialect({ consumerGroup: this.#context.settings.group, clientId: this.#id, mqSet }),
+      body: encodeDialect({
+        consumerGroup: this.#context.settings.group,
+        clientId: this.#registration.id,
+        mqSet,
+      }),
     };
   }
 
@@ -263,7 +224,7 @@ export class RocketMqQueues implements QueueBroker {
   }
 
   #queue(queueId: number): MessageQueue {
-    return { topic: this.#context.settings.topic, brokerName: this.#context.shard, queueId };
+    return { topic: this.#context.subscription.topic, brokerName: this.#context.shard, queueId };
   }
 
   #on<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
