@@ -44,7 +44,7 @@ describe.each(ORDERINGS)('by %s', (ordering) => {
       idempotent(async ({ topic, body }) => {
         if (topic === 'orders') await opened;
         else await sleep(20);
-        applied.push(`${topic} ${body}`);
+        applied.push(`${topic} ${body.toString()}`);
       }, new MemoryIdempotenceStore()),
     );
     await expect.poll(() => applied).toHaveLength(2);
