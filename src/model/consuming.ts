@@ -61,6 +61,16 @@ export function isExhausted({ maxAttempts = Infinity }: RetryPolicy, failures: n
   return failures >= maxAttempts;
 }
 
+/** Why a holder has not finished a message, and what is to become of it. */
+export interface Setback {
+  /** The attempt failed, for this reason. */
+  readonly error?: string | undefined;
+  /** With `error`: no other attempt can help, so this was the last. */
+  readonly isPermanent?: boolean | undefined;
+  /** It comes again after this long, whatever the retry policy says. Alone, it counts no attempt. */
+  readonly retryAfterMs?: number | undefined;
+}
+
 /** A queue lock as its holder sees it, under `ordering: 'queue'`. */
 export interface QueueGrant {
   readonly queueId: number;

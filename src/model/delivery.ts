@@ -1,7 +1,7 @@
 // Consuming by key. A member joins (`joinGroup`), fetches runs of messages, and reports on
 // them (`settleLanes`). A lane stays with the member until it lets go or its lease runs out. Every
 // fetch and every settle renews the lease, counted from when the broker receives it.
-import type { LaneId, LaneScope, MemberRef } from './consuming.ts';
+import type { LaneId, LaneScope, MemberRef, Setback } from './consuming.ts';
 
 export interface LaneFetch extends MemberRef {
   /** Grows with each fetch. A member has one at a time: a new one ends the one before, unanswered. */
@@ -18,8 +18,8 @@ export interface LaneFetch extends MemberRef {
   readonly waitMs: number;
 }
 
-/** Consecutive messages of one lane. `attempt` is the first message's; the others are on their first. */
-export type Run = readonly [lane: LaneId, messageCount: number, attempt: number];
+/** Consecutive messages of one lane. The last two fields are the first message's; the others are untried. */
+export type Run = readonly [lane: LaneId, messageCount: number, attempt: number, wasPostponed?: true];
 
 export interface DeliverySummary {
   /** Names this grant. It grows with every delivery to the group. */
@@ -31,8 +31,9 @@ export interface DeliverySummary {
 /**
  * Progress on one run. It is cumulative, so sending it twice is harmless, and with a stale epoch it
  * changes nothing. Without `keep` the member gives the lane back, and must start no more of the run.
+ * A setback is that of the message at `next`. With `keep` its handler still runs, and the error is only shown.
  */
-export interface LaneAck {
+export interface LaneAck extends Setback {
   readonly lane: LaneId;
   readonly epoch: number;
   /** The position of the run's first unfinished message, or one more than that of its last message. */
@@ -40,8 +41,4 @@ export interface LaneAck {
   /** How many of the run's messages are unfinished. */
   readonly remaining: number;
   readonly keep?: boolean | undefined;
-  /** The message at `next` failed, for this reason. With `keep` its handler still runs, and it is only shown. */
-  readonly error?: string | undefined;
-  /** That message comes again after this long, whatever the retry policy says. Alone, it counts no attempt. */
-  readonly retryAfterMs?: number | undefined;
 }

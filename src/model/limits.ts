@@ -25,6 +25,8 @@ export const LIMITS = {
   queuesPerTopic: 16_384,
   /** Of a handler's error text, which is cut to this. */
   errorChars: 1000,
+  /** How long a handler may put a message off, at a time. */
+  retryAfterMs: 7 * 86_400_000,
   /** Of one sequenced send. A single message may take it past `batchBytes`. */
   batchMessages: 1024,
   batchBytes: MIB,

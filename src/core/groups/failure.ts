@@ -1,22 +1,23 @@
-import { isExhausted, retryDelayMs, type RetryPolicy } from '../../model/consuming.ts';
+import { isExhausted, retryDelayMs, type RetryPolicy, type Setback } from '../../model/consuming.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { Clock } from '../context.ts';
 import type { Failure } from '../records.ts';
 
 export type { Failure };
 
-export function failed(
+/** What a holder's report makes of a message's trouble so far. */
+export function setBack(
   previous: Failure | undefined,
-  error: string,
+  { error, isPermanent, retryAfterMs }: Setback,
   retry: RetryPolicy,
   clock: Clock,
-  retryAfterMs?: number,
 ): Failure {
+  if (error === undefined) return postponed(previous, retryAfterMs ?? 0, clock);
   const attempts = (previous?.attempts ?? 0) + 1;
   const delayMs = retryAfterMs ?? retryDelayMs(retry, attempts);
   const whenExhausted = retry.onExhausted === 'park' ? 'parked' : 'condemned';
   return {
-    state: isExhausted(retry, attempts) ? whenExhausted : 'failing',
+    state: isPermanent || isExhausted(retry, attempts) ? whenExhausted : 'failing',
     attempts,
     error: error.slice(0, LIMITS.errorChars),
     nextTryAtMs: clock.wallMs() + delayMs,
@@ -31,12 +32,13 @@ export function crashed(
   retry: RetryPolicy,
   clock: Clock,
 ): Failure {
-  const failure = failed(previous, 'The consumer stopped answering while it held this message', retry, clock);
+  const error = 'The consumer stopped answering while it held this message';
+  const failure = setBack(previous, { error }, retry, clock);
   return { ...failure, state: wasIsolated ? failure.state : 'failing', crashed: true };
 }
 
 /** It keeps the count and the error of earlier attempts, and adds none. */
-export function postponed(previous: Failure | undefined, delayMs: number, clock: Clock): Failure {
+function postponed(previous: Failure | undefined, delayMs: number, clock: Clock): Failure {
   const { attempts = 0, error = '' } = previous ?? {};
   return { state: 'postponed', attempts, error, nextTryAtMs: clock.wallMs() + delayMs, delayMs };
 }

@@ -2,7 +2,7 @@ import type { LaneId } from '../../model/consuming.ts';
 import type { LaneAck, LaneFetch, Run } from '../../model/delivery.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import type { IndexEntry, MessageRef } from '../../model/log.ts';
-import { crashed, dueAtMs, failed, type Failure, parkedFor, postponed, retried } from '../groups/failure.ts';
+import { crashed, dueAtMs, type Failure, parkedFor, retried, setBack } from '../groups/failure.ts';
 import type { Member, Members } from '../groups/member.ts';
 import type { Selection } from '../groups/selection.ts';
 import type { SubscriptionContext } from '../groups/subscription-context.ts';
@@ -147,7 +147,10 @@ export class Lanes {
       lane.lastEpoch = epoch;
       member.lanes.add(lane);
       this.table.markChanged(lane);
-      runs.push([lane.id, count, (lane.failure?.attempts ?? 0) + 1]);
+      const attempt = (lane.failure?.attempts ?? 0) + 1;
+      runs.push(
+        lane.failure?.state === 'postponed' ? [lane.id, count, attempt, true] : [lane.id, count, attempt],
+      );
     }
     if (runs.length === 0) return undefined;
     this.#meanHeadPosition = headSum / runs.length;
@@ -156,7 +159,8 @@ export class Lanes {
   }
 
   settle(member: Member, acks: readonly LaneAck[]): void {
-    for (const { lane: id, epoch, next, remaining, keep, error, retryAfterMs } of acks) {
+    for (const ack of acks) {
+      const { lane: id, epoch, next, remaining, keep, error, retryAfterMs } = ack;
       const lane = this.table.get(id);
       const grant = lane?.grant;
       if (!lane || grant?.member !== member || grant.epoch !== epoch) continue;
@@ -173,12 +177,7 @@ export class Lanes {
         // The group may have stopped wanting that message, and the next must not inherit its failure.
         const isWanted =
           lane.knownCount > 0 ? lane.head === next : this.#selection.filter.covers(member.filter);
-        const { clock } = this.#context;
-        const failure =
-          error === undefined
-            ? postponed(lane.failure, retryAfterMs!, clock)
-            : failed(lane.failure, error, member.retry, clock, retryAfterMs);
-        if (isWanted) this.#setFailure(lane, failure);
+        if (isWanted) this.#setFailure(lane, setBack(lane.failure, ack, member.retry, this.#context.clock));
       }
       if (!keep) this.#revoke(lane);
       this.#changed(lane);
@@ -331,7 +330,8 @@ export class Lanes {
     lane.dueAtMs = failure ? dueAtMs(failure, this.#context.clock) : 0;
     this.scheduler.move(lane, undefined);
     // One stumble should not cost a sweep, but a lane that stays stuck must not keep its share of memory.
-    if (failure && (failure.attempts > 1 || failure.state === 'parked')) this.#forget(lane, 1);
+    if (failure && (failure.attempts > 1 || failure.state === 'parked' || failure.state === 'postponed'))
+      this.#forget(lane, 1);
   }
 
   #revoke(lane: Lane): void {

@@ -1,5 +1,13 @@
-import type { QueueGrant } from '../../model/consuming.ts';
-import { crashed, dueAtMs, failed, type Failure, parkedFor, retried } from '../groups/failure.ts';
+import type { QueueGrant, Setback } from '../../model/consuming.ts';
+import {
+  awaitsRetry,
+  crashed,
+  dueAtMs,
+  type Failure,
+  parkedFor,
+  retried,
+  setBack,
+} from '../groups/failure.ts';
 import type { Member } from '../groups/member.ts';
 import type { Selection } from '../groups/selection.ts';
 import type { SubscriptionContext } from '../groups/subscription-context.ts';
@@ -45,17 +53,17 @@ export class QueueFailures {
       retryInMs: failure ? Math.max(0, Math.ceil(dueAtMs - this.#context.clock.steadyMs())) : 0,
       parked:
         !!failure &&
-        (failure.state !== 'failing' || (!!failure.crashed && this.#isolatedQueueOf(holder) !== queueId)),
+        (!awaitsRetry(failure) || (!!failure.crashed && this.#isolatedQueueOf(holder) !== queueId)),
       carefulUntil: this.#carefulUntil.get(queueId) ?? 0,
       isRecalled,
     };
   }
 
-  /** Counts each attempt once, however often it is reported. */
-  fail(member: Member, queueId: number, attempt: number, error: string): void {
+  /** Counts each attempt once, however often it is reported. A postponement that is repeated begins anew. */
+  fail(member: Member, queueId: number, attempt: number, setback: Setback): void {
     const previous = this.on(queueId);
-    if (previous && (previous.state !== 'failing' || attempt <= previous.attempts)) return;
-    this.set(queueId, failed(previous, error, member.retry, this.#context.clock));
+    if (previous && (!awaitsRetry(previous) || attempt <= previous.attempts)) return;
+    this.set(queueId, setBack(previous, setback, member.retry, this.#context.clock));
   }
 
   /** For a message that no attempt can help. */

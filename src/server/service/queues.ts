@@ -10,7 +10,7 @@ import type { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
-import { errorText, memberRef, natural, positive } from './schemas.ts';
+import { errorText, memberRef, natural, positive, setback } from './schemas.ts';
 
 const queueReport = z.object({ queueId: natural, epoch: natural, offset: natural });
 const perQueue = <Item extends z.ZodType>(item: Item): z.ZodArray<Item> =>
@@ -63,9 +63,9 @@ export const QUEUE_OPERATIONS = {
     },
   }),
 
-  /** Commits up to `offset`, and counts the failure of that attempt, once. No grant: the lock is lost. */
+  /** Commits up to `offset`, and notes the setback of that attempt. No grant: the lock is lost. */
   failQueue: define({
-    schema: memberRef.extend({ ...queueReport.shape, attempt: positive, error: errorText }),
+    schema: memberRef.extend({ ...queueReport.shape, ...setback.shape, attempt: positive }),
     rights: groupMember,
     async run(request, context): Promise<{ grant?: QueueGrant | undefined } & Heard> {
       const { subscription: before } = memberOf(request, 'queue', context);
@@ -73,11 +73,11 @@ export const QUEUE_OPERATIONS = {
       const demand = { needsProperties: () => before.filter.needsProperties };
       return judgeFirst(context.shard.store, doubtful ? [doubtful] : [], demand, ([failed]) => {
         const { subscription, member } = memberOf(request, 'queue', context);
-        const { queueId, attempt, error } = request;
+        const { queueId, attempt } = request;
         if (commitAsHolder(subscription, member, request)) {
           // The group may have stopped wanting that message, and the next must not inherit its failure.
           if (failed && !subscription.wants(failed)) subscription.pass(failed, 'filtered');
-          else subscription.queueFailures.fail(member, queueId, attempt, error);
+          else subscription.queueFailures.fail(member, queueId, attempt, request);
         }
         const lock = subscription.locks.heldBy(member.id, queueId);
         return {

@@ -10,7 +10,7 @@ import type { RequestContext } from './context.ts';
 import { formerSubscriptionOf, type Heard, memberOf } from './members.ts';
 import { define } from './definition.ts';
 import { groupMember } from './rights.ts';
-import { errorText, laneId, memberRef, natural, positive } from './schemas.ts';
+import { laneId, memberRef, natural, positive, setback } from './schemas.ts';
 
 /** Messages that are now the member's. */
 export interface Handover {
@@ -20,14 +20,12 @@ export interface Handover {
   readonly logPosition: number;
 }
 
-const laneAck = z.object({
+const laneAck = setback.extend({
   lane: laneId,
   epoch: natural,
   next: natural,
   remaining: natural,
   keep: z.boolean().optional(),
-  error: errorText.optional(),
-  retryAfterMs: natural.optional(),
 });
 
 export const LANE_OPERATIONS = {

@@ -19,6 +19,13 @@ export const retryPolicy = z.object({
   onExhausted: z.enum(['park', 'dead-letter']),
 });
 
+/** See `Setback`. */
+export const setback = z.object({
+  error: errorText.optional(),
+  isPermanent: z.boolean().optional(),
+  retryAfterMs: natural.max(LIMITS.retryAfterMs).optional(),
+});
+
 export const topicRef = z.object({ topic: z.string() });
 export const groupRef = z.object({ group: z.string() });
 export const subscriptionRef = topicRef.extend(groupRef.shape);

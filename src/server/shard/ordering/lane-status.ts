@@ -84,11 +84,12 @@ export function statusInQueue(
   if (head.position !== queueHead.position) {
     const other = queueHead.key === undefined ? 'a message without a key' : `the key ${quote(queueHead.key)}`;
     const reason = `The group orders by queue, and in queue ${queueId} it is behind ${other}`;
+    const trouble = failure?.state === 'postponed' ? 'a consumer has asked to get later' : 'has failed';
     return {
       state: failure ? 'blocked' : 'waiting',
       holder,
       isBehindAnother: true,
-      reason: `${reason}${failure ? ', which has failed' : ''}.`,
+      reason: `${reason}${failure ? `, which ${trouble}` : ''}.`,
     };
   }
   const member = subscription.members.get(holder ?? '');
@@ -164,7 +165,11 @@ function statusOfFailure(failure: Failure, hasConsumer: boolean): LaneStatus {
         reason: `${failed}, and is parked until someone retries or skips it.`,
       };
     case 'postponed':
-      return { state: 'waiting', failure, reason: 'A consumer has asked to get its first message later.' };
+      return {
+        state: 'waiting',
+        failure,
+        reason: `A consumer has asked to get its first message later.${hasConsumer ? '' : ` ${NO_MEMBERS}`}`,
+      };
     case 'condemned':
       return { state: 'failing', failure, reason: `${failed}, and is being moved to the dead letters.` };
     case 'failing':

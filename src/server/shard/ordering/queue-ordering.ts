@@ -67,9 +67,10 @@ export class QueueOrdering implements GroupOrdering {
   countLanes(): LaneCounts {
     const { topic, queueFailures, floorOf } = this.#subscription;
     const parked = queueFailures.queueIds('parked').length;
+    const failing = queueFailures.queueIds().length - parked - queueFailures.queueIds('postponed').length;
     const unfinished =
       topic?.queueIds.filter((queueId) => floorOf(queueId) < topic.nextOffset(queueId)).length ?? 0;
-    return { unfinished, failing: queueFailures.queueIds().length - parked, parked, limitReached: false };
+    return { unfinished, failing, parked, limitReached: false };
   }
 
   async lags(): Promise<number[]> {
