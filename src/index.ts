@@ -4,6 +4,8 @@
 export { checkMessage } from './client/producer/content.ts';
 export { Producer } from './client/producer/producer.ts';
 export type {
+  CancelResult,
+  DelayedMessageRef,
   MessageQueueSelector,
   OutgoingMessage,
   ProducerOptions,

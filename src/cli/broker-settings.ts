@@ -105,6 +105,11 @@ const SETTINGS: Readonly<Record<keyof BrokerOptions, Setting>> = {
     help: 'unfinished lanes per group and topic (default: 2,000,000)',
     parse: parseWholeNumber,
   },
+  maxDedupIds: {
+    flag: '--max-dedup-ids <count>',
+    help: 'how many dedup ids the shard remembers; further ones are refused (default: 2,000,000)',
+    parse: parseWholeNumber,
+  },
   resizeSettleMs: {
     flag: '--resize-settle <duration>',
     help: 'how long a resize waits for stock producers to learn the new route (default: 65s)',

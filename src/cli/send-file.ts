@@ -14,6 +14,7 @@ export interface FilePlan {
   readonly envelope: Omit<OutgoingMessage, 'body'>;
   readonly keyField: string | undefined;
   readonly tagField: string | undefined;
+  readonly dedupIdField: string | undefined;
   readonly skip: number;
 }
 
@@ -40,16 +41,20 @@ export async function sendFile(session: Session, plan: FilePlan): Promise<void> 
   const stopProgress = showProgress(source, upload);
   await upload.run(source.stream, session.interruption()).finally(stopProgress);
 
-  const { sent, failure, paddedAt } = upload;
+  const { sent, duplicates, failure, paddedAt } = upload;
+  const totals = { topic, sent, ...(plan.dedupIdField !== undefined && { duplicates }) };
   if (paddedAt !== undefined) {
     session.output.warn(
       `At ${paddedAt}, a key or tag starts or ends with a space, which counts as part of it.`,
     );
   }
   if (!failure && sent === 0) session.output.warn(`${source.name} has no message to send.`);
-  if (!failure)
-    return session.output.report({ topic, sent }, `Sent ${counted(sent, 'message')} to ${quote(topic)}.`);
-  if (session.output.isJson) await session.output.report({ topic, sent }, '');
+  if (duplicates > 0)
+    session.output.warn(
+      `Not stored again, for a dedup id that was known: ${counted(duplicates, 'message')}.`,
+    );
+  if (!failure) return session.output.report(totals, `Sent ${counted(sent, 'message')} to ${quote(topic)}.`);
+  if (session.output.isJson) await session.output.report(totals, '');
   const { error } = failure;
   const place = error instanceof BadEntry ? `, ${error.place}` : '';
   throw new Error(`${source.name}${place}: ${messageOf(error)}. ${accountOf(sent, failure, plan)}`);
@@ -64,6 +69,8 @@ interface Failure {
 /** Sends entries without waiting for each, and stops at the first that fails. */
 class Upload {
   sent = 0;
+  /** Of those that were sent. */
+  duplicates = 0;
   failure: Failure | undefined;
   /** The first place with a key or tag such as "17 ", which is not ordered with "17". */
   paddedAt: string | undefined;
@@ -99,7 +106,10 @@ class Upload {
     const { place } = entry;
     if ([message.key, message.tag].some((text) => text !== text?.trim())) this.paddedAt ??= place;
     this.#producer.send(message).then(
-      () => this.sent++,
+      ({ duplicate }) => {
+        this.sent++;
+        if (duplicate) this.duplicates++;
+      },
       (cause: unknown) => this.#fail({ sentBefore, error: new BadEntry(place, messageOf(cause), { cause }) }),
     );
   }
@@ -110,12 +120,13 @@ class Upload {
   }
 }
 
-function toMessage(entry: Entry, { envelope, keyField, tagField }: FilePlan): OutgoingMessage {
+function toMessage(entry: Entry, { envelope, keyField, tagField, dedupIdField }: FilePlan): OutgoingMessage {
   const json = new JsonEntry(entry);
   const message = {
     ...envelope,
     key: keyField === undefined ? envelope.key : json.field(keyField),
     tag: tagField === undefined ? envelope.tag : json.field(tagField),
+    dedupId: dedupIdField === undefined ? undefined : json.field(dedupIdField),
     body: entry.bytes,
   };
   try {

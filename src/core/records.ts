@@ -3,6 +3,7 @@ import type { Ordering, Receiver, RetryPolicy } from '../model/consuming.ts';
 import type { TopicOptions, TopicPermission } from '../model/descriptions.ts';
 import { OrderMqError } from '../model/errors.ts';
 import type { MessageRef, PositionRange } from '../model/log.ts';
+import type { DigestSecret } from './messages/dedup-digest.ts';
 import type { Gate } from './topics/gates.ts';
 
 export type StateRecord = ShardRecord | AddressedRecord;
@@ -47,6 +48,7 @@ export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
   funnel?: { modulus: number } | undefined;
   /** Default: `read-write`. */
   permission?: TopicPermission | undefined;
+  dedupWindowMs?: number | undefined;
   /** What a RocketMQ tool has declared the topic to be for. It is only shown: every topic takes every type. */
   messageType?: (typeof MESSAGE_TYPES)[number] | undefined;
 }
@@ -101,12 +103,19 @@ export interface OutboxRecord {
 /** See `DedupWindow`. What it learned and forgot in one batch. */
 export interface DedupRecord {
   type: 'dedup';
-  window: 'repeats';
-  /** Entries, laid end to end, in base64. */
-  added: string;
+  /** A number is a topic's id. */
+  window: 'repeats' | number;
+  secret: DigestSecret;
+  /** New entries of its `DedupTable`, laid end to end. */
+  attachment: Buffer;
+  /** All that it has, if they changed. */
+  marks?: readonly DedupMark[] | undefined;
   /** It forgets the messages before this position. */
   keptFrom?: number | undefined;
 }
+
+/** At this time of a window's own, the log had reached this position. */
+export type DedupMark = readonly [atMs: number, position: number];
 
 /** See `HeldMessages`. */
 export type HeldRecord = TimerRecord | TransactionRecord;
@@ -118,6 +127,8 @@ interface Held extends MessageRef {
   queueCount: number;
   /** See `Ticket`. Format 1 has none. */
   secret?: number | undefined;
+  /** See `delayName`. Only a message that a producer delayed has any, and none in format 1. */
+  names?: readonly string[] | undefined;
 }
 
 export interface TimerRecord extends Held {
@@ -149,7 +160,7 @@ export interface TransactionStateRecord {
 }
 
 /** A held message was cancelled, or a committed one released. */
-export interface HeldEndedRecord extends Pick<Held, 'position' | 'topicId' | 'secret'> {
+export interface HeldEndedRecord extends Pick<Held, 'position' | 'topicId' | 'secret' | 'names'> {
   type: 'heldEnded';
   outcome: 'committed' | 'rolledBack' | 'recalled';
   /** This record's own position. */

@@ -7,7 +7,8 @@ import { Groups } from './groups/groups.ts';
 import { Membership } from './groups/membership.ts';
 import type { Events, GroupsContext } from './groups/subscription.ts';
 import { DeadLetters } from './messages/dead-letters.ts';
-import { type DedupTerms, DedupWindow } from './messages/dedup-window.ts';
+import { DedupIds } from './messages/dedup-ids.ts';
+import { DedupWindow } from './messages/dedup-window.ts';
 import { HeldMessages } from './messages/held.ts';
 import { MessageWriter } from './messages/message-writer.ts';
 import { Outboxes } from './messages/outboxes.ts';
@@ -26,7 +27,7 @@ interface StateOptions {
 }
 
 /** A client repeats a send within seconds, or as soon as there is a leader again. */
-const REPEATS: DedupTerms = { name: 'repeats', keepMs: 60_000, entriesMax: 100_000 };
+export const REPEATS = { keepMs: 60_000, entriesMax: 100_000 } as const;
 
 const NO_EVENTS: Events = { subscriptionChanged() {}, rebalanceNeeded() {} };
 
@@ -38,6 +39,7 @@ export class ShardState implements Replayer {
   readonly outboxes: Outboxes;
   /** For producers that do not number their sends. */
   readonly repeats: DedupWindow;
+  readonly dedupIds: DedupIds;
   readonly held: HeldMessages;
   readonly timers: Timers;
   readonly transactions: Transactions;
@@ -76,7 +78,8 @@ export class ShardState implements Replayer {
     this.resizer = new Resizer(context, this.topics, resizeSettleMs);
     this.producers = new Producers(context);
     this.outboxes = new Outboxes(context);
-    this.repeats = new DedupWindow(context, REPEATS);
+    this.repeats = new DedupWindow(context, 'repeats');
+    this.dedupIds = new DedupIds(context, this.topics);
     this.held = new HeldMessages(context);
     this.timers = this.held.timers;
     this.transactions = this.held.transactions;
@@ -117,7 +120,8 @@ export class ShardState implements Replayer {
       this.membership.tick();
       this.resizer.tick();
       this.producers.tick();
-      this.repeats.tick();
+      this.repeats.tick(REPEATS.keepMs);
+      this.dedupIds.tick();
     } catch (error) {
       // The log has reported it. Thrown at a timer, it would also end a process that only embeds the broker.
       if (!this.#isAborted) throw error;
@@ -132,6 +136,7 @@ export class ShardState implements Replayer {
     yield* this.producers.snapshot();
     yield* this.outboxes.snapshot();
     yield* this.repeats.snapshot();
+    yield* this.dedupIds.snapshot();
     yield* this.held.snapshot();
     yield* this.groups.snapshot();
     yield* this.formerGroups.snapshot();
@@ -154,6 +159,7 @@ export class ShardState implements Replayer {
       case 'topicDeleted':
         this.groups.applyDeleted(this.groups.ofTopic(record.name));
         this.held.applyTopicDeleted(this.topics.get(record.name).id);
+        this.dedupIds.applyTopicDeleted(this.topics.get(record.name).id);
         return this.topics.applyDeleted(record.name);
       case 'formerGroups':
         return this.formerGroups.apply(record);
@@ -177,11 +183,12 @@ export class ShardState implements Replayer {
       case 'outboxGone':
         return this.outboxes.applyGone(record.outbox);
       case 'dedup':
-        return this[record.window].apply(record);
+        if (record.window === 'repeats') return this.repeats.apply(record);
+        return this.dedupIds.apply(record.window, record);
       case 'timer':
         return this.timers.applyTimer(record);
       case 'timerDone':
-        return this.timers.applyDone(record.position);
+        return this.held.applyReleased(record.position);
       case 'transaction':
         return this.transactions.applyTransaction(record);
       case 'transactionState':

@@ -57,7 +57,11 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   keySuggestion?: KeySuggestion | undefined;
   /** Delayed messages that are not due yet. */
   delayed: number;
-  /** Sends that gRPC clients repeated, and that were not stored again, since each shard's broker began to lead. */
+  /** How long a `dedupId` is remembered. */
+  dedupWindowMs: number;
+  /** How many are remembered now. */
+  dedupIds: number;
+  /** Repeats, by `dedupId` or of gRPC clients, that were not stored again, since each shard's broker began to lead. */
   repeatedSends: number;
   transactions: TransactionCounts;
   load: TopicLoad;

@@ -10,6 +10,7 @@ const RETRYABLE = {
   DATA_DAMAGED: false,
   DATA_FORMAT: false,
   DATA_LOCKED: false,
+  DEDUP_FULL: true,
   DISK_FULL: true,
   DUPLICATE_CLIENT_ID: false,
   EARLIER_SEND_FAILED: true,

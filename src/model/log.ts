@@ -11,6 +11,7 @@ export interface Log {
   appendMessage(topicId: number, content: MessageContent, place: LogPlace): number;
   /** Takes finished records, laid end to end from `nextPosition` on. The bytes are only lent. */
   appendRecords(topicId: number, records: Buffer): void;
+  /** As JSON, but for a field `attachment`: those bytes are stored as they are, and lent to a replay. */
   appendState(record: object): void;
   /** Calls `append` just before the current batch is sealed, so that many changes can share one record. */
   defer(append: () => void): void;

@@ -23,10 +23,18 @@ export interface SequencedSendFields {
   readonly confirmed: number;
   /** How many queues the producer believed the topic to have on this shard. If wrong: `STALE_ROUTE`. */
   readonly queueCount: number;
+  /** Where in the body the drafts end and their labels begin, if they have any. See `labels.ts`. */
+  readonly labelsAt?: number | undefined;
 }
 
 export interface Receipt {
   readonly queueId: number;
   readonly offset: number;
   readonly position: number;
+}
+
+/** That of a cancellation has only an offset: 1 if it succeeded. */
+export interface SequencedReceipt extends Receipt {
+  /** It was a repeat. This is the id of the message that was stored, and the rest is that one's receipt. */
+  readonly firstId?: Buffer | undefined;
 }

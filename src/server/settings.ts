@@ -40,6 +40,8 @@ export interface BrokerOptions extends SecurityOptions {
   segmentBytes?: number | undefined;
   /** Unfinished lanes per group and topic. Default: 2,000,000. */
   maxLanes?: number | undefined;
+  /** How many `dedupId`s a shard remembers, in about 56 bytes each. Further ones are refused. Default: 2,000,000. */
+  maxDedupIds?: number | undefined;
   /** How long a resize waits for stock producers to learn the new route. Default: 65 s, two of their polls. */
   resizeSettleMs?: number | undefined;
   /** The age at which a producer is first asked about a transaction that it has left open. Default: 6 s. */
@@ -124,6 +126,7 @@ const schema = z.strictObject({
     .max(1024 * MIB)
     .optional(),
   maxLanes: z.int().min(1).max(16_000_000).default(2_000_000),
+  maxDedupIds: z.int().min(1).max(16_000_000).default(2_000_000),
   resizeSettleMs: z.int().min(1).default(65_000),
   transactionFirstCheckMs: z.int().min(1).default(6000),
   transactionCheckIntervalMs: z.int().min(1).default(30_000),

@@ -53,12 +53,17 @@ export class BatchBuilder {
   }
 
   addState(record: object): void {
-    const json = JSON.stringify(record);
-    const sizeBytes = STATE_HEADER_BYTES + Buffer.byteLength(json);
+    const { attachment } = record as { attachment?: Buffer };
+    const json = attachment
+      ? `${JSON.stringify({ ...record, attachment: undefined })}\0`
+      : JSON.stringify(record);
+    const headBytes = STATE_HEADER_BYTES + Buffer.byteLength(json);
+    const sizeBytes = headBytes + (attachment?.length ?? 0);
     const start = this.#extend(sizeBytes);
     this.#buffer.writeUInt32BE(sizeBytes, start);
     this.#buffer.writeUInt32BE(STATE_MAGIC, start + 4);
     this.#buffer.write(json, start + STATE_HEADER_BYTES);
+    attachment?.copy(this.#buffer, start + headBytes);
   }
 
   seal(synced: number): Buffer {

@@ -3,7 +3,8 @@
 // Batch:  magic u32 | CRC-32 of the rest u32 | size u32 | flags u32 | position u64 | synced u64 | records
 // Record: size u32 | magic u32 | ...
 //
-// A state record holds JSON. For a message record, see stored-records.ts.
+// A state record holds JSON, and then, behind a zero byte, its `attachment` if it has one.
+// For a message record, see stored-records.ts.
 import { crc32 } from '@node-rs/crc32';
 import { OrderMqError } from '../model/errors.ts';
 import type { Replayer } from '../model/log.ts';
@@ -95,9 +96,12 @@ export function replayBatch(batch: Buffer, replayer: Replayer): void {
   }
 }
 
-function parseState(batch: Buffer, start: number, end: number): Parameters<Replayer['replayState']>[0] {
+export function parseState(batch: Buffer, start: number, end: number): unknown {
   try {
-    return JSON.parse(batch.toString('utf8', start + STATE_HEADER_BYTES, end));
+    const content = batch.subarray(start + STATE_HEADER_BYTES, end);
+    const jsonEnd = content.indexOf(0);
+    if (jsonEnd < 0) return JSON.parse(content.toString());
+    return { ...JSON.parse(content.toString('utf8', 0, jsonEnd)), attachment: content.subarray(jsonEnd + 1) };
   } catch (cause) {
     const position = readBatchHeader(batch).position + start;
     throw new OrderMqError('DATA_DAMAGED', `The record at position ${position} is not JSON`, { cause });

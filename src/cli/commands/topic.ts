@@ -30,6 +30,11 @@ interface CreateFlags extends SettingFlags {
   orderTopicConf?: true;
 }
 
+interface ConfigureFlags extends SettingFlags {
+  permission?: TopicPermission;
+  dedupWindow?: number;
+}
+
 export function addTopicCommands(program: Command, session: Session): void {
   const topic = program.command('topic').description('create, inspect and change topics');
   const { output } = session;
@@ -82,6 +87,7 @@ export function addTopicCommands(program: Command, session: Session): void {
     .option('--no-key-property', 'stop taking keys from a property')
     .option('--no-modulo', 'assume nothing about how stock producers pick queues')
     .option('--no-auto-split', 'stop splitting')
+    .option('--dedup-window <duration>', 'how long a dedup id is remembered (10m at first)', parseDuration)
     .addOption(
       new Option('--permission <permission>', 'refuse sends, or stop deliveries').choices([
         'read-write',
@@ -89,21 +95,20 @@ export function addTopicCommands(program: Command, session: Session): void {
         'write-only',
       ]),
     )
-    .action(
-      async (name: string, flags: SettingFlags & { permission?: TopicPermission }, command: Command) => {
-        const changes = {
-          permission: flags.permission,
-          keyProperty: flags.keyProperty === false ? null : flags.keyProperty,
-          modulo: flags.modulo,
-          autoSplit: flags.autoSplit === false ? null : autoSplitOf(flags, command),
-        };
-        if (Object.values(changes).every((value) => value === undefined)) {
-          throw new UsageError('Name a setting to change. "ordermq topic configure --help" lists them.');
-        }
-        await (await session.admin()).configureTopic(name, changes);
-        await output.report({ topic: name, ...changes }, `Changed the topic ${quote(name)}.`);
-      },
-    );
+    .action(async (name: string, flags: ConfigureFlags, command: Command) => {
+      const changes = {
+        permission: flags.permission,
+        dedupWindowMs: flags.dedupWindow,
+        keyProperty: flags.keyProperty === false ? null : flags.keyProperty,
+        modulo: flags.modulo,
+        autoSplit: flags.autoSplit === false ? null : autoSplitOf(flags, command),
+      };
+      if (Object.values(changes).every((value) => value === undefined)) {
+        throw new UsageError('Name a setting to change. "ordermq topic configure --help" lists them.');
+      }
+      await (await session.admin()).configureTopic(name, changes);
+      await output.report({ topic: name, ...changes }, `Changed the topic ${quote(name)}.`);
+    });
 
   topic
     .command('resize <topic>')
@@ -154,6 +159,8 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
       autoSplit &&
       `up to ${counted(autoSplit.maxQueues, 'queue')}, at a lag of ${formatNumber(autoSplit.lag)} for ${autoSplit.forMs / 1000} s`,
     Delayed: topic.delayed || undefined,
+    'Dedup window': `${formatNumber(topic.dedupWindowMs / 1000)} s`,
+    'Dedup ids': topic.dedupIds || undefined,
     'Repeated sends': topic.repeatedSends || undefined,
     'Open transactions': topic.transactions.open || undefined,
     'Transactions set aside': topic.transactions.setAside || undefined,

@@ -107,11 +107,18 @@ export class Admin implements AsyncDisposable {
 
   async configureTopic(topic: string, options: ConfigureTopicOptions): Promise<void> {
     const operation = this.#operation('configureTopic', options);
-    const { keyProperty, modulo, autoSplit, permission } = options;
+    const { keyProperty, modulo, autoSplit, permission, dedupWindowMs } = options;
     const shards = await shardsOf(operation, topic);
     requireOrderMq(shards, 'configureTopic');
     if (autoSplit && shards.length > 1) throw cannotResize(topic);
-    await operation.callEach(shards, 'configureTopic', { topic, keyProperty, modulo, autoSplit, permission });
+    await operation.callEach(shards, 'configureTopic', {
+      topic,
+      keyProperty,
+      modulo,
+      autoSplit,
+      permission,
+      dedupWindowMs,
+    });
   }
 
   /** Starts to grow or shrink a live topic, keeping order. Not for a global topic, or one on several shards. */

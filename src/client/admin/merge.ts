@@ -36,6 +36,8 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
     mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
     keySuggestion: parts.find(({ keySuggestion }) => keySuggestion)?.keySuggestion,
     delayed: sum(parts, 'delayed'),
+    dedupWindowMs: Math.min(...parts.map(({ dedupWindowMs }) => dedupWindowMs)),
+    dedupIds: sum(parts, 'dedupIds'),
     repeatedSends: sum(parts, 'repeatedSends'),
     transactions: { open: sum(transactions, 'open'), setAside: sum(transactions, 'setAside') },
     load: mergeLoad(parts),

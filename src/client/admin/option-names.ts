@@ -15,7 +15,7 @@ const lane: OptionNames<Takes.LaneOptions> = { ...subscription, key: true, queue
 const drain: OptionNames<Takes.DrainDeadLettersOptions> = { ...group, upTo: true };
 const transactions: OptionNames<Takes.TransactionsOptions> = { topic: true, ...wait };
 const transaction: OptionNames<Takes.TransactionOptions> = { ...transactions, id: true };
-const settings: OptionNames<Omit<Takes.ConfigureTopicOptions, 'permission'>> = {
+const settings: OptionNames<Omit<Takes.ConfigureTopicOptions, 'permission' | 'dedupWindowMs'>> = {
   keyProperty: true,
   modulo: true,
   autoSplit: true,
@@ -35,7 +35,11 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
   } satisfies OptionNames<Takes.CreateTopicOptions>,
   listTopics: wait,
   describeTopic: wait,
-  configureTopic: { ...settings, permission: true } satisfies OptionNames<Takes.ConfigureTopicOptions>,
+  configureTopic: {
+    ...settings,
+    permission: true,
+    dedupWindowMs: true,
+  } satisfies OptionNames<Takes.ConfigureTopicOptions>,
   resizeTopic: { force: true, ...wait } satisfies OptionNames<Takes.ResizeTopicOptions>,
   deleteTopic: wait,
   findMessages: {

@@ -31,6 +31,8 @@ export interface ConfigureTopicOptions extends WaitOptions {
   modulo?: TopicOptions['modulo'];
   autoSplit?: TopicOptions['autoSplit'] | null;
   permission?: TopicPermission | undefined;
+  /** How long a `dedupId` is remembered, those that are remembered now included. Default: 10 minutes. */
+  dedupWindowMs?: number | null | undefined;
 }
 
 export interface ResizeTopicOptions extends WaitOptions {

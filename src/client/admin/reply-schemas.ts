@@ -25,7 +25,7 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     queues,
     removedQueues: queues,
     groups: z.array(text),
-    ...numbers('delayed', 'repeatedSends'),
+    ...numbers('delayed', 'dedupWindowMs', 'dedupIds', 'repeatedSends'),
     transactions: z.object(numbers('open', 'setAside')),
     load: z.object({ sampled: number, hotKeys: list({ key: text, count: number }) }),
   },

@@ -14,6 +14,14 @@ export interface Source {
   reroute(shardName: string, reason: OrderMqError): void;
 }
 
+/** What a broker can take. */
+export interface BatchTerms {
+  /** May end a batch early. */
+  readonly fitsWith?: (first: Send, next: Send) => boolean;
+  /** For a broker that knows no `dedupId` and no cancellation. */
+  readonly refusalOfLabels?: (() => OrderMqError) | undefined;
+}
+
 /** Sends that may share a batch, waiting for their turn in call order. */
 export class Batcher {
   readonly source: Source;
@@ -32,13 +40,15 @@ export class Batcher {
     this.#sends.push(send);
   }
 
-  /** The next batch, which is empty only if the batcher is. `fitsWith` may end it early. */
-  take(fitsWith?: (first: Send, next: Send) => boolean): Send[] {
+  /** The next batch, which is empty only if the batcher is. */
+  take({ fitsWith, refusalOfLabels }: BatchTerms = {}): Send[] {
     const batch: Send[] = [];
     for (let bytes = 0; !this.isEmpty; this.#head++) {
       const send = this.#sends[this.#head]!;
+      if (send.label !== undefined && refusalOfLabels) this.source.outcomes.fail(send, refusalOfLabels());
       if (!this.source.outcomes.admit(send)) continue;
-      bytes += send.draft.sizeBytes;
+      // A UTF-16 unit takes at most three bytes.
+      bytes += send.draft.sizeBytes + 3 * (send.label?.length ?? 0);
       const first = batch[0];
       if (first && (bytes > LIMITS.batchBytes || batch.length >= first.batchMessagesMax)) break;
       if (first && fitsWith && !fitsWith(first, send)) break;
@@ -60,11 +70,10 @@ export class Batcher {
   refuse(batch: readonly Send[], refusal: OrderMqError): void {
     const isDivisible =
       batch.length > 1 && hasCode(refusal, 'INVALID_ARGUMENT', 'MESSAGE_TOO_LARGE', 'UNSUPPORTED');
-    // Halving would take a round trip for each of them, while the plain messages ran out of time.
-    const blamesDelayed = refusal.code === 'LIMIT_EXCEEDED' && batch.some(({ isDelayed }) => isDelayed);
+    const blamed = blamedFor(refusal, batch);
     for (const send of batch) {
       if (isDivisible) send.batchMessagesMax = Math.ceil(batch.length / 2);
-      else if (send.isDelayed || !blamesDelayed) this.source.outcomes.fail(send, refusal);
+      else if (blamed.size === 0 || blamed.has(send)) this.source.outcomes.fail(send, refusal);
     }
   }
 
@@ -86,4 +95,10 @@ export class Batcher {
     this.#sends = sends;
     this.#head = 0;
   }
+}
+
+/** Those that met a limit of their own kind. Halving would take a round trip for each, while the rest ran out of time. */
+function blamedFor({ code }: OrderMqError, batch: readonly Send[]): Set<Send> {
+  if (code === 'DEDUP_FULL') return new Set(batch.filter(({ hasDedupId }) => hasDedupId));
+  return new Set(code === 'LIMIT_EXCEEDED' ? batch.filter(({ isDelayed }) => isDelayed) : []);
 }

@@ -98,6 +98,12 @@ export abstract class Channel {
     this.wake();
   }
 
+  /** `what` says what the shard is instead of a broker that takes labels. */
+  protected labelsUnsupported(what: string): OrderMqError {
+    const problem = `dedupId and cancelDelayed are not supported by ${quote(this.shardName)}, which is ${what}`;
+    return new OrderMqError('UNSUPPORTED', problem);
+  }
+
   /** The shard has refused this producer. */
   protected failAll(error: OrderMqError): void {
     for (const batcher of this.waiting) batcher.failAll(error);

@@ -5,11 +5,12 @@ import { LIMITS } from '../../model/limits.ts';
 import { type Properties, Property } from '../../model/message.ts';
 import { checkTopicName } from '../../model/names.ts';
 import { TRANSIT_PROPERTIES } from '../../model/transit-properties.ts';
+import { DEDUP_ID_BYTES_MAX, dedupIdentity, LabelKind } from '../../protocol/message/labels.ts';
 import { NAME_END, VALUE_END } from '../../protocol/message/properties.ts';
 import type { StoredMessage } from '../admin/find-messages.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { checkInteger, checkOptionNames, type OptionNames } from '../options.ts';
-import type { OutgoingMessage } from './types.ts';
+import type { DelayedMessageRef, OutgoingMessage } from './types.ts';
 
 export interface Content {
   readonly id: string;
@@ -17,6 +18,8 @@ export interface Content {
   readonly body: string | Uint8Array;
   readonly properties: string;
   readonly isDelayed: boolean;
+  /** See `labels.ts`. */
+  readonly label: string | undefined;
 }
 
 const FIELDS: OptionNames<OutgoingMessage> = {
@@ -27,7 +30,10 @@ const FIELDS: OptionNames<OutgoingMessage> = {
   properties: true,
   delayMs: true,
   deliverAt: true,
+  dedupId: true,
 };
+
+const REF_FIELDS: OptionNames<DelayedMessageRef> = { topic: true, key: true, dedupId: true, id: true };
 
 /** A message that was received or found may be passed on whole. Where it has been is left behind. */
 const FORWARDED_FIELDS: OptionNames<OutgoingMessage & ReceivedMessage & StoredMessage> = {
@@ -87,11 +93,11 @@ export function toStorable(
 export function toContent(message: OutgoingMessage, traceProperties?: Properties, id = nextId()): Content {
   const isForwarded = 'storedAt' in message || 'position' in message;
   checkOptionNames('A message', message, isForwarded ? FORWARDED_FIELDS : FIELDS);
-  const { key, tag, properties } = message;
+  const { key, tag, properties, dedupId } = message;
   const delay = encodeDelay(message);
   let text = `${Property.id}${NAME_END}${id}${delay}`;
-  if (key !== undefined) text += entry(Property.key, checkLabel('key', key, LIMITS.keyBytes));
-  if (tag !== undefined) text += entry(Property.tag, checkLabel('tag', tag, LIMITS.tagBytes));
+  if (key !== undefined) text += entry(Property.key, checkText('key', key, LIMITS.keyBytes));
+  if (tag !== undefined) text += entry(Property.tag, checkText('tag', tag, LIMITS.tagBytes));
   if (properties !== undefined) text += encodeOwnProperties(properties);
   if (traceProperties) {
     // Where a name is repeated the last counts. A send must not fail for the sake of its trace.
@@ -106,7 +112,26 @@ export function toContent(message: OutgoingMessage, traceProperties?: Properties
       LIMITS.propertiesBytes,
     );
   }
-  return { id, body: checkBody(message.body), properties: text, isDelayed: delay !== '' };
+  const label = dedupId === undefined ? undefined : LabelKind.dedupId + identityOf(key, dedupId);
+  return { id, body: checkBody(message.body), properties: text, isDelayed: delay !== '', label };
+}
+
+/** A cancellation travels as a message that has nothing but a label, and so keeps its place among the sends. */
+export function toCancellation(ref: DelayedMessageRef): Content {
+  checkOptionNames('cancelDelayed', ref, REF_FIELDS);
+  const { key, dedupId, id } = ref;
+  if (key !== undefined) checkText('key', key, LIMITS.keyBytes);
+  if ((dedupId === undefined) === (id === undefined))
+    throw invalid('cancelDelayed takes either dedupId or id');
+  const label =
+    id === undefined
+      ? LabelKind.cancelByDedupId + identityOf(key, dedupId)
+      : LabelKind.cancelById + checkText('message id', id, DEDUP_ID_BYTES_MAX);
+  return { id: '', body: '', properties: '', isDelayed: false, label };
+}
+
+function identityOf(key: string | undefined, dedupId: unknown): string {
+  return dedupIdentity(key, checkText('dedupId', dedupId, DEDUP_ID_BYTES_MAX));
 }
 
 function entry(name: string, value: string | number): string {
@@ -125,7 +150,7 @@ function checkBody(body: unknown): string | Uint8Array {
   return body;
 }
 
-function checkLabel(what: 'key' | 'tag', text: unknown, bytesMax: number): string {
+function checkText(what: string, text: unknown, bytesMax: number): string {
   if (typeof text !== 'string' || text === '') throw invalid(`A ${what} must be a string that is not empty`);
   if (text.length * 3 > bytesMax && Buffer.byteLength(text) > bytesMax) {
     throw invalid(`The ${what} ${quote(text)} is over ${bytesMax} bytes`);

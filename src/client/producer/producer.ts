@@ -1,7 +1,6 @@
 import { setMaxListeners } from 'node:events';
 import { asOrderMqError, OrderMqError } from '../../model/errors.ts';
 import { LIMITS, MIB } from '../../model/limits.ts';
-import type { Properties } from '../../model/message.ts';
 import { checkTopicName } from '../../model/names.ts';
 import type { RelayRound } from '../../model/relayed-send.ts';
 import {
@@ -17,12 +16,19 @@ import type { Shard } from '../transport/route.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
 import { SendBuffer } from './send-buffer.ts';
 import type { Channel } from './channel.ts';
-import { toContent } from './content.ts';
+import { type Content, toCancellation, toContent } from './content.ts';
 import { type Select, Send } from './send.ts';
 import { SequencedChannel } from './sequenced-channel.ts';
 import { StockChannel } from './stock-channel.ts';
 import { type SenderContext, TopicSender } from './topic-sender.ts';
-import type { OutgoingMessage, ProducerOptions, SendOptions, SendResult } from './types.ts';
+import type {
+  CancelResult,
+  DelayedMessageRef,
+  OutgoingMessage,
+  ProducerOptions,
+  SendOptions,
+  SendResult,
+} from './types.ts';
 
 const PRODUCER_OPTIONS: OptionNames<ProducerOptions> = {
   ...CLIENT_OPTIONS,
@@ -32,6 +38,8 @@ const PRODUCER_OPTIONS: OptionNames<ProducerOptions> = {
 };
 const WAIT_OPTIONS: OptionNames<WaitOptions> = { signal: true };
 const SEND_OPTIONS: OptionNames<SendOptions> = { ...WAIT_OPTIONS, selector: true, arg: true };
+
+type ContentOf = (message: OutgoingMessage) => Content;
 
 /** @internal See `Producer.forRelay`. */
 export interface RelayProducer extends Pick<Producer, 'close'> {
@@ -74,14 +82,23 @@ export class Producer implements AsyncDisposable {
    */
   send<Arg = undefined>(message: OutgoingMessage, options?: SendOptions<Arg>): Promise<SendResult> {
     if (!isTracing()) return this.#send(message, options);
-    return traceSend(message, (traceProperties) => this.#send(message, options, traceProperties));
+    return traceSend(message, (trace) => this.#send(message, options, () => toContent(message, trace)));
+  }
+
+  /**
+   * Withdraws a delayed message that still waits, whichever producer sent it. The call takes its place among the sends
+   * of its key, awaited or not, and fails as they do. It is safe to repeat.
+   */
+  async cancelDelayed(ref: DelayedMessageRef, options?: WaitOptions): Promise<CancelResult> {
+    if (options) checkOptionNames('cancelDelayed', options, WAIT_OPTIONS);
+    const { offset } = await this.#send({ ...ref, body: '' }, options, () => toCancellation(ref));
+    return { cancelled: offset === 1 };
   }
 
   #send<Arg>(
     message: OutgoingMessage,
     options?: SendOptions<Arg>,
-    traceProperties?: Properties,
-    id?: string,
+    contentOf: ContentOf = toContent,
   ): Promise<SendResult> {
     return new Promise((resolve, reject) => {
       if (this.#closing) throw closedError();
@@ -90,7 +107,7 @@ export class Producer implements AsyncDisposable {
       const send = new Send(this.#context.buffer.open(), key, resolve, reject);
       if (!sender.outcomes.admit(send)) return;
       try {
-        this.#fill(send, sender, message, options, traceProperties, id);
+        this.#fill(send, sender, message, options, contentOf);
         sender.add(send);
       } catch (error) {
         sender.outcomes.fail(send, asOrderMqError(error, 'INVALID_ARGUMENT'));
@@ -147,7 +164,7 @@ export class Producer implements AsyncDisposable {
     own.#round = round;
     return {
       remoting: own.#context.remoting,
-      send: (message, id) => own.#send(message, undefined, undefined, id),
+      send: (message, id) => own.#send(message, undefined, () => toContent(message, undefined, id)),
       close: (options) => own.close(options),
     };
   }
@@ -156,9 +173,8 @@ export class Producer implements AsyncDisposable {
     send: Send,
     sender: TopicSender,
     message: OutgoingMessage,
-    options?: SendOptions<Arg>,
-    traceProperties?: Properties,
-    id?: string,
+    options: SendOptions<Arg> | undefined,
+    contentOf: ContentOf,
   ): void {
     const { buffer } = this.#context;
     if (options) checkOptionNames('send', options, SEND_OPTIONS);
@@ -167,7 +183,7 @@ export class Producer implements AsyncDisposable {
       throw new OrderMqError('INVALID_ARGUMENT', 'signal must be an AbortSignal');
     }
     if (signal?.aborted) throw abortError(signal);
-    const content = toContent(message, traceProperties, id);
+    const content = contentOf(message);
     if (buffer.isFull) {
       const problem = `Unfinished sends fill the buffer of ${buffer.bytesMax} bytes: await ready() first`;
       throw new OrderMqError('BUFFER_FULL', problem);

@@ -4,7 +4,7 @@
 // A failure is therefore reported in a macrotask of its own. Until then its key is blocked, so that
 // nothing which is already running, such as a loop of un-awaited sends, can slip past it.
 import { OrderMqError, quote } from '../../model/errors.ts';
-import type { Receipt } from '../../model/sequenced-send.ts';
+import type { SequencedReceipt } from '../../model/sequenced-send.ts';
 import type { SendBuffer } from './send-buffer.ts';
 import type { Send } from './send.ts';
 import { UnfinishedSends } from './unfinished-sends.ts';
@@ -80,14 +80,15 @@ export class SendOutcomes {
     return !error;
   }
 
-  succeed(send: Send, { queueId, offset, position }: Receipt): void {
+  succeed(send: Send, { queueId, offset, position, firstId }: SequencedReceipt): void {
     if (send.isEnded) return;
     if (this.#isBehindUnknownOutcome(send)) return this.fail(send, this.#blockOn(send)!);
     send.isEnded = true;
     this.sends.delete(send);
     // During a resize the broker may store a message in another queue than the one asked for.
     const queue = queueId === send.queueId ? send.queue! : { ...send.queue!, queueId };
-    send.resolve({ id: send.id, queue, offset, position: BigInt(position) });
+    const id = firstId?.toString('hex').toUpperCase() ?? send.id;
+    send.resolve({ id, queue, offset, position: BigInt(position), duplicate: firstId !== undefined });
     this.#buffer.release(send, 'stored');
   }
 

@@ -2,6 +2,7 @@ import type { MessageQueue } from '../../model/descriptions.ts';
 import type { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { Draft, type DraftPad } from '../../protocol/message/draft.ts';
+import { LabelKind } from '../../protocol/message/labels.ts';
 import type { Content } from './content.ts';
 import type { SendResult } from './types.ts';
 
@@ -11,7 +12,7 @@ export type Select = (queues: readonly MessageQueue[]) => unknown;
 /** Counted for each message besides its bytes, so that tiny messages fill the buffer too. */
 const OVERHEAD_BYTES = 128;
 
-/** One call of `Producer.send`, until its promise settles. */
+/** One call of `Producer.send` or `cancelDelayed`, until its promise settles. */
 export class Send {
   /** Grows in call order, across a producer's topics. */
   readonly serial: number;
@@ -25,6 +26,7 @@ export class Send {
   id = '';
   draft!: Draft;
   isDelayed = false;
+  label: string | undefined;
   bufferedBytes = 0;
   select: Select | undefined;
   signal: AbortSignal | undefined;
@@ -58,11 +60,16 @@ export class Send {
     return this.key !== undefined;
   }
 
+  get hasDedupId(): boolean {
+    return this.label?.[0] === LabelKind.dedupId;
+  }
+
   /** Copies the body, since the caller may reuse its buffer. */
-  fill({ id, body, properties, isDelayed }: Content, pad: DraftPad): void {
+  fill({ id, body, properties, isDelayed, label }: Content, pad: DraftPad): void {
     this.id = id;
     this.draft = new Draft(pad, body, properties, this.routedByKey, this.bornAtMs);
     this.isDelayed = isDelayed;
-    this.bufferedBytes = this.draft.sizeBytes + OVERHEAD_BYTES;
+    this.label = label;
+    this.bufferedBytes = this.draft.sizeBytes + (label?.length ?? 0) + OVERHEAD_BYTES;
   }
 }

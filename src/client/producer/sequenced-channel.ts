@@ -3,9 +3,10 @@ import { randomUUID } from 'node:crypto';
 import { asOrderMqError, hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { RelayedFields, RelayRound } from '../../model/relayed-send.ts';
-import { FIRST_EPOCH, type SequencedSendFields } from '../../model/sequenced-send.ts';
+import { FIRST_EPOCH, type SequencedReceipt, type SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Draft } from '../../protocol/message/draft.ts';
-import { decodeReceipts, RECEIPT_BYTES } from '../../protocol/message/receipts.ts';
+import { encodeLabels } from '../../protocol/message/labels.ts';
+import { decodeReceipts } from '../../protocol/message/receipts.ts';
 import { RequestCode, ResponseCode } from '../../protocol/remoting/codes.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { fromRefusal } from '../../protocol/remoting/refusal.ts';
@@ -37,6 +38,7 @@ export class SequencedChannel extends Channel {
   #inFlight: Batch[] = [];
   /** Doubles while batches time out, since a slow link looks like a silent leader. */
   #timeoutMs = PATIENCE_MS;
+  #refusalOfLabels: (() => OrderMqError) | undefined;
   /** Set if the sends are the rows of an outbox. */
   readonly #round: RelayRound | undefined;
 
@@ -70,12 +72,15 @@ export class SequencedChannel extends Channel {
   /** Starts a session, which fences off the one before, and settles whatever that left in doubt. */
   protected override async open(connection: Connection): Promise<void> {
     const request = { producerId: this.#producerId, epoch: ++this.#epoch };
-    const { sequence, receipts } = await call(connection, 'openProducer', request, {
+    const { sequence, receipts, takesLabels } = await call(connection, 'openProducer', request, {
       timeoutMs: PATIENCE_MS,
     });
     if (!Number.isSafeInteger(sequence) || !Array.isArray(receipts)) {
       throw new OrderMqError('PROTOCOL_ERROR', `${connection.address} opened a session without a sequence`);
     }
+    this.#refusalOfLabels = takesLabels
+      ? undefined
+      : () => this.labelsUnsupported('an earlier release of ordermq');
     const storedCount = sequence - this.#confirmed;
     if (storedCount < 0 || storedCount > this.#inFlight.length) {
       const problem = `The shard ${quote(this.shardName)} no longer remembers this producer's sends`;
@@ -94,7 +99,7 @@ export class SequencedChannel extends Channel {
     // A batcher that has more to send goes to the back, and this loop reaches it again.
     for (const batcher of this.waiting) {
       if (this.#inFlight.length === LIMITS.batchesInFlight) return;
-      const sends = batcher.take();
+      const sends = batcher.take({ refusalOfLabels: this.#refusalOfLabels });
       this.waiting.delete(batcher);
       if (!batcher.isEmpty) this.waiting.add(batcher);
       if (sends.length > 0) this.#write(connection, { batcher, sends });
@@ -104,6 +109,8 @@ export class SequencedChannel extends Channel {
   #write(connection: Connection, batch: Batch): void {
     const { source } = batch.batcher;
     const epoch = this.#epoch;
+    const drafts = Draft.join(batch.sends);
+    const labels = encodeLabels(batch.sends);
     const fields = {
       topic: source.topic,
       producerId: this.#producerId,
@@ -111,6 +118,7 @@ export class SequencedChannel extends Channel {
       sequence: this.#confirmed + this.#inFlight.push(batch),
       confirmed: this.#confirmed,
       queueCount: source.queueCountOn(this.shardName),
+      labelsAt: labels && drafts.reduce((sum, { length }) => sum + length, 0),
       ...(this.#round && relayedFields(this.#round, batch.sends)),
     } satisfies SequencedSendFields;
     const onAnswer = (answer: Frame | OrderMqError): void => {
@@ -118,7 +126,7 @@ export class SequencedChannel extends Channel {
       batch.answer = answer;
       this.#readAnswers();
     };
-    const request = { code: RequestCode.sendSequenced, fields, body: Draft.join(batch.sends) };
+    const request = { code: RequestCode.sendSequenced, fields, body: labels ? [...drafts, labels] : drafts };
     connection
       .exchange(request, { timeoutMs: this.#timeoutMs })
       .then(onAnswer, (error: unknown) => onAnswer(asOrderMqError(error)));
@@ -141,15 +149,14 @@ export class SequencedChannel extends Channel {
     const { batcher, sends } = batch;
     this.#confirmed++;
     this.noteSuccess();
-    if (receiptBytes.length !== sends.length * RECEIPT_BYTES) {
+    const receipts = receiptsIn(receiptBytes);
+    if (receipts.length !== sends.length) {
       return failBatch(
         batch,
         new OrderMqError('PROTOCOL_ERROR', "The broker's receipts do not fit the batch"),
       );
     }
-    decodeReceipts(receiptBytes).forEach((receipt, at) =>
-      batcher.source.outcomes.succeed(sends[at]!, receipt),
-    );
+    receipts.forEach((receipt, at) => batcher.source.outcomes.succeed(sends[at]!, receipt));
   }
 
   #onRefusal({ batcher, sends }: Batch, refusal: OrderMqError): void {
@@ -180,6 +187,15 @@ function relayedFields(round: RelayRound, sends: readonly Send[]): RelayedFields
   return { ...round, ids: sends.map(({ id }) => id).join('') };
 }
 
+/** None if they are malformed. */
+function receiptsIn(bytes: Buffer): SequencedReceipt[] {
+  try {
+    return decodeReceipts(bytes);
+  } catch {
+    return [];
+  }
+}
+
 function failBatch({ batcher, sends }: Batch, error: OrderMqError): void {
   for (const send of sends) batcher.source.outcomes.fail(send, error);
 }
@@ -190,6 +206,7 @@ function provesNotStored(refusal: OrderMqError): boolean {
     refusal,
     'ACCESS_DENIED',
     'CONFLICT',
+    'DEDUP_FULL',
     'DISK_FULL',
     'INVALID_ARGUMENT',
     'LEASE_LOST',

@@ -76,7 +76,10 @@ export class StockChannel extends Channel {
     for (const batcher of this.waiting) {
       this.waiting.delete(batcher);
       if (this.#inFlight.has(batcher)) continue;
-      const sends = batcher.take(this.#isProxy ? fitInOneTypedBatch : fitInOneBatch);
+      const sends = batcher.take({
+        fitsWith: this.#isProxy ? fitInOneTypedBatch : fitInOneBatch,
+        refusalOfLabels: () => this.labelsUnsupported('a RocketMQ broker'),
+      });
       if (sends.length > 0) void this.#deliver(connection, batcher, sends);
     }
   }

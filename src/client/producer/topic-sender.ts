@@ -2,6 +2,7 @@ import type { MessageQueue } from '../../model/descriptions.ts';
 import { asOrderMqError, messageOf, OrderMqError, quote } from '../../model/errors.ts';
 import { queueIndexOf } from '../../model/java-hash.ts';
 import { DraftPad } from '../../protocol/message/draft.ts';
+import { LabelKind } from '../../protocol/message/labels.ts';
 import type { RemotingClient } from '../transport/remoting-client.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { pause, reconnectDelayMs } from '../transport/waiting.ts';
@@ -103,9 +104,17 @@ export class TopicSender implements Source {
     }
   }
 
-  #targetOf({ key, select }: Send): Target {
+  #targetOf({ key, select, label }: Send): Target {
     if (key !== undefined) return this.#targets[queueIndexOf(key, this.#targets.length)]!;
+    const mayMissItsShard =
+      label !== undefined && (select !== undefined || label[0] === LabelKind.cancelById);
+    if (mayMissItsShard && this.#queueCounts.size > 1) {
+      const what = select ? 'a dedupId cannot be used with a selector' : 'cancelDelayed by id needs the key';
+      throw new OrderMqError('INVALID_ARGUMENT', `${quote(this.topic)} is on several shards, so ${what}`);
+    }
     if (select) return this.#targets[selectedIndex(select, this.#route!.writeQueues)]!;
+    // Its repeats, and its cancellation, must reach the same shard.
+    if (label !== undefined) return this.#targets[queueIndexOf(label.slice(1), this.#targets.length)]!;
     this.#turn = (this.#turn + 1) % this.#rotation.length;
     return this.#rotation[this.#turn]!;
   }

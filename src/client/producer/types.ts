@@ -25,6 +25,20 @@ export interface OutgoingMessage {
   delayMs?: number | undefined;
   /** Like `delayMs`, until a time by the broker's clock. */
   deliverAt?: Date | undefined;
+  /**
+   * Of the messages with one topic, key and `dedupId`, only the first is stored, whichever producer sends them, for
+   * the topic's `dedupWindowMs`. A repeat is not compared with the first. Consumers do not see it.
+   */
+  dedupId?: string | undefined;
+}
+
+/** A delayed message, by the topic and key that it was sent with, and its `dedupId` or the `id` of its result. */
+export type DelayedMessageRef = Pick<OutgoingMessage, 'topic' | 'key'> &
+  ({ dedupId: string; id?: undefined } | { id: string; dedupId?: undefined });
+
+export interface CancelResult {
+  /** It will never be delivered. False if it has been, or if there is no such message. */
+  cancelled: boolean;
 }
 
 /** Returns one of `queues`. It runs again for a message if the topic is resized before that is stored. */
@@ -48,4 +62,6 @@ export interface SendResult {
   queue: MessageQueue;
   offset: number;
   position: bigint;
+  /** Its `dedupId` was known, so it was not stored. The other fields are those of the message that was. */
+  duplicate: boolean;
 }

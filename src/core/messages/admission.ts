@@ -23,6 +23,9 @@ export interface Accepted {
   readonly queueId: number;
   readonly isKeyed: boolean;
   readonly dueAtMs?: number | undefined;
+  /** What its producer may cancel it by, if it is delayed. */
+  readonly id?: string | undefined;
+  readonly dedupName?: string | undefined;
   /** It is a half message. */
   readonly transaction?: TransactionTerms | undefined;
 }
@@ -126,6 +129,7 @@ function acceptRewritten(terms: Terms, message: Incoming, nowMs: number): Accept
     queueId: message.queueId,
     isKeyed: key !== undefined,
     dueAtMs,
+    id: terms === RETURNED ? undefined : sent[Property.id],
     transaction,
   };
 }

@@ -5,6 +5,7 @@
 import { OrderMqError } from '../../model/errors.ts';
 import type { Context } from '../context.ts';
 import type { HeldEndedRecord, HeldRecord, ShardRecord } from '../records.ts';
+import { NameIndex } from './delay-names.ts';
 import { Timers } from './timers.ts';
 import { Transactions } from './transactions.ts';
 
@@ -25,6 +26,7 @@ export class HeldMessages {
   /** By position, the oldest first. */
   readonly #decided = new Map<number, HeldEndedRecord>();
   readonly #recalled = new Map<number, HeldEndedRecord>();
+  readonly #recalledByName = new NameIndex();
 
   constructor(context: Context) {
     this.#context = context;
@@ -64,6 +66,13 @@ export class HeldMessages {
     this.#end(held, held.type === 'timer' ? 'recalled' : 'rolledBack');
   }
 
+  /** Cancels the delayed messages of this name that lie before a position. False unless it, or an earlier call, did. */
+  cancelNamed(name: string, before: number): boolean {
+    const waiting = this.timers.named(name).filter(({ position }) => position < before);
+    for (const timer of waiting) this.cancel(timer);
+    return this.#recalledByName.find(name).length > 0;
+  }
+
   /** In the same batch as its copy. */
   noteReleased(held: HeldRecord): void {
     if (held.type === 'timer') this.#context.commit({ type: 'timerDone', position: held.position });
@@ -76,20 +85,33 @@ export class HeldMessages {
     else this.transactions.noteUnreadable(held);
   }
 
+  /** Its names no longer stand for a cancelled message, whatever became of others that had them. */
+  applyReleased(position: number): void {
+    for (const name of this.timers.at(position)?.names ?? []) {
+      for (const namesake of this.#recalledByName.find(name)) {
+        const ending = this.#recalled.get(namesake)!;
+        this.#recalledByName.delete({ position: namesake, names: [name] });
+        this.#recalled.set(namesake, { ...ending, names: ending.names!.filter((other) => other !== name) });
+      }
+    }
+    this.timers.applyDone(position);
+  }
+
   applyEnded(record: HeldEndedRecord): void {
     const isRecall = record.outcome === 'recalled';
     (isRecall ? this.timers : this.transactions).applyDone(record.position);
     const endings = isRecall ? this.#recalled : this.#decided;
     endings.set(record.position, record);
-    if (endings.size > ENDINGS_KEPT) endings.delete(endings.keys().next().value!);
+    this.#recalledByName.add(record);
+    if (endings.size > ENDINGS_KEPT) this.#forget(endings, endings.values().next().value!);
   }
 
   /** Endings go with the log around them, or they alone could keep a small disk full of checkpoints. */
   applyRetired(end: number): void {
     for (const endings of [this.#decided, this.#recalled]) {
-      for (const { position, endedAt } of endings.values()) {
-        if (endedAt >= end) break;
-        endings.delete(position);
+      for (const ending of endings.values()) {
+        if (ending.endedAt >= end) break;
+        this.#forget(endings, ending);
       }
     }
   }
@@ -106,12 +128,18 @@ export class HeldMessages {
     yield* this.transactions.snapshot();
   }
 
-  #end({ position, topicId, secret }: HeldRecord, outcome: Outcome): void {
+  #forget(endings: Map<number, HeldEndedRecord>, ending: HeldEndedRecord): void {
+    endings.delete(ending.position);
+    this.#recalledByName.delete(ending);
+  }
+
+  #end({ position, topicId, secret, names }: HeldRecord, outcome: Outcome): void {
     this.#context.commit({
       type: 'heldEnded',
       position,
       topicId,
       secret,
+      names,
       outcome,
       endedAt: this.#context.log.nextPosition,
     });

@@ -15,6 +15,7 @@ import type { Resizer } from '../topics/resizer.ts';
 import { type Topic, Traffic } from '../topics/topic.ts';
 import type { Topics } from '../topics/topics.ts';
 import { accept, type Accepted, checkSize, examine, type Incoming } from './admission.ts';
+import { delayName } from './delay-names.ts';
 import { HELD_TOPIC_ID, type HeldMessages } from './held.ts';
 
 /** What a copy of a message is made from. */
@@ -24,6 +25,9 @@ export interface SendReceipt extends Receipt {
   /** The message is not in its queue yet, and `offset` is only what it would get now. */
   readonly held?: HeldRecord;
 }
+
+/** The `delayName` for the `dedupId` of a batch's message. */
+type DedupNameOf = (place: number) => string | undefined;
 
 const HELD_TOPIC_NAME = Buffer.from(DELAY_TOPIC);
 
@@ -48,14 +52,17 @@ export class MessageWriter {
   }
 
   /** Stores all of a client's messages, or refuses them all. */
-  send(topic: Topic, messages: readonly Incoming[]): SendReceipt[] {
+  send(topic: Topic, messages: readonly Incoming[], dedupNameOf?: DedupNameOf): SendReceipt[] {
     const nowMs = this.#context.clock.wallMs();
-    const accepted = messages.map((message) => accept(topic.record, message, nowMs));
+    const accepted = messages.map((incoming, place) => {
+      const message = accept(topic.record, incoming, nowMs);
+      return message.dueAtMs === undefined ? message : { ...message, dedupName: dedupNameOf?.(place) };
+    });
     return this.store(topic, accepted);
   }
 
   /** The same for our producer's batch, which is stored as it is unless a message must be rewritten. */
-  sendDrafts(topic: Topic, drafts: Drafts): Receipt[] {
+  sendDrafts(topic: Topic, drafts: Drafts, dedupNameOf?: DedupNameOf): Receipt[] {
     const { bytes, starts } = drafts;
     let traffic = 0;
     let isPlain = true;
@@ -72,7 +79,7 @@ export class MessageWriter {
       isPlain &&= kind !== 'special';
       traffic |= trafficOf(kind === 'keyed', drafts.systemFlags(start));
     }
-    if (!isPlain) return this.send(topic, drafts.decode());
+    if (!isPlain) return this.send(topic, drafts.decode(), dedupNameOf);
 
     topic.note(traffic);
     const { log, clock } = this.#context;
@@ -161,7 +168,8 @@ export class MessageWriter {
     return { queueId, offset, position };
   }
 
-  #hold(topic: Topic, { content, queueId, dueAtMs, transaction }: Accepted, storedAtMs: number): SendReceipt {
+  #hold(topic: Topic, message: Accepted, storedAtMs: number): SendReceipt {
+    const { content, queueId, dueAtMs, transaction } = message;
     const { log } = this.#context;
     const place = { topicName: HELD_TOPIC_NAME, queueId: 0, offset: log.nextPosition, storedAtMs };
     const position = log.appendMessage(HELD_TOPIC_ID, content, place);
@@ -182,7 +190,7 @@ export class MessageWriter {
           state: 'open',
           isMidResize: isMidResize(topic),
         }
-      : { type: 'timer', ...common, dueAtMs: dueAtMs! };
+      : { type: 'timer', ...common, dueAtMs: dueAtMs!, names: namesOf(topic, message) };
     this.#context.commit(held);
     return { queueId, offset: topic.nextOffset(queueId), position, held };
   }
@@ -210,6 +218,13 @@ export function copyOf(record: Original, changes: Partial<Properties>, queueId =
   );
   checkSize('properties', properties.length, STORED_PROPERTIES_BYTES_MAX);
   return { content: { ...record, properties }, queueId, isKeyed: keyOf(record.properties) !== undefined };
+}
+
+function namesOf(topic: Topic, { id, dedupName }: Accepted): string[] | undefined {
+  const names = [id ? delayName(topic.id, 'id', id) : undefined, dedupName].filter(
+    (name) => name !== undefined,
+  );
+  return names.length > 0 ? names : undefined;
 }
 
 /** Not for the funnel that an old route starts, or steady transactions would start one after another. */

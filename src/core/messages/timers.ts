@@ -2,6 +2,7 @@ import Heap from 'tinyqueue';
 import type { Context } from '../context.ts';
 import { checkLimit, type Purpose } from '../limits.ts';
 import type { TimerRecord } from '../records.ts';
+import { NameIndex } from './delay-names.ts';
 
 const byDueTime = (a: TimerRecord, b: TimerRecord): number =>
   a.dueAtMs - b.dueAtMs || a.position - b.position;
@@ -10,6 +11,7 @@ const byDueTime = (a: TimerRecord, b: TimerRecord): number =>
 export class Timers {
   readonly #context: Context;
   readonly #byPosition = new Map<number, TimerRecord>();
+  readonly #byName = new NameIndex();
   /** May still have timers that are done. */
   #upcoming = new Heap<TimerRecord>([], byDueTime);
   readonly #unreadable = new WeakSet<TimerRecord>();
@@ -24,6 +26,10 @@ export class Timers {
 
   at(position: number): TimerRecord | undefined {
     return this.#byPosition.get(position);
+  }
+
+  named(name: string): TimerRecord[] {
+    return this.#byName.find(name).map((position) => this.at(position)!);
   }
 
   /** Whether a message must wait. One that is due already does, behind any that were due no later. */
@@ -61,10 +67,12 @@ export class Timers {
 
   applyTimer(record: TimerRecord): void {
     this.#byPosition.set(record.position, record);
+    this.#byName.add(record);
     this.#upcoming.push(record);
   }
 
   applyDone(position: number): void {
+    this.#byName.delete(this.at(position) ?? { position });
     this.#byPosition.delete(position);
     while (this.#upcoming.length > 0 && !this.has(this.#upcoming.peek()!.position)) this.#upcoming.pop();
     // Those that are recalled may be far from due, and must not pile up.

@@ -16,6 +16,8 @@ export const Traffic = {
   unordered: 32,
 } as const;
 
+const DEFAULT_DEDUP_WINDOW_MS = 600_000;
+
 export class Topic {
   readonly id: number;
   readonly name: string;
@@ -49,6 +51,10 @@ export class Topic {
   /** Also the queues that a resize took away, while a gate still speaks of them. */
   get readQueueCount(): number {
     return Math.max(this.record.queueCount, this.record.gates.at(-1)?.marks.length ?? 0);
+  }
+
+  get dedupWindowMs(): number {
+    return this.record.dedupWindowMs ?? DEFAULT_DEDUP_WINDOW_MS;
   }
 
   get queueIds(): number[] {

@@ -3,9 +3,12 @@
 // in the rest where it lies, so a batch goes into the log in one copy, with no object for each message.
 import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
-import { type MessageContent, SystemFlag } from '../../model/message.ts';
+import { type MessageContent, Property, SystemFlag } from '../../model/message.ts';
 import { getUint64, setUint64, viewOf } from '../byte-reader.ts';
 import { magicFor, plausibleTime, RecordField, topicFieldOf } from './message-record.ts';
+
+/** Our producer's first property is the id, in 32 upper-case hex digits. */
+const ID_DIGITS_AT = Property.id.length + 1;
 
 const SLAB_BYTES = { min: 4096, max: 131_072 };
 
@@ -118,6 +121,10 @@ export class Draft {
   }
 }
 
+function hexValue(digit: number): number {
+  return (digit & 0xf) + 9 * (digit >> 6);
+}
+
 /** A batch as the broker gets it. A draft goes by where it starts in `bytes`. */
 export class Drafts {
   readonly bytes: Buffer;
@@ -125,11 +132,15 @@ export class Drafts {
   readonly #view: DataView;
   readonly #magic: number;
   readonly #topicField: Buffer;
+  readonly #topicName: Buffer;
+  readonly #bornHost: Buffer;
 
   /** Checks every length, and overwrites whatever is not the sender's to say. */
   constructor(bytes: Buffer, topicName: Buffer, bornHost: Buffer) {
     this.bytes = bytes;
     this.#view = viewOf(bytes);
+    this.#topicName = topicName;
+    this.#bornHost = bornHost;
     this.#magic = magicFor(topicName);
     this.#topicField = topicFieldOf(topicName);
     const [address, port] = [bornHost.readUInt32BE(0), bornHost.readUInt32BE(4)];
@@ -164,6 +175,23 @@ export class Drafts {
   /** They run to the draft's end. */
   propertiesStart(start: number): number {
     return start + RecordField.body + this.bodyBytes(start) + this.#topicField.length + 2;
+  }
+
+  /** Fills `id` with the bytes that the id of the draft at this place spells. */
+  readId(place: number, id: Buffer): Buffer {
+    const digitsAt = this.propertiesStart(this.starts[place]!) + ID_DIGITS_AT;
+    for (let at = 0; at < id.length; at++)
+      id[at] = 16 * hexValue(this.bytes[digitsAt + 2 * at]!) + hexValue(this.bytes[digitsAt + 2 * at + 1]!);
+    return id;
+  }
+
+  /** A batch of the drafts at these places, which must ascend. */
+  only(places: readonly number[]): Drafts {
+    if (places.length === this.starts.length) return this;
+    const kept = places.map((place) =>
+      this.bytes.subarray(this.starts[place], this.end(this.starts[place]!)),
+    );
+    return new Drafts(Buffer.concat(kept), this.#topicName, this.#bornHost);
   }
 
   /** Makes a record of a draft. */

@@ -1,11 +1,11 @@
 // Takes a send's messages to their shards. A route here is only a guess, which each shard checks against its own.
 import { LRUCache } from 'lru-cache';
-import type { FirstAnswer } from '../../core/messages/dedup-window.ts';
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import { type KeyRoute, placeOf } from '../../model/key-route.ts';
 import type { MessageRecord } from '../../model/message.ts';
 import { encodeRecord } from '../../protocol/message/message-record.ts';
 import type { BrokerNode } from '../node/node.ts';
+import type { FirstAnswer } from '../service/publish.ts';
 import { routeFor } from './routes.ts';
 import type { Call } from './rpc.ts';
 

@@ -17,9 +17,11 @@ const HELP = {
   disk_free_bytes: 'Free space on the disk of the data folder.',
   disk_size_bytes: 'The size of the disk of the data folder.',
   disk_full: 'Whether sends are refused for lack of space.',
+  dedup_ids_limit: 'How many dedupIds the shard can remember, of all topics together.',
   process_resident_memory_bytes: 'The memory of the process.',
   topic_messages_total: 'Messages stored.',
-  topic_repeated_sends_total: 'Sends that a gRPC client repeated, and that were not stored again.',
+  topic_repeated_sends_total: 'Repeats, by dedupId or of a gRPC client, that were not stored again.',
+  topic_dedup_ids: 'The dedupIds that are remembered.',
   topic_retained_messages: 'Messages that retention has not deleted.',
   topic_delayed_messages: 'Delayed messages that are not due yet.',
   topic_open_transactions: 'Transactions that their producers have yet to decide.',
@@ -113,7 +115,10 @@ function record(registry: Registry, [labels, values]: Reading): void {
 async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading> {
   const { state, store, space } = shard;
   const { freeBytes, totalBytes } = await store.folder.disk.space(store.folder.path);
-  yield [{}, { disk_free_bytes: freeBytes, disk_size_bytes: totalBytes }];
+  yield [
+    {},
+    { disk_free_bytes: freeBytes, disk_size_bytes: totalBytes, dedup_ids_limit: shard.settings.maxDedupIds },
+  ];
   yield [{}, { log_bytes: store.sizeBytes, disk_full: Number(space.isFull) }];
 
   for (const topic of state.topics) {
@@ -124,6 +129,7 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
     const values = {
       topic_messages_total: queues.reduce((sum, queue) => sum + queue.maxOffset, 0),
       topic_repeated_sends_total: shard.throughput.repeated.totalOf(topic).messages,
+      topic_dedup_ids: state.dedupIds.countFor(topic),
       topic_retained_messages: queues.reduce((sum, queue) => sum + queue.maxOffset - queue.minOffset, 0),
       topic_delayed_messages: state.timers.countFor(topic.id),
       topic_open_transactions: open,

@@ -2,12 +2,14 @@
 import { crc32 } from '@node-rs/crc32';
 import * as z from 'zod';
 import type { Incoming } from '../../core/messages/admission.ts';
-import { digestOf, type FirstAnswer, type SendDigest } from '../../core/messages/dedup-window.ts';
+import { NOTE_BYTES, type Remembered } from '../../core/messages/dedup-table.ts';
+import { REPEATS } from '../../core/shard-state.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { isSameSplit, keyOnArrival, type KeyRoute, placeOf } from '../../model/key-route.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { keyOf, type MessageRecord, Property, SystemFlag } from '../../model/message.ts';
+import type { Receipt } from '../../model/sequenced-send.ts';
 import { encodeRecord, plausibleTime } from '../../protocol/message/message-record.ts';
 import { encodeProperties } from '../../protocol/message/properties.ts';
 import { RecordList } from '../../protocol/message/record-list.ts';
@@ -20,6 +22,11 @@ import { registerProducer } from './producers.ts';
 import { anyWriter, needs } from './rights.ts';
 import { natural, positive, topicRef } from './schemas.ts';
 import { admit } from './send.ts';
+
+export interface FirstAnswer extends Receipt {
+  /** If the message was held. See `Ticket`. */
+  readonly secret?: number | undefined;
+}
 
 /** An answer for each message. Or none was stored, since the sender must split them by this `route`. */
 export type Published = { readonly answers: FirstAnswer[] } | { readonly route: KeyRoute };
@@ -123,11 +130,12 @@ function publish(
   const asFirst = (): Incoming[] => messages.map((message) => toIncoming(context, message, {}, 0));
   const topic =
     state.topics.find(topicName) ?? admit(context, topicName, sizeBytes, settings.defaultQueues, asFirst);
-  const digests = messages.map((message) => identify(topic, message));
-  const answers = new Map(digests.map((digest) => [digest, state.repeats.answerTo(digest)]));
-  const fresh = new Map<SendDigest, MessageRecord>();
-  for (const [at, digest] of digests.entries())
-    if (!answers.get(digest) && !fresh.has(digest)) fresh.set(digest, messages[at]!);
+  const { repeats } = state;
+  const identities = messages.map((message) => identify(topic, message));
+  const digests = new Map(identities.map((identity) => [identity, repeats.digestOf(Buffer.from(identity))]));
+  const fresh = new Map<string, MessageRecord>();
+  for (const [at, identity] of identities.entries())
+    if (!repeats.answerTo(digests.get(identity)!) && !fresh.has(identity)) fresh.set(identity, messages[at]!);
 
   if (fresh.size > 0) {
     const { name, log } = context.shard;
@@ -138,22 +146,31 @@ function publish(
     admit(context, topicName, sizeBytes, settings.defaultQueues, asFirst);
     const incoming = placed.map(({ message, queueId }) => toIncoming(context, message, route, queueId));
     const receipts = state.writer.send(topic, incoming);
-    for (const [at, digest] of [...fresh.keys()].entries()) {
-      const { queueId, offset, position, held } = receipts[at]!;
-      const answer = { queueId, offset, position, secret: held?.secret };
-      state.repeats.remember(digest, answer);
-      answers.set(digest, answer);
-    }
+    for (const [at, identity] of [...fresh.keys()].entries())
+      repeats.remember(digests.get(identity)!, receipts[at]!, toNote(receipts[at]!.held?.secret));
     settledTopics.add(topic);
     throughput.noteSent(topic, fresh.size, sizeBytes, log.durable());
   }
   if (fresh.size < messages.length) throughput.repeated.add(topic, messages.length - fresh.size, 0);
-  return { answers: digests.map((digest) => answers.get(digest)!) };
+  const answers = identities.map((identity) => toAnswer(repeats.answerTo(digests.get(identity)!)!));
+  repeats.trimTo(REPEATS.entriesMax);
+  return { answers };
+}
+
+function toNote(secret = -1): Buffer {
+  const note = Buffer.alloc(NOTE_BYTES);
+  note.writeDoubleBE(secret);
+  return note;
+}
+
+function toAnswer({ note, ...receipt }: Remembered): FirstAnswer {
+  const secret = note.readDoubleBE();
+  return { ...receipt, secret: secret < 0 ? undefined : secret };
 }
 
 /** Another message under an id that was used is no repeat, and to drop it would lose it. */
-function identify({ id }: Topic, { properties, body }: MessageRecord): SendDigest {
-  return digestOf(id, properties[Property.id]!, keyOf(properties) ?? '', crc32(body));
+function identify({ id }: Topic, { properties, body }: MessageRecord): string {
+  return JSON.stringify([id, properties[Property.id], keyOf(properties), crc32(body)]);
 }
 
 function routeOf(context: RequestContext, { name, queueCount, record }: Topic): KeyRoute {

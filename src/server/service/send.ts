@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import type { Incoming } from '../../core/messages/admission.ts';
+import { type Stored, storeLabelled } from '../../core/messages/labelled-batch.ts';
 import type { SendReceipt } from '../../core/messages/message-writer.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
@@ -7,7 +8,8 @@ import { checkTopicName, isRetryTopic, ownerOf, TRACE_TOPIC } from '../../model/
 import type { RelayedFields } from '../../model/relayed-send.ts';
 import type { SequencedSendFields } from '../../model/sequenced-send.ts';
 import { Drafts } from '../../protocol/message/draft.ts';
-import { encodeReceipts, RECEIPT_BYTES } from '../../protocol/message/receipts.ts';
+import { Labels } from '../../protocol/message/labels.ts';
+import { encodeReceipts } from '../../protocol/message/receipts.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
@@ -42,10 +44,10 @@ export const PRODUCER_OPERATIONS = {
     run(
       { producerId, epoch },
       { shard: { state, space } },
-    ): { sequence: number; receipts: [sequence: number, base64: string][] } {
+    ): { sequence: number; receipts: [sequence: number, base64: string][]; takesLabels?: true } {
       // A new session is written to the log, and must not use the room that acknowledgements need.
       if (!state.producers.has(producerId)) space.checkRoomForSend();
-      return state.producers.open(producerId, epoch);
+      return { ...state.producers.open(producerId, epoch), takesLabels: true };
     },
   }),
 
@@ -67,25 +69,39 @@ export function sendSequenced(
 
 function storeSequenced(context: RequestContext, batch: SequencedBatch, bytes: Buffer): Buffer {
   const { shard, client } = context;
-  const { producers, outboxes, writer } = shard.state;
+  const { producers, outboxes } = shard.state;
   producers.checkIsNext(batch);
   if (batch.relayed) outboxes.check(batch.relayed);
-  const topic = admit(context, batch.topic, bytes.length, shard.settings.defaultQueues, () =>
-    new Drafts(bytes, Buffer.from(batch.topic), client.bornHost).decode(),
-  );
+  const drafts = new Drafts(bytes.subarray(0, batch.labelsAt), Buffer.from(batch.topic), client.bornHost);
+  const labels =
+    batch.labelsAt === undefined
+      ? undefined
+      : new Labels(bytes.subarray(batch.labelsAt), drafts.starts.length);
+  const topic = admit(context, batch.topic, bytes.length, shard.settings.defaultQueues, () => {
+    const messages = drafts.decode().filter((_, place) => !labels?.isCancellation(place));
+    // A cancellation creates no topic.
+    if (labels && messages.length === 0) shard.state.topics.get(batch.topic);
+    return messages;
+  });
   if (batch.queueCount !== topic.queueCount)
     throw new OrderMqError(
       'STALE_ROUTE',
       `The topic ${quote(topic.name)} now has ${topic.queueCount} queues`,
     );
 
-  const receipts = encodeReceipts(
-    writer.sendDrafts(topic, new Drafts(bytes, topic.nameBytes, client.bornHost)),
-  );
+  const stored = storeDrafts(shard, topic, drafts, labels);
+  const receipts = encodeReceipts(stored.receipts);
   producers.recordStored(batch, receipts);
   if (batch.relayed) outboxes.recordStored(batch.relayed);
-  shard.throughput.noteSent(topic, receipts.length / RECEIPT_BYTES, bytes.length, shard.log.durable());
+  shard.throughput.noteSent(topic, stored.storedCount, bytes.length, shard.log.durable());
+  if (stored.repeatCount > 0) shard.throughput.repeated.add(topic, stored.repeatCount, 0);
   return receipts;
+}
+
+function storeDrafts({ state, settings }: Shard, topic: Topic, drafts: Drafts, labels?: Labels): Stored {
+  if (labels) return storeLabelled(state, topic, { drafts, labels }, settings.maxDedupIds);
+  const receipts = state.writer.sendDrafts(topic, drafts);
+  return { receipts, storedCount: receipts.length, repeatCount: 0 };
 }
 
 /** One to a retry topic is a consumer's way to hand a message back. */

@@ -22,6 +22,7 @@ describe('a send', () => {
 
     const [message] = await stored(proxy.address, 'Topic A');
     expect(result).toEqual({
+      duplicate: false,
       id: expect.stringMatching(/^[\dA-F]{32}$/),
       queue: { topic: 'Topic A', brokerName: message.brokerName, queueId: 1 },
       offset: 0,

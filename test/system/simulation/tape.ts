@@ -11,7 +11,7 @@ import {
   isMessageAt,
   readBatchHeader,
   replayBatch,
-  STATE_HEADER_BYTES,
+  parseState,
 } from '../../../src/store/batch.ts';
 import type { History, Reset, Timeline } from '../../support/history.ts';
 import { HANDLER_ERROR, idOf } from './clients.ts';
@@ -186,7 +186,7 @@ function* recordsOf(batch: Buffer): Generator<StateRecord | Message> {
     const record = batch.subarray(start, start + batch.readUInt32BE(start));
     yield isMessageAt(batch, start)
       ? decodeRecords(record)[0]!
-      : JSON.parse(record.toString('utf8', STATE_HEADER_BYTES));
+      : (parseState(record, 0, record.length) as StateRecord);
   }
 }
 

@@ -21,6 +21,8 @@ import { checkMayCreate, checkMayResize } from '../placement.ts';
 import { anyAccount, needs } from '../rights.ts';
 import { natural, positive, topicRef } from '../schemas.ts';
 
+const DEDUP_WINDOW_MS_MAX = 30 * 86_400_000;
+
 const queueCount = positive.max(LIMITS.queuesPerTopic);
 const propertyName = z.string().min(1).max(255);
 const splitRule = z.strictObject({ maxQueues: queueCount, lag: positive, forMs: natural });
@@ -54,6 +56,7 @@ export const TOPIC_OPERATIONS = {
       modulo: z.boolean().optional(),
       autoSplit: splitRule.nullish(),
       permission: z.enum(['read-write', 'read-only', 'write-only']).optional(),
+      dedupWindowMs: positive.max(DEDUP_WINDOW_MS_MAX).nullish(),
     }),
     rights: needs({ topic: 'admin' }),
     async run({ topic: name, ...options }, context): Promise<void> {
@@ -137,6 +140,8 @@ export const TOPIC_OPERATIONS = {
         mixedKeys: topic.hasMixedKeys,
         keySuggestion,
         delayed: shard.state.timers.countFor(topic.id),
+        dedupWindowMs: topic.dedupWindowMs,
+        dedupIds: shard.state.dedupIds.countFor(topic),
         repeatedSends: shard.throughput.repeated.totalOf(topic).messages,
         transactions: shard.state.transactions.countsFor(topic.id),
         load,

@@ -1,0 +1,145 @@
+// A queue of answers in log order, with an index by digest. It holds millions, so an entry is no object: it lies in
+// a page, in the bytes that the log keeps of it, and a checkpoint only copies them.
+//
+//   entry   digest 12 bytes | position f64 | offset u48 | queue id u16 | note 16 bytes
+//
+// Entries are numbered from 1 as they come. A bucket names its newest entry, and each entry the one before it in that
+// bucket. A search ends at the first that is forgotten, so forgetting changes no link.
+import type { Receipt } from '../../model/sequenced-send.ts';
+import { viewOf } from '../../protocol/byte-reader.ts';
+import type { Digest } from './dedup-digest.ts';
+
+const Field = { position: 12, offset: 20, queueId: 26, note: 28 } as const;
+export const NOTE_BYTES = 16;
+const ENTRY_BYTES = Field.note + NOTE_BYTES;
+const PAGE_ENTRIES = 128;
+/** A page ends with its links: for each entry, how far back the one before it is, as a u32. */
+const LINKS_AT = PAGE_ENTRIES * ENTRY_BYTES;
+/** The index grows in few steps, and then no more, since each step links every entry anew. */
+const BUCKETS = { min: 64, growth: 8, max: 2 ** 21 };
+
+export interface Remembered extends Receipt {
+  /** What else the sender was told. It is only lent. */
+  readonly note: Buffer;
+}
+
+export class DedupTable {
+  /** The number of the oldest entry. */
+  first = 1;
+  /** The number that the next entry gets. */
+  end = 1;
+  #pages: DataView[] = [];
+  /** The number of the entry that begins the first page. */
+  #base = 1;
+  #buckets = new Float64Array(BUCKETS.min);
+
+  get size(): number {
+    return this.end - this.first;
+  }
+
+  find(digest: Digest): Remembered | undefined {
+    for (let entry = this.#buckets[digest[0] & (this.#buckets.length - 1)]!; entry >= this.first;) {
+      const page = this.#pageOf(entry);
+      const slot = this.#slotOf(entry);
+      const at = slot * ENTRY_BYTES;
+      const isFound =
+        page.getInt32(at) === digest[0] &&
+        page.getInt32(at + 4) === digest[1] &&
+        page.getInt32(at + 8) === digest[2];
+      if (isFound) return decode(page, at);
+      entry -= page.getUint32(LINKS_AT + 4 * slot) || entry;
+    }
+    return undefined;
+  }
+
+  add(digest: Digest, { position, offset, queueId }: Receipt, note: Uint8Array): void {
+    const page = this.#pageForNext();
+    const at = this.#slotOf(this.end) * ENTRY_BYTES;
+    for (let word = 0; word < 3; word++) page.setInt32(at + 4 * word, digest[word]!);
+    page.setFloat64(at + Field.position, position);
+    page.setUint16(at + Field.offset, offset / 2 ** 32);
+    page.setUint32(at + Field.offset + 2, offset);
+    page.setUint16(at + Field.queueId, queueId);
+    for (let byte = 0; byte < NOTE_BYTES; byte++) page.setUint8(at + Field.note + byte, note[byte]!);
+    this.#link(this.end++);
+  }
+
+  /** Takes what `bytesOf` gave. */
+  addBytes(entries: Buffer): void {
+    const source = viewOf(entries);
+    for (let from = 0; from < entries.length; from += ENTRY_BYTES) {
+      const page = this.#pageForNext();
+      const at = this.#slotOf(this.end) * ENTRY_BYTES;
+      for (let byte = 0; byte < ENTRY_BYTES; byte += 4)
+        page.setInt32(at + byte, source.getInt32(from + byte));
+      this.#link(this.end++);
+    }
+  }
+
+  /** The entries from `first` up to, but not including, `end`. */
+  bytesOf(first: number, end: number): Buffer {
+    const pieces: Uint8Array[] = [];
+    for (let entry = first, count; entry < end; entry += count) {
+      const slot = this.#slotOf(entry);
+      count = Math.min(end - entry, PAGE_ENTRIES - slot);
+      pieces.push(new Uint8Array(this.#pageOf(entry).buffer, slot * ENTRY_BYTES, count * ENTRY_BYTES));
+    }
+    return Buffer.concat(pieces);
+  }
+
+  positionOf(entry: number): number {
+    return this.#pageOf(entry).getFloat64(this.#slotOf(entry) * ENTRY_BYTES + Field.position);
+  }
+
+  dropBefore(position: number): void {
+    for (let end = this.end; this.first < end;) {
+      const middle = Math.floor((this.first + end) / 2);
+      if (this.positionOf(middle) < position) this.first = middle + 1;
+      else end = middle;
+    }
+    if (this.size === 0) [this.#pages, this.#base] = [[], this.end];
+    const emptied = this.#pages.splice(0, Math.floor((this.first - this.#base) / PAGE_ENTRIES));
+    this.#base += emptied.length * PAGE_ENTRIES;
+    if (this.#buckets.length > BUCKETS.growth ** 2 * Math.max(this.size, 1)) this.#reindex();
+  }
+
+  #pageOf(entry: number): DataView {
+    return this.#pages[Math.floor((entry - this.#base) / PAGE_ENTRIES)]!;
+  }
+
+  #slotOf(entry: number): number {
+    return (entry - this.#base) & (PAGE_ENTRIES - 1);
+  }
+
+  #pageForNext(): DataView {
+    if (this.size >= this.#buckets.length && this.#buckets.length < BUCKETS.max) this.#reindex();
+    if (this.#slotOf(this.end) === 0)
+      this.#pages.push(new DataView(new ArrayBuffer(LINKS_AT + 4 * PAGE_ENTRIES)));
+    return this.#pages.at(-1)!;
+  }
+
+  #link(entry: number): void {
+    const page = this.#pageOf(entry);
+    const slot = this.#slotOf(entry);
+    const bucket = page.getInt32(slot * ENTRY_BYTES) & (this.#buckets.length - 1);
+    const before = this.#buckets[bucket]!;
+    page.setUint32(LINKS_AT + 4 * slot, before >= this.first ? entry - before : 0);
+    this.#buckets[bucket] = entry;
+  }
+
+  #reindex(): void {
+    let count = BUCKETS.min;
+    while (count <= this.size) count *= BUCKETS.growth;
+    this.#buckets = new Float64Array(count);
+    for (let entry = this.first; entry < this.end; entry++) this.#link(entry);
+  }
+}
+
+function decode(page: DataView, at: number): Remembered {
+  return {
+    queueId: page.getUint16(at + Field.queueId),
+    offset: page.getUint16(at + Field.offset) * 2 ** 32 + page.getUint32(at + Field.offset + 2),
+    position: page.getFloat64(at + Field.position),
+    note: Buffer.from(page.buffer, at + Field.note, NOTE_BYTES),
+  };
+}

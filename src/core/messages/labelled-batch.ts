@@ -1,0 +1,113 @@
+// A producer's batch in which some drafts have a `dedupId`, or stand for a cancellation. See `labels.ts`.
+import type { Receipt, SequencedReceipt } from '../../model/sequenced-send.ts';
+import type { Drafts } from '../../protocol/message/draft.ts';
+import { LabelKind, type Labels } from '../../protocol/message/labels.ts';
+import type { Topic } from '../topics/topic.ts';
+import { type Digest, isSameDigest } from './dedup-digest.ts';
+import type { DedupIds } from './dedup-ids.ts';
+import { NOTE_BYTES } from './dedup-table.ts';
+import type { DedupWindow } from './dedup-window.ts';
+import { delayName } from './delay-names.ts';
+import type { HeldMessages } from './held.ts';
+import type { MessageWriter } from './message-writer.ts';
+
+interface Parts {
+  readonly writer: MessageWriter;
+  readonly dedupIds: DedupIds;
+  readonly held: HeldMessages;
+}
+
+export interface LabelledBatch {
+  readonly drafts: Drafts;
+  readonly labels: Labels;
+}
+
+export interface Stored {
+  /** One for each draft. */
+  readonly receipts: SequencedReceipt[];
+  readonly storedCount: number;
+  readonly repeatCount: number;
+}
+
+/** Does all that the batch asks, in its order, or refuses it all. */
+export function storeLabelled(
+  { writer, dedupIds, held }: Parts,
+  topic: Topic,
+  { drafts, labels }: LabelledBatch,
+  dedupIdsMax: number,
+): Stored {
+  const window = dedupIds.windowOf(topic);
+  const { digests, fresh, newIdCount, repeatCount } = sort(window, { drafts, labels });
+  dedupIds.checkRoomFor(topic, newIdCount, dedupIdsMax);
+  const stored = writer.sendDrafts(topic, drafts.only(fresh), (at) =>
+    digests[fresh[at]!] ? delayName(topic.id, 'dedupId', labels.identity(fresh[at]!)) : undefined,
+  );
+  dedupIds.noteAdded(newIdCount);
+
+  const id = Buffer.alloc(NOTE_BYTES);
+  let next = 0;
+  const receipts = digests.map((digest, place): SequencedReceipt => {
+    if (place === fresh[next]) {
+      if (digest) window.remember(digest, stored[next]!, drafts.readId(place, id));
+      return stored[next++]!;
+    }
+    if (digest) {
+      const { note, ...first } = window.answerTo(digest)!;
+      return { ...first, firstId: note };
+    }
+    const by = labels.kind(place) === LabelKind.cancelById ? 'id' : 'dedupId';
+    // What follows it in the batch is stored already, and must be spared.
+    const before = stored[next]?.position ?? Infinity;
+    return cancellationReceipt(held.cancelNamed(delayName(topic.id, by, labels.identity(place)), before));
+  });
+  return { receipts, storedCount: fresh.length, repeatCount };
+}
+
+interface Sorted {
+  /** For each draft that has a `dedupId`. */
+  readonly digests: (Digest | undefined)[];
+  /** The places of the drafts to store. */
+  readonly fresh: number[];
+  readonly newIdCount: number;
+  readonly repeatCount: number;
+}
+
+function sort(window: DedupWindow, { drafts, labels }: LabelledBatch): Sorted {
+  const fresh: number[] = [];
+  const newIds = new DigestSet(drafts.starts.length);
+  let repeatCount = 0;
+  const digests = drafts.starts.map((_, place) => {
+    const kind = labels.kind(place);
+    if (kind === LabelKind.none) fresh.push(place);
+    if (kind !== LabelKind.dedupId) return undefined;
+    const digest = window.digestOf(labels.bytes, labels.identityStart(place), labels.identityEnd(place));
+    if (!window.answerTo(digest) && newIds.add(digest)) fresh.push(place);
+    else repeatCount++;
+    return digest;
+  });
+  return { digests, fresh, newIdCount: newIds.size, repeatCount };
+}
+
+function cancellationReceipt(isCancelled: boolean): Receipt {
+  return { queueId: 0, offset: Number(isCancelled), position: 0 };
+}
+
+/** A `Set` would need a string for each digest. */
+class DigestSet {
+  size = 0;
+  readonly #slots: (Digest | undefined)[];
+
+  constructor(sizeMax: number) {
+    this.#slots = new Array<Digest | undefined>(2 * sizeMax);
+  }
+
+  /** Whether it is new. */
+  add(digest: Digest): boolean {
+    const slots = this.#slots;
+    let at = (digest[1] >>> 2) % slots.length;
+    for (; slots[at]; at = (at + 1) % slots.length) if (isSameDigest(slots[at]!, digest)) return false;
+    slots[at] = digest;
+    this.size++;
+    return true;
+  }
+}
