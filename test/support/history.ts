@@ -29,8 +29,8 @@ export interface Outgoing {
 export interface Send extends Outgoing {
   readonly calledAt: number;
   settledAt: number;
-  /** `abandoned`: its producer was killed first. Otherwise an error code. */
-  outcome: 'pending' | 'abandoned' | 'acknowledged' | (string & {});
+  /** `abandoned`: its producer was killed first. `relayed`: it was deleted from an outbox. Otherwise an error code. */
+  outcome: 'pending' | 'abandoned' | 'acknowledged' | 'relayed' | (string & {});
   position?: number;
 }
 
@@ -169,6 +169,14 @@ export class History {
     }
     send.settledAt = this.now();
     return send.outcome;
+  }
+
+  /** A row has been committed. Call what this returns when a relay deletes it. */
+  addToOutbox(id: string, key: string): () => void {
+    const row = { id, producer: `outbox of ${key}`, orderedBy: key };
+    const send: Send = { ...row, calledAt: this.now(), settledAt: Infinity, outcome: 'pending' };
+    this.sends.set(id, send);
+    return () => void Object.assign(send, { outcome: 'relayed', settledAt: this.now() });
   }
 
   /** Call it in the same turn as the request. */

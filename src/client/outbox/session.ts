@@ -20,8 +20,8 @@ export interface Lease {
 
 export interface SessionEvents {
   /** Rows have been committed. Only the lease's holder is told. */
-  onAdded(): void;
-  onLost(error: unknown): void;
+  readonly onAdded: () => void;
+  readonly onLost: (error: unknown) => void;
 }
 
 /** One connection. Each call commits by itself, so a relay that freezes holds no lock. */

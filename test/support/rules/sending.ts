@@ -3,7 +3,7 @@ import type { History, Send, Timeline } from '../history.ts';
 import { checkDecisions } from './deciding.ts';
 import { groupBy, type Violation, violation } from './violation.ts';
 
-const MAY_BE_STORED = ['acknowledged', 'OUTCOME_UNKNOWN', 'abandoned', 'pending'];
+const MAY_BE_STORED = ['acknowledged', 'relayed', 'OUTCOME_UNKNOWN', 'abandoned', 'pending'];
 
 /** By id. */
 type Positions = ReadonlyMap<string, number>;
@@ -22,6 +22,10 @@ export function* checkSending(history: History, timeline: Timeline, isGlobal: bo
     positions.set(id, position);
   }
   yield* checkLosses(history, timeline);
+  for (const { id, outcome } of history.sends.values()) {
+    if (outcome === 'relayed' && !positions.has(id))
+      yield violation('loss', `${id} left its outbox, and is not stored`);
+  }
   yield* checkDecisions(history, timeline, positions);
   yield* checkOrderOfAll(history, positions);
 

@@ -7,6 +7,7 @@ import { Brokers } from './brokers.ts';
 import { Receiver, Sender, type Stage, type Version } from './clients.ts';
 import { borrowerKindsOf, type GroupPlan, type Plan } from './plan.ts';
 import { Publisher } from './publisher.ts';
+import { OutboxTable, Relayer } from './relayer.ts';
 import { Tape } from './tape.ts';
 import { type Ledger, Transactor } from './transactor.ts';
 import { Process, until, world } from './world/world.ts';
@@ -21,6 +22,8 @@ export class Cast implements Stage {
   readonly senders: Sender[] = [];
   readonly transactors: Transactor[] = [];
   readonly publishers: Publisher[] = [];
+  readonly outbox = new OutboxTable();
+  readonly relayers: Relayer[] = [];
   readonly ledger: Ledger = new Map();
   readonly receivers: (Receiver | Borrower)[] = [];
   /** Of each group's new members. */
@@ -60,8 +63,12 @@ export class Cast implements Stage {
     return this.publishers.filter(({ isGone }) => !isGone);
   }
 
-  get liveProducers(): (Sender | Transactor | Publisher)[] {
-    return [...this.liveSenders, ...this.liveTransactors, ...this.livePublishers];
+  get liveRelayers(): Relayer[] {
+    return this.relayers.filter(({ isGone }) => !isGone);
+  }
+
+  get liveProducers(): (Sender | Transactor | Publisher | Relayer)[] {
+    return [...this.liveSenders, ...this.liveTransactors, ...this.livePublishers, ...this.liveRelayers];
   }
 
   get liveReceivers(): (Receiver | Borrower)[] {
@@ -72,6 +79,8 @@ export class Cast implements Stage {
   replenish(): void {
     while (this.liveSenders.length < this.plan.producers) this.senders.push(new Sender(this));
     while (this.livePublishers.length < this.plan.grpc.producers) this.publishers.push(new Publisher(this));
+    while (this.liveRelayers.length < this.plan.outbox.relays)
+      this.relayers.push(new Relayer(this, this.outbox));
     const missing = [...this.plan.stock.producers];
     for (const { group } of this.liveTransactors) missing.splice(missing.indexOf(group), 1);
     for (const group of missing) this.transactors.push(new Transactor(this, group, this.ledger));

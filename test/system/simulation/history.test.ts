@@ -94,6 +94,17 @@ test.each<[string, string[], Story]>([
         store('A5', 5),
       ),
   ],
+  ['a row that is relayed', [], ({ history, store }) => [history.addToOutbox('B1', 'B')(), store('B1', 4)]],
+  ['a row that is deleted and not stored', ['loss'], ({ history }) => history.addToOutbox('B1', 'B')()],
+  ['a row that stays in its outbox', ['progress'], ({ history }) => history.addToOutbox('B1', 'B')],
+  [
+    'two rows that change places',
+    ['send order'],
+    ({ history, store }) => {
+      for (const id of ['B1', 'B2']) history.addToOutbox(id, 'B')();
+      return [store('B2', 4), store('B1', 5)];
+    },
+  ],
   ['a send that never settles', ['progress'], ({ send }) => void send('A4', new Promise(() => {}))],
   ['a delayed send that never comes due', ['loss'], ({ delay }) => delay('A4', 4, 100)],
   [

@@ -168,6 +168,13 @@ export function makePlan(random: Random) {
     grpc: { producers: random.pick([0, 0, 1, 2]), unorderedShare: random.pick([0, 0.5, 1]) },
     /** Of the members that order by key, the share that are gRPC consumers. */
     borrowerShare: random.pick([0, 0, 0.5, 1]),
+    outbox: {
+      /** A row is deleted once it is stored, so a log that goes back has lost it. */
+      relays: rollbacks > 0 || mayLoseTail || smallDiskBytes ? 0 : random.pick([0, 0, 0, 1, 2]),
+      roundRows: random.pick([2, 100]),
+      /** Of the trips to the database, those that freeze the relay, and those that fail. */
+      troubleShare: random.pick([0, 0.01, 0.04]),
+    },
   };
 }
 
@@ -185,7 +192,7 @@ export function maySendsFail(plan: Plan): boolean {
   return (
     plan.mayLoseTail ||
     plan.rollbacks > 0 ||
-    plan.sessionsMax < plan.producers ||
+    plan.sessionsMax < plan.producers + plan.outbox.relays ||
     plan.smallDiskBytes !== undefined ||
     plan.sendTimeoutMs < 30_000 ||
     plan.refusedShare > 0 ||

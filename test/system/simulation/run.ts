@@ -87,6 +87,7 @@ async function playAct(cast: Cast): Promise<void> {
       atSomeTime(() => random.pick(cast.liveTransactors).sendBurst(random.integer(1, 4)));
     if (plan.grpc.producers > 0)
       atSomeTime(() => random.pick(cast.livePublishers).sendBurst(random.integer(1, 3)));
+    if (plan.outbox.relays > 0) atSomeTime(() => cast.outbox.commit(cast, random.integer(1, 4)));
   }
   const names = [...plan.faults, ...plan.operations];
   for (let count = 0; count < plan.disturbances * share && names.length > 0; count++) {
@@ -192,7 +193,13 @@ function confirmTags(cast: Cast, name: string): void {
 
 /** Whatever is closed must let its process exit. */
 async function close(cast: Cast): Promise<void> {
-  const clients = [...cast.senders, ...cast.transactors, ...cast.publishers, ...cast.receivers];
+  const clients = [
+    ...cast.senders,
+    ...cast.transactors,
+    ...cast.publishers,
+    ...cast.relayers,
+    ...cast.receivers,
+  ];
   for (const client of clients) client.close();
   await cast.operate((admin) => admin.close());
   const lingering = () => {

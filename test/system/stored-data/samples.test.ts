@@ -3,6 +3,8 @@ import { cpSync, readdirSync, readFileSync } from 'node:fs';
 import { fileURLToPath } from 'node:url';
 import { expect, onTestFinished, test, vi } from 'vitest';
 import { verifyDataFolder } from '../../../src/broker.ts';
+import { call } from '../../../src/client/transport/call.ts';
+import { Connection } from '../../../src/client/transport/connection.ts';
 import { idempotent, MemoryIdempotenceStore } from '../../../src/index.ts';
 import { FORMAT_VERSION } from '../../../src/model/format.ts';
 import { decodeRecords } from '../../../src/protocol/message/record-list.ts';
@@ -220,5 +222,20 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     expect(held.name).toBe('V1');
     await consumer.ack(held);
     await expect.poll(() => consumer.ready()).toEqual(['V2']);
+  },
+);
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s knows what an outbox’s last relay stored',
+  async (sample) => {
+    const connection = new Connection((await brokerOn(sample)).address, {}, () => {});
+    onTestFinished(() => connection.close());
+    const answer = await call(
+      connection,
+      'openOutbox',
+      { outbox: 'shop', term: 'next' },
+      { timeoutMs: 20_000 },
+    );
+    expect(answer).toEqual({ ids: 'AB'.repeat(16) });
   },
 );

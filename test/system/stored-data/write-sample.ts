@@ -8,6 +8,7 @@ import { setTimeout as sleep } from 'node:timers/promises';
 import { startBroker } from '../../../src/broker.ts';
 import { call } from '../../../src/client/transport/call.ts';
 import { Connection } from '../../../src/client/transport/connection.ts';
+import { SHARD_LIMITS } from '../../../src/core/limits.ts';
 import { Admin, Producer, PushConsumer, type PushConsumerOptions } from '../../../src/index.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { grpcProducer } from '../../support/grpc-producer.ts';
@@ -185,6 +186,14 @@ const lent = await ask(
 const receipts = JSON.parse(lent.body.toString('utf8', 0, Number(lent.fields.jsonBytes))).messages.slice(1);
 const postponement = { type: 'postponed', delayMs: 600_000 } as const;
 await call(connection, 'settleMessages', { ...lending, receipts, outcome: postponement }, patience);
+
+// An outbox whose relay died between its send and its delete. An idle one had to give way to it.
+Object.assign(SHARD_LIMITS, { outboxes: 1 });
+for (const outbox of ['idle', 'shop'])
+  await call(connection, 'openOutbox', { outbox, term: 'first' }, patience);
+const relay = producer.forRelay({ outbox: 'shop', term: 'first', round: 1 });
+await relay.send({ topic: 'relayed', key: 'X', body: 'X1' }, 'AB'.repeat(16));
+await relay.close();
 
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
