@@ -1,7 +1,8 @@
-// npm run bench -- [compare] [lanes] [scale] [old-data] [--runs N]
+// npm run bench -- [compare] [lanes] [scale] [old-data] [dedup] [--runs N]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { compare } from './compare.ts';
+import { dedup } from './dedup.ts';
 import { lanes } from './lanes.ts';
 import { oldData } from './old-data.ts';
 import { scale } from './scale.ts';
@@ -11,6 +12,7 @@ const SUITES: Record<string, (runs: number) => Promise<void>> = {
   lanes,
   scale,
   'old-data': oldData,
+  dedup,
 };
 
 const { values, positionals } = parseArgs({

@@ -86,3 +86,21 @@ test("stops at the broker's refusal, though standard input stays open", async ()
     stderr: expect.stringMatching(/line 1: .*"orders".* 0 messages/),
   });
 });
+
+test('with dedup ids, a file or a message may be sent again', async () => {
+  const { admin, json, ordermq } = await testSetup();
+  const file = await fileWith('{"order":1,"event":7}\n{"order":2,"event":7}\n');
+  const send = ['send', 'orders', '--file', file, '--key-field', 'order'];
+  for (const duplicates of [0, 2])
+    expect(await json(...send, '--dedup-id-field', 'event')).toEqual([
+      { topic: 'orders', sent: 2, duplicates },
+    ]);
+  expect((await ordermq('send', 'orders', 'x', '--key', '1', '--dedup-id', '7')).stdout).toContain(
+    'Not stored again',
+  );
+  expect((await ordermq(...send, '--dedup-id', '8')).stderr).toContain('use --dedup-id-field');
+  expect(await stored(admin)).toBe(2);
+
+  await json('topic', 'configure', 'orders', '--dedup-window', '1h');
+  expect((await ordermq('topic', 'describe', 'orders')).stdout).toMatch(/Dedup window:? +3,600 s/);
+});

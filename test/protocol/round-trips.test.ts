@@ -1,5 +1,6 @@
 import fc from 'fast-check';
 import { expect, test } from 'vitest';
+import { LIMITS } from '../../src/model/limits.ts';
 import { formatAddress, parseAddress } from '../../src/model/address.ts';
 import { OrderMqError } from '../../src/model/errors.ts';
 import { javaHash, queueIndexOf } from '../../src/model/java-hash.ts';
@@ -123,7 +124,20 @@ test.each([
     (messages) => encodeDrafts('T', messages),
     (bytes) => decodeDrafts('T', bytes),
   ],
-  ['receipts', { queueId, offset: uint64, position: uint64 }, encodeReceipts, decodeReceipts],
+  [
+    'receipts',
+    {
+      queueId: fc.nat(LIMITS.queuesPerTopic - 1),
+      offset: uint64,
+      position: uint64,
+      firstId: fc.option(
+        fc.uint8Array({ minLength: 16, maxLength: 16 }).map((id) => Buffer.from(id)),
+        { nil: undefined },
+      ),
+    },
+    encodeReceipts,
+    decodeReceipts,
+  ],
   [
     'stock batches',
     { userFlag: fc.integer(), body: bytes, properties: bytes },

@@ -11,6 +11,8 @@ export interface Load {
   readonly bodyBytes: number;
   /** For one of several senders: it takes every `count`th key, from `index` on. */
   readonly share?: { index: number; count: number } | undefined;
+  /** Gives a `dedupId` to the message with this number. */
+  readonly dedupIdOf?: ((number: number) => string) | undefined;
   /** Hears now and then how many messages are done. */
   readonly onProgress?: ((doneCount: number) => void) | undefined;
 }
@@ -110,12 +112,17 @@ class Sender {
   }
 
   sendNext(): Promise<unknown> {
-    const { topic, keys, share } = this.#load;
+    const { topic, keys, share, dedupIdOf } = this.#load;
     const index = this.sentCount++ * (share?.count ?? 1) + (share?.index ?? 0);
     this.#body.writeUInt32BE(index % keys, 0);
     this.#body.writeUInt32BE(Math.floor(index / keys), 4);
     this.#body.writeDoubleBE(performance.now(), 8);
-    return this.#producer.send({ topic, key: `order-${index % keys}`, body: this.#body });
+    return this.#producer.send({
+      topic,
+      key: `order-${index % keys}`,
+      body: this.#body,
+      dedupId: dedupIdOf?.(index),
+    });
   }
 
   close(): Promise<void> {

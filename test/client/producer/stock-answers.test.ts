@@ -117,3 +117,18 @@ test('a keyless send that has left for another queue reports what became of it',
   expect(await Promise.all(outcomes)).toEqual(['ACCESS_DENIED', 'stored']);
   expect((await bodies())['']).toEqual(['left']);
 });
+
+test('a dedupId and a cancellation are refused by name, and hold up only their keys', async () => {
+  const { producer, send, bodies } = await stockRig();
+  const refusal = { code: 'UNSUPPORTED', message: expect.stringContaining('dedupId and cancelDelayed') };
+  const [, , ...outcomes] = await Promise.all([
+    expect(producer.send({ topic: TOPIC, key: 'A', dedupId: 'a', body: 'A1' })).rejects.toMatchObject(
+      refusal,
+    ),
+    expect(producer.cancelDelayed({ topic: TOPIC, key: 'C', dedupId: 'c' })).rejects.toMatchObject(refusal),
+    send('A', 'A2'),
+    send('B', 'B1'),
+  ]);
+  expect(outcomes).toEqual(['EARLIER_SEND_FAILED', 'stored']);
+  expect(await bodies()).toEqual({ B: ['B1'] });
+});

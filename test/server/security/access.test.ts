@@ -31,6 +31,14 @@ test.for(['key', 'queue'])('the least rights are enough to send, and to consume 
   await expect.poll(() => bodies).toEqual(['created', 'paid']);
 });
 
+test('to cancel a delayed message takes the right to write its topic', async () => {
+  const { as, root } = await shop();
+  const ref = { topic: 'orders', key: 'order-1', dedupId: 'unpaid' };
+  await root.producer.send({ ...ref, body: 'unpaid', delayMs: 1_800_000 });
+  await expect(as('billing').producer.cancelDelayed(ref)).rejects.toMatchObject(DENIED);
+  expect(await as('shop').producer.cancelDelayed(ref)).toEqual({ cancelled: true });
+});
+
 test('a client without the right is told which it lacks', async () => {
   const { as } = await shop();
   await expect(as('billing').producer.send({ topic: 'orders', body: 'x' })).rejects.toMatchObject({

@@ -39,3 +39,13 @@ test('no reset, dry or real, reaches a broker that would drop what is unfinished
   }
   expect(await progress(group)).toMatchObject({ lag: 1 });
 });
+
+test('a dedupId and a cancellation are refused by name, where a broker knows neither', async () => {
+  await using broker = await earlierBroker();
+  const { producer } = clientsOf(broker.address);
+  const ref = { topic: 'orders', key: 'order-17', dedupId: 'unpaid' };
+  const refusal = { code: 'UNSUPPORTED', message: expect.stringContaining('an earlier release') };
+  await expect(producer.send({ ...ref, body: 'unpaid' })).rejects.toMatchObject(refusal);
+  await expect(producer.cancelDelayed(ref)).rejects.toMatchObject(refusal);
+  expect(await producer.send({ topic: 'orders', body: 'plain' })).toMatchObject({ duplicate: false });
+});

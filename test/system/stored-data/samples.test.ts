@@ -239,3 +239,26 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     expect(answer).toEqual({ ids: 'AB'.repeat(16) });
   },
 );
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s knows its dedupIds, and its delayed messages by name',
+  async (sample) => {
+    const writtenAtMs = Number(/"dueAtMs":(\d+)/.exec(logTextOf(sample))![1]) - YEAR_MS;
+    vi.useFakeTimers({ toFake: ['Date'], now: writtenAtMs + 86_400_000, shouldAdvanceTime: true });
+    onTestFinished(() => void vi.useRealTimers());
+    const { admin, producer } = clientsOf((await brokerOn(sample)).address);
+    const invoice = { topic: 'invoices', key: 'X' };
+    expect(await admin.describeTopic(invoice.topic)).toMatchObject({
+      dedupWindowMs: 3_600_000,
+      dedupIds: 3,
+      delayed: 1,
+    });
+
+    const issued = (await admin.findMessages(invoice))[0]!;
+    const repeat = await producer.send({ ...invoice, dedupId: 'issued', body: 'X1' });
+    expect(repeat).toMatchObject({ duplicate: true, id: issued.id, position: issued.position });
+    for (const dedupId of ['reminder', 'overdue'])
+      expect(await producer.cancelDelayed({ ...invoice, dedupId })).toEqual({ cancelled: true });
+    expect((await admin.describeTopic(invoice.topic)).delayed).toBe(0);
+  },
+);

@@ -165,6 +165,14 @@ await consume({ topic: 'events', group: 'mailer', retry: { maxAttempts: 1 } }, '
   return lanes.parked === 1 && lag === 1;
 });
 
+// DedupIds under a window of the topic's own, and two delayed messages, of which one is cancelled.
+const invoice = { topic: 'invoices', key: 'X' };
+await producer.send({ ...invoice, dedupId: 'issued', body: 'X1' });
+await admin.configureTopic(invoice.topic, { dedupWindowMs: 3_600_000 });
+for (const dedupId of ['reminder', 'overdue'])
+  await producer.send({ ...invoice, dedupId, body: dedupId, delayMs: YEAR_MS });
+await producer.cancelDelayed({ ...invoice, dedupId: 'reminder' });
+
 // A group's retry policy, and a gRPC consumer that holds one message and has postponed another.
 const lending = { topic: 'loans', group: 'lending', member: 'simple' };
 await admin.configureGroup(lending.group, { retry: { maxAttempts: 3, onExhausted: 'dead-letter' } });
