@@ -1,6 +1,8 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
 import { idempotent, MemoryIdempotenceStore, PushConsumer } from '../../../src/index.ts';
+import { MIB } from '../../../src/model/limits.ts';
+import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { byKey, interleaved, named, someKeys } from '../../support/ledger.ts';
 import { failOn, group, ORDERINGS, stage } from '../../support/stage.ts';
 
@@ -66,6 +68,23 @@ describe.each(ORDERINGS)('by %s', (ordering) => {
     await consume('one', { ...BOTH, ordering, concurrency: 1 }, () => sleep(handlerMs));
     await expect.poll(() => ledger.started('Z')).toContain('Z1');
     expect(ledger.started().indexOf('Z1')).toBeLessThan(handlerMs === 2 ? 300 : 5);
+  });
+
+  test('what many topics ask for at once fits in one buffer', async () => {
+    const { admin, proxy, consume } = await stage(null);
+    const names = someKeys(40);
+    await Promise.all(names.map((name) => admin.createTopic(name, { queues: 1 })));
+    const askedBytes = new Map();
+    proxy.intercept(({ from, frame: { code, fields, body } }) => {
+      if (from !== 'client') return;
+      const fetch = code === RequestCode.fetchLanes ? JSON.parse(body.toString()) : fields;
+      const bytes = fetch.maxBytes ?? fetch.maxMsgBytes;
+      if (bytes) askedBytes.set(fetch.topic, Number(bytes));
+    });
+    const topics = Object.fromEntries(names.map((name) => [name, '*']));
+    await consume('one', { topic: undefined, topics, ordering });
+    await expect.poll(() => askedBytes.size).toBe(names.length);
+    expect([...askedBytes.values()].reduce((sum, bytes) => sum + bytes)).toBeLessThan(65 * MIB);
   });
 
   test('pause holds every topic, and a dead letter returns to its own', async () => {

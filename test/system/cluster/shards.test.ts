@@ -70,6 +70,36 @@ test('a topic spreads over the shards, and a consumer reads them all in order', 
   expect(stdout).toMatch(new RegExp(`west +\\d+ +(${standby.address}|${west.address}) +standby +[\\d,]+`));
 });
 
+test.for(['key', 'queue'])(
+  'by %s, a consumer of two topics is connected only while every shard answers, and outlasts a failover',
+  async (ordering) => {
+    const { nameServer, admin, producer, west, east } = await twoShards();
+    const keysOf = { orders: someKeys(8), payments: someKeys(8).map((key) => key.toUpperCase()) };
+    for (const topic in keysOf) await admin.createTopic(topic, { queues: 4 });
+    const ledger = new Ledger();
+    const topics = { orders: '*', payments: '*' };
+    await using consumer = new PushConsumer({ nameServer, group: 'billing', topics, ordering, onError() {} });
+    await consumer.start(ledger.handler('one'));
+    const expectRound = async (round: number) => {
+      for (const [topic, keys] of Object.entries(keysOf))
+        await Promise.all(keys.map((key) => producer.send({ topic, key, body: key + round })));
+      await expect
+        .poll(() => byKey(ledger.done))
+        .toEqual(byKey(interleaved(Object.values(keysOf).flat(), 1, round)));
+      await expect.poll(() => consumer.isConnected).toBe(true);
+    };
+    await expectRound(1);
+
+    await east.close();
+    await expect.poll(async () => (await admin.clusterStatus())[0].leader).toBeUndefined();
+    await expect.poll(() => consumer.isConnected).toBe(false);
+    await east.restart();
+    await expectRound(2);
+    await west.close();
+    await expectRound(3);
+  },
+);
+
 test('a shard that is down stays in the route, and its keys wait for it', async () => {
   const { nameServer, admin, producer, east, stockRoute } = await twoShards();
   await admin.createTopic('orders', { queues: 2 });

@@ -150,6 +150,69 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
     await expect.poll(() => ledger.startedBy('next')).toEqual(['A1']);
   });
 
+  test.concurrent(
+    'members share several topics, start each where told, and refuse another set',
+    async (context) => {
+      const { expect } = context;
+      const { ledger, send, consume } = await stage(context, 'several');
+      const other = await stage(context, 'several-other');
+      const topics = { several: '*', 'several-other': 'paid', 'several-late': '*' };
+      const options = { topic: undefined, topics, from: 'last' };
+      await Promise.all([send(['old1']), other.send(['OLD1'], 'paid')]);
+      const first = await consume('first', options);
+      await expect(consume('fewer')).rejects.toMatchObject(conflict('other topics'));
+      const otherTags = { ...options, topics: { ...topics, 'several-other': '*' } };
+      await expect(consume('tags', otherTags)).rejects.toMatchObject(conflict('other tags'));
+      const second = await consume('second', options);
+      const late = await stage(context, 'several-late');
+
+      const keys = someKeys(20);
+      const names = ['LATE1'];
+      const topicsOf = (member) =>
+        new Set(ledger.attempts.filter((a) => a.member === member).map((a) => a.message.topic));
+      await Promise.all([late.send(names), other.send(['LEFT1'], 'pending')]);
+      let round = 0;
+      const sendRound = async () => {
+        const plain = interleaved(keys, ++round, round);
+        const paid = plain.map((name) => `P${name}`);
+        await Promise.all([send(plain), other.send(paid, 'paid')]);
+        names.push(...plain, ...paid);
+        await expect.poll(() => byKey(ledger.started())).toEqual(byKey(names));
+      };
+      const readsBoth = (member) => topicsOf(member).has('several') && topicsOf(member).has('several-other');
+      while (!(readsBoth('first') && readsBoth('second')) && round < 100) await sendRound();
+      expect([readsBoth('first'), readsBoth('second'), first.isConnected]).toEqual([true, true, true]);
+      await first.close();
+      await sendRound();
+      await second.close();
+      await consume('fewer');
+    },
+  );
+
+  test.concurrent('ours joins a Java member only once both read the same topics', async (context) => {
+    const { expect } = context;
+    const { topic, ledger, send, consume } = await stage(context, 'pair');
+    const other = await stage(context, 'pair-other');
+    const options = { topic: undefined, topics: { pair: '*', 'pair-other': '*' } };
+    const theirs = await java.orderlyConsumer({ group: topic, topic });
+    await expect(consume('early', options)).rejects.toMatchObject(conflict('other topics'));
+    await theirs.subscribe('*', other.topic);
+    await vi.waitFor(() => consume('ours', options), { timeout: 120_000, interval: 500 });
+
+    const names = [];
+    const handled = () => [...ledger.done, ...theirs.handled.map(({ body }) => body)];
+    const ourTopics = () => new Set(ledger.attempts.map(({ message }) => message.topic));
+    for (let round = 1; round < 200 && (ourTopics().size < 2 || theirs.handled.length === 0); round++) {
+      const plain = interleaved(someKeys(20), round, round);
+      const others = plain.map((name) => `P${name}`);
+      await Promise.all([send(plain), other.send(others)]);
+      names.push(...plain, ...others);
+      await expect.poll(() => new Set(handled())).toEqual(new Set(names));
+    }
+    expect([ourTopics().size, theirs.handled.length > 0]).toEqual([2, true]);
+    await theirs.close();
+  });
+
   test.concurrent('of two that differ and start together, no more than one runs', async (context) => {
     const { consume } = await stage(context, 'together');
     const starts = await Promise.allSettled(['paid', 'shipped'].map((tags) => consume(tags, { tags })));
@@ -299,16 +362,18 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
         { topic, body },
         { selector: (queues) => queues.find((q) => q.brokerName === brokerName) },
       );
-    await consume('only');
+    const consumer = await consume('only');
     await Promise.all([sendTo('broker-a', 'A1'), sendTo('broker-b', 'B1')]);
     await expect.poll(() => ledger.done.length).toBe(2);
 
     await rocketMq.brokers[1].kill();
+    await expect.poll(() => consumer.isConnected, { interval: 1 }).toBe(false);
     await sendTo('broker-a', 'A2');
     await expect.poll(() => ledger.done).toContain('A2');
     await rocketMq.brokers[1].restart();
     await sendTo('broker-b', 'B2');
     await expect.poll(() => ledger.done).toContain('B2');
     expect(byKey(ledger.started())).toEqual({ A: ['A1', 'A2'], B: ['B1', 'B2'] });
+    await expect.poll(() => consumer.isConnected).toBe(true);
   });
 });

@@ -68,7 +68,7 @@ export interface JavaPoller {
   /** Grows as the application finishes messages. */
   readonly handled: JavaReceived[];
   /** Changes its tags while it runs. A plain pull consumer cannot. */
-  subscribe(tags: string): Promise<void>;
+  subscribe(tags: string, topic?: string): Promise<void>;
   close(): Promise<void>;
 }
 
@@ -143,7 +143,8 @@ export async function startJavaClients(options: {
       return {
         handled,
         failed,
-        subscribe: (tags) => commands.call('subscribeConsumer', { name, topic: consumer.topic, tags }),
+        subscribe: (tags, topic = consumer.topic) =>
+          commands.call('subscribeConsumer', { name, topic, tags }),
         close: () => commands.call('closeConsumer', { name }),
       };
     },
