@@ -1,10 +1,11 @@
-// npm run bench -- [compare] [lanes] [scale] [old-data] [dedup] [--runs N]
+// npm run bench -- [compare] [lanes] [scale] [old-data] [dedup] [outbox] [--runs N]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
 import { compare } from './compare.ts';
 import { dedup } from './dedup.ts';
 import { lanes } from './lanes.ts';
 import { oldData } from './old-data.ts';
+import { outbox } from './outbox.ts';
 import { scale } from './scale.ts';
 
 const SUITES: Record<string, (runs: number) => Promise<void>> = {
@@ -13,6 +14,7 @@ const SUITES: Record<string, (runs: number) => Promise<void>> = {
   scale,
   'old-data': oldData,
   dedup,
+  outbox,
 };
 
 const { values, positionals } = parseArgs({

@@ -107,6 +107,7 @@ function blamesRow(error: OrderMqError): boolean {
     error,
     'ACCESS_DENIED',
     'CONFLICT',
+    'DEDUP_FULL',
     'INVALID_ARGUMENT',
     'LIMIT_EXCEEDED',
     'MESSAGE_TOO_LARGE',

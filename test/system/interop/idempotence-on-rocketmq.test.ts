@@ -2,17 +2,21 @@ import { afterAll, beforeAll, expect, test } from 'vitest';
 import {
   idempotent,
   MemoryIdempotenceStore,
+  PostgresOutbox,
   Producer,
   PullConsumer,
   PushConsumer,
 } from '../../../src/index.ts';
 import { queueIndexOf } from '../../../src/model/java-hash.ts';
+import { useEntries } from './support/entries.ts';
 import { mqadmin } from './support/java.ts';
 import { CLIENT_OF_SERVER } from './support/maven.ts';
+import { commit, testRelay, waitingIn } from './support/outbox.ts';
 import { CLUSTER_NAME, startRocketMq } from './support/rocketmq.ts';
 
 const VERSION = '5.5.0';
 
+const database = useEntries();
 let rocketMq, nameServer;
 beforeAll(async () => {
   rocketMq = await startRocketMq({ version: VERSION });
@@ -72,4 +76,14 @@ test('messages are applied after the store was wiped', async () => {
     await send('wiped', 1, bodies);
     expect(await consume('wiped', store, bodies.length)).toEqual(bodies);
   }
+});
+
+test("an outbox's relay refuses RocketMQ by name, and keeps its rows", async () => {
+  const outbox = new PostgresOutbox(database.pool);
+  await commit(database.pool, outbox, 'A1');
+  await expect(testRelay(outbox, nameServer).done).rejects.toMatchObject({
+    code: 'UNSUPPORTED',
+    message: expect.stringContaining('PostgresOutbox needs an ordermq broker'),
+  });
+  expect(await waitingIn(database.pool)).toEqual(['A1']);
 });

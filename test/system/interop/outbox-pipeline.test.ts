@@ -36,7 +36,7 @@ test(
     }
     const rowsOf = async (table) => (await database.pool.query(`SELECT * FROM ${table} ORDER BY 1`)).rows;
 
-    const counts = { begun: 0, rolledBack: 0, takenOver: 0 };
+    const counts = { begun: 0, rolledBack: 0 };
     let isOver = false;
     async function write() {
       const client = await pool.connect();
@@ -60,7 +60,6 @@ test(
     async function start(role) {
       const child = new Child(process.execPath, [PROGRAM, role, broker.address, database.url]);
       onTestFinished(() => child.kill());
-      child.on('line', (line) => line === 'LEASE_LOST' && counts.takenOver++);
       await child.waitForLine(/^started$/);
       return child;
     }
@@ -118,6 +117,5 @@ test(
     }
     expect(await rowsOf('booked')).toEqual(accounts);
     expect(await rowsOf('ledger')).toEqual(accounts);
-    console.log(counts);
   },
 );

@@ -98,6 +98,14 @@ describe('add', () => {
     ]);
   });
 
+  test('a row that repeats a dedupId is deleted, and not stored', async () => {
+    const { add, relay, drained, bodies } = await rig();
+    await add(...['A1', 'again'].map((body) => ({ topic, key: 'A', body, dedupId: 'payment-81' })), 'A2');
+    relay();
+    await drained();
+    expect(await bodies()).toEqual({ A: ['A1', 'A2'] });
+  });
+
   test('refuses what send would, and a pool, and leaves the transaction usable', async () => {
     const { pool, outbox } = await rig();
     const wrong = [

@@ -11,7 +11,7 @@ if (role === 'relay') {
   console.log('started');
   await outbox.relay(new Producer({ nameServer }), {
     leaseMs: 500,
-    onError: ({ code }) => console.log(code),
+    onError: console.error,
   });
 } else {
   const topic = role === 'booked' ? 'payments' : 'bookings';
