@@ -19,7 +19,7 @@ export type { PostgresTransaction } from './client/outbox/postgres-tables.ts';
 export type { RelayOptions } from './client/outbox/relay.ts';
 
 // Consuming
-export type { Handler, HandlerContext } from './client/consumer/dispatcher.ts';
+export type { BatchHandler, BatchOptions, Handler, HandlerContext } from './client/consumer/handler.ts';
 export type { PushConsumerOptions, RetryOptions } from './client/consumer/options.ts';
 export {
   PullConsumer,
@@ -29,11 +29,17 @@ export {
 } from './client/consumer/pull-consumer.ts';
 export { PushConsumer } from './client/consumer/push-consumer.ts';
 export type { Notice } from './client/consumer/reporter.ts';
+export { PermanentError, RetryLater, type RetryLaterOptions } from './client/consumer/steering.ts';
 export type { ReceivedMessage } from './client/message.ts';
 export type { Ordering, RetryPolicy } from './model/consuming.ts';
 
 // Applying a message once
-export { idempotent, type IdempotenceMark, type IdempotenceStore } from './client/idempotence/idempotent.ts';
+export {
+  idempotent,
+  idempotentBatch,
+  type IdempotenceMark,
+  type IdempotenceStore,
+} from './client/idempotence/idempotent.ts';
 export {
   MemoryIdempotenceStore,
   type MemoryIdempotenceStoreOptions,

@@ -10,6 +10,7 @@ import {
 } from '@opentelemetry/api';
 import { OrderMqError } from '../model/errors.ts';
 import type { Properties } from '../model/message.ts';
+import { steeringOf } from './consumer/steering.ts';
 import { errorText } from './error-text.ts';
 import type { ReceivedMessage } from './message.ts';
 import type { OutgoingMessage, SendResult } from './producer/types.ts';
@@ -66,9 +67,31 @@ export function traceHandling(
   );
 }
 
+/** A batch has no one parent, so its span begins a trace, and links to each message's. */
+export function traceBatch(
+  messages: readonly ReceivedMessage[],
+  group: string,
+  handle: () => unknown,
+): Promise<unknown> {
+  const [first] = messages;
+  const topic = messages.every((message) => message.topic === first!.topic) ? first!.topic : undefined;
+  const attributes = {
+    ...attributesOf('process', topic),
+    'messaging.consumer.group.name': group,
+    'messaging.batch.message_count': messages.length,
+  };
+  const links = messages.flatMap(({ id, properties }) => {
+    const sent = trace.getSpanContext(propagation.extract(ROOT_CONTEXT, properties));
+    return sent ? [{ context: sent, attributes: { 'messaging.message.id': id } }] : [];
+  });
+  const options = { kind: SpanKind.CONSUMER, attributes, links };
+  const name = topic === undefined ? 'process' : `process ${topic}`;
+  return tracer().startActiveSpan(name, options, ROOT_CONTEXT, (span) => ending(span, handle));
+}
+
 const tracer = () => trace.getTracer('ordermq');
 
-function attributesOf(operation: string, topic: string): Record<string, string> {
+function attributesOf(operation: string, topic: string | undefined): Record<string, string | undefined> {
   return {
     'messaging.system': 'ordermq',
     'messaging.operation.name': operation,
@@ -81,8 +104,13 @@ async function ending<T>(span: Span, work: () => T): Promise<Awaited<T>> {
   try {
     return await work();
   } catch (error) {
-    span.setStatus({ code: SpanStatusCode.ERROR, message: errorText(error) });
-    span.setAttribute('error.type', typeOf(error));
+    const { retryAfterMs } = steeringOf(error);
+    if (retryAfterMs === undefined) {
+      span.setStatus({ code: SpanStatusCode.ERROR, message: errorText(error) });
+      span.setAttribute('error.type', typeOf(error));
+    } else {
+      span.setAttribute('messaging.ordermq.retry_after_ms', retryAfterMs);
+    }
     throw error;
   } finally {
     span.end();

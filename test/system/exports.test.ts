@@ -8,14 +8,17 @@ test('ordermq exports these values, and no others', () => {
     'Admin',
     'MemoryIdempotenceStore',
     'OrderMqError',
+    'PermanentError',
     'PostgresIdempotenceStore',
     'PostgresOutbox',
     'Producer',
     'PullConsumer',
     'PushConsumer',
+    'RetryLater',
     'checkMessage',
     'idempotenceRule',
     'idempotent',
+    'idempotentBatch',
     'isStockName',
   ]);
 });

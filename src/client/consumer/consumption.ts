@@ -17,7 +17,8 @@ import { OrderMqQueues } from './by-queue/queue-broker.ts';
 import { QueueSession } from './by-queue/queue-session.ts';
 import { RocketMqQueues } from './by-queue/rocketmq-queues.ts';
 import { RocketMqRegistration } from './by-queue/rocketmq-registration.ts';
-import { Dispatcher, type Handler } from './dispatcher.ts';
+import { Dispatcher } from './dispatcher.ts';
+import type { Handling } from './handler.ts';
 import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';
@@ -45,20 +46,20 @@ export class Consumption {
   #isPaused = false;
   #closed: Promise<void> | undefined;
 
-  constructor(options: ClientOptions, settings: Settings, reporter: Reporter, handler: Handler) {
+  constructor(options: ClientOptions, settings: Settings, reporter: Reporter, handling: Handling) {
     this.#remoting = new RemotingClient(options, (request) => this.#hear(request));
     this.link = new ConsumerLink(
       settings.retry,
       () => this.ordering,
       (message) => reporter.notice({ code: 'REPEATS_DROPPED', message }),
     );
-    const dispatcher = new Dispatcher(handler, settings, reporter, this.link, (nowMs) => {
+    const dispatcher = new Dispatcher(handling, settings, reporter, this.link, (nowMs) => {
       for (const reader of this.#readers) reader.keepAlive(nowMs);
     });
     const closing = this.#closing.signal;
     setMaxListeners(0, closing);
     this.#parts = { settings, reporter, dispatcher, closing, shards: new ShardLeaders(this.#remoting) };
-    this.#credit = new Credit(settings.concurrency, settings.subscriptions.length);
+    this.#credit = new Credit(settings.concurrency, handling.maxMessages, settings.subscriptions.length);
     this.#memberPrefix = `${settings.clientId}#${randomBytes(6).toString('hex')}`;
     this.#applyPause();
   }

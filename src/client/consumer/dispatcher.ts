@@ -1,79 +1,24 @@
 import { setImmediate as nextTurn } from 'node:timers/promises';
-import { OrderMqError, quote } from '../../model/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
-import { keyOf, type MessageRecord, SystemFlag } from '../../model/message.ts';
-import { errorText } from '../error-text.ts';
-import { type ConsumerLink, Postponement } from '../idempotence/consumer-link.ts';
+import { SystemFlag } from '../../model/message.ts';
+import type { ConsumerLink } from '../idempotence/consumer-link.ts';
 import type { ReceivedMessage } from '../message.ts';
-import { isTracing, traceHandling } from '../tracing.ts';
-import type { Lease } from './lease.ts';
+import { Attempt, blame, noteSplit, type Trouble, verdictOn } from './attempt.ts';
+import type { BatchLimits, Handling } from './handler.ts';
 import type { Settings } from './options.ts';
+import { ReadyLine } from './ready-line.ts';
 import type { Reporter } from './reporter.ts';
 import { BUFFER_BYTES_MAX } from './session.ts';
-
-export interface HandlerContext {
-  /** The consumer's group. */
-  readonly group: string;
-  /** Aborts on `handlerTimeoutMs`, and when another member may be about to get the message. */
-  readonly signal: AbortSignal;
-}
-
-/** Return, or resolve: the message is done. Throw, or reject: it is tried again, before any behind it. */
-export type Handler = (message: ReceivedMessage, context: HandlerContext) => unknown;
-
-/** `interrupted`: the handler gave up because we told it to, which is not the message's failure. */
-export type Outcome = 'succeeded' | 'interrupted' | { readonly error: string };
-
-/** Messages to handle one after another: a run of one lane, or a locked queue. */
-export interface Work {
-  /** Two with the same name never run at once, even if they come from different joins. */
-  readonly name: string;
-  readonly lease: Lease;
-  /** Once this is false the dispatcher forgets the work, until it is submitted again. */
-  readonly canStart: boolean;
-  /** The first unfinished message. */
-  readonly head: MessageRecord | undefined;
-  /** Gives the head as the handler gets it. `end` follows, even if this throws. */
-  start(): ReceivedMessage;
-  end(outcome: Outcome, tookMs: number): void;
-}
+import type { Outcome, Share, Work } from './work.ts';
 
 /** The longest that handlers keep the event loop from its sockets and timers, if each of them is brief. */
 const TURN_MS = 4;
 /** How long one work keeps its slot while others wait for one. */
 const SLICE_MS = 100;
 
-/** Most handlers never look at their signal, and making one costs more than all else that a message needs. */
-class Attempt implements HandlerContext {
-  readonly group: string;
-  /** For `idempotent`. */
-  readonly consumer: ConsumerLink;
-  #controller: AbortController | undefined;
-
-  constructor(group: string, consumer: ConsumerLink) {
-    this.group = group;
-    this.consumer = consumer;
-  }
-
-  get signal(): AbortSignal {
-    return (this.#controller ??= new AbortController()).signal;
-  }
-
-  static abort(attempt: Attempt, reason: OrderMqError): void {
-    (attempt.#controller ??= new AbortController()).abort(reason);
-  }
-
-  static abortReason(attempt: Attempt): OrderMqError | undefined {
-    return attempt.#controller?.signal.reason as OrderMqError | undefined;
-  }
-
-  static timeout(attempt: Attempt): OrderMqError | undefined {
-    const reason = Attempt.abortReason(attempt);
-    return reason?.code === 'HANDLER_TIMEOUT' ? reason : undefined;
-  }
-}
-
-interface Slot {
+/** A work's place in a slot, from when its batch is made until the last call that has a part of it. */
+interface Seat {
   readonly work: Work;
   attempt?: Attempt | undefined;
   /** Another work of the same name is waiting. */
@@ -81,21 +26,30 @@ interface Slot {
   onFree?: (() => void)[];
 }
 
-/** Calls the handler: at most `concurrency` at once, one at a time for a name, and only under a lease. */
+/** What one work adds to one call: at most `count` messages. */
+interface Part {
+  readonly seat: Seat;
+  readonly count: number;
+  started: number;
+}
+
+/**
+ * Calls the handler: at most `concurrency` at once, one at a time for a name, and only under a lease. Each call
+ * is for a batch, which under `start` has one message. A batch that fails is tried in halves, in its own slot.
+ */
 export class Dispatcher {
-  readonly #handler: Handler;
+  readonly #handling: Handling;
   readonly #settings: Settings;
   readonly #reporter: Reporter;
   readonly #link: ConsumerLink;
   readonly #keepAlive: (nowMs: number) => void;
-  readonly #slots = new Map<string, Slot>();
-  readonly #ready = new Set<Work>();
-  /** Never run to its end, so it goes on to later additions. A new one would step over every deleted entry. */
-  readonly #readyInOrder = this.#ready.values();
+  readonly #seats = new Map<string, Seat>();
+  readonly #ready: ReadyLine;
   /** Waiting for a renewal, or for another work of the same name to end. */
   readonly #held = new Set<Work>();
   /** Waiting for room to decompress a body. */
   readonly #cramped = new Set<Work>();
+  #busySlots = 0;
   /** Of the running handlers. */
   #bodyBytes = 0;
   #isPaused = false;
@@ -108,17 +62,22 @@ export class Dispatcher {
    * `keepAlive` is called between them.
    */
   constructor(
-    handler: Handler,
+    handling: Handling,
     settings: Settings,
     reporter: Reporter,
     link: ConsumerLink,
     keepAlive: (nowMs: number) => void,
   ) {
-    this.#handler = handler;
+    this.#handling = handling;
+    this.#ready = new ReadyLine(handling, () => this.#fillSoon());
     this.#settings = settings;
     this.#reporter = reporter;
     this.#link = link;
     this.#keepAlive = keepAlive;
+  }
+
+  get batchLimits(): BatchLimits {
+    return this.#handling;
   }
 
   get isPaused(): boolean {
@@ -132,7 +91,7 @@ export class Dispatcher {
 
   /** Never calls the handler before it returns. */
   submit(work: Work): void {
-    if (this.#slots.get(work.name)?.work === work) return;
+    if (this.#seatOf(work)) return;
     this.#ready.add(work);
     this.#fillSoon();
   }
@@ -144,105 +103,174 @@ export class Dispatcher {
 
   /** Why the handler that runs for this work should have ended by now, if it should. */
   overrunOf(work: Work): string | undefined {
-    const slot = this.#slots.get(work.name);
-    return slot?.work === work && slot.attempt ? Attempt.timeout(slot.attempt)?.message : undefined;
+    const attempt = this.#seatOf(work)?.attempt;
+    return attempt && Attempt.timeout(attempt)?.message;
+  }
+
+  /** To give up such a work could end the search for a batch's bad message, which would then spoil another. */
+  isInBatch(work: Work): boolean {
+    return this.#handling.maxMessages > 1 && this.#seatOf(work) !== undefined;
   }
 
   /** Aborts the signals of running handlers. */
   interrupt(isAffected: (work: Work) => boolean, reason: OrderMqError): void {
-    for (const { work, attempt } of this.#slots.values()) {
+    for (const { work, attempt } of this.#seats.values()) {
       if (attempt && isAffected(work)) Attempt.abort(attempt, reason);
     }
   }
 
   /** Resolves once the work that now runs under this name, if any, has left its slot. */
   whenFree(name: string): Promise<void> {
-    const slot = this.#slots.get(name);
-    return slot ? new Promise((resolve) => (slot.onFree ??= []).push(resolve)) : Promise.resolve();
+    const seat = this.#seats.get(name);
+    return seat ? new Promise((resolve) => (seat.onFree ??= []).push(resolve)) : Promise.resolve();
   }
 
   /** Only meaningful while paused. */
   async whenIdle(): Promise<void> {
-    await Promise.all([...this.#slots.keys()].map((name) => this.whenFree(name)));
+    await Promise.all([...this.#seats.keys()].map((name) => this.whenFree(name)));
+  }
+
+  #seatOf(work: Work): Seat | undefined {
+    const seat = this.#seats.get(work.name);
+    return seat?.work === work ? seat : undefined;
   }
 
   #fillSoon(): void {
-    if (this.#isFillDue || this.#ready.size === 0) return;
+    if (this.#isFillDue || this.#ready.isEmpty) return;
     this.#isFillDue = true;
     void Promise.resolve().then(() => this.#fill());
   }
 
   #fill(): void {
     this.#isFillDue = false;
-    while (!this.#isPaused && this.#ready.size > 0 && this.#slots.size < this.#settings.concurrency) {
-      const work = this.#readyInOrder.next().value!;
-      this.#ready.delete(work);
-      if (!work.canStart) continue;
-      const occupied = this.#slots.get(work.name);
+    while (!this.#isPaused && this.#busySlots < this.#settings.concurrency) {
+      const batch = this.#ready.take();
+      if (!batch) return;
+      const parts = this.#seat(batch);
+      if (parts.length > 0) void this.#serve(parts);
+    }
+  }
+
+  #seat(batch: readonly Share[]): Part[] {
+    const parts: Part[] = [];
+    for (const { work, count } of batch) {
+      const occupied = this.#seats.get(work.name);
       if (occupied) {
         occupied.isContended = true;
         this.#held.add(work);
       } else {
-        void this.#serve({ work });
+        const seat = { work };
+        this.#seats.set(work.name, seat);
+        parts.push(partOf(seat, count));
       }
     }
+    return parts;
   }
 
-  async #serve(slot: Slot): Promise<void> {
-    const { work } = slot;
-    this.#slots.set(work.name, slot);
+  async #serve(batch: Part[]): Promise<void> {
+    this.#busySlots++;
+    const { handle, maxMessages } = this.#handling;
     let nowMs = performance.now();
     let lastEndMs = nowMs;
     const sliceEndsAtMs = nowMs + SLICE_MS;
+    /** The last comes first. A work that is in several has each to itself, and they are neighbours. */
+    const calls = [batch];
+    let hasSplit = false;
 
-    // Nothing is awaited between these checks and the call of the handler.
-    while (work.canStart && !this.#isPaused && work.lease.holdsAt(nowMs) && this.#hasRoomFor(work)) {
+    while (calls.length > 0) {
       if (nowMs >= this.#turnEndsAtMs) {
         await this.#yieldToEventLoop();
         nowMs = performance.now();
         continue;
       }
-      const attempt = (slot.attempt = new Attempt(this.#settings.group, this.#link));
+      const parts = calls.pop()!;
+      const attempt = new Attempt(this.#settings.group, this.#link);
       const timer = this.#limitTime(attempt);
-      let failure: { cause: unknown } | undefined;
+      let thrown: Trouble | undefined;
       let bodyBytes = 0;
+      let messageCount = 0;
       try {
-        const handler = this.#handler;
-        const message = work.start();
-        this.#bodyBytes += bodyBytes = message.body.length;
-        await (isTracing()
-          ? traceHandling(message, attempt.group, () => handler(message, attempt))
-          : handler(message, attempt));
+        // Nothing is awaited between these checks and the call of the handler.
+        const messages: ReceivedMessage[] = [];
+        for (const part of parts) {
+          while (this.#mayStartNext(part, nowMs)) {
+            part.seat.attempt = attempt;
+            messageCount++;
+            const message = part.seat.work.start(part.started++);
+            messages.push(message);
+            bodyBytes += message.body.length;
+            this.#bodyBytes += message.body.length;
+          }
+        }
+        if (messageCount > 0) await handle(messages, attempt);
       } catch (cause) {
-        failure = { cause };
+        thrown = { cause };
       }
       if (timer) clearTimeout(timer);
-      slot.attempt = undefined;
       this.#release(bodyBytes);
-      const outcome = this.#judge(work, attempt, failure);
+      const verdict = verdictOn(attempt, thrown);
+      const isSplit = typeof verdict === 'object' && messageCount > 1;
+      if (isSplit && !hasSplit) noteSplit(messageCount, verdict, this.#reporter);
+      hasSplit ||= isSplit;
       nowMs = performance.now();
-      work.end(outcome, nowMs - lastEndMs);
+      for (const part of parts) this.#end(part, isSplit ? 'interrupted' : verdict, nowMs - lastEndMs);
       lastEndMs = nowMs;
       if (nowMs >= this.#turnEndsAtMs) this.#keepAlive(nowMs);
-      if (nowMs >= sliceEndsAtMs && this.#ready.size > 0) break;
+
+      const { seat, started } = parts[0]!;
+      if (isSplit) {
+        calls.push(...halvesOf(parts).reverse());
+      } else if (calls.length === 0 && parts.length === 1 && started > 0) {
+        // A work that fills a batch by itself keeps its slot for a while.
+        const mayStay = seat.work.canStart && (nowMs < sliceEndsAtMs || this.#ready.isEmpty);
+        hasSplit = false;
+        if (mayStay && seat.work.readyCount >= maxMessages) calls.push([partOf(seat, maxMessages)]);
+      }
+      for (const part of parts) {
+        const isNeeded = (isSplit && part.started > 0) || calls.at(-1)?.[0]!.seat === part.seat;
+        if (!isNeeded) this.#vacate(part.seat, nowMs);
+      }
     }
 
-    this.#slots.delete(work.name);
-    if (work.canStart) this.#shelfOf(work, nowMs).add(work);
-    if (slot.isContended) this.reconsiderHeld();
-    slot.onFree?.forEach((resolve) => resolve());
+    this.#busySlots--;
     this.#fillSoon();
   }
 
-  #shelfOf(work: Work, nowMs: number): Set<Work> {
+  #mayStartNext({ seat: { work }, count, started }: Part, nowMs: number): boolean {
+    if (started === count) return false;
+    const isDue =
+      started === 0
+        ? work.canStart && !this.#isPaused && work.lease.holdsAt(nowMs)
+        : started < work.readyCount && !work.isAlone;
+    return isDue && this.#hasRoomFor(work, started);
+  }
+
+  #end({ seat, started }: Part, verdict: Trouble | 'succeeded' | 'interrupted', tookMs: number): void {
+    if (started === 0) return;
+    const { work } = seat;
+    seat.attempt = undefined;
+    const outcome: Outcome =
+      typeof verdict === 'object' ? blame(work.recordAt(0), verdict, this.#reporter) : verdict;
+    work.end(outcome, started, tookMs);
+  }
+
+  #vacate({ work, isContended, onFree }: Seat, nowMs: number): void {
+    this.#seats.delete(work.name);
+    if (work.canStart) this.#shelfOf(work, nowMs).add(work);
+    if (isContended) this.reconsiderHeld();
+    onFree?.forEach((resolve) => resolve());
+    this.#fillSoon();
+  }
+
+  #shelfOf(work: Work, nowMs: number): Set<Work> | ReadyLine {
     if (!work.lease.holdsAt(nowMs)) return this.#held;
-    return this.#hasRoomFor(work) ? this.#ready : this.#cramped;
+    return this.#hasRoomFor(work, 0) ? this.#ready : this.#cramped;
   }
 
   /** A fetch counts a compressed body as it came, and the largest that it can become is a whole frame. */
-  #hasRoomFor(work: Work): boolean {
+  #hasRoomFor(work: Work, index: number): boolean {
     if (this.#bodyBytes + LIMITS.frameBytes <= BUFFER_BYTES_MAX) return true;
-    return !(work.head!.systemFlags & SystemFlag.compressed);
+    return !(work.recordAt(index).systemFlags & SystemFlag.compressed);
   }
 
   #release(bodyBytes: number): void {
@@ -271,26 +299,16 @@ export class Dispatcher {
       Attempt.abort(attempt, reason);
     }, handlerTimeoutMs);
   }
+}
 
-  #judge(work: Work, attempt: Attempt, failure: { cause: unknown } | undefined): Outcome {
-    if (failure?.cause instanceof Postponement) {
-      // The user hears of it, but the broker does not, so it uses up no attempt.
-      if (!Attempt.abortReason(attempt) || Attempt.timeout(attempt)) this.#failed(work, failure.cause);
-      return 'interrupted';
-    }
-    const timeout = Attempt.timeout(attempt);
-    if (timeout) return this.#failed(work, timeout);
-    if (!failure) return 'succeeded';
-    return Attempt.abortReason(attempt) ? 'interrupted' : this.#failed(work, failure.cause);
-  }
+function partOf(seat: Seat, count: number): Part {
+  return { seat, count, started: 0 };
+}
 
-  #failed(work: Work, cause: unknown): Outcome {
-    const error = errorText(cause).slice(0, LIMITS.errorChars) || 'an error without text';
-    const { topic, queueId, offset, properties } = work.head!;
-    const key = keyOf(properties);
-    const place = `offset ${offset} of queue ${queueId} of ${quote(topic)}${key ? ` (key ${quote(key)})` : ''}`;
-    const message = `The message at ${place} failed: ${quote(error)}`;
-    this.#reporter.notice({ code: 'HANDLER_FAILED', message, cause });
-    return { error };
-  }
+/** Of what was started: by works while there are several, and then by messages. */
+function halvesOf(parts: readonly Part[]): Part[][] {
+  const again = parts.filter(({ started }) => started > 0).map(({ seat, started }) => partOf(seat, started));
+  if (again.length > 1) return [again.slice(0, again.length >> 1), again.slice(again.length >> 1)];
+  const { seat, count } = again[0]!;
+  return [[partOf(seat, count >> 1)], [partOf(seat, count - (count >> 1))]];
 }

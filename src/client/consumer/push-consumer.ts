@@ -4,8 +4,15 @@ import type { WaitOptions } from '../options.ts';
 import { RemotingClient } from '../transport/remoting-client.ts';
 import { abortable, abortError } from '../transport/waiting.ts';
 import { Consumption } from './consumption.ts';
-import type { Handler } from './dispatcher.ts';
-import { invalid, type PushConsumerOptions, type Settings, signalOf, toSettings } from './options.ts';
+import {
+  type BatchHandler,
+  type BatchOptions,
+  type Handler,
+  type Handling,
+  inBatches,
+  oneByOne,
+} from './handler.ts';
+import { type PushConsumerOptions, type Settings, signalOf, toSettings } from './options.ts';
 import { Reporter } from './reporter.ts';
 
 /**
@@ -66,12 +73,22 @@ export class PushConsumer implements AsyncDisposable {
    * member, or after `startTimeoutMs` without an answer; it may then be called again.
    */
   async start(handler: Handler, options: WaitOptions = {}): Promise<void> {
-    const signal = signalOf('start', options);
-    if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
+    return this.#start(oneByOne(handler), signalOf('start', options));
+  }
+
+  /**
+   * In place of `start`, for a handler that takes many messages at once. A batch spans lanes, and has each lane's
+   * messages in order. One that fails is split until the bad message stands alone. `concurrency` counts batches.
+   */
+  async startBatch(handler: BatchHandler, options: BatchOptions = {}): Promise<void> {
+    return this.#start(inBatches(handler, options), options.signal);
+  }
+
+  async #start(handling: Handling, signal: AbortSignal | undefined): Promise<void> {
     if (this.#isClosed) throw new OrderMqError('CLOSED', 'The consumer is closed');
     if (this.#consumption) throw new OrderMqError('CONFLICT', 'The consumer has already been started');
     if (signal?.aborted) throw abortError(signal);
-    const consumption = new Consumption(this.#options, this.#settings, this.#reporter, handler);
+    const consumption = new Consumption(this.#options, this.#settings, this.#reporter, handling);
     this.#consumption = consumption;
     consumption.setPaused(this.#isPaused);
     try {

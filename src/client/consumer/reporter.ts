@@ -4,6 +4,7 @@ import { Warnings } from '../warnings.ts';
 /** Something that a consumer's user should know, and that the consumer cannot put right by retrying. */
 export interface Notice {
   /**
+   * - `BATCH_SPLIT`: a batch failed, and is tried in parts. `cause` is what was thrown.
    * - `HANDLER_FAILED`: an attempt at a message failed. `cause` is what was thrown.
    * - `MIXED_KEYS`: the topic has keyed and keyless messages, which are not ordered against each other.
    * - `OFFSET_MOVED`: the broker no longer has the offset that was next, or the group was reset.
@@ -12,7 +13,13 @@ export interface Notice {
    * - `REPEATS_DROPPED`: how many messages `idempotent` has dropped since the last such notice. At most one a minute.
    */
   readonly code:
-    'HANDLER_FAILED' | 'MIXED_KEYS' | 'OFFSET_MOVED' | 'QUEUE_ORDERING' | 'QUEUE_PARKED' | 'REPEATS_DROPPED';
+    | 'BATCH_SPLIT'
+    | 'HANDLER_FAILED'
+    | 'MIXED_KEYS'
+    | 'OFFSET_MOVED'
+    | 'QUEUE_ORDERING'
+    | 'QUEUE_PARKED'
+    | 'REPEATS_DROPPED';
   readonly message: string;
   readonly cause?: unknown;
 }

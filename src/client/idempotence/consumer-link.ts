@@ -35,9 +35,14 @@ export class ConsumerLink {
     return this.#droppedRepeats;
   }
 
+  /** Whether a lane goes on without a message that is given up on. */
+  get makesDeadLetters(): boolean {
+    return this.#retry.onExhausted === 'dead-letter';
+  }
+
   /** Whether a failure or a crash in this attempt lets the lane go on without the message. */
   mayDeadLetter({ attempt }: ReceivedMessage): boolean {
-    return this.#retry.onExhausted === 'dead-letter' && isExhausted(this.#retry, attempt);
+    return this.makesDeadLetters && isExhausted(this.#retry, attempt);
   }
 
   countRepeat({ topic, key, id }: ReceivedMessage): void {

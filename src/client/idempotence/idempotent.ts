@@ -1,5 +1,6 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
-import type { Handler, HandlerContext } from '../consumer/dispatcher.ts';
+import type { BatchHandler, Handler, HandlerContext } from '../consumer/handler.ts';
+import { steeringOf } from '../consumer/steering.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { pause } from '../transport/waiting.ts';
 import { type ConsumerLink, Postponement } from './consumer-link.ts';
@@ -19,9 +20,24 @@ export interface IdempotenceStore<Transaction> {
     apply: (transaction: Transaction, signal?: AbortSignal) => Promise<void>,
     signal: AbortSignal,
   ): Promise<void>;
-  /** Durably records whether the message has been applied. Called before an attempt that may end in a dead letter. */
+  /**
+   * The same for the marks of a batch, in one transaction. There is at least one, and all are of one group. `apply`
+   * gets those of them that are no repeats, and is not called if all are. Only `idempotentBatch` needs it.
+   */
+  applyBatchOnce?(
+    marks: readonly IdempotenceMark[],
+    apply: (
+      transaction: Transaction,
+      admitted: readonly IdempotenceMark[],
+      signal?: AbortSignal,
+    ) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void>;
+  /** Durably records whether the message has been applied. Called before it may become a dead letter. */
   pin?(mark: IdempotenceMark, signal: AbortSignal): Promise<void>;
 }
+
+type LinkedContext = HandlerContext & { consumer?: ConsumerLink | undefined };
 
 /** How long a message waits when its store cannot be reached before its last attempt. */
 const POSTPONEMENT_MS = 1000;
@@ -35,37 +51,107 @@ export function idempotent<Transaction>(
   store: IdempotenceStore<Transaction>,
   ...surplus: never[]
 ): Handler {
-  if (typeof handler !== 'function' || typeof store?.applyOnce !== 'function') {
-    throw new OrderMqError('INVALID_ARGUMENT', 'idempotent takes a handler, and then a store');
-  }
-  for (const options of surplus) checkNoOptions(options);
+  checkArguments('idempotent', handler, store, surplus);
 
-  return async (message, context: HandlerContext & { consumer?: ConsumerLink | undefined }) => {
+  return async (message, context: LinkedContext) => {
+    if (Array.isArray(message))
+      throw invalid('idempotent takes one message. For startBatch, use idempotentBatch');
     const { group, signal, consumer } = context;
     const mark = markOf(group, message, consumer?.ordering() === 'key');
-    if (store.pin && consumer?.mayDeadLetter(message)) {
-      try {
-        await store.pin(mark, signal);
-      } catch (cause) {
-        await pause(POSTPONEMENT_MS, signal);
-        throw new Postponement(cause);
-      }
-    }
     let isRepeat = true;
     const apply = async (transaction: Transaction, storeSignal = signal): Promise<void> => {
       isRepeat = false;
       await handler(message, { ...context, group, signal: storeSignal, transaction });
     };
-    await store.applyOnce(mark, apply, signal);
+    await pinningDeadLetter(store, mark, message, context, () => store.applyOnce(mark, apply, signal));
     if (isRepeat) consumer?.countRepeat(message);
   };
 }
 
-function checkNoOptions(options: object | undefined): void {
+/** `idempotent` for `startBatch`. The handler gets a batch without its repeats, and one transaction for all of it. */
+export function idempotentBatch<Transaction>(
+  handler: (messages: ReceivedMessage[], context: HandlerContext & { transaction: Transaction }) => unknown,
+  store: IdempotenceStore<Transaction>,
+  ...surplus: never[]
+): BatchHandler {
+  checkArguments('idempotentBatch', handler, store, surplus);
+  if (typeof store.applyBatchOnce !== 'function') {
+    throw new OrderMqError(
+      'UNSUPPORTED',
+      'idempotentBatch needs a store with applyBatchOnce. Add that method, or use idempotent and start',
+    );
+  }
+
+  return async (messages, context: LinkedContext) => {
+    if (!Array.isArray(messages)) throw invalid('idempotentBatch takes a batch. For start, use idempotent');
+    if (messages.length === 0) return;
+    const { group, signal, consumer } = context;
+    const marks = messages.map((message) => markOf(group, message, consumer?.ordering() === 'key'));
+    let repeats = messages;
+    const apply = async (
+      transaction: Transaction,
+      admitted: readonly IdempotenceMark[],
+      storeSignal = signal,
+    ): Promise<void> => {
+      const isAdmitted = new Set(admitted);
+      repeats = messages.filter((_, index) => !isAdmitted.has(marks[index]!));
+      const fresh = messages.filter((_, index) => isAdmitted.has(marks[index]!));
+      // The store is about to record them, so they must not pass for repeats.
+      if (fresh.length !== admitted.length)
+        throw invalid('applyBatchOnce must pass on the marks that it was given, not copies');
+      await handler(fresh, { ...context, group, signal: storeSignal, transaction });
+    };
+    const applyAll = (): Promise<void> => store.applyBatchOnce!(marks, apply, signal);
+    // A larger batch that fails is split, so only a message that is alone can be given up on.
+    await (marks.length > 1
+      ? applyAll()
+      : pinningDeadLetter(store, marks[0]!, messages[0]!, context, applyAll));
+    for (const message of repeats) consumer?.countRepeat(message);
+  };
+}
+
+/** Makes an attempt, and sees to it that the message has a receipt before its lane can go on without it. */
+async function pinningDeadLetter(
+  store: IdempotenceStore<unknown>,
+  mark: IdempotenceMark,
+  message: ReceivedMessage,
+  { consumer, signal }: LinkedContext,
+  attempt: () => Promise<void>,
+): Promise<void> {
+  const pin = async (): Promise<void> => {
+    try {
+      await store.pin?.(mark, signal);
+    } catch (cause) {
+      await pause(POSTPONEMENT_MS, signal);
+      throw new Postponement(cause);
+    }
+  };
+  const isLast = consumer?.mayDeadLetter(message);
+  if (isLast) await pin();
+  try {
+    await attempt();
+  } catch (error) {
+    if (!isLast && consumer?.makesDeadLetters && steeringOf(error).isPermanent) await pin();
+    throw error;
+  }
+}
+
+function checkArguments(
+  call: string,
+  handler: unknown,
+  store: IdempotenceStore<unknown> | undefined,
+  surplus: readonly unknown[],
+): void {
+  if (typeof handler !== 'function' || typeof store?.applyOnce !== 'function')
+    throw invalid(`${call} takes a handler, and then a store`);
+  const options = surplus.find((each) => each !== undefined);
   if (options === undefined) return;
   const names = Object.keys(Object(options) as object).map((name) => quote(name));
-  throw new OrderMqError(
-    'INVALID_ARGUMENT',
-    `idempotent does not know ${names.join(', ') || 'a third argument'}. Options belong to its store`,
+  throw invalid(
+    `${call} does not know ${names.join(', ') || 'a third argument'}. Options belong to its store`,
   );
+}
+
+function invalid(problem: string): OrderMqError {
+  return new OrderMqError('INVALID_ARGUMENT', problem);
 }

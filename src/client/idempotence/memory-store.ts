@@ -41,8 +41,8 @@ class Entries {
     this.#receipts = new LRUCache(bound);
   }
 
-  read(mark: IdempotenceMark): IdempotenceEntries {
-    const names = idempotenceRule.namesOf(mark);
+  read(marks: readonly IdempotenceMark[]): IdempotenceEntries {
+    const names = marks.flatMap((mark) => idempotenceRule.namesOf(mark));
     return new Map(names.map((name) => [name, this.#get(name)]));
   }
 
@@ -91,17 +91,24 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
   }
 
   applyOnce(mark: IdempotenceMark, apply: (transaction: undefined) => Promise<void>): Promise<void> {
-    return this.#inTurn(mark, async (entries) => {
-      const changes = idempotenceRule.admit(mark, entries.read(mark));
-      if (!changes) return;
-      await apply(undefined);
+    return this.applyBatchOnce([mark], (transaction) => apply(transaction));
+  }
+
+  applyBatchOnce(
+    marks: readonly IdempotenceMark[],
+    apply: (transaction: undefined, admitted: readonly IdempotenceMark[]) => Promise<void>,
+  ): Promise<void> {
+    return this.#inTurn(marks, async (entries) => {
+      const { admitted, changes } = idempotenceRule.admitBatch(marks, entries.read(marks));
+      if (admitted.length === 0) return;
+      await apply(undefined, admitted);
       entries.write(changes);
     });
   }
 
   pin(mark: IdempotenceMark): Promise<void> {
-    return this.#inTurn(mark, async (entries) =>
-      entries.write(idempotenceRule.pin(mark, entries.read(mark))),
+    return this.#inTurn([mark], async (entries) =>
+      entries.write(idempotenceRule.pin(mark, entries.read([mark]))),
     );
   }
 
@@ -129,20 +136,23 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
     return removed;
   }
 
-  async #inTurn({ group, lane }: IdempotenceMark, work: (entries: Entries) => Promise<void>): Promise<void> {
+  /** It gets in line for all of its lanes at once, so no two calls wait for each other. */
+  async #inTurn(marks: readonly IdempotenceMark[], work: (entries: Entries) => Promise<void>): Promise<void> {
+    const { group } = marks[0]!;
     // No group's name has a line break.
-    const id = `${group}\n${lane}`;
+    const ids = marks.map(({ lane }) => `${group}\n${lane}`);
     const run = (): Promise<void> => {
       const entries = this.#entriesByGroup.get(group) ?? new Entries(this.#maxLanes, this.#heedsHorizon);
       this.#entriesByGroup.set(group, entries);
       return work(entries);
     };
-    const turn = this.#turns.get(id)?.then(run, run) ?? run();
-    this.#turns.set(id, turn);
+    const earlier = ids.flatMap((id) => this.#turns.get(id) ?? []);
+    const turn = earlier.length > 0 ? Promise.allSettled(earlier).then(run) : run();
+    for (const id of ids) this.#turns.set(id, turn);
     try {
       await turn;
     } finally {
-      if (this.#turns.get(id) === turn) this.#turns.delete(id);
+      for (const id of ids) if (this.#turns.get(id) === turn) this.#turns.delete(id);
     }
   }
 }

@@ -5,11 +5,12 @@
 // alone misses that freeze, and the second alone fails when every handler waits for a row that it has locked.
 import { OrderMqError } from '../../model/errors.ts';
 import { checkInteger, checkOptionNames, type OptionNames, TIMER_MS_MAX } from '../options.ts';
-import { abortError, pause, reconnectDelayMs } from '../transport/waiting.ts';
+import { abortError } from '../transport/waiting.ts';
 import type { IdempotenceStore } from './idempotent.ts';
 import { checkGroupToClear, type IdempotenceMark } from './mark.ts';
 import type { PostgresClient, PostgresPool } from './postgres-client.ts';
 import { connectionLost, Loan } from './postgres-loan.ts';
+import { isContention, LaneLocks } from './postgres-locks.ts';
 import { lockIdOf, Table } from './postgres-table.ts';
 import { checkPruneOptions, heedsHorizon, type PrunedMessageOptions, type PruneOptions } from './pruning.ts';
 import { HORIZON, idempotenceRule } from './rule.ts';
@@ -45,23 +46,31 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     this.#stallTimeoutMs = checkInteger('stallTimeoutMs', stallTimeoutMs, 1, TIMER_MS_MAX);
   }
 
-  async applyOnce(
+  applyOnce(
     mark: IdempotenceMark,
     apply: (transaction: Client, signal: AbortSignal) => Promise<void>,
     signal: AbortSignal,
   ): Promise<void> {
-    await this.#prepareTable();
+    return this.applyBatchOnce([mark], (transaction, _, lost) => apply(transaction, lost), signal);
+  }
+
+  async applyBatchOnce(
+    marks: readonly IdempotenceMark[],
+    apply: (transaction: Client, admitted: readonly IdempotenceMark[], signal: AbortSignal) => Promise<void>,
+    signal: AbortSignal,
+  ): Promise<void> {
     let handled: Promise<void> | undefined;
     try {
-      // At a stricter isolation level the read may be stale. The write then conflicts, and nothing commits.
-      await this.#inTransaction('BEGIN', async (client) => {
-        await this.#lockLane(client, mark, signal);
-        const changes = idempotenceRule.admit(mark, await this.#table.read(client, mark));
-        if (!changes) return;
+      await this.#holdingLanes('BEGIN', marks, signal, async (client) => {
+        const { admitted, changes } = idempotenceRule.admitBatch(
+          marks,
+          await this.#table.read(client, marks),
+        );
+        if (admitted.length === 0) return;
         const loan = new Loan(client);
-        const handle = async (): Promise<void> => (handled = apply(loan.transaction, loan.signal));
+        const handle = async (): Promise<void> => (handled = apply(loan.transaction, admitted, loan.signal));
         await loan.during(handle, signal, this.#stallTimeoutMs / 4);
-        await this.#table.write(client, mark.group, changes);
+        await this.#table.write(client, marks[0]!.group, changes);
         // The attempt has been counted as failed, and its message may by now be skipped or dead-lettered.
         if (signal.aborted) throw abortError(signal);
       });
@@ -71,11 +80,9 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     }
   }
 
-  async pin(mark: IdempotenceMark, signal: AbortSignal): Promise<void> {
-    await this.#prepareTable();
-    await this.#inTransaction(BEGIN_OWN, async (client) => {
-      await this.#lockLane(client, mark, signal);
-      const changes = idempotenceRule.pin(mark, await this.#table.read(client, mark));
+  pin(mark: IdempotenceMark, signal: AbortSignal): Promise<void> {
+    return this.#holdingLanes(BEGIN_OWN, [mark], signal, async (client) => {
+      const changes = idempotenceRule.pin(mark, await this.#table.read(client, [mark]));
       await this.#table.write(client, mark.group, changes);
     });
   }
@@ -104,11 +111,13 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
 
   async #pruneGroup(group: string, olderThan: Date, signal: AbortSignal): Promise<number> {
     let removed = 0;
+    const lockId = lockIdOf(this.#table.name, group, HORIZON);
     for (let next: string | undefined = ''; next !== undefined;) {
+      if (signal.aborted) throw abortError(signal);
       const after: string = next;
       const page = await this.#inTransaction(BEGIN_OWN, async (client) => {
         // Two that prune take turns, so that neither puts the horizon back. No handler takes this lock.
-        await this.#lockLane(client, { group, lane: HORIZON }, signal);
+        await client.query('SELECT pg_advisory_xact_lock($1::int, $2::int)', lockId);
         return this.#table.prunePage(client, group, after, olderThan);
       });
       removed += page.removed;
@@ -127,34 +136,29 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     return this.#tableReady;
   }
 
-  /** Takes a lock until the transaction ends. It is an advisory one, because those show who holds them. */
-  async #lockLane(
-    client: Client,
-    { group, lane }: Pick<IdempotenceMark, 'group' | 'lane'>,
+  /** Does `work` in a transaction that excludes all others with one of the marks' lanes. */
+  async #holdingLanes(
+    begin: string,
+    marks: readonly IdempotenceMark[],
     signal: AbortSignal,
+    work: (client: Client) => Promise<void>,
   ): Promise<void> {
-    const id = lockIdOf(this.#table.name, group, lane);
+    await this.#prepareTable();
+    const locks = new LaneLocks(this.#table, marks, this.#stallTimeoutMs);
     const deadlineMs = performance.now() + this.#stallTimeoutMs;
-    for (let refusals = 1; ; refusals++) {
+    for (let isHolding = false; !isHolding;) {
       if (signal.aborted) throw abortError(signal);
-      const { rowCount } = await client.query('SELECT WHERE pg_try_advisory_xact_lock($1::int, $2::int)', id);
-      if (rowCount === 1) return;
-      if (performance.now() >= deadlineMs && !signal.aborted) await this.#endStalledHolder(client, id);
-      await pause(Math.min(reconnectDelayMs(refusals), this.#stallTimeoutMs / 4), signal);
+      try {
+        await this.#inTransaction(`${begin}; ${locks.statements}`, (client) => {
+          isHolding = true;
+          return work(client);
+        });
+      } catch (error) {
+        if (isHolding || !isContention(error)) throw error;
+        if (performance.now() >= deadlineMs && !signal.aborted)
+          await this.#inTransaction(BEGIN_OWN, (client) => locks.endStalledHolders(client));
+      }
     }
-  }
-
-  /** A holder that keeps its session busy is alive: by queue, one key can have a handler in each of two queues. */
-  async #endStalledHolder(client: Client, lockId: number[]): Promise<void> {
-    await client.query('SELECT pg_stat_clear_snapshot()');
-    await client.query(
-      `SELECT pg_terminate_backend(pid) FROM pg_locks
-       WHERE locktype = 'advisory' AND granted AND (classid, objid, objsubid) = ($1::oid, $2::oid, 2)
-       AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
-       AND pid NOT IN (SELECT pid FROM pg_stat_activity
-                       WHERE state_change > clock_timestamp() - $3::int * interval '1 millisecond')`,
-      [...lockId, this.#stallTimeoutMs],
-    );
   }
 
   async #inTransaction<T>(begin: string, work: (client: Client) => Promise<T>): Promise<T> {

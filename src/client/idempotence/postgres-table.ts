@@ -61,12 +61,23 @@ export class Table {
     });
   }
 
-  read(client: PostgresClient, mark: IdempotenceMark): Promise<IdempotenceEntries> {
-    return this.#read(
-      client,
-      mark.group,
-      idempotenceRule.namesOf(mark).filter((name) => this.#heedsHorizon || name !== HORIZON),
-    );
+  /** The marks are of one group. */
+  read(client: PostgresClient, marks: readonly IdempotenceMark[]): Promise<IdempotenceEntries> {
+    const names = new Set(marks.flatMap((mark) => idempotenceRule.namesOf(mark)));
+    if (!this.#heedsHorizon) names.delete(HORIZON);
+    return this.#read(client, marks[0]!.group, [...names]);
+  }
+
+  /**
+   * A statement that locks these entries' rows, and adds blank ones where there are none. All lock in one order, so
+   * no two wait for each other. It has no parameters, so that it can share a round trip, and no text but in hex.
+   */
+  lockRows(group: string, names: readonly string[]): string {
+    const hashes = names.map((name) => digestOf(name).toString('hex')).sort();
+    return `INSERT INTO ${this.name} (group_name, lane_hash, position)
+      SELECT convert_from(decode('${Buffer.from(group).toString('hex')}', 'hex'), 'UTF8'), decode(hash, 'hex'), -1
+      FROM unnest('{${hashes.join(',')}}'::text[]) AS hash
+      ON CONFLICT (group_name, lane_hash) DO UPDATE SET position = -1 WHERE false`;
   }
 
   /** In one statement, so that it sees a step of pruning whole or not at all. */
@@ -76,18 +87,26 @@ export class Table {
       `SELECT ${ROW} FROM ${this.name} WHERE group_name = $1 AND lane_hash = ANY($2)`,
       [group, hashes],
     );
-    const entries = new Map((rows as Row[]).map((row) => [row.hash, entryIn(row)]));
+    const written = (rows as Row[]).filter((row) => !isBlank(row));
+    const entries = new Map(written.map((row) => [row.hash, entryIn(row)]));
     return new Map(names.map((name, index) => [name, entries.get(hashes[index]!.toString('hex'))]));
   }
 
   async write(client: PostgresClient, group: string, changes: Map<string, IdempotenceEntry>): Promise<void> {
-    for (const [name, entry] of changes) {
-      await client.query(
-        `INSERT INTO ${this.name} (group_name, lane_hash, position, entry) VALUES ($1, $2, $3, $4)
-         ON CONFLICT (group_name, lane_hash) DO UPDATE SET position = $3, entry = $4, applied_at = now()`,
-        [group, digestOf(name), String(highestPositionIn(entry)), JSON.stringify(entry)],
-      );
-    }
+    if (changes.size === 0) return;
+    const rows = [...changes].map(([name, entry]) => ({
+      hash: digestOf(name).toString('hex'),
+      position: String(highestPositionIn(entry)),
+      entry,
+    }));
+    await client.query(
+      `INSERT INTO ${this.name} (group_name, lane_hash, position, entry)
+       SELECT $1::text, decode(hash, 'hex'), position, entry
+       FROM jsonb_to_recordset($2::jsonb) AS change (hash text, position bigint, entry jsonb)
+       ON CONFLICT (group_name, lane_hash)
+       DO UPDATE SET position = excluded.position, entry = excluded.entry, applied_at = now()`,
+      [group, JSON.stringify(rows)],
+    );
   }
 
   async clear(client: PostgresClient, group: string | undefined): Promise<void> {
@@ -155,6 +174,11 @@ export class Table {
 
 function hashesOf(rows: Row[]): Buffer[] {
   return rows.map(({ hash }) => Buffer.from(hash, 'hex'));
+}
+
+/** It was only made to be locked. */
+function isBlank({ entry, position }: Row): boolean {
+  return entry === null && position === '-1';
 }
 
 function entryIn({ entry, position, applied_at_ms }: Row): IdempotenceEntry {

@@ -41,7 +41,7 @@ const TIPS_MAX = 64;
 export const CLOCK_SKEW_MS_MAX = 60_000;
 
 export const idempotenceRule = {
-  /** The entries that the other two need. */
+  /** The entries that the others need for this mark. */
   namesOf({ lane, identity }: IdempotenceMark): string[] {
     const names = new Set([lane, identity?.receiptName, identity?.otherLane, HORIZON]);
     return [...names].filter((name) => name !== undefined);
@@ -71,6 +71,24 @@ export const idempotenceRule = {
     ]);
     if (identity && (receipt || isCopy(mark))) changes.set(identity.receiptName, 'done');
     return changes;
+  },
+
+  /** `admit` for one mark after another: those that are no repeats, and what to write with their effects. */
+  admitBatch(
+    marks: readonly IdempotenceMark[],
+    found: IdempotenceEntries,
+  ): { admitted: IdempotenceMark[]; changes: Map<string, IdempotenceEntry> } {
+    const current = new Map(found);
+    const changes = new Map<string, IdempotenceEntry>();
+    const admitted = marks.filter((mark) => {
+      const own = idempotenceRule.admit(mark, current);
+      for (const [name, entry] of own ?? []) {
+        current.set(name, entry);
+        changes.set(name, entry);
+      }
+      return own !== undefined;
+    });
+    return { admitted, changes };
   },
 
   /** What to write before the lane may go on without this message: a receipt, while the tips can still tell. */

@@ -1,4 +1,4 @@
-import type { HandlerContext } from '../../../src/client/consumer/dispatcher.ts';
+import type { HandlerContext } from '../../../src/client/consumer/handler.ts';
 import { PushConsumer } from '../../../src/client/consumer/push-consumer.ts';
 import { type IdempotenceStore, idempotent } from '../../../src/client/idempotence/idempotent.ts';
 import type { MemoryIdempotenceStore } from '../../../src/client/idempotence/memory-store.ts';

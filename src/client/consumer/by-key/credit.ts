@@ -20,7 +20,9 @@ type Asker = () => void;
 
 /** How much one consumer may ask of its topics and shards. It starts at one message a slot, and follows the handler. */
 export class Credit {
-  readonly #concurrency: number;
+  /** How many messages the handlers can have at once. Below, a batch has a slot for each. */
+  readonly #slots: number;
+  readonly #batchMessages: number;
   readonly #topicCount: number;
   readonly #waiting = new Set<Asker>();
   /** Those whose last fetch brought all that it asked for. */
@@ -33,8 +35,9 @@ export class Credit {
   #bytes = 0;
   #stuckSlots = 0;
 
-  constructor(concurrency: number, topicCount: number) {
-    this.#concurrency = concurrency;
+  constructor(concurrency: number, batchMessages: number, topicCount: number) {
+    this.#slots = concurrency * batchMessages;
+    this.#batchMessages = batchMessages;
     this.#topicCount = topicCount;
   }
 
@@ -65,7 +68,7 @@ export class Credit {
 
   /** Nothing, unless a fetch is worth its cost: a slot has no run, or a quarter of the buffer is free. */
   get #allowance(): Allowance | undefined {
-    const slots = this.#concurrency - this.#stuckSlots;
+    const slots = this.#slots - this.#stuckSlots;
     const perSlot = Math.max(1, Math.min(RUN_MESSAGES_MAX, Math.floor(WORK_PER_SLOT_MS / this.#averageMs)));
     const messagesMax = Math.min(slots * perSlot, Math.max(slots, HELD_MESSAGES_MAX));
     const room = messagesMax - this.#messages;
@@ -76,7 +79,7 @@ export class Credit {
     return {
       maxMessages: Math.min(Math.ceil(room / sharers), LIMITS.readMessages),
       maxBytes: Math.min(Math.ceil((BUFFER_BYTES_MAX - this.#bytes) / this.#topicCount), LIMITS.readBytes),
-      maxRun: perSlot,
+      maxRun: Math.max(this.#batchMessages, Math.min(RUN_MESSAGES_MAX, perSlot * this.#batchMessages)),
     };
   }
 

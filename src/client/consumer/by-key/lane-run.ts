@@ -1,10 +1,10 @@
-import type { LaneId } from '../../../model/consuming.ts';
+import type { LaneId, Setback } from '../../../model/consuming.ts';
 import type { LaneAck, Run } from '../../../model/delivery.ts';
 import type { MessageRecord } from '../../../model/message.ts';
 import type { Delivery } from '../../../protocol/remoting/delivery.ts';
 import { type ReceivedMessage, toMessage } from '../../message.ts';
-import type { Outcome, Work } from '../dispatcher.ts';
 import type { Lease } from '../lease.ts';
+import type { Outcome, Work } from '../work.ts';
 import type { Credit } from './credit.ts';
 
 /** What the runs of one delivery share. */
@@ -30,16 +30,17 @@ export class LaneRun implements Work {
   readonly #first: number;
   readonly #length: number;
   readonly #firstAttempt: number;
+  readonly #wasPostponed: boolean;
   #finished = 0;
   #acked = 0;
   #hasStarted = false;
   #isHandling = false;
   #isStopped = false;
-  #error: string | undefined;
+  #setback: Setback | undefined;
   /** Sweeps seen while waiting for a slot, and then while running. */
   #age = 0;
 
-  constructor(grant: Grant, [lane, length, attempt]: Run, first: number) {
+  constructor(grant: Grant, [lane, length, attempt, wasPostponed]: Run, first: number) {
     this.name = `${typeof lane === 'number' ? 'queue' : 'key'} ${lane} of ${grant.topic} at ${grant.shard}`;
     this.lease = grant.lease;
     this.lane = lane;
@@ -48,6 +49,7 @@ export class LaneRun implements Work {
     this.#first = first;
     this.#length = length;
     this.#firstAttempt = attempt;
+    this.#wasPostponed = wasPostponed === true;
     grant.credit.add(1, length, length * grant.messageBytes);
   }
 
@@ -55,8 +57,12 @@ export class LaneRun implements Work {
     return !this.#isStopped;
   }
 
-  get head(): MessageRecord | undefined {
-    return this.#finished < this.#length ? this.#grant.records.at(this.#first + this.#finished) : undefined;
+  get readyCount(): number {
+    return this.#length - this.#finished;
+  }
+
+  get isAlone(): boolean {
+    return this.#finished === 0 && (this.#firstAttempt > 1 || this.#wasPostponed);
   }
 
   get hasStarted(): boolean {
@@ -67,27 +73,31 @@ export class LaneRun implements Work {
     return this.#finished > this.#acked;
   }
 
-  start(): ReceivedMessage {
-    if (!this.#hasStarted) this.#age = 0;
-    this.#hasStarted = this.#isHandling = true;
-    const attempt = this.#finished === 0 ? this.#firstAttempt : 1;
-    return toMessage(this.head!, this.#grant.shard, this.#grant.scope, { attempt });
+  recordAt(index: number): MessageRecord {
+    return this.#grant.records.at(this.#first + this.#finished + index)!;
   }
 
-  end(outcome: Outcome, tookMs: number): void {
+  start(index: number): ReceivedMessage {
+    if (!this.#hasStarted) this.#age = 0;
+    this.#hasStarted = this.#isHandling = true;
+    const attempt = this.#finished + index === 0 ? this.#firstAttempt : 1;
+    return toMessage(this.recordAt(index), this.#grant.shard, this.#grant.scope, { attempt });
+  }
+
+  end(outcome: Outcome, count: number, tookMs: number): void {
     const { credit, messageBytes, onOver } = this.#grant;
     this.#isHandling = false;
     credit.observe(tookMs);
-    if (outcome === 'succeeded') this.#finished++;
-    else if (outcome !== 'interrupted') this.#error = outcome.error;
+    if (outcome === 'succeeded') this.#finished += count;
+    else if (outcome !== 'interrupted') this.#setback = outcome;
 
     if (this.#isStopped) {
       credit.addStuckSlots(-1);
       onOver(this);
       return;
     }
-    if (outcome === 'succeeded') credit.add(0, -1, -messageBytes);
-    if (this.#error !== undefined || this.#finished === this.#length) this.stop();
+    if (outcome === 'succeeded') credit.add(0, -count, -count * messageBytes);
+    if (this.#setback || this.#finished === this.#length) this.stop();
   }
 
   /** Starts no more of the run. The lane goes back as soon as no handler has it. */
@@ -117,7 +127,8 @@ export class LaneRun implements Work {
       next: this.#finished < this.#length ? records.positionAt(headAt) : records.positionAt(headAt - 1) + 1,
       remaining: this.#length - this.#finished,
       keep: !this.#isStopped || this.#isHandling || undefined,
-      error: this.#error ?? overrun,
+      error: overrun,
+      ...this.#setback,
     };
   }
 }

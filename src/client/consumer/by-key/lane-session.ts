@@ -184,13 +184,15 @@ export class LaneSession implements Session {
   }
 
   #sweep(): void {
+    const { dispatcher } = this.#context;
+    const sweepsMax = RUN_SWEEPS_MAX + dispatcher.batchLimits.maxWaitMs / SWEEP_INTERVAL_MS;
     for (const run of this.#runs) {
       const sweeps = run.grow();
-      if (sweeps > RUN_SWEEPS_MAX) {
+      if (sweeps > sweepsMax && !dispatcher.isInBatch(run)) {
         this.#wasPassedOver ||= !run.hasStarted;
         run.stop();
       }
-      const isOverrunDue = sweeps % OVERRUN_SWEEPS === 0 && this.#context.dispatcher.overrunOf(run);
+      const isOverrunDue = sweeps % OVERRUN_SWEEPS === 0 && dispatcher.overrunOf(run);
       if (run.hasProgressed || isOverrunDue) this.#report(run);
     }
   }

@@ -1,4 +1,10 @@
-import { isExhausted, type LaneScope, type QueueCommit, type QueueGrant } from '../../../model/consuming.ts';
+import {
+  isExhausted,
+  type LaneScope,
+  type QueueCommit,
+  type QueueGrant,
+  type Setback,
+} from '../../../model/consuming.ts';
 import type { MessageQueue } from '../../../model/descriptions.ts';
 import { hasCode, quote } from '../../../model/errors.ts';
 import { LIMITS } from '../../../model/limits.ts';
@@ -6,11 +12,11 @@ import type { MessageRecord } from '../../../model/message.ts';
 import type { RecordList } from '../../../protocol/message/record-list.ts';
 import { type ReceivedMessage, toMessage } from '../../message.ts';
 import { pause, reconnectDelayMs } from '../../transport/waiting.ts';
-import type { Outcome, Work } from '../dispatcher.ts';
 import type { Lease } from '../lease.ts';
 import type { SessionContext } from '../session.ts';
 import { pull, type Pulled } from '../stock-requests.ts';
 import { Wakeup } from '../wakeup.ts';
+import type { Outcome, Work } from '../work.ts';
 import type { QueueFailure } from './queue-broker.ts';
 
 /** Pulls start small, since a hand-over or a dead letter throws away what was pulled. */
@@ -62,6 +68,8 @@ export class ProcessQueue implements Work {
 
   #failures = 0;
   #attempt = 1;
+  /** The last that this member has reported of the first unfinished message. */
+  #setback: Setback | undefined;
   #carefulUntil = 0;
   #isParked = false;
   #backoff: NodeJS.Timeout | undefined;
@@ -90,8 +98,12 @@ export class ProcessQueue implements Work {
     return this.#batches.length > 0 && !this.#mustAnnounce;
   }
 
-  get head(): MessageRecord | undefined {
-    return this.#batches[0]?.records.at(this.#index);
+  get readyCount(): number {
+    return this.#batches.reduce((count, { records }) => count + records.length, -this.#index);
+  }
+
+  get isAlone(): boolean {
+    return this.#failures > 0 || this.#setback !== undefined || this.#offset < this.#carefulUntil;
   }
 
   /** Not yet counted by the broker. Nothing starts until it is. */
@@ -118,7 +130,7 @@ export class ProcessQueue implements Work {
 
   /** The first unfinished offset. With nothing in hand, that is past whatever the filter left out. */
   get #offset(): number {
-    return this.head?.offset ?? this.#pullOffset;
+    return this.#batches[0]?.records.at(this.#index)?.offset ?? this.#pullOffset;
   }
 
   get #mustAnnounce(): boolean {
@@ -126,26 +138,32 @@ export class ProcessQueue implements Work {
     return offset < this.#carefulUntil && offset !== this.#announced && this.#batches.length > 0;
   }
 
-  start(): ReceivedMessage {
-    const { records, scope } = this.#batches[0]!;
-    const attempt = (this.#attempt = this.#failures + 1);
-    return toMessage(records.at(this.#index)!, this.queue.brokerName, scope, { attempt, byQueue: true });
+  recordAt(index: number): MessageRecord {
+    const [{ records }, place] = this.#locate(index);
+    return records.at(place)!;
   }
 
-  end(outcome: Outcome): void {
+  start(index: number): ReceivedMessage {
+    const attempt = index === 0 ? (this.#attempt = this.#failures + 1) : 1;
+    const [{ records, scope }, place] = this.#locate(index);
+    return toMessage(records.at(place)!, this.queue.brokerName, scope, { attempt, byQueue: true });
+  }
+
+  end(outcome: Outcome, count: number): void {
     if (outcome === 'interrupted') return;
-    const { records } = this.#batches[0]!;
-    const record = records.at(this.#index)!;
+    const record = this.recordAt(count - 1);
     if (outcome === 'succeeded') {
       this.#lastSucceeded = record.offset;
       this.#failures = 0;
-      if (++this.#index === records.length) {
-        this.#batches.shift();
-        this.#index = 0;
+      this.#setback = undefined;
+      this.#index += count;
+      while (this.#index >= (this.#batches[0]?.records.length ?? Infinity)) {
+        this.#index -= this.#batches.shift()!.records.length;
         this.#room.notify();
       }
     } else {
-      this.#failure = { record, epoch: this.epoch, attempt: this.#attempt, error: outcome.error };
+      this.#setback = outcome;
+      this.#failure = { ...outcome, record, epoch: this.epoch, attempt: this.#attempt };
     }
     this.#owner.report(this, outcome !== 'succeeded' || this.#mustAnnounce);
   }
@@ -226,6 +244,12 @@ export class ProcessQueue implements Work {
     }
   }
 
+  #locate(index: number): [batch: Batch, place: number] {
+    let [at, place] = [0, this.#index + index];
+    while (place >= this.#batches[at]!.records.length) place -= this.#batches[at++]!.records.length;
+    return [this.#batches[at]!, place];
+  }
+
   /** A retry may succeed, and more behind it, before the holder hears that its message was skipped. */
   #goOnFrom(previous: ProcessQueue): void {
     this.#lastSucceeded = previous.#lastSucceeded;
@@ -285,8 +309,8 @@ export class ProcessQueue implements Work {
   #noteParked({ offset, failures }: QueueGrant): void {
     const { retry } = this.#context.settings;
     // A grant also says this of a queue that waits only for a dead letter to be stored, or for its turn.
-    if (retry.onExhausted !== 'park' || !isExhausted(retry, failures)) return;
-    const message = `The message at offset ${offset} of ${this.#description} has failed ${failures} times. The queue is parked`;
+    if (retry.onExhausted !== 'park' || !(this.#setback?.isPermanent || isExhausted(retry, failures))) return;
+    const message = `The message at offset ${offset} of ${this.#description} has failed ${failures === 1 ? 'once' : `${failures} times`}. The queue is parked`;
     this.#context.reporter.notice({ code: 'QUEUE_PARKED', message });
   }
 

@@ -1,4 +1,4 @@
-import type { QueueCommit, QueueGrant } from '../../../model/consuming.ts';
+import type { QueueCommit, QueueGrant, Setback } from '../../../model/consuming.ts';
 import type { MessageRecord } from '../../../model/message.ts';
 import type { RequestOf } from '../../../server/service/operations.ts';
 import { OrderMqMembership } from '../ordermq-membership.ts';
@@ -6,11 +6,10 @@ import type { Membership } from '../session.ts';
 
 export type LockNotes = Pick<RequestOf<'lockQueues'>, 'isClosing' | 'overruns'>;
 
-export interface QueueFailure {
+export interface QueueFailure extends Setback {
   readonly record: MessageRecord;
   readonly epoch: number;
   readonly attempt: number;
-  readonly error: string;
 }
 
 /**

@@ -24,7 +24,10 @@ interface Lock {
   stored: number | undefined;
   failures: number;
   retryAtMs: number;
+  isParked: boolean;
 }
+
+const UNTRIED = { failures: 0, retryAtMs: 0, isParked: false };
 
 /** A real RocketMQ has only locks and offsets, so epochs, attempts and parking are kept here. */
 export class RocketMqQueues implements QueueBroker {
@@ -90,16 +93,25 @@ export class RocketMqQueues implements QueueBroker {
     });
   }
 
-  fail({ record, epoch, attempt }: QueueFailure): Promise<QueueGrant | undefined> {
+  fail({
+    record,
+    epoch,
+    attempt,
+    error,
+    isPermanent,
+    retryAfterMs,
+  }: QueueFailure): Promise<QueueGrant | undefined> {
     const { retry } = this.#context.settings;
     return this.#whileLocked(async (connection) => {
       const lock = this.#advance(record.queueId, epoch, record.offset);
-      if (lock && retry.onExhausted === 'dead-letter' && isExhausted(retry, attempt)) {
+      const isLast = error !== undefined && (isPermanent || isExhausted(retry, attempt));
+      if (lock && isLast && retry.onExhausted === 'dead-letter') {
         await connection.request(this.#deadLetterRequest(record), this.#options);
         if (this.#locks.get(record.queueId) === lock) this.move(record.queueId, record.offset + 1);
       } else if (lock) {
-        lock.failures = attempt;
-        lock.retryAtMs = performance.now() + retryDelayMs(retry, attempt);
+        if (error !== undefined) lock.failures = attempt;
+        lock.retryAtMs = performance.now() + (retryAfterMs ?? retryDelayMs(retry, attempt));
+        lock.isParked = isLast;
       }
       await this.#storeOffsets(connection, [record.queueId]);
       return this.#grants([record.queueId])[0];
@@ -112,13 +124,13 @@ export class RocketMqQueues implements QueueBroker {
 
   #begin(queueId: number, offset: number, stored: number | undefined): void {
     const queue = this.#queue(queueId);
-    this.#locks.set(queueId, { queue, epoch: ++this.#lastEpoch, offset, stored, failures: 0, retryAtMs: 0 });
+    this.#locks.set(queueId, { queue, epoch: ++this.#lastEpoch, offset, stored, ...UNTRIED });
   }
 
   #advance(queueId: number, epoch: number, offset: number): Lock | undefined {
     const lock = this.#locks.get(queueId);
     if (lock?.epoch !== epoch) return undefined;
-    if (offset > lock.offset) Object.assign(lock, { offset, failures: 0, retryAtMs: 0 });
+    if (offset > lock.offset) Object.assign(lock, { offset, ...UNTRIED });
     return lock;
   }
 
@@ -126,9 +138,8 @@ export class RocketMqQueues implements QueueBroker {
     return queueIds.flatMap((queueId) => {
       const lock = this.#locks.get(queueId);
       if (!lock) return [];
-      const { epoch, offset, failures, retryAtMs } = lock;
+      const { epoch, offset, failures, retryAtMs, isParked: parked } = lock;
       const retryInMs = Math.max(0, retryAtMs - performance.now());
-      const parked = isExhausted(this.#context.settings.retry, failures);
       return { queueId, epoch, offset, failures, retryInMs, parked, carefulUntil: 0 };
     });
   }
