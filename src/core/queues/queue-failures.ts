@@ -59,11 +59,14 @@ export class QueueFailures {
     };
   }
 
-  /** Counts each attempt once, however often it is reported. A postponement that is repeated begins anew. */
+  /** Counts each attempt once, however often it is reported. A postponement that comes late shortens no wait. */
   fail(member: Member, queueId: number, attempt: number, setback: Setback): void {
     const previous = this.on(queueId);
     if (previous && (!awaitsRetry(previous) || attempt <= previous.attempts)) return;
-    this.set(queueId, setBack(previous, setback, member.retry, this.#context.clock));
+    const { clock } = this.#context;
+    const failure = setBack(previous, setback, member.retry, clock);
+    const waitsUntilMs = this.#failures.get(queueId)?.dueAtMs ?? -Infinity;
+    if (failure.state !== 'postponed' || dueAtMs(failure, clock) >= waitsUntilMs) this.set(queueId, failure);
   }
 
   /** For a message that no attempt can help. */

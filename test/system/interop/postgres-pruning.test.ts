@@ -39,7 +39,7 @@ test('a prune does not wait for a running handler, whose mark then stands', asyn
   const [started, finish] = [gate(), gate()];
   const running = deliveriesTo(store, () => (started.open(), finish.opened))(inLane('a', 2, 200));
   await started.opened;
-  expect(await store.prune({ olderThan: await moment() })).toBe(1);
+  expect(await store.prune({ olderThan: await moment() })).toBe(0);
   finish.open();
   expect(await running).toBe(true);
   for (const position of [1, 2])

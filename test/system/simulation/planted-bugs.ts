@@ -164,7 +164,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
   },
   'dead-letter-without-receipt': {
     file: 'client/idempotence/idempotent.ts',
-    find: 'await store.pin(mark, signal);',
+    find: 'await store.pin?.(mark, signal);',
     replace: '',
     breaks: ['double effect'],
     needs: (plan) =>
