@@ -153,7 +153,7 @@ export class Table {
       const found = await this.#read(client, group, [HORIZON]);
       await this.write(client, group, step.changes(found.get(HORIZON)));
     }
-    return { removed: taken.length, next };
+    return { removed: taken.filter((row) => !isBlank(row)).length, next };
   }
 
   async #neededChange(client: PostgresClient): Promise<string | undefined> {
