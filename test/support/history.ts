@@ -5,6 +5,7 @@
 import { checkGroup } from './rules/consuming.ts';
 import { checkEffects } from './rules/effects.ts';
 import { checkSending } from './rules/sending.ts';
+import { checkWaits } from './rules/waiting.ts';
 import type { Violation } from './rules/violation.ts';
 
 export interface Outgoing {
@@ -67,6 +68,8 @@ export interface Group {
   readonly expectsNoRepeats?: boolean;
   /** Its handler tells `History.apply` of its effects, and its dead letters were redriven in the end. */
   readonly isIdempotent?: boolean;
+  /** Nothing happened that ends a wait which a handler has asked for, such as a reset or a jump of the clock. */
+  readonly keepsWaits?: boolean;
   /** How many messages the broker says that it has skipped. */
   readonly skipped?: number | undefined;
 }
@@ -99,10 +102,15 @@ export interface Attempt {
   readonly tags?: Tags;
   readonly id: string;
   readonly position: number;
+  /** The same for the messages of one call, if it has several. */
+  readonly batch?: number | undefined;
   readonly startedAt: number;
+  readonly startedAtMs: number;
   /** It ended, or was told that its lease had run out, or its process stopped running. */
   heldUntil: number;
   succeededAt: number;
+  /** It ended with `RetryLater`. */
+  waitsUntilMs?: number;
 }
 
 /** One life of the log. A backup that is put back begins another, which has only the start in common. */
@@ -141,9 +149,17 @@ export class History {
   readonly skips: { group: string; id: string; position: number; at: number }[] = [];
   /** Oldest first. A group that has none takes every tag. */
   readonly filters: Filter[] = [];
+  /** By consumer: when it last may have lost what it had yet to tell the broker. */
+  readonly cutOffAt = new Map<string, number>();
   readonly timelines = [new Timeline()];
   readonly #running = new Set<Attempt>();
+  readonly #steadyMs: () => number;
   #step = 0;
+
+  /** All handlers share the clock. */
+  constructor(steadyMs = () => performance.now()) {
+    this.#steadyMs = steadyMs;
+  }
 
   get timeline(): Timeline {
     return this.timelines.at(-1)!;
@@ -192,8 +208,14 @@ export class History {
   }
 
   /** A handler has been called. */
-  start(delivery: Pick<Attempt, 'group' | 'consumer' | 'tags' | 'id' | 'position'>) {
-    const attempt = { ...delivery, startedAt: this.now(), heldUntil: Infinity, succeededAt: Infinity };
+  start(delivery: Pick<Attempt, 'group' | 'consumer' | 'tags' | 'id' | 'position' | 'batch'>) {
+    const attempt: Attempt = {
+      ...delivery,
+      startedAt: this.now(),
+      startedAtMs: this.#steadyMs(),
+      heldUntil: Infinity,
+      succeededAt: Infinity,
+    };
     this.attempts.push(attempt);
     this.#running.add(attempt);
     return {
@@ -202,11 +224,21 @@ export class History {
         this.#release(attempt);
         if (hasSucceeded) attempt.succeededAt = this.now();
       },
+      postpone: (delayMs: number) => {
+        this.#release(attempt);
+        attempt.waitsUntilMs = this.#steadyMs() + delayMs;
+      },
     };
+  }
+
+  /** It has lost its lease, or given up on the broker. */
+  cutOff(consumer: string): void {
+    this.cutOffAt.set(consumer, this.now());
   }
 
   /** No broker can stop a frozen process from finishing the handlers that it is in. */
   freeze(consumer: string): void {
+    this.cutOff(consumer);
     for (const attempt of this.#running) if (attempt.consumer === consumer) this.#release(attempt);
   }
 
@@ -255,6 +287,7 @@ export class History {
         ...groups.flatMap((group) => [...checkGroup(this, timeline, group, isGlobal)]),
       ]),
       ...groups.flatMap((group) => (group.isIdempotent ? [...checkEffects(this, group)] : [])),
+      ...groups.flatMap((group) => (group.keepsWaits ? [...checkWaits(this, group)] : [])),
     ];
   }
 

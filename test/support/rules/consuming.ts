@@ -48,7 +48,10 @@ export function* checkGroup(
   if (timeline === history.timeline) yield* checkEnd(group, debts);
 }
 
-/** A lane may go back at any time. It goes forward only by one success at a time, also in a replay. */
+/**
+ * A lane may go back at any time, except within a batch. It goes forward only by one message at a time, also in a
+ * replay: to the next of the same batch, or past a success.
+ */
 function* checkLane(
   lane: string,
   messages: readonly Stored[],
@@ -64,22 +67,30 @@ function* checkLane(
   // A former holder's success counts even if it is heard of late, when the next holder has failed the repeat.
   const isDone = (attempt: Attempt, at: number): boolean =>
     attempt.succeededAt < at || debts.hasSucceeded(messageOf(attempt), debts.lastResetBefore(at), at);
-  let previous: Attempt | undefined;
+  const indexOf = ({ position }: Attempt) => indexes.get(position)!;
+  /** What the lane's last call had of it. */
+  let call: Attempt[] = [];
   for (const attempt of attempts) {
-    const { consumer, startedAt, position } = attempt;
+    const previous = call.at(-1);
+    const isSameCall = attempt.batch !== undefined && attempt.batch === previous?.batch;
+    const { consumer, startedAt } = attempt;
     const starts = `${lane}: ${consumer} started ${describe(attempt)}`;
-    if (previous && previous.heldUntil > startedAt && !isLeftBehind(previous, attempt)) {
+    if (isSameCall) {
+      if (indexOf(attempt) <= indexOf(previous))
+        yield violation('consume order', `${starts} behind ${describe(previous)}, in one batch`);
+    } else if (previous && previous.heldUntil > startedAt && !isLeftBehind(previous, attempt)) {
       yield violation('two holders', `${starts} while ${previous.consumer} ran ${describe(previous)}`);
     }
-    const due = previous ? indexes.get(previous.position)! + Number(isDone(previous, startedAt)) : 0;
+    const undone = isSameCall ? undefined : call.find((earlier) => !isDone(earlier, startedAt));
+    const due = undone ? indexOf(undone) : previous ? indexOf(previous) + 1 : 0;
     const overtaken = messages
-      .slice(due, indexes.get(position))
+      .slice(due, indexOf(attempt))
       .find(
         (other) =>
           !debts.mayBeLeftOut(other, startedAt) && (previous || !debts.hasSucceeded(other, 0, startedAt)),
       );
     if (overtaken) yield violation('consume order', `${starts} when ${describe(overtaken)} was due`);
-    previous = attempt;
+    call = isSameCall ? [...call, attempt] : [attempt];
   }
 }
 
@@ -89,9 +100,11 @@ function* checkDeadLetters({ attempts }: History, timeline: Timeline, { name }: 
       attempt.group === group &&
       attempt.id === id &&
       attempt.startedAt < at &&
-      attempt.succeededAt === Infinity;
+      attempt.succeededAt === Infinity &&
+      attempt.batch === undefined &&
+      attempt.waitsUntilMs === undefined;
     if (group !== name || isForCrash || attempts.some(isFailure)) continue;
-    yield violation('wrong blame', `${name} dead-lettered ${id}, which had never failed`);
+    yield violation('wrong blame', `${name} dead-lettered ${id}, which had never failed alone`);
   }
 }
 

@@ -14,6 +14,7 @@ export interface Violation {
     | 'two holders'
     | 'wrong tag'
     | 'wrong blame'
+    | 'early retry'
     | 'repeat'
     | 'progress'
     | 'uncounted'

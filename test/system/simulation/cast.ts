@@ -15,7 +15,7 @@ import { Process, until, world } from './world/world.ts';
 /** Every process of one run. */
 export class Cast implements Stage {
   readonly plan: Plan;
-  readonly history = new History();
+  readonly history = new History(() => world.nowMs);
   readonly tape: Tape;
   readonly database = new MemoryIdempotenceStore();
   readonly brokers: Brokers;

@@ -1,6 +1,11 @@
 import type { HandlerContext } from '../../../src/client/consumer/handler.ts';
 import { PushConsumer } from '../../../src/client/consumer/push-consumer.ts';
-import { type IdempotenceStore, idempotent } from '../../../src/client/idempotence/idempotent.ts';
+import { PermanentError, RetryLater } from '../../../src/client/consumer/steering.ts';
+import {
+  type IdempotenceStore,
+  idempotent,
+  idempotentBatch,
+} from '../../../src/client/idempotence/idempotent.ts';
 import type { MemoryIdempotenceStore } from '../../../src/client/idempotence/memory-store.ts';
 import type { ReceivedMessage } from '../../../src/client/message.ts';
 import { Producer } from '../../../src/client/producer/producer.ts';
@@ -149,6 +154,7 @@ export class Receiver extends Client {
     this.group = group;
     this.filter = filter;
     this.#failure = new Error(HANDLER_ERROR.padEnd(group.errorChars, '!'));
+    const member = this.process.name;
     this.consumer = new PushConsumer({
       nameServer: stage.brokers.nameServer,
       topic: TOPIC,
@@ -158,10 +164,11 @@ export class Receiver extends Client {
       concurrency,
       leaseMs,
       retry: retryOf(group),
-      clientId: this.process.name,
+      clientId: member,
       onNotice() {},
       onError(error) {
         world.note(`consumer ${error.code}`);
+        if (hasCode(error, 'LEASE_LOST', 'OUTCOME_UNKNOWN')) stage.history.cutOff(member);
         if (hasCode(error, 'PROTOCOL_ERROR')) world.complain('client error', stackOf(error.cause ?? error));
       },
     });
@@ -185,7 +192,10 @@ export class Receiver extends Client {
   async #join(): Promise<void> {
     while (!this.hasJoined && !this.isLeaving) {
       try {
-        await this.consumer.start((message, context) => this.#handle(message, context));
+        const { batches } = this.group;
+        if (batches)
+          await this.consumer.startBatch((messages, context) => this.#handle(messages, context), batches);
+        else await this.consumer.start((message, context) => this.#handle([message], context));
         this.stage.history.join(this.filter);
         this.hasJoined = true;
       } catch (error) {
@@ -198,54 +208,80 @@ export class Receiver extends Client {
     }
   }
 
-  async #handle(message: ReceivedMessage, context: HandlerContext): Promise<void> {
+  async #handle(messages: ReceivedMessage[], context: HandlerContext): Promise<void> {
     const { name: group, handlerMs, isIdempotent } = this.group;
     const { history, brokers } = this.stage;
-    const [id, position] = [idOf(message.body), Number(message.position)];
-    const attempt = history.start({
-      group,
-      consumer: this.process.name,
-      tags: this.filter.tags,
-      id,
-      position,
+    const ids = messages.map(({ body }) => idOf(body));
+    const batch = messages.length > 1 ? history.now() : undefined;
+    const call = { group, consumer: this.process.name, tags: this.filter.tags, batch };
+    const attempts = messages.map(({ position }, index) => {
+      world.note('handler starts', `${ids[index]} at ${position}`);
+      return history.start({ ...call, id: ids[index], position: Number(position) });
     });
-    world.note('handler starts', `${id} at ${position}`);
-    if (handlerMs > 0) context.signal.addEventListener('abort', attempt.loseLease);
-    const succeeds = await (isIdempotent
-      ? this.#transact(message, context)
-      : work(this.stage, this.group, id, () => context.signal.aborted));
-    attempt.end(succeeds);
-    const outcome = succeeds ? 'handler succeeds' : 'handler fails';
-    world.note(outcome, id);
+    if (handlerMs > 0)
+      context.signal.addEventListener('abort', () => attempts.forEach(({ loseLease }) => loseLease()));
+    const error = await (isIdempotent ? this.#transact(messages, context) : this.#work(ids, context.signal));
+    for (const attempt of attempts) {
+      if (error instanceof RetryLater) attempt.postpone(error.delayMs);
+      else attempt.end(!error);
+    }
+    if (context.signal.aborted) history.cutOff(this.process.name);
+    const ending = error instanceof RetryLater ? 'postpones' : error ? 'fails' : 'succeeds';
+    const outcome = `${batch ? 'batch' : 'handler'} ${ending}`;
+    world.note(outcome, ids.join(' '));
     if (brokers.isDiskFull) world.note(`${outcome} on a full disk`);
-    if (!succeeds) throw this.#failure;
+    if (error) throw error;
+  }
+
+  /** Resolves to what the handler throws, if anything. */
+  async #work(ids: string[], signal: AbortSignal): Promise<Error | undefined> {
+    const { random } = world;
+    const successes = await Promise.all(
+      ids.map((id) => work(this.stage, this.group, id, () => signal.aborted)),
+    );
+    if (successes.every(Boolean)) return undefined;
+    if (random.chance(this.group.postponedShare)) return new RetryLater({ delayMs: random.duration(600) });
+    return random.chance(this.group.permanentShare)
+      ? new PermanentError(this.#failure.message)
+      : this.#failure;
   }
 
   /** A turn in the shared database takes no simulated time, so that no process dies or freezes while it has one. */
-  async #transact(message: ReceivedMessage, context: HandlerContext): Promise<boolean> {
+  async #transact(messages: ReceivedMessage[], context: HandlerContext): Promise<Error | undefined> {
     const { history, database } = this.stage;
-    const id = idOf(message.body);
-    let succeeds = false;
+    const ids = messages.map(({ body }) => idOf(body));
     let isApplied = false;
+    let error: Error | undefined;
+    const transact = async (signal: AbortSignal, commit: () => Promise<void>) => {
+      error = await this.#work(ids, signal);
+      // A failure may also come after the commit, as when the reply to that is lost.
+      if (!error || world.random.chance(0.3)) {
+        await commit();
+        world.note(isApplied ? 'effect applied' : 'repeat dropped', ids.join(' '));
+        if (isApplied && error) world.note('handler fails after its commit');
+      }
+      if (error) throw error;
+    };
     const store: IdempotenceStore<undefined> = {
       pin(mark) {
-        history.pins.add(`${mark.group} ${id}`);
+        history.pins.add(`${mark.group} ${ids[0]}`);
         return database.pin(mark);
       },
-      applyOnce: async (mark, apply, signal) => {
-        succeeds = await work(this.stage, this.group, id, () => signal.aborted);
-        // A failure may also come after the commit, as when the reply to that is lost.
-        if (!succeeds && world.random.chance(0.7)) return;
-        await database.applyOnce(mark, apply);
-        world.note(isApplied ? 'effect applied' : 'repeat dropped', id);
-        if (isApplied && !succeeds) world.note('handler fails after its commit');
-      },
+      applyOnce: (mark, apply, signal) => transact(signal, () => database.applyOnce(mark, apply)),
+      applyBatchOnce: (marks, apply, signal) => transact(signal, () => database.applyBatchOnce(marks, apply)),
     };
-    await idempotent(() => {
+    const apply = ({ body, position }: ReceivedMessage) => {
       isApplied = true;
-      history.apply(this.group.name, id, Number(message.position));
-    }, store)(message, context);
-    return succeeds;
+      history.apply(this.group.name, idOf(body), Number(position));
+    };
+    try {
+      await (this.group.batches
+        ? idempotentBatch((fresh) => fresh.forEach(apply), store)(messages, context)
+        : idempotent(apply, store)(messages[0], context));
+    } catch (thrown) {
+      if (thrown !== error) world.complain('client error', stackOf(thrown));
+    }
+    return error;
   }
 }
 

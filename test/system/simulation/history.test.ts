@@ -3,7 +3,8 @@ import { type Group, History, type Reset, type Stored } from '../../support/hist
 
 /** Three acknowledged sends of one key, at the positions and times 1 to 3. */
 async function threeSends() {
-  const history = new History();
+  const clock = { nowMs: 0 };
+  const history = new History(() => clock.nowMs);
   const store = (id: string, position: number, more?: Partial<Stored>) =>
     history.log.set(position, {
       id,
@@ -18,8 +19,8 @@ async function threeSends() {
     });
   const send = (id: string, result: Promise<{ position: bigint }>, dueAtMs?: number) =>
     history.send({ id, producer: 'p', orderedBy: 'A', isDelayed: !!dueAtMs, dueAtMs }, result);
-  const start = (position: number, consumer = 'c1') =>
-    history.start({ group: 'g', consumer, id: history.log.get(position)!.id, position });
+  const start = (position: number, consumer = 'c1', batch?: number) =>
+    history.start({ group: 'g', consumer, id: history.log.get(position)!.id, position, batch });
   const add = async (id: string, position: number, more?: Partial<Stored>) => {
     await send(id, Promise.resolve({ position: BigInt(position) }));
     store(id, position, more);
@@ -33,6 +34,14 @@ async function threeSends() {
     add,
     start,
     handle,
+    clock,
+    handleBatch(positions: number[], hasSucceeded = true) {
+      const batch = history.now();
+      for (const attempt of positions.map((position) => start(position, 'c1', batch)))
+        attempt.end(hasSucceeded);
+    },
+    deadLetter: (id: string) =>
+      history.timeline.deadLetters.push({ group: 'g', id, at: history.now(), isForCrash: false }),
     async delay(id: string, position: number, dueAtMs: number) {
       await send(id, Promise.resolve({ position: BigInt(position) }), dueAtMs);
       history.timeline.held.set(position, id);
@@ -288,4 +297,46 @@ test.each<[string, string[], Story]>([
     return story(stage);
   };
   expect(await rulesBrokenBy(handled, [{ name: 'g', isIdempotent: true }])).toEqual(rules);
+});
+
+test.each<[string, string[], Story]>([
+  [
+    'a batch that fails, and is split',
+    [],
+    ({ handleBatch, handle }) => [handleBatch([1, 2, 3], false), handle(1), handleBatch([2, 3])],
+  ],
+  ['a batch with a gap', ['consume order'], ({ handleBatch, handle }) => [handleBatch([1, 3]), handle(2, 3)]],
+  ['a batch that goes back', ['consume order'], ({ handleBatch }) => handleBatch([1, 2, 1, 2, 3])],
+  [
+    'a second half before the first',
+    ['consume order'],
+    ({ handleBatch, handle }) => [handleBatch([1, 2, 3], false), handle(3, 1, 2, 3)],
+  ],
+  [
+    'a dead letter that failed only in a batch',
+    ['wrong blame'],
+    ({ handleBatch, deadLetter, handle }) => [handleBatch([1, 2], false), deadLetter('A1'), handle(2, 3)],
+  ],
+  [
+    'a dead letter that was only put off',
+    ['wrong blame'],
+    ({ start, deadLetter, handle }) => [start(1).postpone(0), deadLetter('A1'), handle(2, 3)],
+  ],
+  [
+    'a wait that is kept',
+    [],
+    ({ start, clock, handle }) => [start(1).postpone(100), (clock.nowMs = 100), handle(1, 2, 3)],
+  ],
+  [
+    'a wait that is cut short',
+    ['early retry'],
+    ({ start, clock, handle }) => [start(1).postpone(100), (clock.nowMs = 90), handle(1, 2, 3)],
+  ],
+  [
+    'a wait whose consumer is killed',
+    [],
+    ({ start, history, handle }) => [start(1, 'c2').postpone(100), history.kill('c2'), handle(1, 2, 3)],
+  ],
+])('batches and waits: %s breaks %j', async (_, rules, story) => {
+  expect(await rulesBrokenBy(story, [{ name: 'g', keepsWaits: true }])).toEqual(rules);
 });

@@ -161,6 +161,13 @@ export function makePlan(random: Random) {
       onExhausted: hasCopies ? 'dead-letter' : random.pick(['park', 'dead-letter'] as const),
       /** Its resets may pass over unfinished messages. */
       resetsForward: random.chance(0.3),
+      /** Our own consumers take batches. */
+      batches: random.chance(0.35)
+        ? { maxMessages: random.pick([2, 5, 50]), maxWaitMs: random.pick([0, 5, 40]) }
+        : undefined,
+      /** Of the calls that do not succeed, those that throw `RetryLater`. Of the rest, those that throw `PermanentError`. */
+      postponedShare: random.pick([0, 0, 0.5]),
+      permanentShare: random.pick([0, 0, 0.3]),
     })),
     /** Consumers say these in SQL92, of a property that repeats the tag. */
     sqlFilters: FILTERS.filter((tags) => tags && random.chance(0.4)),
@@ -185,6 +192,12 @@ export function makePlan(random: Random) {
 export function borrowerKindsOf(plan: Plan, group: GroupPlan): readonly ('push' | 'simple')[] {
   if (plan.borrowerShare === 0 || group.isIdempotent || plan.operations.includes('change tags')) return [];
   return plan.rollbacks > 0 || plan.mayLoseTail ? ['simple'] : ['push', 'simple'];
+}
+
+/** Otherwise a lane may rightly come before the time that its handler asked for. */
+export function keepsWaits({ rollbacks, mayLoseTail, faults, operations }: Plan): boolean {
+  const endsWaits = (name: Operation) => ['reset', 'switch ordering', 'change tags'].includes(name);
+  return rollbacks === 0 && !mayLoseTail && !faults.includes('clock jump') && !operations.some(endsWaits);
 }
 
 /** Otherwise a producer must see each send through, whatever the faults. */

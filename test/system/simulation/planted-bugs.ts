@@ -1,5 +1,5 @@
 import type { Edit } from './bundle.ts';
-import { borrowerKindsOf, type GroupPlan, maySendsFail, type Plan } from './plan.ts';
+import { borrowerKindsOf, type GroupPlan, keepsWaits, maySendsFail, type Plan } from './plan.ts';
 
 export interface PlantedBug extends Edit {
   /** One of these rules must be the one that fails. */
@@ -21,6 +21,9 @@ const restartsBroker = ({ faults }: Plan) =>
   faults.includes('broker kill') || faults.includes('broker restart');
 const deadLettersAtOnce = (group: GroupPlan) =>
   group.maxAttempts === 1 && group.onExhausted === 'dead-letter' && group.failureShare > 0;
+const postpones = (ordering: 'key' | 'queue') => (plan: Plan) =>
+  keepsWaits(plan) &&
+  someGroup(plan, (group) => group.ordering === ordering && group.postponedShare * group.failureShare > 0);
 
 /** Bugs that the simulator must find. Each is an edit that exists only in the simulator's bundle. */
 export const PLANTED_BUGS: Record<string, PlantedBug> = {
@@ -378,6 +381,49 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     replace: 'loan.attemptId !== attemptId) this.#end(lane);',
     breaks: ['two holders', 'consume order'],
     needs: lends('push'),
+  },
+  'wait-lost-in-restart': {
+    file: 'core/lanes/lanes.ts',
+    find: 'if (lane.failure) lane.dueAtMs = dueAtMs(lane.failure, this.#context.clock);',
+    replace: '',
+    breaks: ['early retry'],
+    needs: (plan) => postpones('key')(plan) && restartsBroker(plan),
+  },
+  'queue-does-not-wait': {
+    file: 'core/queues/queue-failures.ts',
+    find: 'retryInMs: failure ?',
+    replace: "retryInMs: failure?.state === 'failing' ?",
+    breaks: ['early retry'],
+    needs: postpones('queue'),
+  },
+  'permanent-error-without-receipt': {
+    file: 'client/idempotence/idempotent.ts',
+    find: 'steeringOf(error).isPermanent',
+    replace: 'false',
+    breaks: ['double effect', 'lost effect'],
+    needs: (plan) =>
+      someGroup(
+        plan,
+        (group) =>
+          group.isIdempotent &&
+          group.permanentShare > 0 &&
+          group.onExhausted === 'dead-letter' &&
+          group.maxAttempts !== 1,
+      ),
+  },
+  'whole-batch-is-blamed': {
+    file: 'client/consumer/dispatcher.ts',
+    find: ' && messageCount > 1;',
+    replace: ' && false;',
+    breaks: ['wrong blame'],
+    needs: (plan) => someGroup(plan, (group) => group.batches && deadLettersAtOnce(group)),
+  },
+  'split-batch-counts-as-done': {
+    file: 'client/consumer/dispatcher.ts',
+    find: "isSplit ? 'interrupted' : verdict",
+    replace: "isSplit ? 'succeeded' : verdict",
+    breaks: ['consume order', 'progress'],
+    needs: (plan) => someGroup(plan, (group) => group.batches && group.failureShare > 0),
   },
   'dropped-message-waits-for-ever': {
     file: 'core/lanes/loans.ts',

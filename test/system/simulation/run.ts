@@ -7,7 +7,7 @@ import { Backup } from './backup.ts';
 import { Cast } from './cast.ts';
 import { retryOf, Sender } from './clients.ts';
 import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
-import { borrowerKindsOf, LEASE_MS_MAX, makePlan, TOPIC } from './plan.ts';
+import { borrowerKindsOf, keepsWaits, LEASE_MS_MAX, makePlan, TOPIC } from './plan.ts';
 import { decideTransactions } from './transaction-operator.ts';
 import { Network, network } from './world/network.ts';
 import { sleep, stackOf, until, World, world } from './world/world.ts';
@@ -229,6 +229,7 @@ function judge({ plan, history, tape, skipped }: Cast): void {
     name,
     isIdempotent,
     skipped: skipped.get(name),
+    keepsWaits: keepsWaits(plan),
     isAlwaysByQueue: ordering === 'queue' && !plan.operations.includes('switch ordering'),
     expectsNoRepeats:
       plan.faults.length + plan.rollbacks + borrowerKindsOf(plan, plan.groups[at]!).length === 0 &&
