@@ -3,7 +3,12 @@
 import { createHash } from 'node:crypto';
 import { messageOf, OrderMqError } from '../../model/errors.ts';
 import type { IdempotenceMark } from './mark.ts';
-import { type PostgresClient, sqlStateOf } from './postgres-client.ts';
+import {
+  INSUFFICIENT_PRIVILEGE,
+  type PostgresClient,
+  quoteTableName,
+  sqlStateOf,
+} from './postgres-client.ts';
 import { PRUNE_STEP_ENTRIES, PruneStep } from './pruning.ts';
 import {
   CLOCK_SKEW_MS_MAX,
@@ -14,8 +19,6 @@ import {
   idempotenceRule,
   withBarePosition,
 } from './rule.ts';
-
-const INSUFFICIENT_PRIVILEGE = '42501';
 
 /** All as text, which no type parser of the application's changes. */
 interface Row {
@@ -34,13 +37,7 @@ export class Table {
   readonly #heedsHorizon: boolean;
 
   constructor(name: unknown, heedsHorizon: boolean) {
-    if (typeof name !== 'string' || !/^([^.\0]+\.)?[^.\0]+$/.test(name)) {
-      throw new OrderMqError(
-        'INVALID_ARGUMENT',
-        'table must be a name, or a schema and a name with a dot between',
-      );
-    }
-    this.name = `"${name.replaceAll('"', '""').replace('.', '"."')}"`;
+    this.name = quoteTableName(name);
     this.#heedsHorizon = heedsHorizon;
   }
 
