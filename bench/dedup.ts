@@ -8,9 +8,11 @@ const SENDS = 300_000;
 const DEDUP_IDS_MAX = 2_000_000;
 
 export async function dedup(runs: number, sends = SENDS): Promise<void> {
+  // A broker each, or the plain sends would pay for the checkpoints of the others' ids.
+  await using control = await startOrderMq();
   await using ordermq = await startOrderMq();
   const messages = Math.min(sends, Math.floor(DEDUP_IDS_MAX / (runs + 1)));
-  const [forPlain, forIds] = [await ordermq.load(messages), await ordermq.load(messages)];
+  const [forPlain, forIds] = [await control.load(messages), await ordermq.load(messages)];
   const { plain, withIds } = await inTurns('Sends with and without a dedupId', runs, {
     plain: () => measureSend(forPlain, OUTSTANDING),
     withIds: (run) =>

@@ -36,6 +36,11 @@ export class BatchBuilder {
     return this.position + this.#sizeBytes;
   }
 
+  /** Saves a large batch from being copied each time that it doubles. */
+  reserve(capacityBytes: number): void {
+    if (capacityBytes > this.#buffer.length) this.#grow(capacityBytes, this.#sizeBytes);
+  }
+
   addMessage(topicId: number, content: MessageContent, place: LogPlace): number {
     const { topicName, queueId, offset, storedAtMs } = place;
     const position = this.end;
@@ -82,12 +87,15 @@ export class BatchBuilder {
   #extend(lengthBytes: number): number {
     const start = this.#sizeBytes;
     this.#sizeBytes += lengthBytes;
-    if (this.#sizeBytes > this.#buffer.length) {
-      const larger = Buffer.allocUnsafeSlow(Math.max(this.#sizeBytes, 2 * this.#buffer.length));
-      this.#buffer.copy(larger, 0, 0, start);
-      this.#buffer = larger;
-      this.#records = new StoredRecords(larger);
-    }
+    if (this.#sizeBytes > this.#buffer.length)
+      this.#grow(Math.max(this.#sizeBytes, 2 * this.#buffer.length), start);
     return start;
+  }
+
+  #grow(capacityBytes: number, usedBytes: number): void {
+    const larger = Buffer.allocUnsafeSlow(capacityBytes);
+    this.#buffer.copy(larger, 0, 0, usedBytes);
+    this.#buffer = larger;
+    this.#records = new StoredRecords(larger);
   }
 }

@@ -225,6 +225,7 @@ export class LogWriter implements Log {
 
   #buildCheckpoint(position: number): BatchBuilder {
     const batch = new BatchBuilder(position, BatchFlag.startsSegment | BatchFlag.checkpoint);
+    batch.reserve(2 * this.checkpointBytes);
     for (const record of this.#options.snapshot()) batch.addState(record);
     return batch;
   }

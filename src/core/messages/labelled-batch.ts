@@ -74,7 +74,7 @@ interface Sorted {
 
 function sort(window: DedupWindow, { drafts, labels }: LabelledBatch): Sorted {
   const fresh: number[] = [];
-  const newIds = new DigestSet(drafts.starts.length);
+  const newIds = new DigestSet();
   let repeatCount = 0;
   const digests = drafts.starts.map((_, place) => {
     const kind = labels.kind(place);
@@ -94,20 +94,18 @@ function cancellationReceipt(isCancelled: boolean): Receipt {
 
 /** A `Set` would need a string for each digest. */
 class DigestSet {
-  size = 0;
-  readonly #slots: (Digest | undefined)[];
+  /** By a part that is a small integer, or by the next one that is free. */
+  readonly #digests = new Map<number, Digest>();
 
-  constructor(sizeMax: number) {
-    this.#slots = new Array<Digest | undefined>(2 * sizeMax);
+  get size(): number {
+    return this.#digests.size;
   }
 
   /** Whether it is new. */
   add(digest: Digest): boolean {
-    const slots = this.#slots;
-    let at = (digest[1] >>> 2) % slots.length;
-    for (; slots[at]; at = (at + 1) % slots.length) if (isSameDigest(slots[at]!, digest)) return false;
-    slots[at] = digest;
-    this.size++;
+    let part = digest[1] >>> 2;
+    for (let other; (other = this.#digests.get(part)); part++) if (isSameDigest(other, digest)) return false;
+    this.#digests.set(part, digest);
     return true;
   }
 }
