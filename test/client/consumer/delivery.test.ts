@@ -12,7 +12,13 @@ describe.each(ORDERINGS)('ordering by %s', (ordering) => {
   test('a handler gets all that was sent', async () => {
     const { producer, ledger, consume } = await stage();
     const properties = { region: 'eu' };
-    const sent = await producer.send({ topic, key: 'A', tag: 'paid', body: 'A1', properties });
+    const { duplicate: _, ...sent } = await producer.send({
+      topic,
+      key: 'A',
+      tag: 'paid',
+      body: 'A1',
+      properties,
+    });
     const consumer = await consume('only', { ordering });
 
     await expect.poll(() => ledger.done).toEqual(['A1']);
