@@ -21,7 +21,9 @@ export class ConsumerLink {
   readonly #tell: (text: string) => void;
   #droppedRepeats = 0;
   #toldRepeats = 0;
-  #latest: Pick<ReceivedMessage, 'topic' | 'key' | 'id'> | undefined;
+  /** Of the repeats that no notice has counted yet. */
+  readonly #topics = new Set<string>();
+  #latest: Pick<ReceivedMessage, 'key' | 'id'> | undefined;
   #timer: NodeJS.Timeout | undefined;
   #quietUntilMs = 0;
 
@@ -47,7 +49,8 @@ export class ConsumerLink {
 
   countRepeat({ topic, key, id }: ReceivedMessage): void {
     this.#droppedRepeats++;
-    this.#latest = { topic, key, id };
+    this.#topics.add(topic);
+    this.#latest = { key, id };
     this.#timer ??= setTimeout(
       () => this.flush(),
       Math.max(GATHER_MS, this.#quietUntilMs - performance.now()),
@@ -62,9 +65,11 @@ export class ConsumerLink {
     if (count === 0) return;
     this.#toldRepeats = this.#droppedRepeats;
     this.#quietUntilMs = performance.now() + NOTICE_INTERVAL_MS;
-    const { topic, key, id } = this.#latest!;
+    const { key, id } = this.#latest!;
+    const topics = [...this.#topics].map((topic) => quote(topic)).join(' and ');
+    this.#topics.clear();
     this.#tell(
-      `Dropped ${count === 1 ? '1 repeat' : `${count} repeats`} of ${quote(topic)}, the last with id ${quote(id)}` +
+      `Dropped ${count === 1 ? '1 repeat' : `${count} repeats`} of ${topics}, the last with id ${quote(id)}` +
         `${key ? ` and key ${quote(key)}` : ''}. To have a replay applied, clear the idempotence store before the reset`,
     );
   }

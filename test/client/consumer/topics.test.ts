@@ -36,7 +36,7 @@ describe.each(ORDERINGS)('by %s', (ordering) => {
   });
 
   test('a key that hangs in one topic goes on in the other, and idempotent tells the two apart', async () => {
-    const { send, consumer, gate, admin } = await twoTopics();
+    const { send, consumer, gate, admin, notices } = await twoTopics();
     const { opened, open } = gate();
     const applied = [];
     await send(['a1']);
@@ -58,6 +58,8 @@ describe.each(ORDERINGS)('by %s', (ordering) => {
     await expect.poll(() => member.droppedRepeats).toBe(3);
     await member.close();
     expect(applied).toEqual(['payments a1', 'payments a2', 'orders a1']);
+    const told = notices.map(({ message }) => message).join();
+    for (const topic of ['orders', 'payments']) expect(told).toContain(`"${topic}"`);
   });
 
   // A slow handler outlasts the time for which a fetched run may wait.
@@ -85,6 +87,17 @@ describe.each(ORDERINGS)('by %s', (ordering) => {
     await consume('one', { topic: undefined, topics, ordering });
     await expect.poll(() => askedBytes.size).toBe(names.length);
     expect([...askedBytes.values()].reduce((sum, bytes) => sum + bytes)).toBeLessThan(65 * MIB);
+  });
+
+  test('batches take from every topic, and keep the order of each', async () => {
+    const { send, consumer } = await twoTopics();
+    const names = interleaved(['a', 'b'], 1, 20);
+    await Promise.all([send(names), send(names, PAYMENTS)]);
+    const seen = { orders: [], payments: [] };
+    await consumer({ ...BOTH, ordering, concurrency: 1 }).startBatch((messages) => {
+      for (const { topic, body } of messages) seen[topic].push(body.toString());
+    });
+    await expect.poll(() => [byKey(seen.orders), byKey(seen.payments)]).toEqual([byKey(names), byKey(names)]);
   });
 
   test('pause holds every topic, and a dead letter returns to its own', async () => {

@@ -73,7 +73,7 @@ test.for(ending)('$name: ends by itself', async (program) => {
 
 test.for(consuming)('$name: goes on consuming', async (program) => {
   const { admin, producer, progress, child, status } = await run(program);
-  const [, group, topic] = /group: '(\w+)', topic: '(\w+)'/.exec(program.code);
+  const [, group, topic] = /group: '(\w+)',\s+(?:topic: '|topics: \{ )(\w+)/.exec(program.code);
   for (const body of ['100', '23']) {
     await producer.send({ topic, key: 'account-1', body });
     const state = async () => [status(), (await progress(group).catch(() => {}))?.lag];
