@@ -1,6 +1,7 @@
-// npm run bench -- [compare] [lanes] [scale] [old-data] [dedup] [outbox] [--runs N]
+// npm run bench -- [compare] [lanes] [scale] [old-data] [dedup] [outbox] [batches] [--runs N]
 import { cpus, totalmem } from 'node:os';
 import { parseArgs } from 'node:util';
+import { batches } from './batches.ts';
 import { compare } from './compare.ts';
 import { dedup } from './dedup.ts';
 import { lanes } from './lanes.ts';
@@ -15,6 +16,7 @@ const SUITES: Record<string, (runs: number) => Promise<void>> = {
   'old-data': oldData,
   dedup,
   outbox,
+  batches,
 };
 
 const { values, positionals } = parseArgs({

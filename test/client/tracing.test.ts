@@ -1,7 +1,7 @@
 import { context, propagation, SpanKind, SpanStatusCode, trace } from '@opentelemetry/api';
 import { InMemorySpanExporter, NodeTracerProvider, SimpleSpanProcessor } from '@opentelemetry/sdk-trace-node';
 import { expect, onTestFinished, test } from 'vitest';
-import { Producer, PushConsumer, type ReceivedMessage } from '../../src/index.ts';
+import { Producer, PushConsumer, type ReceivedMessage, RetryLater } from '../../src/index.ts';
 import { testBroker } from '../support/broker.ts';
 
 function registerSdk() {
@@ -77,4 +77,24 @@ test('tracing changes neither the order of sends nor which of them fail', async 
   for (const message of [undefined, { topic: 'orders', body: 'x', properties: 'text' }])
     await expect(producer.send(message as never)).rejects.toMatchObject({ code: 'INVALID_ARGUMENT' });
   expect(spans('send orders').at(-1)!.status.code).toBe(SpanStatusCode.ERROR);
+});
+
+test("a batch's span links to each send, and RetryLater is no error", async () => {
+  const spans = registerSdk();
+  const { address: nameServer } = await testBroker();
+  await using producer = new Producer({ nameServer });
+  await using consumer = new PushConsumer({ nameServer, group: 'billing', topic: 'orders' });
+  for (const key of ['a', 'b']) await producer.send({ topic: 'orders', key, body: 'paid' });
+  const wait = () => Promise.reject(new RetryLater({ delayMs: 60_000 }));
+  await consumer.startBatch(wait, { maxMessages: 2, maxWaitMs: 60_000 });
+  await expect.poll(() => spans('process orders')).toHaveLength(3);
+
+  const [batch] = spans('process orders');
+  expect(batch).toMatchObject({
+    status: { code: SpanStatusCode.UNSET },
+    attributes: { 'messaging.batch.message_count': 2, 'messaging.ordermq.retry_after_ms': 60_000 },
+  });
+  expect(batch.links.map((link) => link.context.spanId)).toEqual(
+    spans('send orders').map((send) => send.spanContext().spanId),
+  );
 });

@@ -1,7 +1,14 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { Connection } from '../../../src/client/transport/connection.ts';
-import { Admin, Producer, PullConsumer, PushConsumer } from '../../../src/index.ts';
+import {
+  Admin,
+  PermanentError,
+  Producer,
+  PullConsumer,
+  PushConsumer,
+  RetryLater,
+} from '../../../src/index.ts';
 import { byKey, interleaved, keyOfName, Ledger, named, someKeys } from '../../support/ledger.ts';
 import { mqadmin } from './support/java.ts';
 import { startJavaClients } from './support/java-clients.ts';
@@ -307,6 +314,37 @@ describe.each(SERVER_VERSIONS)('consumers on RocketMQ %s', (version) => {
     const { messages } = await puller.pull(queue, 0, { waitMs: 30_000 });
     expect(messages.map(({ body }) => body.toString())).toEqual(['A2']);
   });
+
+  test.concurrent.for(['park', 'dead-letter'])(
+    'in batches, RetryLater waits and PermanentError goes straight to %s',
+    async (onExhausted, context) => {
+      const { expect } = context;
+      const { topic, send } = await stage(context, `steer-${onExhausted}`, { queues: 1 });
+      await send(named('A', 1, 6));
+      const [done, notices, alone] = [[], [], []];
+      await using consumer = new PushConsumer({
+        nameServer,
+        group: topic,
+        topic,
+        retry: { onExhausted },
+        onNotice: ({ code }) => notices.push(code),
+      });
+      await consumer.startBatch((messages) => {
+        const names = messages.map(({ body }) => body.toString());
+        if (names.length === 1 && ['A2', 'A4'].includes(names[0]))
+          alone.push({ name: names[0], attempt: messages[0].attempt, atMs: Date.now() });
+        if (names.includes('A2') && alone.length < 2) throw new RetryLater({ delayMs: 1500 });
+        if (names.includes('A4')) throw new PermanentError('bad body');
+        done.push(...names);
+      });
+      if (onExhausted === 'park') await expect.poll(() => notices).toContain('QUEUE_PARKED');
+      else await expect.poll(() => done).toHaveLength(5);
+      await sleep(500);
+      expect(done).toEqual(onExhausted === 'park' ? named('A', 1, 3) : ['A1', 'A2', 'A3', 'A5', 'A6']);
+      expect(alone).toMatchObject(['A2', 'A2', 'A4'].map((name) => ({ name, attempt: 1 })));
+      expect(alone[1].atMs - alone[0].atMs).toBeGreaterThan(1490);
+    },
+  );
 
   test.concurrent('a reset by mqadmin reaches a running consumer', async (context) => {
     const { expect } = context;
