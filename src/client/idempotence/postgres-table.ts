@@ -1,6 +1,6 @@
 // One row for each entry of the rule. Consumers of an earlier release may share the table: they read and write
 // `position` and `applied_at` alone, so those keep their meaning, and a position ahead of `entry` is theirs.
-import { createHash } from 'node:crypto';
+import { hash as hashOf } from 'node:crypto';
 import { messageOf, OrderMqError } from '../../model/errors.ts';
 import type { IdempotenceMark } from './mark.ts';
 import {
@@ -70,29 +70,33 @@ export class Table {
    * no two wait for each other. It has no parameters, so that it can share a round trip, and no text but in hex.
    */
   lockRows(group: string, names: readonly string[]): string {
-    const hashes = names.map((name) => digestOf(name).toString('hex')).sort();
+    const hashes = names.map((name) => digestOf(name)).sort();
     return `INSERT INTO ${this.name} (group_name, lane_hash, position)
       SELECT convert_from(decode('${Buffer.from(group).toString('hex')}', 'hex'), 'UTF8'), decode(hash, 'hex'), -1
       FROM unnest('{${hashes.join(',')}}'::text[]) AS hash
       ON CONFLICT (group_name, lane_hash) DO UPDATE SET position = -1 WHERE false`;
   }
 
-  /** In one statement, so that it sees a step of pruning whole or not at all. */
+  /**
+   * In one statement, so that it sees a step of pruning whole or not at all. Each row is looked up by itself: given
+   * a long list, and a group that its statistics do not know, the server may read all of the group's rows.
+   */
   async #read(client: PostgresClient, group: string, names: string[]): Promise<IdempotenceEntries> {
     const hashes = names.map((name) => digestOf(name));
     const { rows } = await client.query(
-      `SELECT ${ROW} FROM ${this.name} WHERE group_name = $1 AND lane_hash = ANY($2)`,
+      `SELECT ${ROW} FROM unnest($2::text[]) AS wanted, LATERAL (
+         SELECT * FROM ${this.name} WHERE group_name = $1 AND lane_hash = decode(wanted, 'hex') LIMIT 1) AS found`,
       [group, hashes],
     );
     const written = (rows as Row[]).filter((row) => !isBlank(row));
     const entries = new Map(written.map((row) => [row.hash, entryIn(row)]));
-    return new Map(names.map((name, index) => [name, entries.get(hashes[index]!.toString('hex'))]));
+    return new Map(names.map((name, index) => [name, entries.get(hashes[index]!)]));
   }
 
   async write(client: PostgresClient, group: string, changes: Map<string, IdempotenceEntry>): Promise<void> {
     if (changes.size === 0) return;
     const rows = [...changes].map(([name, entry]) => ({
-      hash: digestOf(name).toString('hex'),
+      hash: digestOf(name),
       position: String(highestPositionIn(entry)),
       entry,
     }));
@@ -138,7 +142,7 @@ export class Table {
     const { rows } = await client.query(
       `SELECT ${ROW} FROM ${this.name}
        WHERE group_name = $1 AND lane_hash = ANY($2) AND lane_hash <> $3 AND applied_at < $4 FOR UPDATE SKIP LOCKED`,
-      [group, hashesOf(page.rows as Row[]), digestOf(HORIZON), olderThan.toISOString()],
+      [group, hashesOf(page.rows as Row[]), Buffer.from(digestOf(HORIZON), 'hex'), olderThan.toISOString()],
     );
     const step = new PruneStep(olderThan);
     const taken = (rows as Row[]).filter((row) => step.takes(entryIn(row), Number(row.applied_at_ms)));
@@ -185,11 +189,11 @@ function entryIn({ entry, position, applied_at_ms }: Row): IdempotenceEntry {
 
 /** The two numbers of an advisory lock. */
 export function lockIdOf(...texts: string[]): number[] {
-  const digest = digestOf(...texts);
+  const digest = Buffer.from(digestOf(...texts), 'hex');
   return [digest.readUInt32BE(0) >>> 1, digest.readUInt32BE(4) >>> 1];
 }
 
-/** Names are hashed because a key may hold NUL, which text cannot, and may be too long for an index. */
-function digestOf(...texts: string[]): Buffer {
-  return createHash('sha256').update(JSON.stringify(texts)).digest();
+/** In hex. Names are hashed because a key may hold NUL, which text cannot, and may be too long for an index. */
+function digestOf(...texts: string[]): string {
+  return hashOf('sha256', JSON.stringify(texts));
 }
