@@ -3,17 +3,18 @@ import { mkdir, symlink, writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { expect, onTestFinished, test } from 'vitest';
 import { temporaryFolder, testBroker } from '../../support/broker.ts';
-import { Child } from '../../support/child.ts';
+import { Child, outputOf } from '../../support/child.ts';
 import { clientsOf } from '../../support/clients.ts';
 import { CHECKOUT, CODE_BLOCK, EXTENSIONS, MANUAL } from '../../support/manual.ts';
 import { useEntries } from './support/entries.ts';
+import { freePort } from './support/rocketmq.ts';
 
 const database = useEntries();
 
 /** What a program may take from the reader's own. */
 const READERS_NAMES = `Object.assign(globalThis, { events: [{ orderId: '17' }], charge() {}, record() {} });`;
 
-const PROGRAMS = Object.entries(MANUAL).flatMap(([page, text]) => {
+const ALL = Object.entries(MANUAL).flatMap(([page, text]) => {
   const blocks = [...text.matchAll(CODE_BLOCK)]
     .filter(([, language, code]) => EXTENSIONS[language] && /from 'ordermq'/.test(code))
     .map(([, language, code]) => ({ extension: EXTENSIONS[language], code }));
@@ -23,11 +24,15 @@ const PROGRAMS = Object.entries(MANUAL).flatMap(([page, text]) => {
   }));
   return [...blocks, ...oneLiners].map((program, index) => ({ ...program, name: `${page}, ${index + 1}` }));
 });
+/** Each of these has one program, and a test of its own. */
+const GUIDES = ['typed-bodies', 'deploying-consumers', 'testing-handlers'];
+const guide = (page) => ALL.find(({ name }) => name === `docs/${page}.md, 1`);
+const PROGRAMS = ALL.filter((program) => !GUIDES.map(guide).includes(program));
 const embeds = ({ code }) => code.includes('startBroker(');
 const consumes = ({ code }) => code.includes('consumer.start(');
 
 /** In a project of its own, against a broker that has one order which group `billing` has yet to handle. */
-async function run({ code, extension }) {
+async function run({ code, extension }, { env = {}, names = READERS_NAMES } = {}) {
   const [{ address }, dir] = await Promise.all([testBroker(), temporaryFolder()]);
   const clients = clientsOf(address);
   await clients.admin.createTopic('orders', { queues: 8 });
@@ -36,15 +41,16 @@ async function run({ code, extension }) {
 
   await mkdir(join(dir, 'node_modules'));
   await symlink(CHECKOUT, join(dir, 'node_modules', 'ordermq'));
-  await symlink(join(CHECKOUT, 'node_modules', 'pg'), join(dir, 'node_modules', 'pg'));
-  await writeFile(join(dir, 'reader.mjs'), READERS_NAMES);
+  for (const name of ['pg', 'zod'])
+    await symlink(join(CHECKOUT, 'node_modules', name), join(dir, 'node_modules', name));
+  await writeFile(join(dir, 'reader.mjs'), names);
   await writeFile(join(dir, `main.${extension}`), code.replaceAll(/'localhost(:\d+)?'/g, `'${address}'`));
   const { hostname, port, username, pathname } = new URL(database.url);
   const postgres = { PGHOST: hostname, PGPORT: port, PGUSER: username, PGDATABASE: pathname.slice(1) };
   const loader = extension === 'mts' ? ['--import', import.meta.resolve('tsx')] : [];
   const child = new Child(process.execPath, [...loader, '--import', './reader.mjs', `main.${extension}`], {
     cwd: dir,
-    env: { ...process.env, ...postgres, NAMESRV_ADDR: address, TMPDIR: dir },
+    env: { ...process.env, ...postgres, ...env, NAMESRV_ADDR: address, TMPDIR: dir },
   });
   onTestFinished(() => child.kill());
   let status = 'running';
@@ -98,3 +104,35 @@ test.for(PROGRAMS.filter((program) => consumes(program) && embeds(program)))(
     expect(await child.waitForLine(/^order-17/)).toBe('order-17 paid');
   },
 );
+
+test('typed bodies: a good body is handled, and a bad one parks its key at once with the reason', async () => {
+  const { admin, producer, child } = await run(guide('typed-bodies'));
+  expect(await child.waitForLine(/^order-17/)).toBe('order-17 owes 4200');
+  const lane = { topic: 'order-events', key: 'order-18' };
+  await producer.send({ ...lane, body: '{"type":"created","orderId":"order-18","totalCents":"12"}' });
+  await expect
+    .poll(() => admin.explainKey({ ...lane, group: 'ledger' }))
+    .toMatchObject({ state: 'parked', attempts: 1, lastError: expect.stringContaining('totalCents') });
+});
+
+test('deploying: ready once it has joined, and SIGTERM lets the running handler finish', async () => {
+  const port = await freePort();
+  const names = `globalThis.charge = () => new Promise((resolve) => {
+    console.log('charging');
+    process.once('SIGTERM', () => setTimeout(resolve, 500));
+  });`;
+  const options = { env: { HOST: '127.0.0.1', PORT: String(port) }, names };
+  const { child, progress, status } = await run(guide('deploying-consumers'), options);
+  const probe = async () => (await fetch(`http://127.0.0.1:${port}`)).status;
+  await child.waitForLine(/^charging/);
+  expect(await probe()).toBe(200);
+  child.signal('SIGTERM');
+  await expect.poll(probe, { interval: 10 }).toBe(503);
+  await expect.poll(status).toBe('ended');
+  expect((await progress('billing')).lag).toBe(0);
+});
+
+test('testing handlers: its tests pass', async () => {
+  const { child } = await run(guide('testing-handlers'));
+  expect(await outputOf(child)).toMatch(/ pass 2\n. fail 0/);
+});
