@@ -80,9 +80,11 @@ export class PostgresSession implements OutboxSession {
     await this.renew({ ...lease, leaseMs: 0 });
   }
 
-  readReady(): Promise<OutboxRow[]> {
+  readReady(except: readonly OutboxRow[]): Promise<OutboxRow[]> {
     const refused = `SELECT FROM ${this.#tables.messages} WHERE lane = waiting.lane AND refused_at IS NOT NULL`;
-    return this.#read(`NOT EXISTS (${refused})`, 'seq');
+    return this.#read(`NOT EXISTS (${refused}) AND seq NOT IN (SELECT unnest($1::bigint[]))`, 'seq', [
+      seqsOf(except),
+    ]);
   }
 
   readRefused(): Promise<OutboxRow[]> {
@@ -118,7 +120,7 @@ export class PostgresSession implements OutboxSession {
     this.#client.release(true);
   }
 
-  async #read(condition: string, order: string): Promise<OutboxRow[]> {
+  async #read(condition: string, order: string, values?: unknown[]): Promise<OutboxRow[]> {
     const rows = await this.#query<StoredRow>(
       `SELECT seq::text, encode(uuid_send(id), 'hex') AS id, lane::text, topic, envelope::text,
          encode(body, 'base64') AS body
@@ -127,6 +129,7 @@ export class PostgresSession implements OutboxSession {
                    FROM ${this.#tables.messages} AS waiting WHERE ${condition}
                    ORDER BY ${order} LIMIT ${ROUND_MESSAGES_MAX}) AS oldest) AS sized
        WHERE bytes_before < ${ROUND_BYTES} ORDER BY sized.seq`,
+      values,
     );
     return rows.map(({ seq, id, lane, topic, envelope, body }) => ({
       seq,
@@ -158,9 +161,13 @@ export class PostgresSession implements OutboxSession {
   }
 }
 
-/** As array literals, which `pg` would take longer to quote. */
+/** As an array's literal, which `pg` would take longer to quote. */
+function seqsOf(rows: readonly OutboxRow[]): string {
+  return `{${rows.map(({ seq }) => seq).join()}}`;
+}
+
 function keysOf(rows: readonly OutboxRow[]): string[] {
-  return [`{${rows.map(({ seq }) => seq).join()}}`, `{${rows.map(({ id }) => id).join()}}`];
+  return [seqsOf(rows), `{${rows.map(({ id }) => id).join()}}`];
 }
 
 function failure(cause: unknown): OrderMqError {

@@ -12,9 +12,6 @@ import type { OutgoingMessage } from '../producer/types.ts';
 /** The part of `pg`'s `Client` that `add` uses. */
 export type PostgresTransaction = Pick<PostgresClient, 'query'>;
 
-/** A message but for its topic and body, as JSON has it. */
-type Envelope = Omit<OutgoingMessage, 'topic' | 'body' | 'deliverAt'> & { deliverAt?: string };
-
 /** PostgreSQL cuts a name at 63 bytes, and the indexes' suffixes must fit. */
 const NAME_BYTES_MAX = 55;
 
@@ -98,9 +95,12 @@ export class OutboxTables {
 }
 
 export function messageFrom(topic: string, envelopeJson: string, body: Buffer): OutgoingMessage {
-  const envelope = JSON.parse(envelopeJson) as Envelope | null;
-  const deliverAt = envelope?.deliverAt === undefined ? undefined : new Date(envelope.deliverAt);
-  return { ...envelope, topic, body, deliverAt };
+  // A copy made by spreading would cost more than the rest of the send.
+  const message = Object(JSON.parse(envelopeJson)) as OutgoingMessage;
+  message.topic = topic;
+  message.body = body;
+  if (message.deliverAt !== undefined) message.deliverAt = new Date(message.deliverAt);
+  return message;
 }
 
 /** Reads the same whatever `standard_conforming_strings` is. */

@@ -32,7 +32,7 @@ export interface OutboxSession {
   renew(lease: Lease): Promise<boolean>;
   release(lease: Lease): Promise<void>;
   /** The oldest rows of the lanes that have no refused row, as many as one round takes. */
-  readReady(): Promise<OutboxRow[]>;
+  readReady(except: readonly OutboxRow[]): Promise<OutboxRow[]>;
   /** Refused rows, each the first of its lane. Those that were tried longest ago come first. */
   readRefused(): Promise<OutboxRow[]>;
   /** Durable once it resolves, as is `deleteByIds`. */

@@ -49,14 +49,15 @@ export class Term {
     if (storedIds.length > 0) await session.deleteByIds(storedIds);
 
     let retryAtMs = 0;
+    let readAhead: OutboxRow[] = [];
     while (!stopping.aborted) {
       broken.signal.throwIfAborted();
       if (performance.now() >= retryAtMs) {
         const storedCount = await this.#round(await session.readRefused());
         if (storedCount === 0) retryAtMs = performance.now() + POLL_MS;
       }
-      const rows = await session.readReady();
-      await this.#round(rows);
+      const rows = readAhead.length > 0 ? readAhead : await session.readReady([]);
+      if (rows.length > 0) readAhead = await this.#roundReadingAhead(rows);
       this.#context.onProgress();
       if (rows.length > 0) continue;
       await wakeup.wait(Math.ceil(retryAtMs - performance.now()));
@@ -68,6 +69,12 @@ export class Term {
   async #renew(): Promise<void> {
     if (await this.#context.session.renew(this.#context.lease)) return;
     throw new OrderMqError('LEASE_LOST', 'This relay did not renew its lease in time, and another took over');
+  }
+
+  /** The database and the broker work at once. What was read is dropped if it could overtake a row that failed. */
+  async #roundReadingAhead(rows: readonly OutboxRow[]): Promise<OutboxRow[]> {
+    const [next, storedCount] = await Promise.all([this.#context.session.readReady(rows), this.#round(rows)]);
+    return storedCount === rows.length ? next : [];
   }
 
   /** Returns how many were stored. */

@@ -73,8 +73,12 @@ export class Relayer extends Client {
         }),
       renew,
       release: async (lease) => void (await renew({ ...lease, leaseMs: 0 })),
-      readReady: () =>
-        read((row) => !table.rows.some(({ lane, isRefused }) => isRefused && lane === row.lane)),
+      readReady: (except) =>
+        read(
+          (row) =>
+            !except.includes(row) &&
+            !table.rows.some(({ lane, isRefused }) => isRefused && lane === row.lane),
+        ),
       readRefused: () => read(({ isRefused }) => isRefused),
       delete: (rows) => this.#ask(() => table.delete(rows.map(({ id }) => id))),
       deleteByIds: (ids) => this.#ask(() => table.delete(ids)),
