@@ -35,10 +35,12 @@ export interface Send extends Outgoing {
   position?: number;
 }
 
-/** Of a transaction. To recall a delayed message is to roll it back. */
+/** Of a transaction. To recall or cancel a delayed message is to roll it back. */
 export interface Decision {
   readonly id: string;
   readonly verdict: 'commit' | 'rollback';
+  /** It follows a send that was stored, and so is refused only once the message no longer waits. */
+  readonly isBehindSend?: boolean;
   readonly connection?: number;
   readonly calledAt: number;
   settledAt: number;
@@ -197,7 +199,7 @@ export class History {
 
   /** Call it in the same turn as the request. */
   async decide(
-    terms: Pick<Decision, 'id' | 'verdict' | 'connection'>,
+    terms: Pick<Decision, 'id' | 'verdict' | 'connection' | 'isBehindSend'>,
     outcome: Promise<Decision['outcome']>,
   ): Promise<Decision['outcome']> {
     const decision: Decision = { ...terms, calledAt: this.now(), settledAt: Infinity, outcome: 'unknown' };

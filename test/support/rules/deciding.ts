@@ -59,6 +59,25 @@ export function* checkDecisions(
     }
   }
   yield* checkCommitOrder(arrivals);
+  if (history.timelines.length === 1) yield* checkRefusals(history, positions);
+}
+
+/** Only in a log that never went back, since another may have lost the message. */
+function* checkRefusals(
+  { decisions, log }: History,
+  positions: ReadonlyMap<string, number>,
+): Generator<Violation> {
+  for (const { id, isBehindSend, outcome, settledAt } of decisions) {
+    if (!isBehindSend || outcome !== 'refused') continue;
+    // A cancellation is forgotten with the log around it.
+    if (
+      decisions.some((other) => other.id === id && other.outcome !== 'refused' && other.calledAt < settledAt)
+    )
+      continue;
+    const deliveredAt = log.get(positions.get(id)!)?.at ?? Infinity;
+    if (deliveredAt > settledAt)
+      yield violation('recall', `${id} was not cancelled, though it was not delivered yet`);
+  }
 }
 
 function* checkCommitOrder(arrivals: readonly Arrival[]): Generator<Violation> {

@@ -28,7 +28,7 @@ export class Brokers {
   leader: Machine | undefined;
 
   constructor(plan: Plan, tape: Tape) {
-    this.settings = toSettings(plan.broker);
+    this.settings = toSettings({ ...plan.broker, maxDedupIds: plan.dedup.idsMax });
     this.tape = tape;
     this.machines = (plan.hasStandby ? [1, 2] : [1]).map(
       (id) => new Machine(this, id, new SimulatedDisk(plan.diskLatencyMs, plan.smallDiskBytes)),

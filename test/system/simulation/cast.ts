@@ -8,6 +8,7 @@ import { Receiver, Sender, type Stage, type Version } from './clients.ts';
 import { borrowerKindsOf, type GroupPlan, type Plan } from './plan.ts';
 import { Publisher } from './publisher.ts';
 import { OutboxTable, Relayer } from './relayer.ts';
+import { Repeater } from './repeater.ts';
 import { Tape } from './tape.ts';
 import { type Ledger, Transactor } from './transactor.ts';
 import { Process, until, world } from './world/world.ts';
@@ -24,6 +25,7 @@ export class Cast implements Stage {
   readonly publishers: Publisher[] = [];
   readonly outbox = new OutboxTable();
   readonly relayers: Relayer[] = [];
+  readonly repeaters: Repeater[] = [];
   readonly ledger: Ledger = new Map();
   readonly receivers: (Receiver | Borrower)[] = [];
   /** Of each group's new members. */
@@ -67,8 +69,18 @@ export class Cast implements Stage {
     return this.relayers.filter(({ isGone }) => !isGone);
   }
 
-  get liveProducers(): (Sender | Transactor | Publisher | Relayer)[] {
-    return [...this.liveSenders, ...this.liveTransactors, ...this.livePublishers, ...this.liveRelayers];
+  get liveRepeaters(): Repeater[] {
+    return this.repeaters.filter(({ isGone }) => !isGone);
+  }
+
+  get liveProducers(): (Sender | Transactor | Publisher | Relayer | Repeater)[] {
+    return [
+      ...this.liveSenders,
+      ...this.liveTransactors,
+      ...this.livePublishers,
+      ...this.liveRelayers,
+      ...this.liveRepeaters,
+    ];
   }
 
   get liveReceivers(): (Receiver | Borrower)[] {
@@ -81,6 +93,7 @@ export class Cast implements Stage {
     while (this.livePublishers.length < this.plan.grpc.producers) this.publishers.push(new Publisher(this));
     while (this.liveRelayers.length < this.plan.outbox.relays)
       this.relayers.push(new Relayer(this, this.outbox));
+    while (this.liveRepeaters.length < this.plan.dedup.repeaters) this.repeaters.push(new Repeater(this));
     const missing = [...this.plan.stock.producers];
     for (const { group } of this.liveTransactors) missing.splice(missing.indexOf(group), 1);
     for (const group of missing) this.transactors.push(new Transactor(this, group, this.ledger));

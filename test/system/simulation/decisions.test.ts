@@ -136,3 +136,15 @@ test.for<Story>([
 ])('a delayed message that is %s', async ([, rules, ...steps]) => {
   expect(await rulesBrokenBy([(s) => s.delay('T', 1), ...steps])).toEqual(rules);
 });
+
+test.for([
+  ['before it was delivered', ['recall'], 1],
+  ['after it was delivered', [], -1],
+] as const)('a cancellation that is refused %s', async ([, rules, stepsLater]) => {
+  const { history, delay } = emptyHistory();
+  await delay('D', 5);
+  await history.decide({ id: 'D', verdict: 'rollback', isBehindSend: true }, Promise.resolve('refused'));
+  const at = history.decisions[0].settledAt + stepsLater;
+  history.log.set(10, { id: 'D', position: 10, queueId: 0, offset: 0, at });
+  expect(history.check([]).map(({ rule }) => rule)).toEqual(rules);
+});

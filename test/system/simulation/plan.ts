@@ -175,6 +175,13 @@ export function makePlan(random: Random) {
     grpc: { producers: random.pick([0, 0, 1, 2]), unorderedShare: random.pick([0, 0.5, 1]) },
     /** Of the members that order by key, the share that are gRPC consumers. */
     borrowerShare: random.pick([0, 0, 0.5, 1]),
+    /** Applications that send with a `dedupId`. Under a `windowMs`, which is shorter than most delays, they repeat nothing. */
+    dedup: {
+      repeaters: random.pick([0, 0, 1]),
+      delayedShare: smallDiskBytes ? 0 : random.pick([0, 0.6]),
+      windowMs: random.pick([undefined, undefined, 50]),
+      idsMax: random.pick([undefined, undefined, 8]),
+    },
     outbox: {
       /** A row is deleted once it is stored, so a log that goes back has lost it. */
       relays: rollbacks > 0 || mayLoseTail || smallDiskBytes ? 0 : random.pick([0, 0, 0, 1, 2]),
@@ -205,7 +212,7 @@ export function maySendsFail(plan: Plan): boolean {
   return (
     plan.mayLoseTail ||
     plan.rollbacks > 0 ||
-    plan.sessionsMax < plan.producers + plan.outbox.relays ||
+    plan.sessionsMax < plan.producers + 2 * plan.dedup.repeaters + plan.outbox.relays ||
     plan.smallDiskBytes !== undefined ||
     plan.sendTimeoutMs < 30_000 ||
     plan.refusedShare > 0 ||

@@ -13,6 +13,8 @@ const goesBackUnderIdempotence = (plan: Plan) =>
   plan.rollbacks > 0 && someGroup(plan, (group) => group.isIdempotent);
 const transacts = ({ stock }: Plan) => stock.producers.length > 0;
 const recalls = (plan: Plan) => transacts(plan) && plan.stock.recallShare > 0;
+const repeatsById = ({ dedup }: Plan) => dedup.repeaters > 0 && !dedup.windowMs;
+const cancels = ({ dedup }: Plan) => dedup.repeaters > 0 && dedup.delayedShare > 0;
 const sendsUnordered = ({ grpc, isGlobal }: Plan) =>
   grpc.producers > 0 && grpc.unorderedShare > 0 && !isGlobal;
 const lends = (kind: 'push' | 'simple') => (plan: Plan) =>
@@ -83,6 +85,34 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     replace: 'page.setUint32(at + Field.offset + 2, 0);',
     breaks: ['second answer'],
     needs: ({ grpc }) => grpc.producers > 0,
+  },
+  'dedup-ids-in-memory-only': {
+    file: 'core/shard-state.ts',
+    find: 'return this.dedupIds.apply(record.window, record);',
+    replace: 'return;',
+    breaks: ['duplicate'],
+    needs: (plan) => repeatsById(plan) && restartsBroker(plan),
+  },
+  'repeat-within-a-batch-stored': {
+    file: 'core/messages/labelled-batch.ts',
+    find: '!window.answerTo(digest) && newIds.add(digest)',
+    replace: '!window.answerTo(digest)',
+    breaks: ['duplicate'],
+    needs: repeatsById,
+  },
+  'cancellation-only-claimed': {
+    file: 'core/messages/held.ts',
+    find: 'for (const timer of waiting) this.cancel(timer);',
+    replace: 'if (waiting.length > 0) return true;',
+    breaks: ['recall'],
+    needs: cancels,
+  },
+  'cancellation-misses-its-own-batch': {
+    file: 'core/messages/labelled-batch.ts',
+    find: 'stored[next]?.position ?? Infinity',
+    replace: 'stored[0]?.position ?? Infinity',
+    breaks: ['recall'],
+    needs: cancels,
   },
   'unordered-in-its-queues-lane': {
     file: 'store/segment-index.ts',

@@ -35,6 +35,8 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
   await world.run(async () => {
     const cast = new Cast(plan);
     await cast.operate((admin) => admin.createTopic(TOPIC, { queues: plan.queues, global: plan.isGlobal }));
+    const dedupWindowMs = plan.dedup.windowMs;
+    if (dedupWindowMs) await cast.operate((admin) => admin.configureTopic(TOPIC, { dedupWindowMs }));
     for (const group of plan.groups.filter((each) => borrowerKindsOf(plan, each).length > 0))
       await cast.operate((admin) => admin.configureGroup(group.name, { retry: retryOf(group) }));
     cast.replenish();
@@ -87,6 +89,8 @@ async function playAct(cast: Cast): Promise<void> {
       atSomeTime(() => random.pick(cast.liveTransactors).sendBurst(random.integer(1, 4)));
     if (plan.grpc.producers > 0)
       atSomeTime(() => random.pick(cast.livePublishers).sendBurst(random.integer(1, 3)));
+    if (plan.dedup.repeaters > 0)
+      atSomeTime(() => random.pick(cast.liveRepeaters).sendBurst(random.integer(1, 3)));
     if (plan.outbox.relays > 0) atSomeTime(() => cast.outbox.commit(cast, random.integer(1, 4)));
   }
   const names = [...plan.faults, ...plan.operations];
@@ -107,7 +111,7 @@ async function recover(cast: Cast): Promise<string | undefined> {
   const { brokers, history, plan } = cast;
   const isSettled = () =>
     cast.errands === 0 &&
-    ![...cast.transactors, ...cast.publishers].some(({ isBusy }) => isBusy) &&
+    ![...cast.transactors, ...cast.publishers, ...cast.repeaters].some(({ isBusy }) => isBusy) &&
     [...history.sends.values()].every(({ outcome }) => outcome !== 'pending');
   // A full disk is noticed to have room again within a round of retention.
   const isServing = () => brokers.leader?.shard?.isStopped === false && !brokers.leader.shard.space.isFull;
@@ -198,6 +202,7 @@ async function close(cast: Cast): Promise<void> {
     ...cast.transactors,
     ...cast.publishers,
     ...cast.relayers,
+    ...cast.repeaters,
     ...cast.receivers,
   ];
   for (const client of clients) client.close();
