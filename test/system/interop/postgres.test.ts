@@ -169,7 +169,7 @@ const seed = Number(process.env.SEED ?? randomInt(2 ** 31));
 
 // It starts eleven processes, which takes minutes on a crowded machine.
 test(
-  `balances are exact while consumers are killed and frozen (SEED=${seed})`,
+  `balances are exact while consumers, one with batches, are killed and frozen (SEED=${seed})`,
   { timeout: 600_000 },
   async () => {
     const broker = await testBroker();
@@ -196,19 +196,20 @@ test(
       return producer.send({ topic: 'payments', key: account.id, body: JSON.stringify(payment) });
     };
 
-    const startConsumer = async () => {
+    const startConsumer = async (index) => {
       const child = new Child(process.execPath, [
         '--import',
         'tsx',
         LEDGER_CONSUMER,
         broker.address,
         database.url,
+        index === 0 ? 'batches' : 'messages',
       ]);
       onTestFinished(() => child.kill());
       await child.waitForLine(/^started$/);
       return child;
     };
-    const consumers = await Promise.all([startConsumer(), startConsumer(), startConsumer()]);
+    const consumers = await Promise.all([0, 1, 2].map(startConsumer));
 
     /** Keeps payments coming until the consumer is in a transaction, so that no blow lands on an idle one. */
     const catchAtWork = async (consumer) => {
@@ -223,7 +224,7 @@ test(
       await catchAtWork(consumers[index]);
       if (round % 2 === 0) {
         await consumers[index].kill();
-        consumers[index] = await startConsumer();
+        consumers[index] = await startConsumer(index);
       } else {
         // Some freezes end within the lease, some after it, and some after the store's own timeout.
         consumers[index].signal('SIGSTOP');
