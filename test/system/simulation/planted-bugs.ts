@@ -19,6 +19,7 @@ const sendsUnordered = ({ grpc, isGlobal }: Plan) =>
   grpc.producers > 0 && grpc.unorderedShare > 0 && !isGlobal;
 const lends = (kind: 'push' | 'simple') => (plan: Plan) =>
   someGroup(plan, (group) => group.ordering === 'key' && borrowerKindsOf(plan, group).includes(kind));
+const relaysInTrouble = ({ outbox }: Plan) => outbox.relays > 0 && outbox.troubleShare > 0;
 const restartsBroker = ({ faults }: Plan) =>
   faults.includes('broker kill') || faults.includes('broker restart');
 const deadLettersAtOnce = (group: GroupPlan) =>
@@ -461,5 +462,33 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     replace: "loan.term === 'confirmed'",
     breaks: ['progress'],
     needs: lends('push'),
+  },
+  'frozen-relay-is-not-fenced': {
+    file: 'core/messages/outboxes.ts',
+    find: 'if (current?.term === term && current.round <= round) return current;',
+    replace: 'if (current) return Object.assign(current, { term });',
+    breaks: ['duplicate'],
+    needs: (plan) => relaysInTrouble(plan) && plan.outbox.relays > 1,
+  },
+  'new-term-forgets-the-last-round': {
+    file: 'core/messages/outboxes.ts',
+    find: 'record.round === 0 || ',
+    replace: '',
+    breaks: ['duplicate'],
+    needs: relaysInTrouble,
+  },
+  'outbox-is-not-in-the-checkpoint': {
+    file: 'core/shard-state.ts',
+    find: 'yield* this.outboxes.snapshot();',
+    replace: '',
+    breaks: ['duplicate'],
+    needs: (plan) => relaysInTrouble(plan) && restartsBroker(plan),
+  },
+  'read-ahead-passes-a-refused-row': {
+    file: 'client/outbox/term.ts',
+    find: 'storedCount === rows.length ? next : []',
+    replace: 'next',
+    breaks: ['send order'],
+    needs: ({ outbox, operations }) => outbox.relays > 0 && operations.includes('restrict'),
   },
 };
