@@ -1,4 +1,5 @@
 // One part of a pipeline from table to table, as a process that a test can kill and freeze. It prints "started".
+import { setTimeout as sleep } from 'node:timers/promises';
 import { idempotent, PostgresIdempotenceStore, PostgresOutbox, Producer, PushConsumer } from 'ordermq';
 import pg from 'pg';
 
@@ -7,7 +8,26 @@ const concurrency = 3;
 const pool = new pg.Pool({ connectionString, max: concurrency }).on('error', console.error);
 const outbox = new PostgresOutbox(pool);
 
+/** A freeze at a random time seldom falls between a read and its send. After SIGUSR2, one does. */
+function freezeWithRowsInHand() {
+  let isDue = false;
+  process.on('SIGUSR2', () => (isDue = true));
+  pool.on('connect', (client) => {
+    const query = client.query.bind(client);
+    client.query = async (...args) => {
+      const result = await query(...args);
+      if (isDue && result.rows?.[0]?.body) {
+        isDue = false;
+        console.log('freezing');
+        process.kill(process.pid, 'SIGSTOP');
+      }
+      return result;
+    };
+  });
+}
+
 if (role === 'relay') {
+  freezeWithRowsInHand();
   console.log('started');
   await outbox.relay(new Producer({ nameServer }), {
     leaseMs: 500,
@@ -16,7 +36,6 @@ if (role === 'relay') {
 } else {
   const topic = role === 'booked' ? 'payments' : 'bookings';
   const retry = { delayMs: 20, maxDelayMs: 200 };
-  const consumer = new PushConsumer({ nameServer, group: role, topic, concurrency, leaseMs: 700, retry });
   const apply = async ({ key, body }, { transaction }) => {
     const { id, amount } = JSON.parse(body.toString());
     await transaction.query(
@@ -25,6 +44,18 @@ if (role === 'relay') {
     );
     if (role === 'booked') await outbox.add(transaction, { topic: 'bookings', key, body });
   };
-  await consumer.start(idempotent(apply, new PostgresIdempotenceStore(pool, { stallTimeoutMs: 1000 })));
+  const handler = idempotent(apply, new PostgresIdempotenceStore(pool, { stallTimeoutMs: 1000 }));
+  // The broker may be down just now.
+  for (;;) {
+    try {
+      await new PushConsumer({ nameServer, group: role, topic, concurrency, leaseMs: 700, retry }).start(
+        handler,
+      );
+      break;
+    } catch (error) {
+      if (!error.retryable) throw error;
+      await sleep(100);
+    }
+  }
   console.log('started');
 }
