@@ -22,6 +22,7 @@ const READERS_NAMES = `
 declare const producer: import('ordermq').Producer;
 declare const events: AsyncIterable<{ orderId: string }>;
 declare function charge(body: Buffer, signal: AbortSignal): Promise<void>;
+declare function recordAll(messages: import('ordermq').ReceivedMessage[], signal: AbortSignal): Promise<void>;
 declare function record(message: import('ordermq').ReceivedMessage): Promise<void>;
 `;
 

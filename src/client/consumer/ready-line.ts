@@ -10,7 +10,7 @@ export class ReadyLine {
   readonly #behind = new Map<Work, number>();
   /** Never run to its end, so it goes on to later additions. A new one would step over every deleted entry. */
   readonly #behindInOrder = this.#behind.entries();
-  #timer: NodeJS.Timeout | undefined;
+  #isTimerSet = false;
 
   /** `onDue`: a batch that `take` has held back has waited long enough. */
   constructor(limits: BatchLimits, onDue: () => void) {
@@ -63,8 +63,10 @@ export class ReadyLine {
   #holdsBack([first]: Share[]): boolean {
     const waitMs = this.#gathered.get(first!.work)! + this.#limits.maxWaitMs - performance.now();
     if (waitMs <= 0) return false;
-    this.#timer ??= setTimeout(() => {
-      this.#timer = undefined;
+    if (this.#isTimerSet) return true;
+    this.#isTimerSet = true;
+    setTimeout(() => {
+      this.#isTimerSet = false;
       this.#onDue();
     }, Math.ceil(waitMs)).unref();
     return true;

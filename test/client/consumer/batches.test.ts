@@ -75,7 +75,7 @@ describe.each(ORDERINGS)('ordering by %s', (ordering) => {
     await expect.poll(() => explain('A')).toMatchObject({ attempts: 0, nextTryAt: expect.any(Date) });
     await expect.poll(() => explain('B')).toMatchObject({ state: 'parked', attempts: 1 });
     await expect.poll(() => explain('C')).toMatchObject({ state: 'failing', attempts: 1 });
-    await expect.poll(() => seen.done.toSorted()).toEqual(['A1', 'B1', 'C1', 'D1', 'D2', 'D3']);
+    await expect.poll(() => byKey(seen.done)).toEqual(byKey(['A1', 'B1', 'C1', 'D1', 'D2', 'D3']));
   });
 
   test('a message that comes back from RetryLater spoils no other batch', async () => {
@@ -145,6 +145,25 @@ test('by key, neither a long maxWaitMs nor a slow split sends a lane back', asyn
   await send(['B1']);
   await expect.poll(() => explain('B')).toMatchObject({ state: 'parked' });
   expect(seen.calls.map(({ names }) => names)).toEqual([['A1', 'B1'], ['A1'], ['B1']]);
+});
+
+test('by key, a batch that hangs keeps no more than its own slot from the others', async () => {
+  const { admin, send, consumer, gate } = await stage();
+  const hang = gate();
+  const seen = watch(([name]) => (name === 'H1' ? hang.opened : name.startsWith('S') && sleep(100)));
+  await consumer({ concurrency: 2 }).startBatch(seen.handler, { maxMessages: 2, maxWaitMs: 0 });
+  // A fast handler is given long runs, and a slow one then has room for few messages.
+  await send(named('W', 1, 200));
+  await admin.waitUntilDrained({ group });
+  await send(named('H', 1, 300));
+  await expect.poll(() => seen.calls.at(-1).names).toContain('H1');
+  for (const name of named('S', 1, 4)) {
+    await send([name]);
+    await expect.poll(() => seen.done).toContain(name);
+  }
+  hang.open();
+  await admin.waitUntilDrained({ group });
+  expect(byKey(seen.done).H).toEqual(named('H', 1, 300));
 });
 
 test('bad options, and a store that cannot take a batch, are refused by name', async () => {

@@ -12,7 +12,7 @@ import { freePort } from './support/rocketmq.ts';
 const database = useEntries();
 
 /** What a program may take from the reader's own. */
-const READERS_NAMES = `Object.assign(globalThis, { events: [{ orderId: '17' }], charge() {}, record() {} });`;
+const READERS_NAMES = `Object.assign(globalThis, { events: [{ orderId: '17' }], async charge() {}, record() {}, recordAll() {} });`;
 
 const ALL = Object.entries(MANUAL).flatMap(([page, text]) => {
   const blocks = [...text.matchAll(CODE_BLOCK)]
@@ -29,7 +29,7 @@ const GUIDES = ['typed-bodies', 'deploying-consumers', 'testing-handlers'];
 const guide = (page) => ALL.find(({ name }) => name === `docs/${page}.md, 1`);
 const PROGRAMS = ALL.filter((program) => !GUIDES.map(guide).includes(program));
 const embeds = ({ code }) => code.includes('startBroker(');
-const consumes = ({ code }) => code.includes('consumer.start(');
+const consumes = ({ code }) => /consumer\.start(Batch)?\(/.test(code);
 
 /** In a project of its own, against a broker that has one order which group `billing` has yet to handle. */
 async function run({ code, extension }, { env = {}, names = READERS_NAMES } = {}) {

@@ -74,7 +74,7 @@ test.each(['read committed', 'repeatable read'])(
         ),
       ]);
     }
-    expect((await entries()).sort()).toEqual(lanes.flatMap((lane) => Array(5).fill(lane)).sort());
+    expect((await entries()).sort()).toEqual(lanes.flatMap((lane) => Array<string>(5).fill(lane)).sort());
   },
 );
 

@@ -33,6 +33,9 @@ export class LaneRun implements Work {
   readonly #wasPostponed: boolean;
   #finished = 0;
   #acked = 0;
+  /** How many of its messages a handler has been given, and how many it may be. */
+  #reached = 0;
+  #limit: number;
   #hasStarted = false;
   #isHandling = false;
   #isStopped = false;
@@ -47,7 +50,7 @@ export class LaneRun implements Work {
     this.epoch = grant.epoch;
     this.#grant = grant;
     this.#first = first;
-    this.#length = length;
+    this.#length = this.#limit = length;
     this.#firstAttempt = attempt;
     this.#wasPostponed = wasPostponed === true;
     grant.credit.add(1, length, length * grant.messageBytes);
@@ -58,7 +61,7 @@ export class LaneRun implements Work {
   }
 
   get readyCount(): number {
-    return this.#length - this.#finished;
+    return this.#limit - this.#finished;
   }
 
   get isAlone(): boolean {
@@ -80,6 +83,7 @@ export class LaneRun implements Work {
   start(index: number): ReceivedMessage {
     if (!this.#hasStarted) this.#age = 0;
     this.#hasStarted = this.#isHandling = true;
+    this.#reached = Math.max(this.#reached, this.#finished + index + 1);
     const attempt = this.#finished + index === 0 ? this.#firstAttempt : 1;
     return toMessage(this.recordAt(index), this.#grant.shard, this.#grant.scope, { attempt });
   }
@@ -97,7 +101,7 @@ export class LaneRun implements Work {
       return;
     }
     if (outcome === 'succeeded') credit.add(0, -count, -count * messageBytes);
-    if (this.#setback || this.#finished === this.#length) this.stop();
+    if (this.#setback || this.readyCount === 0) this.stop();
   }
 
   /** Starts no more of the run. The lane goes back as soon as no handler has it. */
@@ -105,10 +109,19 @@ export class LaneRun implements Work {
     if (this.#isStopped) return;
     this.#isStopped = true;
     const { credit, messageBytes, onOver } = this.#grant;
-    const unfinished = this.#length - this.#finished;
+    const unfinished = this.readyCount;
     if (this.#isHandling) credit.addStuckSlots(1);
     credit.add(-1, -unfinished, -unfinished * messageBytes);
     if (!this.#isHandling) onOver(this);
+  }
+
+  /** Ends the run with the batch that it is in, if any, and frees the credit for the rest. */
+  trim(): void {
+    if (this.#isStopped || this.#reached === this.#finished) return;
+    const { credit, messageBytes } = this.#grant;
+    const dropped = this.#limit - this.#reached;
+    this.#limit = this.#reached;
+    credit.add(0, -dropped, -dropped * messageBytes);
   }
 
   /** Counts a sweep, and says how many the run has seen. */

@@ -188,7 +188,9 @@ export class LaneSession implements Session {
     const sweepsMax = RUN_SWEEPS_MAX + dispatcher.batchLimits.maxWaitMs / SWEEP_INTERVAL_MS;
     for (const run of this.#runs) {
       const sweeps = run.grow();
-      if (sweeps > sweepsMax && !dispatcher.isInBatch(run)) {
+      if (sweeps > sweepsMax && dispatcher.isInBatch(run)) {
+        run.trim();
+      } else if (sweeps > sweepsMax) {
         this.#wasPassedOver ||= !run.hasStarted;
         run.stop();
       }
