@@ -60,7 +60,6 @@ test(
     async function start(role) {
       const child = new Child(process.execPath, [PROGRAM, role, broker.address, database.url]);
       onTestFinished(() => child.kill());
-      child.on('line', (line) => line === 'freezing' && setTimeout(() => child.signal('SIGCONT'), 1500));
       await child.waitForLine(/^started$/);
       return child;
     }
@@ -73,8 +72,11 @@ test(
       for (let blow = 0; blow < blows; blow++) {
         await sleep(below(8000 / blows));
         const part = parts[below(parts.length)];
-        if (part.role === 'relay' && blow % 2 === 0) parts[below(parts.length)].child.signal('SIGUSR2');
-        if (below(3) === 0) {
+        if (parts === relays && blow % 2 === 0) {
+          for (const { child } of relays) child.signal('SIGUSR2');
+          await sleep(1500);
+          for (const { child } of relays) child.signal('SIGCONT');
+        } else if (below(3) === 0) {
           await part.child.kill();
           part.child = await start(part.role);
         } else {

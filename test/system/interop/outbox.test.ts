@@ -314,6 +314,19 @@ describe('the relay', () => {
     ]);
   });
 
+  test('holds the rows of a topic that it may not write', async () => {
+    const credentials = { accessKey: 'shop', secretKey: 'a secret of the shop' };
+    const { address } = await testBroker({
+      accounts: [{ ...credentials, topics: { orders: ['admin', 'write'] } }],
+    });
+    const { pool } = database;
+    const outbox = new PostgresOutbox(pool);
+    await commit(pool, outbox, { topic: 'salaries', key: 'A', body: 'denied' }, 'A1');
+    const { errors } = testRelay(outbox, address, 10_000, { credentials });
+    await expect.poll(() => errors[0]).toMatchObject({ code: 'KEY_HELD', cause: { code: 'ACCESS_DENIED' } });
+    expect(await waitingIn(pool)).toEqual(['denied']);
+  });
+
   test('a stop hands the lease on and frees the connection, and a closed producer ends the relay', async () => {
     const { broker, add, relay, drained } = await rig();
     const pool = database.newPool();

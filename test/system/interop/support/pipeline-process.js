@@ -8,17 +8,16 @@ const concurrency = 3;
 const pool = new pg.Pool({ connectionString, max: concurrency }).on('error', console.error);
 const outbox = new PostgresOutbox(pool);
 
-/** A freeze at a random time seldom falls between a read and its send. After SIGUSR2, one does. */
+/** A freeze at a random time seldom falls between a read and its send. SIGUSR2 makes the relay at work stop there. */
 function freezeWithRowsInHand() {
-  let isDue = false;
-  process.on('SIGUSR2', () => (isDue = true));
+  let dueUntilMs = 0;
+  process.on('SIGUSR2', () => (dueUntilMs = performance.now() + 300));
   pool.on('connect', (client) => {
     const query = client.query.bind(client);
     client.query = async (...args) => {
       const result = await query(...args);
-      if (isDue && result.rows?.[0]?.body) {
-        isDue = false;
-        console.log('freezing');
+      if (performance.now() < dueUntilMs && result.rows?.[0]?.body) {
+        dueUntilMs = 0;
         process.kill(process.pid, 'SIGSTOP');
       }
       return result;
