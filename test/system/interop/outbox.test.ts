@@ -133,7 +133,7 @@ describe('add', () => {
     const { pool, outbox, add, relay, drained, bodies } = await rig();
     await add('C1');
     relay();
-    let second;
+    let second: Promise<unknown> | undefined;
     await inTransaction(pool, async (client) => {
       await outbox.add(client, { topic, key: 'A', body: 'A1' });
       second = add('A3');

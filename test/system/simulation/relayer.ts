@@ -72,7 +72,7 @@ export class Relayer extends Client {
           return 'outbox';
         }),
       renew,
-      release: async (lease) => void (await renew({ ...lease, leaseMs: 0 })),
+      release: (lease) => renew({ ...lease, leaseMs: 0 }).then(() => {}),
       readReady: (except) =>
         read(
           (row) =>
