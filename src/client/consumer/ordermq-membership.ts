@@ -1,5 +1,5 @@
-import type { MemberRef, Ordering } from '../../model/consuming.ts';
-import { hasCode } from '../../model/errors.ts';
+import type { MemberRef, Ordering, Setback } from '../../model/consuming.ts';
+import { hasCode, OrderMqError } from '../../model/errors.ts';
 import type { RequestOf, ResponseOf } from '../../server/service/operations.ts';
 import { call } from '../transport/call.ts';
 import type { Connection } from '../transport/connection.ts';
@@ -26,6 +26,17 @@ export class OrderMqMembership implements Membership {
 
   noteSeen(position: number): void {
     if (position > (this.#seenPosition ?? 0)) this.#seenPosition = position;
+  }
+
+  /**
+   * A broker of format 1, which alone sends messages without a log position, cannot keep a wait. It would hand
+   * the message straight back, or refuse the report, so it is told of a failure.
+   */
+  fitToBroker<Report extends Setback>(report: Report): Report {
+    if (report.retryAfterMs === undefined || this.#seenPosition !== undefined) return report;
+    const error = 'RetryLater counts as a failure, since the broker is of an earlier release. Upgrade it';
+    this.#context.reporter.error(new OrderMqError('UNSUPPORTED', error));
+    return { ...report, error };
   }
 
   async join(timeoutMs: number): Promise<void> {

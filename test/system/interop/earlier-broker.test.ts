@@ -1,6 +1,7 @@
 import { join } from 'node:path';
 import { pathToFileURL } from 'node:url';
 import { expect, test } from 'vitest';
+import { RetryLater } from '../../../src/index.ts';
 import { clientsOf } from '../../support/clients.ts';
 import { builtRelease, EARLIER_RELEASE } from './support/release.ts';
 
@@ -48,4 +49,34 @@ test('a dedupId and a cancellation are refused by name, where a broker knows nei
   await expect(producer.send({ ...ref, body: 'unpaid' })).rejects.toMatchObject(refusal);
   await expect(producer.cancelDelayed(ref)).rejects.toMatchObject(refusal);
   expect(await producer.send({ topic: 'orders', body: 'plain' })).toMatchObject({ duplicate: false });
+});
+
+test.for(['key', 'queue'] as const)('by %s, RetryLater is a failure that names itself', async (ordering) => {
+  await using broker = await earlierBroker();
+  const { admin, producer, consume } = clientsOf(broker.address);
+  const lane = { group: 'billing', topic: 'orders', key: 'order-17' };
+  const { group, topic, key } = lane;
+  for (const body of ['created', 'paid']) await producer.send({ topic, key, body });
+  const [attempts, codes] = [[], []];
+  const options = {
+    group,
+    topic,
+    ordering,
+    retry: { maxAttempts: 2 },
+    onError: ({ code }) => codes.push(code),
+  };
+  const { bodies, close } = await consume(options, ({ attempt }) => {
+    if (attempts.push(attempt) <= 2) throw new RetryLater({ delayMs: 60_000 });
+  });
+  await expect
+    .poll(() => admin.explainKey(lane))
+    .toMatchObject({ state: 'parked', lastError: expect.stringContaining('RetryLater') });
+  expect([attempts, codes]).toEqual([
+    [1, 2],
+    ['UNSUPPORTED', 'UNSUPPORTED'],
+  ]);
+  await admin.retryKey(lane);
+  await expect.poll(() => bodies).toEqual(['created', 'paid']);
+  await close();
+  await producer.close();
 });

@@ -233,7 +233,7 @@ export class LaneSession implements Session {
     const acks: LaneAck[] = [];
     let chars = 0;
     for (const run of this.#unsettled) {
-      const ack = run.toAck(this.#context.dispatcher.overrunOf(run));
+      const ack = this.membership.fitToBroker(run.toAck(this.#context.dispatcher.overrunOf(run)));
       runs.push(run);
       acks.push(ack);
       this.#unsettled.delete(run);

@@ -40,7 +40,7 @@ export class OrderMqQueues extends OrderMqMembership implements QueueBroker {
   }
 
   async fail({ record: { queueId, offset }, ...failure }: QueueFailure): Promise<QueueGrant | undefined> {
-    return (await this.call('failQueue', { queueId, offset, ...failure })).grant;
+    return (await this.call('failQueue', { queueId, offset, ...this.fitToBroker(failure) })).grant;
   }
 
   /** Only its grants move an offset. */
