@@ -132,6 +132,17 @@ test('deploying: ready once it has joined, and SIGTERM lets the running handler 
   expect((await progress('billing')).lag).toBe(0);
 });
 
+test('deploying: SIGTERM before it has joined is a clean stop', async () => {
+  const port = await freePort();
+  const { code, extension } = guide('deploying-consumers');
+  const unanswered = code.replace('group:', `nameServer: '127.0.0.1:${await freePort()}', group:`);
+  const env = { HOST: '127.0.0.1', PORT: String(port) };
+  const { child, status } = await run({ code: unanswered, extension }, { env });
+  await expect.poll(async () => (await fetch(`http://127.0.0.1:${port}`)).status).toBe(503);
+  child.signal('SIGTERM');
+  await expect.poll(status).toBe('ended');
+});
+
 test('testing handlers: its tests pass', async () => {
   const { child } = await run(guide('testing-handlers'));
   expect(await outputOf(child)).toMatch(/ pass 2\n. fail 0/);
