@@ -19,7 +19,10 @@ export interface LaneFetch extends MemberRef {
 }
 
 /** Consecutive messages of one lane. The last two fields are the first message's; the others are untried. */
-export type Run = readonly [lane: LaneId, messageCount: number, attempt: number, wasPostponed?: true];
+export type Run = readonly [lane: LaneId, messageCount: number, attempt: number, past?: RunPast];
+
+/** Why a run was cut to one message, where `attempt` does not tell. `suspect`: a holder vanished with it. */
+export type RunPast = 'postponed' | 'suspect';
 
 export interface DeliverySummary {
   /** Names this grant. It grows with every delivery to the group. */

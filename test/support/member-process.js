@@ -5,14 +5,14 @@ import { createInterface } from 'node:readline';
 import { setTimeout as sleep } from 'node:timers/promises';
 import { PushConsumer } from '../../dist/index.js';
 
-const { options, holdAt, crashAt, computeMs, waitAfterMs } = JSON.parse(process.argv[2]);
+const { options, holdAt, crashAt, computeMs, waitAfterMs, batch } = JSON.parse(process.argv[2]);
 const print = (line) => writeSync(1, `${line}\n`);
 const commands = createInterface(process.stdin);
 const command = (name) => new Promise((resolve) => commands.on('line', (line) => line === name && resolve()));
 const [released, closed] = [command('release'), command('close')];
 
 const consumer = new PushConsumer({ ...options, onError: ({ code }) => print(`error ${code}`) });
-await consumer.start(async ({ body, attempt }, { signal }) => {
+async function handle({ body, attempt }, { signal }) {
   const name = body.toString();
   print(`start ${name} ${attempt}`);
   if (name === crashAt) process.kill(process.pid, 'SIGKILL');
@@ -24,7 +24,11 @@ await consumer.start(async ({ body, attempt }, { signal }) => {
   if (name !== holdAt) return;
   signal.addEventListener('abort', () => print(`aborted ${name}`));
   await released;
-});
+}
+async function handleAll(messages, context) {
+  for (const message of messages) await handle(message, context);
+}
+await (batch ? consumer.startBatch(handleAll, batch) : consumer.start(handle));
 print('ready');
 
 await closed;

@@ -1,3 +1,4 @@
+import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { checkInteger, checkOptionNames, type OptionNames, type WaitOptions } from '../options.ts';
@@ -36,8 +37,19 @@ export interface Handling extends BatchLimits {
 
 const BATCH_OPTIONS: OptionNames<BatchOptions> = { maxMessages: true, maxWaitMs: true, signal: true };
 
+type Start = 'start' | 'startBatch';
+
+/** For each of our own wrappers: the one method that can run it, and what to tell a caller of the other. */
+const RESTRICTIONS = new WeakMap<object, { start: Start; problem: string }>();
+
+/** Else the mistake would show only as a failure of every message, each of which might become a dead letter. */
+export function onlyFor<Wrapper extends object>(start: Start, problem: string, wrapper: Wrapper): Wrapper {
+  RESTRICTIONS.set(wrapper, { start, problem });
+  return wrapper;
+}
+
 export function oneByOne(handler: Handler): Handling {
-  checkHandler(handler);
+  checkHandler('start', handler);
   const handle: BatchHandler = (messages, context) => {
     const message = messages[0]!;
     return isTracing()
@@ -48,7 +60,7 @@ export function oneByOne(handler: Handler): Handling {
 }
 
 export function inBatches(handler: BatchHandler, options: BatchOptions): Handling {
-  checkHandler(handler);
+  checkHandler('startBatch', handler);
   checkOptionNames('startBatch', options, BATCH_OPTIONS);
   const { maxMessages = 500, maxWaitMs = 20 } = options;
   return {
@@ -61,6 +73,9 @@ export function inBatches(handler: BatchHandler, options: BatchOptions): Handlin
   };
 }
 
-function checkHandler(handler: unknown): void {
+function checkHandler(start: Start, handler: unknown): void {
   if (typeof handler !== 'function') throw invalid('The handler', 'a function', handler);
+  const restriction = RESTRICTIONS.get(handler);
+  if (restriction && restriction.start !== start)
+    throw new OrderMqError('INVALID_ARGUMENT', restriction.problem);
 }

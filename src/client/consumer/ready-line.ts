@@ -60,8 +60,9 @@ export class ReadyLine {
   }
 
   /** A timer that is already set is for an earlier batch, and so fires no later than this one's would. */
-  #holdsBack([first]: Share[]): boolean {
-    const waitMs = this.#gathered.get(first!.work)! + this.#limits.maxWaitMs - performance.now();
+  #holdsBack(batch: Share[]): boolean {
+    if (batch.some(({ work }) => work.isUrgent)) return false;
+    const waitMs = this.#gathered.get(batch[0]!.work)! + this.#limits.maxWaitMs - performance.now();
     if (waitMs <= 0) return false;
     if (this.#isTimerSet) return true;
     this.#isTimerSet = true;

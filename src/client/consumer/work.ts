@@ -17,6 +17,8 @@ export interface Work {
   readonly readyCount: number;
   /** The first has been trouble before, and must not spoil a batch. */
   readonly isAlone: boolean;
+  /** Its lane is replayed one message at a time, so a batch must not wait to fill. */
+  readonly isUrgent?: boolean;
   recordAt(index: number): MessageRecord;
   /** Gives a message as the handler gets it. `end` follows, even if this throws. */
   start(index: number): ReceivedMessage;

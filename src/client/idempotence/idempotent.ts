@@ -1,5 +1,5 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
-import type { BatchHandler, Handler, HandlerContext } from '../consumer/handler.ts';
+import { type BatchHandler, type Handler, type HandlerContext, onlyFor } from '../consumer/handler.ts';
 import { steeringOf } from '../consumer/steering.ts';
 import type { ReceivedMessage } from '../message.ts';
 import { pause } from '../transport/waiting.ts';
@@ -42,6 +42,9 @@ type LinkedContext = HandlerContext & { consumer?: ConsumerLink | undefined };
 /** How long a message waits when its store cannot be reached before its last attempt. */
 const POSTPONEMENT_MS = 1000;
 
+const TAKES_ONE = 'idempotent takes one message. For startBatch, use idempotentBatch';
+const TAKES_BATCH = 'idempotentBatch takes a batch. For start, use idempotent';
+
 /**
  * Wraps a handler so that it never sees a message that its group has already applied: a repeat after a crash,
  * a replay after a reset or a restore, or a late message of a consumer that has lost its lane.
@@ -53,9 +56,8 @@ export function idempotent<Transaction>(
 ): Handler {
   checkArguments('idempotent', handler, store, surplus);
 
-  return async (message, context: LinkedContext) => {
-    if (Array.isArray(message))
-      throw invalid('idempotent takes one message. For startBatch, use idempotentBatch');
+  const wrapper: Handler = async (message, context: LinkedContext) => {
+    if (Array.isArray(message)) throw invalid(TAKES_ONE);
     const { group, signal, consumer } = context;
     const mark = markOf(group, message, consumer?.ordering() === 'key');
     let isRepeat = true;
@@ -66,6 +68,7 @@ export function idempotent<Transaction>(
     await pinningDeadLetter(store, mark, message, context, () => store.applyOnce(mark, apply, signal));
     if (isRepeat) consumer?.countRepeat(message);
   };
+  return onlyFor('start', TAKES_ONE, wrapper);
 }
 
 /** `idempotent` for `startBatch`. The handler gets a batch without its repeats, and one transaction for all of it. */
@@ -82,8 +85,8 @@ export function idempotentBatch<Transaction>(
     );
   }
 
-  return async (messages, context: LinkedContext) => {
-    if (!Array.isArray(messages)) throw invalid('idempotentBatch takes a batch. For start, use idempotent');
+  const wrapper: BatchHandler = async (messages, context: LinkedContext) => {
+    if (!Array.isArray(messages)) throw invalid(TAKES_BATCH);
     if (messages.length === 0) return;
     const { group, signal, consumer } = context;
     const marks = messages.map((message) => markOf(group, message, consumer?.ordering() === 'key'));
@@ -108,6 +111,7 @@ export function idempotentBatch<Transaction>(
       : pinningDeadLetter(store, marks[0]!, messages[0]!, context, applyAll));
     for (const message of repeats) consumer?.countRepeat(message);
   };
+  return onlyFor('startBatch', TAKES_BATCH, wrapper);
 }
 
 /** Makes an attempt, and sees to it that the message has a receipt before its lane can go on without it. */

@@ -148,9 +148,8 @@ export class Lanes {
       member.lanes.add(lane);
       this.table.markChanged(lane);
       const attempt = (lane.failure?.attempts ?? 0) + 1;
-      runs.push(
-        lane.failure?.state === 'postponed' ? [lane.id, count, attempt, true] : [lane.id, count, attempt],
-      );
+      const past = lane.failure?.state === 'postponed' ? 'postponed' : lane.isSuspect ? 'suspect' : undefined;
+      runs.push(past ? [lane.id, count, attempt, past] : [lane.id, count, attempt]);
     }
     if (runs.length === 0) return undefined;
     this.#meanHeadPosition = headSum / runs.length;

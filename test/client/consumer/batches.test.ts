@@ -1,6 +1,12 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { describe, expect, test } from 'vitest';
-import { idempotentBatch, MemoryIdempotenceStore, PermanentError, RetryLater } from '../../../src/index.ts';
+import {
+  idempotent,
+  idempotentBatch,
+  MemoryIdempotenceStore,
+  PermanentError,
+  RetryLater,
+} from '../../../src/index.ts';
 import { byKey, interleaved, keyOfName, named, someKeys, whenAborted } from '../../support/ledger.ts';
 import { group, ORDERINGS, stage, topic } from '../../support/stage.ts';
 
@@ -175,4 +181,26 @@ test('bad options, and a store that cannot take a batch, are refused by name', a
     });
   }
   expect(() => idempotentBatch(() => {}, { applyOnce: async () => {} })).toThrow('applyBatchOnce');
+});
+
+test('the wrong one of idempotent and idempotentBatch is refused at the start', async () => {
+  const { consumer } = await stage();
+  const store = new MemoryIdempotenceStore();
+  const refusal = (advice) => ({ code: 'INVALID_ARGUMENT', message: expect.stringContaining(advice) });
+  const member = consumer();
+  await expect(member.startBatch(idempotent(() => {}, store))).rejects.toMatchObject(
+    refusal('For startBatch,'),
+  );
+  await expect(member.start(idempotentBatch(() => {}, store))).rejects.toMatchObject(refusal('For start,'));
+  await member.start(idempotent(() => {}, store));
+});
+
+test('by key, what a crashed member held replays without waiting for batches to fill', async () => {
+  const { send, spawn, consumer } = await stage();
+  const names = named('A', 1, 30);
+  await send(names);
+  await spawn({ leaseMs: 1000 }, { batch: { maxMessages: 30 }, crashAt: 'A30' }).exited;
+  const seen = watch();
+  await consumer().startBatch(seen.handler, { maxWaitMs: 60_000 });
+  await expect.poll(() => seen.calls.map((call) => call.names)).toEqual(names.map((name) => [name]));
 });

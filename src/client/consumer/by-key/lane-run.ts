@@ -25,6 +25,7 @@ export class LaneRun implements Work {
   readonly lease: Lease;
   readonly lane: LaneId;
   readonly epoch: number;
+  readonly isUrgent: boolean;
   readonly #grant: Grant;
   /** Where its messages are among the delivery's. */
   readonly #first: number;
@@ -43,7 +44,7 @@ export class LaneRun implements Work {
   /** Sweeps seen while waiting for a slot, and then while running. */
   #age = 0;
 
-  constructor(grant: Grant, [lane, length, attempt, wasPostponed]: Run, first: number) {
+  constructor(grant: Grant, [lane, length, attempt, past]: Run, first: number) {
     this.name = `${typeof lane === 'number' ? 'queue' : 'key'} ${lane} of ${grant.topic} at ${grant.shard}`;
     this.lease = grant.lease;
     this.lane = lane;
@@ -52,7 +53,8 @@ export class LaneRun implements Work {
     this.#first = first;
     this.#length = this.#limit = length;
     this.#firstAttempt = attempt;
-    this.#wasPostponed = wasPostponed === true;
+    this.#wasPostponed = past === 'postponed';
+    this.isUrgent = past === 'suspect';
     grant.credit.add(1, length, length * grant.messageBytes);
   }
 
