@@ -26,7 +26,9 @@ export async function outbox(runs: number): Promise<void> {
     const { topic } = await ordermq.load(0);
     // The first use makes the tables.
     const client = await pool.connect();
-    await new PostgresOutbox(pool).add(client, { topic, body: BODY }).finally(() => client.release());
+    await client.query('BEGIN');
+    await new PostgresOutbox(pool).add(client, { topic, body: BODY });
+    await client.query('COMMIT').finally(() => client.release());
 
     const { inserted, relayed } = await inTurns('Filling and relaying an outbox', runs, {
       inserted: () => fill(pool, topic),

@@ -10,7 +10,9 @@ import { Admin, idempotent, PostgresIdempotenceStore, PostgresOutbox, Producer, 
 import pg from 'pg';
 
 const { DATABASE_URL, PORT = '3000' } = process.env;
-const pool = new pg.Pool({ connectionString: DATABASE_URL }).on('error', console.error);
+// Only the message: pg passes its whole client along with the error.
+const logError = ({ message }: Error): void => console.error(`PostgreSQL: ${message}`);
+const pool = new pg.Pool({ connectionString: DATABASE_URL }).on('error', logError);
 await pool.query(`
   CREATE TABLE IF NOT EXISTS orders (id text PRIMARY KEY, cents int NOT NULL, state text NOT NULL);
   CREATE TABLE IF NOT EXISTS ledger (line serial PRIMARY KEY, order_id text, event text, cents int)`);
@@ -26,7 +28,7 @@ const STEPS = {
 
 async function takeStep(id: string, step: keyof typeof STEPS, cents: number): Promise<boolean> {
   const client = await pool.connect();
-  client.on('error', console.error);
+  client.on('error', logError);
   let hasCommitted = false;
   try {
     await client.query('BEGIN');
@@ -38,7 +40,7 @@ async function takeStep(id: string, step: keyof typeof STEPS, cents: number): Pr
     return isTaken;
   } finally {
     // To close a connection rolls its transaction back.
-    client.off('error', console.error).release(!hasCommitted);
+    client.off('error', logError).release(!hasCommitted);
   }
 }
 

@@ -26,8 +26,11 @@ export class PostgresOutbox {
 
   constructor(pool: PostgresPool<PostgresClient>, options: PostgresOutboxOptions = {}) {
     checkOptionNames('PostgresOutbox', options, OPTIONS);
-    if (typeof pool?.connect !== 'function') {
-      throw new OrderMqError('INVALID_ARGUMENT', 'PostgresOutbox takes a pool of connections');
+    if (typeof pool?.connect !== 'function' || 'escapeLiteral' in pool) {
+      throw new OrderMqError(
+        'INVALID_ARGUMENT',
+        'PostgresOutbox takes a pool of connections, such as a pg.Pool',
+      );
     }
     const { table = 'ordermq_outbox' } = options;
     this.#pool = pool;
@@ -42,6 +45,11 @@ export class PostgresOutbox {
     if (typeof transaction?.query !== 'function' || 'idleCount' in transaction) {
       const problem =
         'add takes the client that runs your transaction. Through a pool, the message would commit alone';
+      throw new OrderMqError('INVALID_ARGUMENT', problem);
+    }
+    if (transaction.getTransactionStatus?.() === 'I') {
+      const problem =
+        'add needs an open transaction, or the message would commit alone. Await BEGIN on this client first';
       throw new OrderMqError('INVALID_ARGUMENT', problem);
     }
     const { id, storable } = toStorable(message, activeTraceProperties());

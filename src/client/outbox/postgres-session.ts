@@ -41,6 +41,7 @@ export class PostgresSession implements OutboxSession {
     try {
       await session.#query(SETTINGS);
       await session.#inTurn(() => tables.prepare(client));
+      await session.#inTurn(() => tables.checkRelayRights(client));
       return session;
     } catch (error) {
       session.close();
@@ -87,6 +88,7 @@ export class PostgresSession implements OutboxSession {
     ]);
   }
 
+  /** On a global topic a refusal fails the rest of its round, so the rows must take turns at being first. */
   readRefused(): Promise<OutboxRow[]> {
     return this.#read('refused_at IS NOT NULL', 'refused_at, seq');
   }
@@ -128,7 +130,7 @@ export class PostgresSession implements OutboxSession {
              FROM (SELECT *, octet_length(body) + octet_length(envelope::text) AS size
                    FROM ${this.#tables.messages} AS waiting WHERE ${condition}
                    ORDER BY ${order} LIMIT ${ROUND_MESSAGES_MAX}) AS oldest) AS sized
-       WHERE bytes_before < ${ROUND_BYTES} ORDER BY sized.seq`,
+       WHERE bytes_before < ${ROUND_BYTES} ORDER BY bytes_before`,
       values,
     );
     return rows.map(({ seq, id, lane, topic, envelope, body }) => ({

@@ -10,7 +10,10 @@ import { lockIdOf } from '../idempotence/postgres-table.ts';
 import type { OutgoingMessage } from '../producer/types.ts';
 
 /** The part of `pg`'s `Client` that `add` uses. */
-export type PostgresTransaction = Pick<PostgresClient, 'query'>;
+export type PostgresTransaction = Pick<PostgresClient, 'query'> & {
+  /** `I` outside a transaction. Older releases of `pg` do not have it. */
+  getTransactionStatus?(): string | null;
+};
 
 /** PostgreSQL cuts a name at 63 bytes, and the indexes' suffixes must fit. */
 const NAME_BYTES_MAX = 55;
@@ -69,6 +72,26 @@ export class OutboxTables {
         );
       });
     return (results as { rowCount: number }[])[1]!.rowCount === 0;
+  }
+
+  /** Before a relay takes the lease: one that could send rows but not delete them would only be in the way. */
+  async checkRelayRights(client: PostgresTransaction): Promise<void> {
+    const needs = [
+      [this.messages, 'SELECT, UPDATE, DELETE'],
+      [this.relay, 'SELECT, INSERT, UPDATE'],
+    ] as const;
+    const { rows } = await client.query(
+      `SELECT DISTINCT format('GRANT %s ON %s TO %I;', rights, name, current_user) AS statement
+       FROM (VALUES ($1, $2), ($3, $4)) AS need (name, rights), unnest(string_to_array(rights, ', ')) AS one
+       WHERE NOT has_table_privilege(name, one)`,
+      needs.flat(),
+    );
+    if (rows.length === 0) return;
+    const grants = (rows as { statement: string }[]).map(({ statement }) => statement).join(' ');
+    throw new OrderMqError(
+      'ACCESS_DENIED',
+      `The outbox's relay lacks rights. Have the tables' owner run: ${grants}`,
+    );
   }
 
   /**

@@ -73,7 +73,7 @@ export class Relay {
     if (!this.#signal?.aborted) this.#producer.closed.throwIfAborted();
   }
 
-  /** No wait cures a broker of the wrong kind, and a table that cannot be made should fail the deployment. */
+  /** No wait cures a broker of the wrong kind, and a table that cannot be made or used should fail the deployment. */
   #isFinal(error: OrderMqError): boolean {
     return hasCode(error, 'UNSUPPORTED') || (hasCode(error, 'ACCESS_DENIED') && !this.#hasConnected);
   }

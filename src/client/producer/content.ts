@@ -1,5 +1,6 @@
 // Checks a user's message, and gives it its id and its properties as the wire has them.
 import { randomBytes } from 'node:crypto';
+import { checkDelayLimit } from '../../model/delay-limit.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { type Properties, Property } from '../../model/message.ts';
@@ -80,6 +81,8 @@ export function toStorable(
 ): { id: string; storable: OutgoingMessage } {
   checkTopicName(message?.topic);
   const { id, properties } = toContent(message);
+  // `send` leaves this to the broker, which may be a RocketMQ with a limit of its own.
+  checkDelayLimit(message.deliverAt ? message.deliverAt.getTime() - Date.now() : (message.delayMs ?? 0));
   const names = Object.keys(FIELDS) as (keyof OutgoingMessage)[];
   const storable = Object.fromEntries(
     names.map((name) => [name, message[name]]),

@@ -1,4 +1,5 @@
 // Whether a client's message may be stored, and in what form.
+import { DELAY_DAYS_MAX } from '../../model/delay-limit.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { keyOnArrival } from '../../model/key-route.ts';
 import { KIB, LIMITS } from '../../model/limits.ts';
@@ -7,7 +8,7 @@ import { checkGroupName } from '../../model/names.ts';
 import { decodeProperties, encodeProperties } from '../../protocol/message/properties.ts';
 import { PropertyPicker } from '../../protocol/message/property-picker.ts';
 import type { TopicRecord, TransactionRecord } from '../records.ts';
-import { DELAY_DAYS_MAX, DELAY_PROPERTIES, dueAtMsOf, wholeNumber } from './delay.ts';
+import { DELAY_PROPERTIES, dueAtMsOf, wholeNumber } from './delay.ts';
 
 export interface Incoming extends MessageContent {
   readonly queueId: number;

@@ -1,8 +1,8 @@
+import { checkDelayLimit } from '../../model/delay-limit.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { type Properties, Property } from '../../model/message.ts';
 
 const LEVEL_SECONDS = [1, 5, 10, 30, 60, 120, 180, 240, 300, 360, 420, 480, 540, 600, 1200, 1800, 3600, 7200];
-export const DELAY_DAYS_MAX = 366;
 
 export const DELAY_PROPERTIES = [
   Property.delayLevel,
@@ -24,12 +24,7 @@ export function dueAtMsOf(properties: Properties, nowMs: number): number | undef
   const delayMs = level > 0 ? levelDelayMs(level) : seconds === undefined ? ms : 1000 * seconds;
   if ((delayMs ?? atMs) <= 0) return undefined;
   const dueAtMs = delayMs === undefined ? atMs : nowMs + delayMs;
-  if (dueAtMs - nowMs > DELAY_DAYS_MAX * 86_400_000) {
-    throw new OrderMqError(
-      'INVALID_ARGUMENT',
-      `A message cannot be delayed by more than ${DELAY_DAYS_MAX} days`,
-    );
-  }
+  checkDelayLimit(dueAtMs - nowMs);
   return dueAtMs;
 }
 

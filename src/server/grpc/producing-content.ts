@@ -1,6 +1,6 @@
 // Checks a gRPC producer's message, and gives it the form that a remoting producer's has.
 import { gunzipSync } from 'node:zlib';
-import { DELAY_DAYS_MAX } from '../../core/messages/delay.ts';
+import { DELAY_DAYS_MAX } from '../../model/delay-limit.ts';
 import { messageOf, OrderMqError, quote } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { type MessageRecord, type Properties, Property } from '../../model/message.ts';

@@ -129,6 +129,25 @@ describe('add', () => {
     expect(await waitingIn(pool)).toEqual(['good']);
   });
 
+  test('refuses a client that is in no transaction, and a delay that would hold its key', async () => {
+    const { pool, outbox, add } = await rig();
+    await add('A1');
+    const client = await pool.connect();
+    const addAlone = () => outbox.add(client, { topic, body: 'alone' });
+    try {
+      await expect(addAlone()).rejects.toThrow('needs an open transaction');
+      await client.query('BEGIN');
+      for (const delay of [{ delayMs: Date.now() }, { deliverAt: new Date(2 * Date.now()) }])
+        await expect(outbox.add(client, { topic, body: 'late', ...delay })).rejects.toThrow('366 days');
+      await client.query('COMMIT');
+      await expect(addAlone()).rejects.toThrow('needs an open transaction');
+      expect(() => new PostgresOutbox(client as never)).toThrow('takes a pool');
+    } finally {
+      client.release(true);
+    }
+    expect(await waitingIn(pool)).toEqual(['A1']);
+  });
+
   test('a key waits for its open transaction, others do not, and a late commit is not passed over', async () => {
     const { pool, outbox, add, relay, drained, bodies } = await rig();
     await add('C1');
@@ -174,8 +193,12 @@ describe('add', () => {
     await expect(testRelay(outbox, broker.address).done).rejects.toThrow(error.message);
 
     await pool.query(error.message.split('run: ')[1]);
-    await pool.query('GRANT SELECT, INSERT, UPDATE, DELETE ON ordermq_outbox, ordermq_outbox_relay TO shop');
+    await pool.query('GRANT SELECT, INSERT ON ordermq_outbox TO shop');
     await commit(limited, outbox, 'A1');
+    const refusal = await testRelay(outbox, broker.address).done.catch((thrown) => thrown);
+    expect(refusal.code).toBe('ACCESS_DENIED');
+
+    await pool.query(refusal.message.split('run: ')[1]);
     testRelay(outbox, broker.address);
     await drained();
     expect(await bodies()).toEqual({ A: ['A1'] });
@@ -281,14 +304,8 @@ describe('the relay', () => {
   test('a refused row holds only its key, says why, and goes on once it is cured or deleted', async () => {
     const { admin, pool, add, relay, drained, bodies } = await rig({ autoCreateTopics: false });
     const refund = (body) => ({ topic: 'refunds', key: 'A', body });
-    await add(
-      'B1',
-      { topic, key: 'B', body: 'too late', delayMs: 1e12 },
-      'B2',
-      refund('R1'),
-      refund('R2'),
-      'A1',
-    );
+    await add('B1', 'B too late', 'B2', refund('R1'), refund('R2'), 'A1');
+    await pool.query(`UPDATE ordermq_outbox SET envelope = '{"key":"B","delayMs":1e12}' WHERE seq = 2`);
     const { errors } = relay();
     await expect.poll(() => errors.length).toBeGreaterThan(1);
     await add('B3', 'A2');
@@ -312,6 +329,16 @@ describe('the relay', () => {
       { A: ['A1', 'A2'], B: ['B1', 'B2', 'B3'] },
       { A: ['R1', 'R2'] },
     ]);
+  });
+
+  test('on a global topic, a row that stays refused does not keep a cured one waiting', async () => {
+    const { admin, pool, add, relay, bodies } = await rig();
+    await admin.createTopic('journal', { global: true });
+    await add(...['A', 'B'].map((key) => ({ topic: 'journal', key, body: `${key}1` })));
+    await pool.query(`UPDATE ordermq_outbox SET refused_at = now();
+      UPDATE ordermq_outbox SET envelope = '{"key":"A","delayMs":1e12}' WHERE seq = 1`);
+    relay();
+    await expect.poll(() => bodies('journal')).toEqual({ B: ['B1'] });
   });
 
   test('holds the rows of a topic that it may not write', async () => {
