@@ -115,7 +115,8 @@ export function toContent(message: OutgoingMessage, traceProperties?: Properties
       LIMITS.propertiesBytes,
     );
   }
-  const label = dedupId === undefined ? undefined : LabelKind.dedupId + identityOf(key, dedupId);
+  // It lives until the answer. Joined, it is one string for the collector to move, and added it would be five.
+  const label = dedupId === undefined ? undefined : [LabelKind.dedupId, identityOf(key, dedupId)].join('');
   return { id, body: checkBody(message.body), properties: text, isDelayed: delay !== '', label };
 }
 

@@ -41,8 +41,26 @@ export function digestOf(secret: DigestSecret, bytes: Buffer, start: number, end
   return [a ^ secret[0], b ^ secret[1], c ^ secret[2]];
 }
 
-export function isSameDigest(a: Digest, b: Digest): boolean {
-  return a[0] === b[0] && a[1] === b[1] && a[2] === b[2];
+/** A `Set` would need a string for each digest. */
+export class DigestSet {
+  size = 0;
+  /** Each is at the slot that its second word names, or at the next that was free. */
+  readonly #slots: (Digest | undefined)[];
+
+  constructor(sizeMax: number) {
+    this.#slots = Array<Digest | undefined>(2 * sizeMax + 1);
+  }
+
+  /** Whether it is new. */
+  add(digest: Digest): boolean {
+    const slots = this.#slots;
+    let slot = (digest[1] >>> 1) % slots.length;
+    for (let other; (other = slots[slot]); slot = (slot + 1) % slots.length)
+      if (other[0] === digest[0] && other[1] === digest[1] && other[2] === digest[2]) return false;
+    slots[slot] = digest;
+    this.size++;
+    return true;
+  }
 }
 
 /** Zeros follow `end`. */

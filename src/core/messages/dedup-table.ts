@@ -4,7 +4,8 @@
 //   entry   digest 12 bytes | position f64 | offset u48 | queue id u16 | note 16 bytes
 //
 // Entries are numbered from 1 as they come. A bucket names its newest entry, and each entry the one before it in that
-// bucket. A search ends at the first that is forgotten, so forgetting changes no link.
+// bucket. A search ends at the first that is forgotten, so forgetting changes no link. Most searches are for
+// what is not there, so a bucket also has a Bloom filter of its entries, which spares them the walk through memory.
 import type { Receipt } from '../../model/sequenced-send.ts';
 import { viewOf } from '../../protocol/byte-reader.ts';
 import type { Digest } from './dedup-digest.ts';
@@ -16,7 +17,8 @@ const PAGE_ENTRIES = 128;
 /** A page ends with its links: for each entry, how far back the one before it is, as a u32. */
 const LINKS_AT = PAGE_ENTRIES * ENTRY_BYTES;
 /** The index grows in few steps, and then no more, since each step links every entry anew. */
-const BUCKETS = { min: 64, growth: 8, max: 2 ** 21 };
+const BUCKETS = { min: 32, growth: 8, max: 2 ** 22 };
+const ENTRIES_PER_BUCKET = 2;
 
 export interface Remembered extends Receipt {
   /** What else the sender was told. It is only lent. */
@@ -31,14 +33,17 @@ export class DedupTable {
   #pages: DataView[] = [];
   /** The number of the entry that begins the first page. */
   #base = 1;
-  #buckets = new Float64Array(BUCKETS.min);
+  /** For each, its newest entry and then its filter. */
+  #buckets = new Float64Array(2 * BUCKETS.min);
 
   get size(): number {
     return this.end - this.first;
   }
 
   find(digest: Digest): Remembered | undefined {
-    for (let entry = this.#buckets[digest[0] & (this.#buckets.length - 1)]!; entry >= this.first;) {
+    const bucket = this.#bucketOf(digest[0]);
+    if (filterBitsOf(digest[2]) & ~this.#buckets[bucket + 1]!) return undefined;
+    for (let entry = this.#buckets[bucket]!; entry >= this.first;) {
       const page = this.#pageOf(entry);
       const slot = this.#slotOf(entry);
       const at = slot * ENTRY_BYTES;
@@ -100,7 +105,15 @@ export class DedupTable {
     if (this.size === 0) [this.#pages, this.#base] = [[], this.end];
     const emptied = this.#pages.splice(0, Math.floor((this.first - this.#base) / PAGE_ENTRIES));
     this.#base += emptied.length * PAGE_ENTRIES;
-    if (this.#buckets.length > BUCKETS.growth ** 2 * Math.max(this.size, 1)) this.#reindex();
+    if (this.#bucketCount > BUCKETS.growth ** 2 * Math.max(this.size, 1)) this.#reindex();
+  }
+
+  get #bucketCount(): number {
+    return this.#buckets.length >>> 1;
+  }
+
+  #bucketOf(word: number): number {
+    return 2 * (word & (this.#bucketCount - 1));
   }
 
   #pageOf(entry: number): DataView {
@@ -112,7 +125,8 @@ export class DedupTable {
   }
 
   #pageForNext(): DataView {
-    if (this.size >= this.#buckets.length && this.#buckets.length < BUCKETS.max) this.#reindex();
+    if (this.size >= ENTRIES_PER_BUCKET * this.#bucketCount && this.#bucketCount < BUCKETS.max)
+      this.#reindex();
     if (this.#slotOf(this.end) === 0)
       this.#pages.push(new DataView(new ArrayBuffer(LINKS_AT + 4 * PAGE_ENTRIES)));
     return this.#pages.at(-1)!;
@@ -121,18 +135,25 @@ export class DedupTable {
   #link(entry: number): void {
     const page = this.#pageOf(entry);
     const slot = this.#slotOf(entry);
-    const bucket = page.getInt32(slot * ENTRY_BYTES) & (this.#buckets.length - 1);
+    const bucket = this.#bucketOf(page.getInt32(slot * ENTRY_BYTES));
     const before = this.#buckets[bucket]!;
-    page.setUint32(LINKS_AT + 4 * slot, before >= this.first ? entry - before : 0);
+    const isFirst = before < this.first;
+    page.setUint32(LINKS_AT + 4 * slot, isFirst ? 0 : entry - before);
     this.#buckets[bucket] = entry;
+    this.#buckets[bucket + 1] =
+      filterBitsOf(page.getInt32(slot * ENTRY_BYTES + 8)) | (isFirst ? 0 : this.#buckets[bucket + 1]!);
   }
 
   #reindex(): void {
     let count = BUCKETS.min;
-    while (count <= this.size) count *= BUCKETS.growth;
-    this.#buckets = new Float64Array(count);
+    while (ENTRIES_PER_BUCKET * count <= this.size) count *= BUCKETS.growth;
+    this.#buckets = new Float64Array(2 * Math.min(count, BUCKETS.max));
     for (let entry = this.first; entry < this.end; entry++) this.#link(entry);
   }
+}
+
+function filterBitsOf(word: number): number {
+  return (1 << word) | (1 << (word >>> 5));
 }
 
 function decode(page: DataView, at: number): Remembered {

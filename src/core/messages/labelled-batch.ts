@@ -3,7 +3,7 @@ import type { Receipt, SequencedReceipt } from '../../model/sequenced-send.ts';
 import type { Drafts } from '../../protocol/message/draft.ts';
 import { LabelKind, type Labels } from '../../protocol/message/labels.ts';
 import type { Topic } from '../topics/topic.ts';
-import { type Digest, isSameDigest } from './dedup-digest.ts';
+import { type Digest, DigestSet } from './dedup-digest.ts';
 import type { DedupIds } from './dedup-ids.ts';
 import { NOTE_BYTES } from './dedup-table.ts';
 import type { DedupWindow } from './dedup-window.ts';
@@ -73,39 +73,24 @@ interface Sorted {
 }
 
 function sort(window: DedupWindow, { drafts, labels }: LabelledBatch): Sorted {
+  const digests = drafts.starts.map((_, place) =>
+    labels.kind(place) === LabelKind.dedupId
+      ? window.digestOf(labels.bytes, labels.identityStart(place), labels.identityEnd(place))
+      : undefined,
+  );
+  // In a loop of their own, the lookups wait for memory side by side.
+  const isKnown = digests.map((digest) => digest && window.answerTo(digest) !== undefined);
   const fresh: number[] = [];
-  const newIds = new DigestSet();
+  const newIds = new DigestSet(digests.length);
   let repeatCount = 0;
-  const digests = drafts.starts.map((_, place) => {
-    const kind = labels.kind(place);
-    if (kind === LabelKind.none) fresh.push(place);
-    if (kind !== LabelKind.dedupId) return undefined;
-    const digest = window.digestOf(labels.bytes, labels.identityStart(place), labels.identityEnd(place));
-    if (!window.answerTo(digest) && newIds.add(digest)) fresh.push(place);
-    else repeatCount++;
-    return digest;
+  digests.forEach((digest, place) => {
+    const isFresh = digest ? !isKnown[place] && newIds.add(digest) : labels.kind(place) === LabelKind.none;
+    if (isFresh) fresh.push(place);
+    else if (digest) repeatCount++;
   });
   return { digests, fresh, newIdCount: newIds.size, repeatCount };
 }
 
 function cancellationReceipt(isCancelled: boolean): Receipt {
   return { queueId: 0, offset: Number(isCancelled), position: 0 };
-}
-
-/** A `Set` would need a string for each digest. */
-class DigestSet {
-  /** By a part that is a small integer, or by the next one that is free. */
-  readonly #digests = new Map<number, Digest>();
-
-  get size(): number {
-    return this.#digests.size;
-  }
-
-  /** Whether it is new. */
-  add(digest: Digest): boolean {
-    let part = digest[1] >>> 2;
-    for (let other; (other = this.#digests.get(part)); part++) if (isSameDigest(other, digest)) return false;
-    this.#digests.set(part, digest);
-    return true;
-  }
 }

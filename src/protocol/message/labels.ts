@@ -21,9 +21,7 @@ export function dedupIdentity(key: string | undefined, dedupId: string): string 
 
 export function encodeLabels(messages: readonly { label: string | undefined }[]): Buffer | undefined {
   if (messages.every(({ label }) => label === undefined)) return undefined;
-  let text = '';
-  for (const { label = '' } of messages) text += label + VALUE_END;
-  return Buffer.from(text);
+  return Buffer.from(messages.map(({ label = '' }) => label).join(VALUE_END) + VALUE_END);
 }
 
 /** A batch's labels as the broker gets them. A label goes by its draft's place in the batch. */

@@ -96,8 +96,8 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
   },
   'repeat-within-a-batch-stored': {
     file: 'core/messages/labelled-batch.ts',
-    find: '!window.answerTo(digest) && newIds.add(digest)',
-    replace: '!window.answerTo(digest)',
+    find: '!isKnown[place] && newIds.add(digest)',
+    replace: '!isKnown[place]',
     breaks: ['duplicate'],
     needs: repeatsById,
   },
