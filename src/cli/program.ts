@@ -29,11 +29,12 @@ export async function run(args: string[]): Promise<number> {
     .version(version)
     .option('-n, --name-server <address>', 'the broker to reach (default: NAMESRV_ADDR, else 127.0.0.1:9876)')
     .option('--json', 'print one JSON value a line')
+    .option('-y, --yes', 'on a terminal, do not ask before a change that cannot be undone')
     .configureHelp({ showGlobalOptions: true })
     .configureOutput({ outputError: (text, write) => write(text.split('\n').map(escapeText).join('\n')) })
     .showHelpAfterError('(add --help for usage)')
     .exitOverride();
-  const options = program.opts<{ nameServer?: string; json?: true }>();
+  const options = program.opts<{ nameServer?: string; json?: true; yes?: true }>();
   const output = new Output(options);
   const session = new Session(options, output);
 

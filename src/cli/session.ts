@@ -2,6 +2,7 @@ import { once } from 'node:events';
 import { Admin, type ClientOptions, isStockName, OrderMqError } from '../index.ts';
 import { type SecurityFlags, securityOptions } from './client-security.ts';
 import type { Output } from './output.ts';
+import { askYesOrNo, isOnTerminal } from './question.ts';
 import { quote } from './text.ts';
 
 /** A broker that has not answered by now is taken for a wrong address. Once it has, calls wait far longer. */
@@ -10,7 +11,7 @@ const CALL_TIMEOUT_MS = 30_000;
 /** Under npx one Ctrl-C may come twice: from the terminal, and passed on by npm. */
 const SIGNAL_ECHO_MS = 1000;
 
-type Flags = SecurityFlags & { readonly nameServer?: string };
+type Flags = SecurityFlags & { readonly nameServer?: string; readonly yes?: boolean };
 
 /** What one run of the command line shares between its parts. */
 export class Session {
@@ -43,6 +44,21 @@ export class Session {
 
   async admin(): Promise<Admin> {
     return (this.#admin ??= new Admin({ ...(await this.reachBroker()), timeoutMs: CALL_TIMEOUT_MS }));
+  }
+
+  /** Whether `confirm` asks. If not, a command need not look up what its question would say. */
+  get asks(): boolean {
+    return !this.#options.yes && isOnTerminal();
+  }
+
+  /**
+   * Says what is at stake, and fails the command unless the user agrees. Time passes meanwhile, so the caller
+   * binds its change to what it showed, as with a position or a mark.
+   */
+  async confirm(stakes: readonly string[], question: string): Promise<void> {
+    if (!this.asks) return;
+    for (const line of stakes) this.output.note(line);
+    if (!(await askYesOrNo(question))) throw new Error('Not confirmed. Nothing was changed.');
   }
 
   /** Ends a claim that there is none of something: with an account, a list may be short of the whole. */
