@@ -24,6 +24,7 @@ const lane = {
 };
 
 export const QUERIES = {
+  account: call({}, async (_, __, { access }) => access.grants),
   overview: call({}, (admin, _, scene) => viewOverview(admin, scene)),
   topic: call({ topic }, (admin, input) => admin.describeTopic(input.topic)),
   group: call({ group }, (admin, input) => viewGroup(admin, input.group)),

@@ -10,14 +10,22 @@ const INCLUDED: Readonly<Record<Kind, Readonly<Record<Right, readonly Right[]>>>
   group: { read: ['read'], write: ['read', 'write'], admin: ['read', 'write', 'admin'] },
 };
 
-/** What one account may do. Rights only add up: there is no rule that takes one away. */
+/** An account without its secrets. */
+export type Grants = Pick<Account, 'accessKey' | 'admin' | 'topics' | 'groups'>;
+
+/**
+ * What one account may do. Rights only add up: there is no rule that takes one away. The console runs this class
+ * too, to offer only what would be allowed.
+ */
 export class Access {
   readonly accessKey: string;
   /** May do everything, to the broker as a whole too. */
   readonly isAdmin: boolean;
+  readonly grants: Grants;
   readonly #patterns: Readonly<Record<Kind, Readonly<Record<Right, Patterns>>>>;
 
-  constructor({ accessKey, admin = false, topics = {}, groups = {} }: Omit<Account, 'secretKey'>) {
+  constructor({ accessKey, admin = false, topics = {}, groups = {} }: Grants) {
+    this.grants = { accessKey, admin, topics, groups };
     this.accessKey = accessKey;
     this.isAdmin = admin;
     this.#patterns = { topic: patternsByRight('topic', topics), group: patternsByRight('group', groups) };
