@@ -1,7 +1,8 @@
 import type { ComponentChildren, VNode } from 'preact';
 import { useEffect, useMemo, useRef } from 'preact/hooks';
+import { Access, type Grants } from '../src/server/security/access.ts';
 import type { Answer, Fields } from './api.ts';
-import { total } from './format.ts';
+import { formatNumber, total } from './format.ts';
 import { type Sample, withSample } from './history.ts';
 import { type Live, useEvent, useLive } from './hooks.ts';
 import { currentPlace, linkTo } from './links.ts';
@@ -14,12 +15,14 @@ import { LoginPage } from './pages/login.tsx';
 import { OverviewPage } from './pages/overview.tsx';
 import { SearchBox, SearchPage } from './pages/search.tsx';
 import { TopicPage } from './pages/topic.tsx';
+import { Account } from './parts/account.tsx';
 import { Actions } from './parts/actions.tsx';
-import { Hidden } from './parts/hidden.tsx';
-import { Empty, Notice } from './parts/layout.tsx';
+import { Empty, Loaded, Notice } from './parts/layout.tsx';
 import { session } from './session.ts';
 import { language, switchLanguage } from './words/language.ts';
 import { words } from './words/words.ts';
+
+const RIGHTS_REFRESH_MS = 5000;
 
 /** Each tab's title, and the pages under it. The first is where it leads. */
 const TABS = [
@@ -48,11 +51,12 @@ function Console(): VNode {
   // Asked for on every page, so that the charts go on while the operator looks elsewhere.
   const overview = useLive('overview');
   const history = useHistory(overview.data);
-  // Until the broker has said, an account is taken to see less than all.
-  const isAccount = session.accessKey !== undefined;
-  const hides = overview.data?.hides ?? { topics: isAccount, groups: isAccount };
+  const account = useLive('account', {}, RIGHTS_REFRESH_MS);
   const stuck = total(overview.data?.groups ?? [], ({ parked, failing }) => parked + failing);
-  useEffect(() => void (document.title = stuck > 0 ? `(${stuck}) ordermq` : 'ordermq'), [stuck]);
+  useEffect(() => {
+    if (stuck > 0) document.title = `(${formatNumber(stuck)}) ordermq`;
+    return () => void (document.title = 'ordermq');
+  }, [stuck]);
   useEffect(() => scrollTo(0, 0), [location.hash]);
 
   return (
@@ -68,13 +72,25 @@ function Console(): VNode {
         <SearchBox />
       </TopBar>
       <main class="stack" key={location.hash}>
-        {overview.data && (hides.topics || hides.groups) && (
-          <Notice tone="plain">{words.hidden.notice}</Notice>
+        {account.data ? (
+          <AsAccount grants={account.data}>{pageFor(page, fields, overview, history)}</AsAccount>
+        ) : (
+          <Loaded live={account}>{() => null}</Loaded>
         )}
-        <Hidden.Provider value={hides}>{pageFor(page, fields, overview, history)}</Hidden.Provider>
       </main>
       <Actions />
     </>
+  );
+}
+
+function AsAccount({ grants, children }: { grants: Grants; children: VNode }): VNode {
+  const access = useMemo(() => new Access(grants), [grants]);
+  const seesAll = access.canSeeAll('topic') && access.canSeeAll('group');
+  return (
+    <Account.Provider value={access}>
+      {!seesAll && <Notice tone="plain">{words.hidden.notice}</Notice>}
+      {children}
+    </Account.Provider>
   );
 }
 

@@ -1,5 +1,6 @@
 // The charts' data. The broker keeps no history, so it starts when the console opens.
 import type { Answer } from './api.ts';
+import { total } from './format.ts';
 
 export interface Sample {
   readonly atMs: number;
@@ -21,6 +22,8 @@ const GAP_MS = 90_000;
 /** Over a shorter time, as after an action's refresh, a rate is mostly noise. */
 const STEP_MS_MIN = 1000;
 const LINES_MAX = 5;
+/** More than one, so that lines do not come and go with each burst. */
+const RANKED_SAMPLES = 3;
 
 export function withSample(history: readonly Sample[], overview: Answer<'overview'>): readonly Sample[] {
   const atMs = Date.parse(overview.at);
@@ -41,15 +44,15 @@ export function withSample(history: readonly Sample[], overview: Answer<'overvie
   return [...kept, { atMs, rates, stored, lags }];
 }
 
-/** The lines that have reached highest, in order of name so that they keep their colours. */
+/** The lines that are highest now, in order of name so that they keep their colours. */
 export function linesOf(history: readonly Sample[], field: 'rates' | 'lags'): Line[] {
-  const peaks = new Map<string, number>();
-  for (const sample of history) {
-    for (const [name, value] of sample[field] ?? []) peaks.set(name, Math.max(value, peaks.get(name) ?? 0));
-  }
-  const names = [...peaks].sort((a, b) => b[1] - a[1]).map(([name]) => name);
-  return names
+  const recent = history.slice(-RANKED_SAMPLES);
+  const heightOf = (name: string): number => total(recent, (sample) => sample[field]?.get(name) ?? 0);
+  return [...(history.at(-1)?.[field]?.keys() ?? [])]
+    .map((name) => ({ name, height: heightOf(name) }))
+    .sort((a, b) => b.height - a.height)
     .slice(0, LINES_MAX)
+    .map(({ name }) => name)
     .sort()
     .map((name) => ({ name, values: history.map((sample) => sample[field]?.get(name) ?? null) }));
 }

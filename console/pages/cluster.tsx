@@ -23,7 +23,7 @@ export function ClusterPage(): VNode {
         {(shards) => (
           <>
             {shards.every(isSole) && <Notice tone="plain">{cluster.sole}</Notice>}
-            {shards.map((shard) => (
+            {shards.toSorted(worstFirst).map((shard) => (
               <Shard key={shard.name} {...shard} />
             ))}
           </>
@@ -58,14 +58,22 @@ function Shard(shard: ShardStatus): VNode {
           rows={nodes}
           idOf={({ address }) => address}
           columns={[
-            [cluster.role, ({ role }) => <Badge tone={ROLE_TONES[role]}>{cluster.roles[role]}</Badge>],
-            [words.terms.address, ({ address }) => <Text value={address} />, 'wide'],
-            [cluster.lagBytes, ({ lagBytes }) => <Count value={lagBytes} />, 'number'],
+            {
+              title: cluster.role,
+              cell: ({ role }) => <Badge tone={ROLE_TONES[role]}>{cluster.roles[role]}</Badge>,
+            },
+            { title: words.terms.address, value: ({ address }) => address },
+            { title: cluster.lagBytes, kind: 'number', value: ({ lagBytes }) => lagBytes },
           ]}
         />
       )}
     </Card>
   );
+}
+
+function worstFirst(a: ShardStatus, b: ShardStatus): number {
+  const rankOf = (shard: ShardStatus): number => ['bad', 'warn', 'good'].indexOf(healthOf(shard)[0]);
+  return rankOf(a) - rankOf(b);
 }
 
 function healthOf(shard: ShardStatus): [Tone, string] {

@@ -3,7 +3,7 @@ import { act, type Answer } from '../api.ts';
 import { type Live, useLive } from '../hooks.ts';
 import { linkTo } from '../links.ts';
 import { ask } from '../parts/actions.tsx';
-import { Nothing } from '../parts/hidden.tsx';
+import { Nothing } from '../parts/account.tsx';
 import { Badge, Card, Count, Empty, Fact, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
 import { FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
@@ -40,7 +40,7 @@ export function DeadLettersPage(props: {
               )}
               {group === undefined ? (
                 <Card>
-                  <Nothing among="groups">{said.none}</Nothing>
+                  <Nothing among="group">{said.none}</Nothing>
                 </Card>
               ) : (
                 <Letters key={group} group={group} />
@@ -76,16 +76,19 @@ function Letters({ group }: { group: string }): VNode {
           >
             <Table
               rows={deadLetters}
-              total={total}
               idOf={({ queue, position }) => [queue.brokerName, position]}
               columns={[
-                [terms.key, ({ topic, key }) => key !== undefined && <KeyLink topic={topic} name={key} />],
-                [terms.topic, ({ topic }) => <NameLink kind="topic" name={topic} />],
-                [terms.tag, ({ tag = '' }) => <Text value={tag} />],
-                [terms.stored, ({ storedAt }) => <FromNow at={storedAt} />],
-                [terms.attempts, ({ attempts }) => <Count value={attempts} />, 'number'],
-                [terms.body, ({ preview = '' }) => <Text value={preview} />],
-                [terms.lastError, ({ lastError = '' }) => <Text value={lastError} />, 'wide'],
+                {
+                  title: terms.key,
+                  kind: 'name',
+                  cell: ({ topic, key }) => key !== undefined && <KeyLink topic={topic} name={key} />,
+                },
+                { title: terms.topic, kind: 'name', link: 'topic', value: ({ topic }) => topic },
+                { title: terms.tag, value: ({ tag }) => tag },
+                { title: terms.stored, cell: ({ storedAt }) => <FromNow at={storedAt} /> },
+                { title: terms.attempts, kind: 'number', value: ({ attempts }) => attempts },
+                { title: terms.body, kind: 'name', value: ({ preview }) => preview },
+                { title: terms.lastError, kind: 'prose', value: ({ lastError }) => lastError },
               ]}
             />
           </Card>

@@ -7,9 +7,8 @@ import { linkTo } from '../links.ts';
 import { LaneTable } from '../parts/lane-table.tsx';
 import { Badge, Card, Count, Empty, Figure, Heading, Loaded, Notice } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
-import { NameLink, Text } from '../parts/text.tsx';
+import { NameLink, Names, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
-import { Names } from './lists.tsx';
 
 const { terms } = words;
 
@@ -47,9 +46,13 @@ function Group({ topics, lanes, members, refused }: Answer<'group'>): VNode {
             rows={refused}
             idOf={({ id, address }) => [id, address]}
             columns={[
-              [terms.id, ({ id }) => <Text value={id} />],
-              [terms.address, ({ address }) => address],
-              [words.group.reason, ({ reason }) => <Text value={reason} isWhole />, 'wide'],
+              { title: terms.id, kind: 'name', value: ({ id }) => id },
+              { title: terms.address, value: ({ address }) => address },
+              {
+                title: words.group.reason,
+                kind: 'prose',
+                cell: ({ reason }) => <Text value={reason} isWhole />,
+              },
             ]}
           />
         </Card>
@@ -113,14 +116,14 @@ function Subscription(subscription: SubscriptionDescription): VNode {
       <details class="section">
         <summary>{terms.queues}</summary>
         <Table
-          rows={queues}
+          rows={queues.toSorted((a, b) => b.maxOffset - b.committed - (a.maxOffset - a.committed))}
           idOf={({ brokerName, queueId }) => [brokerName, queueId]}
           columns={[
-            [terms.shard, ({ brokerName }) => <Text value={brokerName} />],
-            [terms.queue, ({ queueId }) => queueId, 'number'],
-            [group.committed, ({ committed }) => <Count value={committed} />, 'number'],
-            [group.end, ({ maxOffset }) => <Count value={maxOffset} />, 'number'],
-            ordering === 'queue' && [terms.holder, ({ holder = '' }) => <Text value={holder} />, 'wide'],
+            { title: terms.shard, value: ({ brokerName }) => brokerName },
+            { title: terms.queue, value: ({ queueId }) => String(queueId) },
+            { title: group.committed, kind: 'number', value: ({ committed }) => committed },
+            { title: group.end, kind: 'number', value: ({ maxOffset }) => maxOffset },
+            ordering === 'queue' && { title: terms.holder, kind: 'name', value: ({ holder }) => holder },
           ]}
         />
       </details>
@@ -132,13 +135,17 @@ function Members({ members }: { members: MemberDescription[] }): VNode {
   return (
     <Card title={terms.members}>
       <Table
-        rows={members}
+        rows={members.toSorted((a, b) => Number(!!a.address) - Number(!!b.address))}
         idOf={({ id }) => id}
         columns={[
-          [terms.id, ({ id }) => <Text value={id} />, 'wide'],
-          [terms.address, ({ address }) => address ?? <Badge tone="warn">{words.group.disconnected}</Badge>],
-          [words.group.client, ({ client }) => <Text value={client} />],
-          [terms.topics, ({ topics }) => <Names kind="topic" names={topics} />],
+          { title: terms.id, kind: 'name', value: ({ id }) => id },
+          {
+            title: terms.address,
+            value: ({ address }) => address,
+            cell: ({ address }) => address ?? <Badge tone="warn">{words.group.disconnected}</Badge>,
+          },
+          { title: words.group.client, value: ({ client }) => client },
+          { title: terms.topics, kind: 'name', cell: ({ topics }) => <Names kind="topic" names={topics} /> },
         ]}
       />
     </Card>

@@ -3,8 +3,8 @@ import type { MessageSummary } from '../../src/model/descriptions.ts';
 import type { Standing } from '../../src/server/http/views.ts';
 import { act, type Json } from '../api.ts';
 import { useLive } from '../hooks.ts';
-import { ask, perform } from '../parts/actions.tsx';
-import { Nothing } from '../parts/hidden.tsx';
+import { ActionButton, ask } from '../parts/actions.tsx';
+import { mayRepair, Nothing, useAccess } from '../parts/account.tsx';
 import { LaneLink } from '../parts/lane-table.tsx';
 import { Badge, Card, Count, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
 import { Block, FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
@@ -38,7 +38,7 @@ export function KeyPage({ lane }: { lane: Lane }): VNode {
             <section class="stack" aria-label={words.key.standings}>
               {view.standings.length === 0 && (
                 <Card>
-                  <Nothing among="groups">{words.key.noGroups}</Nothing>
+                  <Nothing among="group">{words.key.noGroups}</Nothing>
                 </Card>
               )}
               {view.standings.toSorted(byUrgency).map((standing) => (
@@ -61,6 +61,7 @@ function byUrgency(a: Json<Standing>, b: Json<Standing>): number {
 
 function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode {
   const { group, state, head, attempts, lastError, holder, nextTryAt, stuck, queue } = standing;
+  const mayAct = mayRepair(useAccess(), { group, topic: lane.topic });
   const retry = async (): Promise<string> =>
     (await act('retry', { ...lane, group })).retried ? words.key.retried : words.key.movedOn;
   return (
@@ -112,13 +113,9 @@ function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing>
             <Fact label={words.key.nextTry}>{nextTryAt && <FromNow at={nextTryAt} />}</Fact>
           </dl>
         )}
-        {head && (attempts > 0 || state === 'stuck') && (
+        {head && mayAct && (attempts > 0 || state === 'stuck') && (
           <div class="buttons">
-            {attempts > 0 && (
-              <button class="primary" onClick={() => void perform(retry)}>
-                {words.key.retry}
-              </button>
-            )}
+            {attempts > 0 && <ActionButton run={retry}>{words.key.retry}</ActionButton>}
             <button onClick={() => askToSkip(lane, group, head)}>{words.key.skip}</button>
           </div>
         )}

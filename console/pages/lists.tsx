@@ -1,125 +1,153 @@
-import type { ComponentChildren, VNode } from 'preact';
-import { useState } from 'preact/hooks';
+import type { VNode } from 'preact';
 import type { GroupHealth } from '../../src/server/http/views.ts';
-import type { Answer } from '../api.ts';
+import type { Answer, Json } from '../api.ts';
 import type { Sample } from '../history.ts';
 import type { Live } from '../hooks.ts';
 import { linkTo } from '../links.ts';
-import { Nothing } from '../parts/hidden.tsx';
+import { Nothing, useAccess } from '../parts/account.tsx';
 import { Badge, Card, Count, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
-import { NameLink } from '../parts/text.tsx';
+import { NameLink, Names } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
 type Overview = Answer<'overview'>;
+type Group = Json<GroupHealth>;
+type Topic = Overview['topics'][number] & { groups: string[]; lag: number; rate: number | undefined };
 
-const ROWS_MAX = 200;
 const { terms } = words;
 
-export function TopicsPage({
-  overview,
-  history,
-}: {
-  overview: Live<Overview>;
-  history: readonly Sample[];
-}): VNode {
+export function TopicsPage(props: { overview: Live<Overview>; history: readonly Sample[] }): VNode {
   return (
-    <ListPage title={terms.topics} overview={overview}>
-      {({ topics, groups, hides }, isWanted) => {
-        if (topics.length === 0) return <NoTopics />;
-        const readersOf = (topic: string): { name: string; lag: number }[] =>
-          groups.flatMap(({ name, lags }) =>
-            lags.filter((on) => on.topic === topic).map(({ lag }) => ({ name, lag })),
-          );
-        // The slowest group may be a hidden one.
-        const lagOf = (topic: string): number | undefined =>
-          hides.groups ? undefined : Math.max(0, ...readersOf(topic).map(({ lag }) => lag));
-        return (
-          <Table
-            rows={topics.filter(isWanted)}
-            rowsMax={ROWS_MAX}
-            idOf={({ name }) => name}
-            columns={[
-              [terms.topic, ({ name }) => <NameLink kind="topic" name={name} />],
-              [
-                terms.queues,
-                ({ queues, global }) => (global ? <Badge>{terms.global}</Badge> : queues),
-                'number',
-              ],
-              [terms.rate, ({ name }) => <Count value={history.at(-1)?.rates?.get(name)} />, 'number'],
-              [terms.retained, ({ messages }) => <Count value={messages} />, 'number'],
-              [terms.lag, ({ name }) => <Count value={lagOf(name)} />, 'number'],
-              [
-                terms.groups,
-                ({ name }) => <Names kind="group" names={readersOf(name).map((group) => group.name)} />,
-              ],
-            ]}
-          />
-        );
-      }}
-    </ListPage>
+    <>
+      <Heading title={terms.topics} />
+      <Loaded live={props.overview}>
+        {(overview) => (
+          <Card>
+            {overview.topics.length === 0 ? (
+              <NoTopics />
+            ) : (
+              <TopicTable topics={topicsOf(overview, props.history)} />
+            )}
+          </Card>
+        )}
+      </Loaded>
+    </>
   );
 }
 
 export function GroupsPage({ overview }: { overview: Live<Overview> }): VNode {
   return (
-    <ListPage title={terms.groups} overview={overview}>
-      {({ groups }, isWanted) =>
-        groups.length === 0 ? (
-          <NoGroups />
-        ) : (
-          <GroupTable groups={groups.filter(isWanted)} rowsMax={ROWS_MAX} />
-        )
-      }
-    </ListPage>
+    <>
+      <Heading title={terms.groups} />
+      <Loaded live={overview}>
+        {({ groups }) => <Card>{groups.length === 0 ? <NoGroups /> : <GroupTable groups={groups} />}</Card>}
+      </Loaded>
+    </>
   );
 }
 
-/** Those in trouble first, and otherwise by name, so that rows stay where they are while the lag moves. */
-export function GroupTable({ groups, rowsMax }: { groups: GroupHealth[]; rowsMax: number }): VNode {
-  const troubleOf = ({ parked, stuck, failing, deadLetters, members, lag }: GroupHealth): number =>
-    parked + stuck > 0 ? 2 : Number(failing + deadLetters > 0 || (members === 0 && lag > 0));
+function topicsOf({ topics, groups }: Overview, history: readonly Sample[]): Topic[] {
+  const rates = history.at(-1)?.rates;
+  const byName = new Map<string, Topic>(
+    topics.map((topic) => [topic.name, { ...topic, groups: [], lag: 0, rate: rates?.get(topic.name) }]),
+  );
+  for (const { name, lags } of groups.toSorted(worstFirst)) {
+    for (const { topic: topicName, lag } of lags) {
+      const topic = byName.get(topicName);
+      topic?.groups.push(name);
+      if (topic) topic.lag = Math.max(topic.lag, lag);
+    }
+  }
+  return [...byName.values()];
+}
+
+function TopicTable({ topics }: { topics: Topic[] }): VNode {
+  // The slowest group may be a hidden one.
+  const knowsLag = useAccess().canSeeAll('group');
   return (
     <Table
-      rows={groups.toSorted((a, b) => troubleOf(b) - troubleOf(a))}
-      rowsMax={rowsMax}
+      rows={topics.toSorted((a, b) => b.lag - a.lag)}
       idOf={({ name }) => name}
       columns={[
-        [terms.group, ({ name }) => <NameLink kind="group" name={name} />],
-        [terms.topics, ({ lags }) => <Names kind="topic" names={lags.map(({ topic }) => topic)} />],
-        [
-          terms.members,
-          ({ members, lag }) =>
-            members || <Badge tone={lag > 0 ? 'warn' : 'plain'}>{words.group.noConsumer}</Badge>,
-          'number',
-        ],
-        [terms.lag, ({ lag }) => <Count value={lag} />, 'number'],
-        [terms.failing, ({ failing }) => <Count value={failing} tone="warn" />, 'number'],
-        [terms.parked, ({ parked }) => <Count value={parked} tone="bad" />, 'number'],
-        [words.states.stuck, ({ stuck }) => <Count value={stuck} tone="bad" />, 'number'],
-        [
-          terms.deadLetters,
-          ({ name, deadLetters }) => <DeadLetterCount group={name} count={deadLetters} />,
-          'number',
-        ],
+        { title: terms.topic, kind: 'name', link: 'topic', value: ({ name }) => name },
+        {
+          title: terms.queues,
+          kind: 'number',
+          value: ({ queues }) => queues,
+          cell: ({ queues, global }) => (global ? <Badge>{terms.global}</Badge> : queues),
+        },
+        { title: terms.rate, kind: 'number', value: ({ rate }) => rate },
+        { title: terms.retained, kind: 'number', value: ({ messages }) => messages },
+        { title: terms.lag, kind: 'number', value: ({ lag }) => (knowsLag ? lag : undefined) },
+        {
+          title: terms.groups,
+          kind: 'name',
+          value: ({ groups }) => groups.join(' '),
+          cell: ({ groups }) => groups.length > 0 && <Names kind="group" names={groups} />,
+        },
       ]}
     />
   );
 }
 
-export function Names({ kind, names }: { kind: 'topic' | 'group'; names: string[] }): VNode {
+export function GroupTable({ groups, pageRows }: { groups: Group[]; pageRows?: number }): VNode {
+  const topicsOf = ({ lags }: Group): string[] => lags.map(({ topic }) => topic);
   return (
-    <span class="names">
-      {names.map((name) => (
-        <NameLink key={name} kind={kind} name={name} />
-      ))}
-    </span>
+    <Table
+      rows={groups.toSorted(worstFirst)}
+      pageRows={pageRows}
+      idOf={({ name }) => name}
+      columns={[
+        {
+          title: terms.group,
+          kind: 'name',
+          value: (group) => [group.name, ...topicsOf(group)].join(' '),
+          cell: (group) => (
+            <>
+              <NameLink kind="group" name={group.name} />
+              <div class="detail">
+                <Names kind="topic" names={topicsOf(group)} />
+              </div>
+            </>
+          ),
+        },
+        {
+          title: terms.members,
+          kind: 'number',
+          value: ({ members }) => members,
+          cell: ({ members, lag }) =>
+            members || <Badge tone={lag > 0 ? 'warn' : 'plain'}>{words.none}</Badge>,
+        },
+        { title: terms.lag, kind: 'number', value: ({ lag }) => lag },
+        { title: terms.failing, kind: 'number', value: ({ failing }) => failing, tone: 'warn' },
+        { title: terms.parked, kind: 'number', value: ({ parked }) => parked, tone: 'bad' },
+        { title: words.states.stuck, kind: 'number', value: ({ stuck }) => stuck, tone: 'bad' },
+        {
+          title: terms.deadLetters,
+          kind: 'number',
+          value: ({ deadLetters }) => deadLetters,
+          cell: ({ name, deadLetters }) => <DeadLetterCount group={name} count={deadLetters} />,
+        },
+      ]}
+    />
+  );
+}
+
+/** What waits for a person comes before what may still mend by itself. */
+function worstFirst(a: Group, b: Group): number {
+  const isUnattended = ({ members, lag }: Group): number => Number(members === 0 && lag > 0);
+  return (
+    b.parked + b.stuck - (a.parked + a.stuck) ||
+    b.failing - a.failing ||
+    b.deadLetters - a.deadLetters ||
+    isUnattended(b) - isUnattended(a) ||
+    b.lag - a.lag
   );
 }
 
 export function NoTopics(): VNode {
   return (
-    <Nothing among="topics" command="ordermq send orders created --key order-17">
+    <Nothing among="topic" command="ordermq send orders created --key order-17">
       {words.overview.noTopics}
     </Nothing>
   );
@@ -127,7 +155,7 @@ export function NoTopics(): VNode {
 
 export function NoGroups(): VNode {
   return (
-    <Nothing among="groups" command="ordermq consume orders --group billing">
+    <Nothing among="group" command="ordermq consume orders --group billing">
       {words.overview.noGroups}
     </Nothing>
   );
@@ -136,25 +164,4 @@ export function NoGroups(): VNode {
 function DeadLetterCount({ group, count }: { group: string; count: number }): VNode {
   const figure = <Count value={count} tone="warn" />;
   return count > 0 ? <a href={linkTo('dead-letters', { group })}>{figure}</a> : figure;
-}
-
-function ListPage(props: {
-  title: string;
-  overview: Live<Overview>;
-  children: (overview: Overview, isWanted: (item: { name: string }) => boolean) => ComponentChildren;
-}): VNode {
-  const [filter, setFilter] = useState('');
-  const isWanted = ({ name }: { name: string }): boolean => name.toLowerCase().includes(filter.toLowerCase());
-  return (
-    <>
-      <Heading title={props.title}>
-        <input
-          placeholder={words.filter}
-          aria-label={words.filter}
-          onInput={(event) => setFilter(event.currentTarget.value)}
-        />
-      </Heading>
-      <Loaded live={props.overview}>{(data) => <Card>{props.children(data, isWanted)}</Card>}</Loaded>
-    </>
-  );
 }

@@ -3,6 +3,7 @@ import type { Answer } from '../api.ts';
 import { total } from '../format.ts';
 import type { Sample } from '../history.ts';
 import type { Live } from '../hooks.ts';
+import { useAccess } from '../parts/account.tsx';
 import { Chart } from '../parts/chart.tsx';
 import { LaneTable } from '../parts/lane-table.tsx';
 import { Card, Figure, Loaded, Notice } from '../parts/layout.tsx';
@@ -13,7 +14,7 @@ import { GroupTable, NoGroups, NoTopics } from './lists.tsx';
 type Field = 'lag' | 'parked' | 'stuck' | 'failing' | 'deadLetters';
 
 const NOTICES_MAX = 3;
-const GROUPS_MAX = 10;
+const GROUPS_A_PAGE = 10;
 
 export function OverviewPage(props: {
   overview: Live<Answer<'overview'>>;
@@ -27,13 +28,13 @@ function Overview({
   groups,
   stuck,
   isDiskFull,
-  hides,
   history,
 }: Answer<'overview'> & { history: readonly Sample[] }): VNode {
   const { terms, overview } = words;
+  const seesAll = useAccess().canSeeAll('group');
   const sum = (field: Field): number => total(groups, (group) => group[field]);
   const figure = (field: Field): number | undefined =>
-    hides.groups && groups.length === 0 ? undefined : sum(field);
+    !seesAll && groups.length === 0 ? undefined : sum(field);
   const rates = history.at(-1)?.rates;
   const unattended = groups
     .filter(({ members, lag }) => members === 0 && lag > 0)
@@ -52,7 +53,7 @@ function Overview({
         <Figure label={terms.deadLetters} value={figure('deadLetters')} tone="warn" />
       </dl>
       {isDiskFull && <Notice tone="bad">{overview.diskFull}</Notice>}
-      {isWell && <Notice tone="good">{hides.groups ? words.hidden.allWell : overview.allWell}</Notice>}
+      {isWell && <Notice tone="good">{seesAll ? overview.allWell : words.hidden.allWell}</Notice>}
       {unattended.slice(0, NOTICES_MAX).map(({ name, lag }) => (
         <Notice key={name} tone="warn">
           <NameLink kind="group" name={name} /> {overview.unattended(lag)}
@@ -78,7 +79,7 @@ function Overview({
       </div>
       {groups.length > 0 && (
         <Card title={terms.groups}>
-          <GroupTable groups={groups} rowsMax={GROUPS_MAX} />
+          <GroupTable groups={groups} pageRows={GROUPS_A_PAGE} />
         </Card>
       )}
     </>

@@ -2,10 +2,10 @@ import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
 import { refresh, useLive } from '../hooks.ts';
 import { linkTo } from '../links.ts';
-import { Nothing } from '../parts/hidden.tsx';
+import { Nothing } from '../parts/account.tsx';
 import { Card, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
-import { FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
+import { FromNow, KeyLink, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
 export function SearchBox(): VNode {
@@ -51,15 +51,19 @@ export function SearchPage({ text }: { text: string }): VNode {
         {({ matches }) => (
           <Card>
             {matches.length === 0 ? (
-              <Nothing among="topics">{words.key.notFound}</Nothing>
+              <Nothing among="topic">{words.key.notFound}</Nothing>
             ) : (
               <Table
                 rows={matches}
                 idOf={({ topic }) => topic}
                 columns={[
-                  [words.terms.key, ({ topic, key }) => <KeyLink topic={topic} name={key} />],
-                  [words.terms.topic, ({ topic }) => <NameLink kind="topic" name={topic} />],
-                  [words.key.lastMessage, ({ storedAt }) => <FromNow at={storedAt} />],
+                  {
+                    title: words.terms.key,
+                    kind: 'name',
+                    cell: ({ topic, key }) => <KeyLink topic={topic} name={key} />,
+                  },
+                  { title: words.terms.topic, kind: 'name', link: 'topic', value: ({ topic }) => topic },
+                  { title: words.key.lastMessage, cell: ({ storedAt }) => <FromNow at={storedAt} /> },
                 ]}
               />
             )}

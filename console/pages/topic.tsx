@@ -1,28 +1,32 @@
 import type { VNode } from 'preact';
 import type { ResizeDescription, TopicDescription } from '../../src/model/descriptions.ts';
+import { ownerOf } from '../../src/model/names.ts';
 import { act, type Fields } from '../api.ts';
 import { total } from '../format.ts';
 import { useLive } from '../hooks.ts';
 import { ask } from '../parts/actions.tsx';
-import { Nothing } from '../parts/hidden.tsx';
+import { Nothing, useAccess } from '../parts/account.tsx';
 import { Badge, Card, Count, Empty, Fact, Figure, Heading, Loaded, Notice, Share } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
-import { KeyLink, NameLink, Text } from '../parts/text.tsx';
+import { KeyLink, NameLink, Names, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
-import { Names } from './lists.tsx';
 
 /** Describing a topic reads a long stretch of its index. */
 const REFRESH_MS = 5000;
+const QUEUES_A_PAGE = 16;
 const { terms } = words;
 
 export function TopicPage({ name }: { name: string }): VNode {
   const live = useLive('topic', { topic: name }, REFRESH_MS);
   const { data } = live;
+  const mayResize = useAccess().isAllowed('admin', 'topic', name) && ownerOf(name) === undefined;
   return (
     <>
       <Heading kind={terms.topic} title={<Text value={name} isWhole />}>
         {data?.global && <Badge>{terms.global}</Badge>}
-        {data && !data.global && <button onClick={() => askToResize(data)}>{words.topic.resize}…</button>}
+        {data && !data.global && mayResize && (
+          <button onClick={() => askToResize(data)}>{words.topic.resize}…</button>
+        )}
       </Heading>
       <Loaded live={live}>{(topic) => <Topic {...topic} />}</Loaded>
     </>
@@ -61,10 +65,10 @@ function Topic(topic: TopicDescription): VNode {
           <Card title={terms.groups}>
             {groups.length > 0 ? (
               <p class="padded">
-                <Names kind="group" names={groups} />
+                <Names kind="group" names={groups} isWhole />
               </p>
             ) : (
-              <Nothing among="groups">{words.key.noGroups}</Nothing>
+              <Nothing among="group">{words.key.noGroups}</Nothing>
             )}
           </Card>
         </div>
@@ -80,24 +84,31 @@ function Queues({ queues, removedQueues, load }: TopicDescription): VNode {
   return (
     <Card title={terms.queues}>
       <Table
-        rows={rows}
+        rows={rows.toSorted((a, b) => b.lag - a.lag)}
+        pageRows={QUEUES_A_PAGE}
         idOf={({ brokerName, queueId }) => [brokerName, queueId]}
         columns={[
-          rows.some(({ brokerName }) => brokerName !== rows[0]!.brokerName) && [
-            terms.shard,
-            ({ brokerName }) => <Text value={brokerName} />,
-          ],
-          [
-            terms.queue,
-            (queue) => (
+          rows.some(({ brokerName }) => brokerName !== rows[0]!.brokerName) && {
+            title: terms.shard,
+            value: ({ brokerName }) => brokerName,
+          },
+          {
+            title: terms.queue,
+            value: ({ queueId }) => String(queueId),
+            cell: (queue) => (
               <>
                 {queue.queueId} {removedQueues.includes(queue) && <Badge>{words.topic.removed}</Badge>}
               </>
             ),
-          ],
-          [words.topic.share, (queue) => <Share share={shareOf(queue)} largest={largest} />, 'wide'],
-          [terms.rate, ({ rate }) => <Count value={rate} />, 'number'],
-          [terms.lag, ({ lag }) => <Count value={lag} />, 'number'],
+          },
+          {
+            title: words.topic.share,
+            kind: 'number',
+            value: shareOf,
+            cell: (queue) => <Share share={shareOf(queue)} largest={largest} />,
+          },
+          { title: terms.rate, kind: 'number', value: ({ rate }) => rate },
+          { title: terms.lag, kind: 'number', value: ({ lag }) => lag },
         ]}
       />
     </Card>
@@ -114,8 +125,8 @@ function HotKeys({ name, load: { hotKeys, sampled } }: TopicDescription): VNode 
           rows={hotKeys}
           idOf={({ key }) => key}
           columns={[
-            [terms.key, ({ key }) => <KeyLink topic={name} name={key} />],
-            [words.topic.share, ({ share }) => <Share share={share} />, 'wide'],
+            { title: terms.key, kind: 'name', cell: ({ key }) => <KeyLink topic={name} name={key} /> },
+            { title: words.topic.share, kind: 'number', cell: ({ share }) => <Share share={share} /> },
           ]}
         />
       )}

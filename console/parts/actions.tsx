@@ -2,6 +2,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { useLayoutEffect, useRef, useState } from 'preact/hooks';
 import { ApiError } from '../api.ts';
 import { refresh, useEvent } from '../hooks.ts';
+import { session } from '../session.ts';
 import { words } from '../words/words.ts';
 import { Notice } from './layout.tsx';
 import { Text } from './text.tsx';
@@ -20,6 +21,8 @@ export interface Question {
 }
 
 const OUTCOME_SHOWN_MS = 6000;
+/** So that a second press does not report on what the first has done already. */
+const REST_MS = 1000;
 
 const changes = new EventTarget();
 /** Held as it was asked. The page goes on changing behind it, and the answer must be to what was shown. */
@@ -32,18 +35,33 @@ export function ask(next: Question | undefined): void {
   changes.dispatchEvent(new Event('change'));
 }
 
-/** For an action that needs no question. */
-export async function perform(run: () => Promise<string>): Promise<void> {
-  await run().then(
-    (text) => tell({ tone: 'good', text }),
-    (error: unknown) => tell({ tone: 'bad', text: failureText(error) }),
+/** Its action needs no question. */
+export function ActionButton({ run, children }: { run: () => Promise<string>; children: string }): VNode {
+  const [isBusy, setBusy] = useState(false);
+  async function perform(): Promise<void> {
+    setBusy(true);
+    const rest = new Promise((resolve) => setTimeout(resolve, REST_MS));
+    const tell = teller();
+    await run().then(
+      (text) => tell('good', text),
+      (error: unknown) => tell('bad', failureText(error)),
+    );
+    refresh();
+    await rest;
+    setBusy(false);
+  }
+  return (
+    <button class="primary" disabled={isBusy} onClick={() => void perform()}>
+      {children}
+    </button>
   );
-  refresh();
 }
 
-/** The open question, and the outcome of the last action. */
+/** The open question, and the outcome of the last action. Neither outlasts a log-in, nor a question its page. */
 export function Actions(): VNode {
   useEvent(changes, 'change');
+  useLayoutEffect(() => () => ask(undefined), [location.hash]);
+  useLayoutEffect(() => () => show(undefined), []);
   return (
     <>
       {question && <Confirmation {...question} />}
@@ -68,19 +86,20 @@ function Confirmation({ title, effect, subject, confirm, isDestructive, run }: Q
     event.preventDefault();
     const element = dialog.current!;
     setBusy(true);
+    const tell = teller();
     try {
-      tell({ tone: 'good', text: await run(new FormData(event.target as HTMLFormElement)) });
+      tell('good', await run(new FormData(event.target as HTMLFormElement)));
       element.close();
     } catch (error) {
-      if (element.open) setFailure(failureText(error));
-      else tell({ tone: 'bad', text: failureText(error) });
+      if (element.open && element.isConnected) setFailure(failureText(error));
+      else tell('bad', failureText(error));
     }
     setBusy(false);
     refresh();
   }
 
   return (
-    <dialog ref={dialog} aria-label={title} onClose={() => ask(undefined)}>
+    <dialog ref={dialog} aria-label={title} onClose={() => ask(undefined)} onClickCapture={ignoreSecondClick}>
       <form class="stack" onSubmit={(event) => void submit(event)}>
         <h2>{title}</h2>
         {subject}
@@ -108,11 +127,24 @@ function Confirmation({ title, effect, subject, confirm, isDestructive, run }: Q
   );
 }
 
-function tell(next: typeof outcome): void {
+/** An answer may come after someone else has logged in. */
+function teller(): (tone: 'good' | 'bad', text: string) => void {
+  const { accessKey } = session;
+  return (tone, text) => void (accessKey === session.accessKey && show({ tone, text }));
+}
+
+function show(next: typeof outcome): void {
   outcome = next;
   changes.dispatchEvent(new Event('change'));
   clearTimeout(outcomeTimer);
-  if (next) outcomeTimer = window.setTimeout(() => tell(undefined), OUTCOME_SHOWN_MS);
+  if (next) outcomeTimer = window.setTimeout(() => show(undefined), OUTCOME_SHOWN_MS);
+}
+
+/** That of a double click which opened the dialog would answer it unread. */
+function ignoreSecondClick(event: MouseEvent): void {
+  if (event.detail < 2 || !(event.target instanceof HTMLButtonElement)) return;
+  event.preventDefault();
+  event.stopPropagation();
 }
 
 function failureText(error: unknown): string {

@@ -18,6 +18,9 @@ export function Chart({ history, field }: { history: readonly Sample[]; field: '
   const plot = useRef<uPlot | undefined>(undefined);
   const [pointed, setPointed] = useState<number | undefined>(undefined);
   const lines = linesOf(history, field);
+  const legend = lines
+    .map((line, index) => ({ ...line, colour: COLOURS[index] }))
+    .sort((a, b) => (b.values.at(-1) ?? 0) - (a.values.at(-1) ?? 0));
 
   useEffect(() => {
     const element = box.current!;
@@ -48,9 +51,9 @@ export function Chart({ history, field }: { history: readonly Sample[]; field: '
       <div class="plot" ref={box} />
       <ul class="legend">
         {lines.length === 0 && <li>{words.overview.measuring}</li>}
-        {lines.map(({ name, values }, index) => (
+        {legend.map(({ name, values, colour }) => (
           <li key={name}>
-            <span class="swatch" style={{ background: COLOURS[index] }} />
+            <span class="swatch" style={{ background: colour }} />
             <NameLink kind={field === 'rates' ? 'topic' : 'group'} name={name} />
             <Count value={values.at(pointed ?? -1) ?? undefined} />
           </li>

@@ -3,28 +3,36 @@ import type { GroupLane } from '../../src/server/http/views.ts';
 import type { Json } from '../api.ts';
 import { type LaneName, linkToLane } from '../links.ts';
 import { words } from '../words/words.ts';
-import { Count, StateBadge } from './layout.tsx';
-import { Table } from './table.tsx';
-import { FromNow, NameLink, Text } from './text.tsx';
+import { StateBadge } from './layout.tsx';
+import { Rows } from './table.tsx';
+import { FromNow, Text } from './text.tsx';
 
 type Lane = Json<GroupLane>;
 
 export function LaneTable(props: { lanes: Lane[]; total: number; showsGroup?: boolean }): VNode {
   const { terms } = words;
   return (
-    <Table
+    <Rows
       rows={props.lanes}
-      total={props.total}
       idOf={({ group, topic, key, queue, unordered }) => [group, topic, key, queue, unordered]}
       columns={[
-        [terms.key, (lane) => <LaneLink lane={lane} />],
-        [terms.state, ({ state }) => <StateBadge state={state} />],
-        !!props.showsGroup && [terms.group, ({ group }) => <NameLink kind="group" name={group} />],
-        [terms.topic, ({ topic }) => <NameLink kind="topic" name={topic} />],
-        [terms.stored, ({ head }) => head && <FromNow at={head.storedAt} />],
-        [terms.behind, ({ waiting }) => <Count value={waiting} />, 'number'],
-        [terms.attempts, ({ attempts, stuck }) => <Count value={stuck ? undefined : attempts} />, 'number'],
-        [terms.problem, (lane) => <Problem lane={lane} />, 'wide'],
+        { title: terms.key, kind: 'name', cell: (lane) => <LaneLink lane={lane} /> },
+        { title: terms.state, cell: ({ state }) => <StateBadge state={state} /> },
+        !!props.showsGroup && {
+          title: terms.group,
+          kind: 'name',
+          link: 'group',
+          value: ({ group }) => group,
+        },
+        { title: terms.topic, kind: 'name', link: 'topic', value: ({ topic }) => topic },
+        { title: terms.stored, cell: ({ head }) => head && <FromNow at={head.storedAt} /> },
+        { title: terms.behind, kind: 'number', value: ({ waiting }) => waiting },
+        {
+          title: terms.attempts,
+          kind: 'number',
+          value: ({ attempts, stuck }) => (stuck ? undefined : attempts),
+        },
+        { title: terms.problem, kind: 'prose', cell: (lane) => <Problem lane={lane} /> },
       ]}
     />
   );

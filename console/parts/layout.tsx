@@ -32,10 +32,12 @@ export function Loaded<Data>(props: {
   return (
     <>
       {error && (
-        <Notice tone="bad">
-          {error.status === 0 ? words.unreachable : <Text value={error.message} isWhole />}{' '}
-          {isShown && words.stale}
-        </Notice>
+        <div class="outage">
+          <Notice tone="bad">
+            {error.status === 0 ? words.unreachable : <Text value={error.message} isWhole />}{' '}
+            {isShown && words.stale}
+          </Notice>
+        </div>
       )}
       {isShown && <div class={error ? 'stack stale' : 'stack'}>{props.children(data)}</div>}
       {!isShown && !error && <p class="empty loading">{words.loading}</p>}

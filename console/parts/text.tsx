@@ -2,16 +2,21 @@
 import type { ComponentChild, VNode } from 'preact';
 import { formatFromNow, formatMoment } from '../format.ts';
 import { linkTo } from '../links.ts';
+import { words } from '../words/words.ts';
 
 /** Controls, and the characters that reorder text or take no room, which would let one key pass for another. */
 const UNSEEN = /([\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\u00ad\u200b\u2060\ufeff])/u;
 const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
-/** On one line, and cut off where it does not fit, unless `isWhole`. */
+const SHOWN_START_CHARS = 90;
+const SHOWN_END_CHARS = 40;
+
+/** It wraps. Unless `isWhole`, a long one loses its middle: names that are alike mostly differ at an end. */
 export function Text({ value, isWhole }: { value: string; isWhole?: boolean }): VNode {
+  const shown = isWhole ? value : shorten(value);
   return (
-    <bdi class={isWhole ? 'text whole' : 'text'} title={isWhole ? undefined : value}>
-      {reveal(value, '')}
+    <bdi class="text" title={shown === value ? undefined : value}>
+      {shown.split(/(?<=_)/).map((part, index) => [index > 0 && <wbr />, reveal(part, '')])}
     </bdi>
   );
 }
@@ -33,6 +38,23 @@ export function NameLink({ kind, name }: { kind: 'topic' | 'group'; name: string
   );
 }
 
+const NAMES_SHOWN_MAX = 3;
+
+/** The first few, unless `isWhole`. */
+export function Names(props: { kind: 'topic' | 'group'; names: string[]; isWhole?: boolean }): VNode {
+  const shown = props.isWhole ? props.names : props.names.slice(0, NAMES_SHOWN_MAX);
+  return (
+    <span class="names">
+      {shown.map((name) => (
+        <NameLink key={name} kind={props.kind} name={name} />
+      ))}
+      {shown.length < props.names.length && (
+        <span class="muted">{words.more(props.names.length - shown.length)}</span>
+      )}
+    </span>
+  );
+}
+
 export function KeyLink({ topic, name }: { topic: string; name: string }): VNode {
   return (
     <a class="key" href={linkTo('key', { topic, key: name })}>
@@ -47,6 +69,12 @@ export function FromNow({ at }: { at: string }): VNode {
       {formatFromNow(at)}
     </time>
   );
+}
+
+function shorten(text: string): string {
+  const chars = Array.from(text);
+  if (chars.length <= SHOWN_START_CHARS + SHOWN_END_CHARS) return text;
+  return `${chars.slice(0, SHOWN_START_CHARS).join('')}…${chars.slice(-SHOWN_END_CHARS).join('')}`;
 }
 
 function reveal(text: string, kept: string): ComponentChild[] {

@@ -10,8 +10,16 @@ export const chinese: typeof english = {
   unreachable: 'Broker 没有响应。',
   stale: '当前显示的数据可能已过时。',
   outcomeUnknown: '没有收到响应。重试之前，请先确认操作是否已生效。',
-  filter: '按名称筛选',
-  showing: (shown, all) => `共 ${formatNumber(all)} 项，显示 ${formatNumber(shown)} 项。`,
+  more: (count) => `另有 ${formatNumber(count)} 个`,
+
+  table: {
+    filter: '筛选',
+    noMatch: '没有符合筛选条件的结果。',
+    range: (first, last, all) =>
+      `第 ${formatNumber(first)}–${formatNumber(last)} 项，共 ${formatNumber(all)} 项`,
+    previous: '上一页',
+    next: '下一页',
+  },
 
   hidden: {
     notice: '该账号只能查看部分主题和消费组，列表与合计仅包含有权查看的部分。',
@@ -131,7 +139,6 @@ export const chinese: typeof english = {
 
   group: {
     noMembers: '没有运行中的消费者。',
-    noConsumer: '无消费者',
     client: '客户端',
     disconnected: '连接已断开',
     refused: '被拒绝的客户端',

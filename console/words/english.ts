@@ -15,8 +15,16 @@ export const english = {
   unreachable: 'The broker does not answer.',
   stale: 'What you see may be out of date.',
   outcomeUnknown: 'No answer came. Check whether it took effect before you try again.',
-  filter: 'Filter by name',
-  showing: (shown: number, all: number): string => `Showing ${formatNumber(shown)} of ${formatNumber(all)}.`,
+  more: (count: number): string => `and ${formatNumber(count)} more`,
+
+  table: {
+    filter: 'Filter',
+    noMatch: 'Nothing matches the filter.',
+    range: (first: number, last: number, all: number): string =>
+      `${formatNumber(first)}–${formatNumber(last)} of ${formatNumber(all)}`,
+    previous: 'Previous',
+    next: 'Next',
+  },
 
   hidden: {
     notice: 'This account may not see every topic and group. Lists and totals cover those that it may.',
@@ -142,7 +150,6 @@ export const english = {
 
   group: {
     noMembers: 'No consumer is running.',
-    noConsumer: 'No consumer',
     client: 'Client',
     disconnected: 'Disconnected',
     refused: 'Refused clients',
