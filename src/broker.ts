@@ -1,4 +1,5 @@
-export type { Account, Right, Rights } from './server/security/settings.ts';
+export type { Account, Reloadable, Right, Rights } from './server/security/settings.ts';
+export type { ReloadSource } from './server/security/security.ts';
 export type { BrokerOptions } from './server/settings.ts';
 export { type Broker, startBroker } from './server/start-broker.ts';
 export {

@@ -2,7 +2,7 @@ import * as z from 'zod';
 import { DEFAULT_PORT, parseAddress, VIP_PORT_DISTANCE } from '../model/address.ts';
 import { OrderMqError } from '../model/errors.ts';
 import { KIB, LIMITS, MIB } from '../model/limits.ts';
-import { checkSecurity, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
+import { checkSecurity, parseSettings, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
 
 /** The settings of `startBroker` and `ordermq serve`. */
 export interface BrokerOptions extends SecurityOptions {
@@ -165,17 +165,13 @@ const schema = z.strictObject({
 export type Settings = z.output<typeof schema> & { segmentBytes: number };
 
 export function toSettings(options: BrokerOptions): Settings {
-  const parsed = schema.safeParse(options);
-  if (!parsed.success) {
-    const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
-    throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
-  }
-  checkSecurity(parsed.data);
-  checkVipPort(parsed.data);
-  checkClusterSettings(parsed.data);
-  const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed.data;
+  const parsed = parseSettings(schema, options);
+  checkSecurity(parsed);
+  checkVipPort(parsed);
+  checkClusterSettings(parsed);
+  const { segmentBytes, retentionBytes = Infinity, diskLimitBytes = Infinity } = parsed;
   const fitting = Math.floor(Math.min(64 * MIB, retentionBytes / 8, diskLimitBytes / 8));
-  return { ...parsed.data, segmentBytes: segmentBytes ?? fitting };
+  return { ...parsed, segmentBytes: segmentBytes ?? fitting };
 }
 
 function checkVipPort({ vipChannel, port }: z.output<typeof schema>): void {

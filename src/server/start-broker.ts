@@ -15,7 +15,7 @@ import { guarded } from './remoting/guard.ts';
 import { Listener } from './remoting/listener.ts';
 import { REMOTING_OPERATIONS } from './remoting/operations.ts';
 import { onVipChannel } from './remoting/rocketmq/vip-channel.ts';
-import { loadTls } from './security/tls.ts';
+import { type ReloadSource, Security } from './security/security.ts';
 import { type BrokerOptions, type Settings, toSettings } from './settings.ts';
 import { RunningClock } from './shard/running-clock.ts';
 
@@ -26,6 +26,11 @@ export interface Broker extends AsyncDisposable {
   readonly httpAddress: string | undefined;
   /** Resolves once it has stopped: with the error, if it stopped itself because its storage failed or it met a bug. */
   readonly closed: Promise<OrderMqError | undefined>;
+  /**
+   * Reads the certificate's files again, and takes the settings that are given in place of the present ones. If
+   * anything is wrong it rejects, and changes nothing. It closes the connections that have lost a secret or a right.
+   */
+  reload(changes?: ReloadSource): Promise<void>;
   /** Answers the requests that are under way, makes everything durable, and frees the port and the folder. */
   close(): Promise<void>;
 }
@@ -37,9 +42,9 @@ export async function startBroker(options: BrokerOptions = {}): Promise<Broker> 
   const undoSteps: UndoSteps = [];
   const closed = new Closing(undoSteps, logger);
   try {
-    const addresses = await start(settings, logger, undoSteps, (error) => void closed.begin(error));
+    const started = await start(settings, logger, undoSteps, (error) => void closed.begin(error));
     const close = (): Promise<void> => closed.begin();
-    return { ...addresses, closed: closed.outcome, close, [Symbol.asyncDispose]: close };
+    return { ...started, closed: closed.outcome, close, [Symbol.asyncDispose]: close };
   } catch (cause) {
     await closed.begin();
     if (cause instanceof OrderMqError) throw cause;
@@ -52,16 +57,16 @@ async function start(
   logger: Logger,
   undoSteps: UndoSteps,
   onFailure: (error: OrderMqError) => void,
-): Promise<Pick<Broker, 'address' | 'httpAddress'>> {
-  const tls = await loadTls(settings);
-  const operations = guarded(REMOTING_OPERATIONS, settings, logger);
+): Promise<Pick<Broker, 'address' | 'httpAddress' | 'reload'>> {
+  const security = await Security.load(settings, logger);
+  const operations = guarded(REMOTING_OPERATIONS, security, logger);
   const vipOperations = onVipChannel(operations);
   const dataDir = resolve(settings.dataDir ?? (await mkdtemp(join(tmpdir(), 'ordermq-'))));
   if (settings.dataDir === undefined) undoSteps.push(() => rm(dataDir, { recursive: true, force: true }));
   const clock = new RunningClock();
   // Loaded only if wanted, so that a broker without the port does not wait for its libraries.
   const httpSide = settings.httpPort === false ? undefined : await import('./http/http-server.ts');
-  const http = await httpSide?.HttpServer.open(settings, tls, logger);
+  const http = await httpSide?.HttpServer.open(settings, security, logger);
   undoSteps.push(async () => http?.close());
   const disk = http?.timed(localDisk) ?? localDisk;
   const openNode =
@@ -69,12 +74,12 @@ async function start(
       ? openStandaloneNode
       : (await import('./node/cluster/open-cluster-node.ts')).openClusterNode;
   const node = await openNode({ disk, dataDir, settings, logger, clock, onFailure }, undoSteps);
-  const forwarder = new Forwarder({ node, clock, tls });
+  const forwarder = new Forwarder({ node, clock, tls: security.tls });
   let grpc: Promise<GrpcFrontEnd> | undefined;
   // Loaded at the first connection that speaks it.
   const loadGrpc = (): Promise<GrpcFrontEnd> =>
     (grpc ??= import('./grpc/front-end.ts').then(
-      ({ GrpcFrontEnd }) => new GrpcFrontEnd({ node, clock, forwarder }),
+      ({ GrpcFrontEnd }) => new GrpcFrontEnd({ node, clock, forwarder, security }),
     ));
   undoSteps.push(async () =>
     grpc?.then(
@@ -85,7 +90,7 @@ async function start(
   const listener = new Listener(
     {
       clock,
-      tls,
+      security,
       advertise: settings.advertise === undefined ? undefined : parseAddress(settings.advertise),
       onRequest: (request, peer) =>
         dispatch(peer.isVip ? vipOperations : operations, new Exchange(request, peer, node)),
@@ -105,7 +110,7 @@ async function start(
   undoSteps.push(async () => http?.serve(undefined));
   const addresses = { address, httpAddress: http?.address };
   logger.info({ ...addresses, dataDir, flush: settings.flush }, 'The broker is ready');
-  return addresses;
+  return { ...addresses, reload: (changes = {}) => security.reload(changes) };
 }
 
 /** Stops the broker's parts once, the last started first, whichever of them fail. */

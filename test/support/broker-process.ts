@@ -18,6 +18,7 @@ export async function testBrokerProcess(flags: string[] = []): Promise<BrokerPro
 
 export class BrokerProcess {
   readonly dataDir: string;
+  httpAddress!: string;
   #flags: string[];
   #port = 0;
   #child: Child | undefined;
@@ -54,6 +55,16 @@ export class BrokerProcess {
     return this.#child!.pid!;
   }
 
+  /** Its last lines, of both outputs. */
+  get transcript(): string {
+    return this.#child!.transcript;
+  }
+
+  /** SIGHUP. */
+  hangUp(): void {
+    this.#child!.signal('SIGHUP');
+  }
+
   /** SIGKILL. */
   async kill(): Promise<void> {
     await this.#child?.kill();
@@ -82,7 +93,7 @@ export class BrokerProcess {
     this.#flags = flags;
     const place = ['--data', this.dataDir, '--port', String(this.#port), '--http-port', '0'];
     this.#child = new Child(process.execPath, [CLI, 'serve', '--json', ...place, ...flags]);
-    await this.#child.waitForLine(/"address"/);
+    this.httpAddress = JSON.parse(await this.#child.waitForLine(/"address"/)).httpAddress;
   }
 
   async close(): Promise<void> {

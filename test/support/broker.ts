@@ -2,7 +2,7 @@ import { mkdtemp, rm } from 'node:fs/promises';
 import { tmpdir } from 'node:os';
 import { join } from 'node:path';
 import { onTestFinished } from 'vitest';
-import { type BrokerOptions, startBroker } from '../../src/broker.ts';
+import { type BrokerOptions, type ReloadSource, startBroker } from '../../src/broker.ts';
 
 /** Concurrent tests pass their context's own `onTestFinished`. */
 type OnFinished = (cleanUp: () => Promise<void>) => void;
@@ -24,6 +24,10 @@ export async function testBroker(options: BrokerOptions = {}, onFinished: OnFini
     address,
     dataDir,
     close: () => broker.close(),
+    reload: (changes?: ReloadSource) => broker.reload(changes),
+    get httpAddress() {
+      return broker.httpAddress;
+    },
     /** On the same port and folder. It may be closed already. */
     async restart(changes: BrokerOptions = {}) {
       await broker.close();

@@ -3,7 +3,7 @@ import { join } from 'node:path';
 import { generate } from 'selfsigned';
 
 /** A new authority, and a server's certificate from it, as PEM files in `dir`. */
-export async function writeCertificates(dir: string, ip = '127.0.0.1') {
+export async function writeCertificates(dir: string, ip = '127.0.0.1', serverOptions = {}) {
   const common = {
     keyType: 'ec',
     algorithm: 'sha256',
@@ -15,6 +15,7 @@ export async function writeCertificates(dir: string, ip = '127.0.0.1') {
   });
   const server = await generate([{ name: 'commonName', value: 'Test broker' }], {
     ...common,
+    ...serverOptions,
     ca: { key: authority.private, cert: authority.cert },
     extensions: [{ name: 'subjectAltName', altNames: [{ type: 7, ip }] }],
   });

@@ -45,6 +45,11 @@ export class Child extends EventEmitter<{ line: [string] }> {
     return this.#process.pid;
   }
 
+  /** Its last lines, of both outputs. */
+  get transcript(): string {
+    return this.#transcript.join('\n');
+  }
+
   writeLine(line: string): void {
     this.#process.stdin.write(`${line}\n`);
   }
@@ -87,7 +92,7 @@ export class Child extends EventEmitter<{ line: [string] }> {
       const remedy = INSTALL_HINTS[this.#command] ?? 'it';
       return new Error(`These tests need "${this.#command}", which is not on the PATH. Install ${remedy}.`);
     }
-    return new Error(`${this.#command} ${what}:\n${this.#transcript.join('\n')}`, {
+    return new Error(`${this.#command} ${what}:\n${this.transcript}`, {
       cause: this.#spawnError,
     });
   }

@@ -2,8 +2,7 @@ import { createHmac } from 'node:crypto';
 import { messageOf } from '../../model/errors.ts';
 import { v2 } from '../../protocol/grpc/generated/rocketmq.js';
 import { Refusal } from '../../protocol/grpc/status.ts';
-import type { Access } from '../security/access.ts';
-import type { Accounts } from '../security/accounts.ts';
+import type { Accounts, Login } from '../security/accounts.ts';
 import type { CallHeaders } from './headers.ts';
 
 /** Go and C++ follow the key with a region, which may be empty, and a service: `key//Rocketmq`. */
@@ -14,7 +13,7 @@ const AUTHORIZATION =
  * The signature covers the date alone, so whoever sees it can use it again. The date's age tells nothing either:
  * several clients write their local time as if it were UTC.
  */
-export function authenticate(accounts: Accounts, { authorization, date }: CallHeaders): Access {
+export function authenticate(accounts: Accounts, { authorization, date }: CallHeaders): Login {
   const [, accessKey, signature] = AUTHORIZATION.exec(authorization) ?? [];
   try {
     return accounts.authenticateSigned(date && accessKey, signature?.toLowerCase(), (secretKey) =>

@@ -12,7 +12,7 @@ import {
 import { Refusal, statusOf } from '../../protocol/grpc/status.ts';
 import type { BrokerNode } from '../node/node.ts';
 import { FULL_ACCESS } from '../security/access.ts';
-import type { Accounts } from '../security/accounts.ts';
+import type { Security } from '../security/security.ts';
 import { authenticate } from './authentication.ts';
 import { type KnownClient, type KnownClients, tooMany } from './known-clients.ts';
 import { GRPC_LIMITS } from './limits.ts';
@@ -22,7 +22,7 @@ import type { Stream } from './stream.ts';
 
 export interface ExchangeParts {
   readonly node: BrokerNode;
-  readonly accounts: Accounts | undefined;
+  readonly security: Security;
   readonly clients: KnownClients;
 }
 
@@ -83,11 +83,12 @@ export class Exchange<Name extends MethodName> {
 
   #identify(): KnownClient {
     const { connection, headers } = this.#stream;
-    const { accounts, clients } = this.#parts;
+    const { security, clients } = this.#parts;
     if (connection.terms.refusal) throw connection.terms.refusal;
     if (!connection.isOpen) throw new OrderMqError('CLOSED', 'The connection has closed');
-    const access = accounts ? authenticate(accounts, headers) : FULL_ACCESS;
-    return clients.hear(headers.clientId, access, connection);
+    const login = security.accounts && authenticate(security.accounts, headers);
+    if (login) security.noteLogin(connection, login);
+    return clients.hear(headers.clientId, login?.access ?? FULL_ACCESS, connection);
   }
 
   async #run(bytes: Buffer, client: KnownClient): Promise<void> {

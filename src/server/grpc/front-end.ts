@@ -14,7 +14,7 @@ import { METHOD_NAMES, type MethodName, pathOf } from '../../protocol/grpc/metho
 import type { Forwarder } from '../forwarding/forwarder.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { ConnectionTerms } from '../remoting/listener.ts';
-import { Accounts } from '../security/accounts.ts';
+import type { Security } from '../security/security.ts';
 import { GrpcConnection } from './connection.ts';
 import { Exchange, type ExchangeParts, type LibraryCall } from './exchange.ts';
 import { STREAM_HEADER, takeHeaders } from './headers.ts';
@@ -27,6 +27,7 @@ export interface FrontEndParts {
   readonly node: BrokerNode;
   readonly clock: Clock;
   readonly forwarder: Forwarder;
+  readonly security: Security;
 }
 
 const SWEEP_MS = 1000;
@@ -47,15 +48,14 @@ export class GrpcFrontEnd {
   readonly #sweeper = setInterval(() => this.#sweep(), SWEEP_MS).unref();
   #lastStreamId = 0;
 
-  constructor({ node, clock, forwarder }: FrontEndParts) {
-    const { accounts } = node.settings;
+  constructor({ node, clock, forwarder, security }: FrontEndParts) {
     const clients = new KnownClients({
       clock,
       forwarder,
       onNotice: (client, notice, body) => CLIENT_HOOKS.some((hook) => hook.onNotice?.(client, notice, body)),
     });
     this.#clock = clock;
-    this.#parts = { node, clients, accounts: accounts && new Accounts(accounts) };
+    this.#parts = { node, clients, security };
     for (const name of METHOD_NAMES) this.#register(name);
     this.#injector = this.#server.createConnectionInjector(ServerCredentials.createInsecure());
     this.#http2 = http2ServerOf(this.#server);

@@ -3,6 +3,7 @@ import type { Address } from '../../model/address.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { v2 } from '../../protocol/grpc/generated/rocketmq.js';
 import { Refusal } from '../../protocol/grpc/status.ts';
+import type { CallerIdentity } from '../forwarding/call.ts';
 import type { Caller, Forwarder } from '../forwarding/forwarder.ts';
 import type { Access } from '../security/access.ts';
 import type { Notice } from '../service/context.ts';
@@ -26,13 +27,13 @@ interface ClientParts {
 export class KnownClient {
   /** Where there are accounts it starts with the access key, so no account can pass for another's client. */
   readonly id: string;
-  readonly access: Access;
   readonly brokerAddress: Address;
   readonly caller: Caller;
   readonly connections = new Set<GrpcConnection>();
   /** Its latest, whose rights have been checked. Calls may come before any, and after a restart they do. */
   settings: v2.ISettings | undefined;
   lastHeardMs = 0;
+  readonly #identity: CallerIdentity & { access: Access };
   readonly #streams = new Set<TelemetryStream>();
   readonly #onLeave: () => void;
   #hasLeft = false;
@@ -46,15 +47,24 @@ export class KnownClient {
   ) {
     const { address, brokerAddress } = connection;
     this.id = id;
-    this.access = access;
     this.brokerAddress = brokerAddress;
     this.#onLeave = onLeave;
-    this.caller = parts.forwarder.open({
+    this.#identity = {
       address,
       brokerAddress,
       access,
       onNotice: (notice, body) => parts.onNotice(this, notice, body),
-    });
+    };
+    this.caller = parts.forwarder.open(this.#identity);
+  }
+
+  /** As of its last call, since a reload may give it more rights. */
+  get access(): Access {
+    return this.#identity.access;
+  }
+
+  set access(access: Access) {
+    this.#identity.access = access;
   }
 
   /** Writes to its newest Telemetry stream that has room. False if there is none. */
@@ -104,6 +114,7 @@ export class KnownClients {
       client = new KnownClient(id, access, connection, this.#parts, () => this.#byId.delete(id));
       this.#byId.set(id, client);
     }
+    client.access = access;
     client.lastHeardMs = this.#parts.clock.steadyMs();
     client.connections.add(connection);
     connection.clients.add(client);

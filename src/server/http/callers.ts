@@ -1,4 +1,3 @@
-import { X509Certificate } from 'node:crypto';
 import type { Socket } from 'node:net';
 import { checkServerIdentity, type ConnectionOptions, createSecureContext, rootCertificates } from 'node:tls';
 import type { HttpBindings } from '@hono/node-server';
@@ -10,7 +9,7 @@ import type { AdminOptions } from '../../client/admin/options.ts';
 import { formatAddress, parseAddress } from '../../model/address.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { type Access, FULL_ACCESS } from '../security/access.ts';
-import { Accounts } from '../security/accounts.ts';
+import type { Security } from '../security/security.ts';
 import type { Tls } from '../security/tls.ts';
 import type { Settings } from '../settings.ts';
 
@@ -23,46 +22,61 @@ const ADMIN_TIMEOUT_MS = 5000;
 
 /** Tells who is asking, and keeps for each account a client that signs as that account. */
 export class Callers {
-  readonly #accounts: Accounts | undefined;
+  readonly #security: Security;
   readonly #advertised: string | undefined;
   readonly #tls: ConnectionOptions | undefined;
-  readonly #admins = new Map<Access, Admin>();
+  /** By both keys, since an account may have two secrets. */
+  readonly #admins = new Map<string, { credentials: Caller['credentials']; admin: Admin }>();
   readonly #logger: Logger;
   /** A scraper may retry for ever, so a connection gets one line in the log. */
   readonly #reported = new WeakSet<Socket>();
   #isClosed = false;
 
-  constructor({ accounts, advertise }: Settings, tls: Tls | undefined, logger: Logger) {
+  constructor({ advertise }: Settings, security: Security, logger: Logger) {
     this.#logger = logger;
     this.#advertised = advertise && formatAddress(parseAddress(advertise));
-    this.#tls = tls && trusting(tls);
-    this.#accounts = accounts && new Accounts(accounts);
+    this.#tls = security.tls && trusting(security.tls);
+    this.#security = security;
+    security.onReload(() => this.#noteReload());
   }
 
   /** By HTTP Basic: the access key and the secret key. Without accounts, everyone may do everything. */
   identify({ req, env }: Context): Caller | undefined {
-    if (!this.#accounts) return { access: FULL_ACCESS };
+    const { accounts } = this.#security;
+    if (!accounts) return { access: FULL_ACCESS };
     const { username: accessKey = '', password: secretKey = '' } = auth(req.raw) ?? {};
-    const access = this.#accounts.authenticate(accessKey, secretKey);
+    const access = accounts.authenticate(accessKey, secretKey);
     // Asking with none is how the console learns that it needs a log-in.
     if (!access && req.header('authorization')) this.#reportDenial((env as HttpBindings).incoming.socket);
     return access && { access, credentials: { accessKey, secretKey } };
   }
 
-  adminOf({ access, credentials }: Caller, nameServer: string): Admin {
+  adminOf({ credentials }: Caller, nameServer: string): Admin {
     if (this.#isClosed) throw new OrderMqError('CLOSED', 'The broker is stopping');
-    if (!this.#admins.has(access)) {
+    const keys = `${credentials?.accessKey}:${credentials?.secretKey}`;
+    if (!this.#admins.has(keys)) {
       // The advertised address may lead here only from outside, as a container's published port does.
       const redirect = (address: string): string => (address === this.#advertised ? nameServer : address);
       const options = { nameServer, credentials, tls: this.#tls, timeoutMs: ADMIN_TIMEOUT_MS, redirect };
-      this.#admins.set(access, new Admin(options));
+      this.#admins.set(keys, { credentials, admin: new Admin(options) });
     }
-    return this.#admins.get(access)!;
+    return this.#admins.get(keys)!.admin;
   }
 
   async close(): Promise<void> {
     this.#isClosed = true;
-    await Promise.all([...this.#admins.values()].map((admin) => admin.close()));
+    await Promise.all([...this.#admins.values()].map(({ admin }) => admin.close()));
+  }
+
+  #noteReload(): void {
+    const { accounts, tls } = this.#security;
+    // In place: the clients keep their connections and their work, and read this when they next connect.
+    if (tls) Object.assign(this.#tls!, trusting(tls));
+    for (const [keys, { credentials, admin }] of this.#admins) {
+      if (!credentials || accounts?.authenticate(credentials.accessKey, credentials.secretKey)) continue;
+      this.#admins.delete(keys);
+      void admin.close();
+    }
   }
 
   #reportDenial(socket: Socket): void {
@@ -74,8 +88,7 @@ export class Callers {
 }
 
 /** Our own certificate, at any address. Another must name its node, and come from our authority or a public one. */
-function trusting({ cert }: Tls): ConnectionOptions {
-  const { fingerprint256 } = new X509Certificate(cert);
+function trusting({ cert, certificate: { fingerprint256 } }: Tls): ConnectionOptions {
   return {
     secureContext: createSecureContext({ ca: [cert, ...rootCertificates], allowPartialTrustChain: true }),
     checkServerIdentity: (host, peer) =>

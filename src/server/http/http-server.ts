@@ -4,7 +4,7 @@ import type { Socket } from 'node:net';
 import type { Logger } from 'pino';
 import type { Disk } from '../../store/disk.ts';
 import { listen } from '../listen.ts';
-import type { Tls } from '../security/tls.ts';
+import type { Security } from '../security/security.ts';
 import type { Settings } from '../settings.ts';
 import type { App } from './app.ts';
 import { Callers } from './callers.ts';
@@ -22,27 +22,25 @@ export class HttpServer {
   /** The server itself does not keep those that have yet to finish a TLS handshake. */
   readonly #sockets = new Set<Socket>();
 
-  static async open(settings: Settings, tls: Tls | undefined, logger: Logger): Promise<HttpServer> {
-    const http = new HttpServer(settings, tls, logger);
+  static async open(settings: Settings, security: Security, logger: Logger): Promise<HttpServer> {
+    const http = new HttpServer(settings, security, logger);
     const address = { host: settings.host, port: Number(settings.httpPort) };
     http.address = await listen(http.#server, address, 'httpPort (--http-port)');
     http.#server.on('error', (error) => logger.warn(`Refused an HTTP connection: ${error.message}`));
     return http;
   }
 
-  private constructor(settings: Settings, tls: Tls | undefined, logger: Logger) {
+  private constructor(settings: Settings, security: Security, logger: Logger) {
     this.#services = {
-      callers: new Callers(settings, tls, logger),
-      metrics: { shardName: settings.shard, syncTimes: new SyncTimes() },
+      callers: new Callers(settings, security, logger),
+      metrics: { shardName: settings.shard, syncTimes: new SyncTimes(), security },
       serving: undefined,
     };
     // Loaded for the first request, so that a restart does not wait for it.
     let app: Promise<App> | undefined;
     const loadApp = async (): Promise<App> =>
       (await import('./app.ts')).createApp(settings, this.#services, logger);
-    this.#server = tls
-      ? createSecureServer({ ...TIMEOUTS_MS, cert: tls.cert, key: tls.key })
-      : createServer(TIMEOUTS_MS);
+    this.#server = security.tls ? secureServerOf(security) : createServer(TIMEOUTS_MS);
     this.#server.maxConnections = CONNECTIONS_MAX;
     this.#server
       .on('request', (request, response) => {
@@ -73,4 +71,11 @@ export class HttpServer {
     for (const socket of this.#sockets) socket.destroy();
     await Promise.all([closed, this.#services.callers.close()]);
   }
+}
+
+function secureServerOf(security: Security): Server {
+  const pair = (): { cert: Buffer; key: Buffer } => ({ cert: security.tls!.cert, key: security.tls!.key });
+  const server = createSecureServer({ ...TIMEOUTS_MS, ...pair() });
+  security.onReload(() => server.setSecureContext(pair()));
+  return server;
 }

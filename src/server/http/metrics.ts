@@ -3,6 +3,7 @@ import { AggregatorRegistry, Counter, Gauge, type PrometheusContentType, Registr
 import type { Subscription } from '../../core/groups/subscription.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
+import type { Security } from '../security/security.ts';
 import { describeSubscription, shownSubscriptions } from '../service/admin/groups.ts';
 import { describeQueues } from '../service/admin/topics.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
@@ -19,6 +20,9 @@ const HELP = {
   disk_full: 'Whether sends are refused for lack of space.',
   dedup_ids_limit: 'How many dedupIds the shard can remember, of all topics together.',
   process_resident_memory_bytes: 'The memory of the process.',
+  reload_refused: 'Whether the last reload was refused.',
+  reload_timestamp_seconds: 'When the accounts and the certificate in force were read.',
+  certificate_expiry_timestamp_seconds: 'When the certificate in force expires.',
   topic_messages_total: 'Messages stored.',
   topic_repeated_sends_total: 'Repeats, by dedupId or of a gRPC client, that were not stored again.',
   topic_dedup_ids: 'The dedupIds that are remembered.',
@@ -59,11 +63,12 @@ export const METRICS_TYPE: string = Registry.PROMETHEUS_CONTENT_TYPE;
 export interface MetricSources {
   readonly shardName: string;
   readonly syncTimes: SyncTimes;
+  readonly security: Security;
 }
 
 /** `node` is absent while the broker starts or stops. Topics and groups that `access` cannot see are left out. */
 export async function renderMetrics(
-  { shardName, syncTimes }: MetricSources,
+  { shardName, syncTimes, security }: MetricSources,
   node: BrokerNode | undefined,
   access: Access,
 ): Promise<string> {
@@ -71,6 +76,7 @@ export async function renderMetrics(
   const registry = AggregatorRegistry.aggregate<PrometheusContentType>([[histogramOf(syncTimes)]]);
   record(registry, [{}, { process_resident_memory_bytes: process.memoryUsage.rss() }]);
   record(registry, [{ shard: shardName }, { leader: Number(isLeading(node)) }]);
+  record(registry, [{}, readSecurity(security)]);
   if (node?.shard) for await (const reading of readShard(node.shard, access)) record(registry, reading);
   return registry.metrics();
 }
@@ -89,6 +95,14 @@ function histogramOf({ buckets, totalSeconds }: SyncTimes): object {
   ];
   const help = 'How long each sync in the data folder took.';
   return { name, help, type: 'histogram', aggregator: 'first', values };
+}
+
+function readSecurity({ wasReloadRefused, loadedAtMs, tls }: Security): Values {
+  return {
+    reload_refused: Number(wasReloadRefused),
+    reload_timestamp_seconds: loadedAtMs / 1000,
+    ...(tls && { certificate_expiry_timestamp_seconds: Date.parse(tls.certificate.validTo) / 1000 }),
+  };
 }
 
 /** A leader that has lost its quorum still has its shard, and refuses to serve it. */

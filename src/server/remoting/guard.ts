@@ -2,9 +2,8 @@ import type { Logger } from 'pino';
 import { hasCode, OrderMqError, quote } from '../../model/errors.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { signatureOf } from '../../protocol/remoting/signature.ts';
-import { Access } from '../security/access.ts';
-import { Accounts } from '../security/accounts.ts';
-import type { SecurityOptions } from '../security/settings.ts';
+import type { Login } from '../security/accounts.ts';
+import type { Security } from '../security/security.ts';
 import type { Exchange, RemotingOperation, RemotingOperations } from './exchange.ts';
 import type { Peer } from './peer.ts';
 
@@ -17,21 +16,19 @@ type Unchecked = Pick<RemotingOperation, 'run'> & Partial<RemotingOperation>;
 /** Puts the check of the signature before that of the rights. Without accounts there is none to pay for. */
 export function guarded(
   operations: RemotingOperations,
-  settings: SecurityOptions,
+  security: Security,
   logger: Logger,
 ): RemotingOperations {
-  if (!settings.accounts) return operations;
-  const accounts = new Accounts(settings.accounts);
-  const byName = new Map(settings.accounts.map((account) => [account.accessKey, new Access(account)]));
+  if (!security.accounts) return operations;
   /** A client may retry for ever, so a connection gets one line in the log. */
   const reported = new WeakSet<Peer>();
 
   /** The node at a tunnel's other end says who the client is. What that account may do is decided here. */
-  const vouchedFor = ({ tunnel }: Peer): Access | undefined => {
+  const vouchedFor = ({ tunnel }: Peer): Login | undefined => {
     const account = tunnel?.claim.account;
     if (account === undefined) return undefined;
-    const access = byName.get(account);
-    if (access) return access;
+    const login = security.accounts!.vouchedFor(account);
+    if (login) return login;
     throw new OrderMqError('ACCESS_DENIED', `The shard's leader has no account ${quote(account)}`);
   };
 
@@ -39,11 +36,13 @@ export function guarded(
     const { request, peer } = exchange;
     const { fields, body } = request;
     try {
-      exchange.access =
+      const login =
         vouchedFor(peer) ??
-        accounts.authenticateSigned(fields.AccessKey, fields.Signature, (secretKey) =>
+        security.accounts!.authenticateSigned(fields.AccessKey, fields.Signature, (secretKey) =>
           signatureOf(signedFieldsOf(request), body, secretKey),
         );
+      security.noteLogin(peer, login);
+      exchange.access = login.access;
       rights(exchange);
     } catch (error) {
       if (hasCode(error, 'ACCESS_DENIED') && !reported.has(peer)) {

@@ -4,14 +4,14 @@ import { hasCode, OrderMqError } from '../../model/errors.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { toRefusal } from '../../protocol/remoting/refusal.ts';
 import { listen } from '../listen.ts';
-import type { Tls } from '../security/tls.ts';
+import { REVOKED, type Security } from '../security/security.ts';
 import { Budget } from './budget.ts';
 import { LISTENER_LIMITS, type ListenerLimits } from './limits.ts';
 import { Peer, type PeerOptions } from './peer.ts';
 import { type Detected, ProtocolDetector } from './protocol-detector.ts';
 
 export interface ListenerOptions extends PeerOptions {
-  readonly tls?: Tls | undefined;
+  readonly security?: Security;
   readonly limits?: ListenerLimits;
   /** Takes over a connection that speaks HTTP/2, unless it has closed meanwhile. */
   readonly openGrpc?: (socket: Socket, terms: ConnectionTerms) => Promise<Connection | undefined>;
@@ -53,7 +53,7 @@ export class Listener {
   readonly #silent = new Set<Socket>();
 
   constructor(
-    { tls, limits = LISTENER_LIMITS, openGrpc, ...options }: ListenerOptions,
+    { security, limits = LISTENER_LIMITS, openGrpc, ...options }: ListenerOptions,
     onError: (error: Error) => void,
   ) {
     const onClose: PeerOptions['onClose'] = (peer, error) => {
@@ -70,7 +70,7 @@ export class Listener {
       held: new Budget({ what: 'waiting requests', bytesMax: limits.heldBytes, closes: 'largest' }, clock),
     };
     const admit = (socket: Socket, { protocol, isEncrypted }: Detected, isVip: boolean): void => {
-      const refusal = tls?.isRequired && !isEncrypted ? TLS_REQUIRED : undefined;
+      const refusal = security?.tls?.isRequired && !isEncrypted ? TLS_REQUIRED : undefined;
       if (protocol === 'remoting') {
         const onRequest = refusal ? refusePlainText : options.onRequest;
         this.peers.add(new Peer(socket, { ...options, onRequest, onClose, budgets, isVip }));
@@ -86,7 +86,7 @@ export class Listener {
     };
     const serverFor = (isVip: boolean): Server => {
       const detector = new ProtocolDetector({
-        tls,
+        tls: () => security?.tls,
         timeoutMs: limits.halfFrameMs,
         silent: this.#silent,
         admit: (socket, detected) => admit(socket, detected, isVip),
@@ -108,6 +108,10 @@ export class Listener {
       );
       return server.once('listening', () => server.on('error', onError));
     };
+    security?.onReload(() => {
+      for (const connection of this.#connections())
+        if (security.isRevoked(connection)) connection.destroy(REVOKED);
+    });
     this.#vipServer = serverFor(true);
     this.#server = serverFor(false).on('listening', () => {
       const sweeper = setInterval(() => budgets.halfFrames.closeOlderThan(limits.halfFrameMs), SWEEP_MS);

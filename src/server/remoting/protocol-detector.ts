@@ -13,7 +13,8 @@ export interface Detected {
 }
 
 export interface DetectorOptions {
-  readonly tls: Tls | undefined;
+  /** The operator's certificate, as it is now. */
+  readonly tls: () => Tls | undefined;
   /** For the first byte, and again for a handshake. */
   readonly timeoutMs: number;
   /** Where it keeps those that have yet to send a byte. */
@@ -26,7 +27,7 @@ export interface DetectorOptions {
 /** Sorts new connections by their first byte, as RocketMQ does, and those with TLS by what they negotiate. */
 export class ProtocolDetector {
   readonly #options: DetectorOptions;
-  #tlsServer: Promise<Server> | undefined;
+  #tlsServer: { readonly tls: Tls | undefined; readonly ready: Promise<Server> } | undefined;
 
   constructor(options: DetectorOptions) {
     this.#options = options;
@@ -53,7 +54,10 @@ export class ProtocolDetector {
 
   async #shakeHands(socket: Socket): Promise<void> {
     try {
-      const server = await (this.#tlsServer ??= this.#createTlsServer());
+      const tls = this.#options.tls();
+      if (!this.#tlsServer || this.#tlsServer.tls !== tls)
+        this.#tlsServer = { tls, ready: this.#createTlsServer(tls) };
+      const server = await this.#tlsServer.ready;
       if (!socket.destroyed) server.emit('connection', socket);
     } catch (error) {
       socket.destroy();
@@ -61,8 +65,8 @@ export class ProtocolDetector {
     }
   }
 
-  async #createTlsServer(): Promise<Server> {
-    const { tls, timeoutMs, admit } = this.#options;
+  async #createTlsServer(tls: Tls | undefined): Promise<Server> {
+    const { timeoutMs, admit } = this.#options;
     const { cert, key } = tls ?? (await makeCertificate());
     return createServer({ cert, key, handshakeTimeout: timeoutMs, ALPNProtocols: ['h2'] }, (socket) => {
       // Each renegotiation would cost the broker a signature, and the client next to nothing.

@@ -51,6 +51,14 @@ export class Access {
     return this.isAdmin || !this.#patterns[kind][right].isEmpty;
   }
 
+  /** Whether it may do all that the other may. */
+  covers(other: Access): boolean {
+    if (this.isAdmin || other.isAdmin) return this.isAdmin;
+    return (['topic', 'group'] as const).every((kind) =>
+      INCLUDED[kind].admin.every((right) => this.#patterns[kind][right].covers(other.#patterns[kind][right])),
+    );
+  }
+
   check(right: Right, kind: Kind, name: string): void {
     if (this.isAllowed(right, kind, name)) return;
     const need = needFor(right, kind, name);
@@ -88,6 +96,11 @@ class Patterns {
     this.isEmpty = patterns.length === 0;
     this.#names = new Set(patterns);
     this.#prefixes = patterns.filter((text) => text.endsWith('*')).map((text) => text.slice(0, -1));
+  }
+
+  /** A pattern, taken as a name, matches itself and each shorter prefix. */
+  covers(other: Patterns): boolean {
+    return [...other.#names].every((pattern) => this.match(pattern));
   }
 
   match(name: string): boolean {

@@ -17,6 +17,8 @@ export interface Account {
   accessKey: string;
   /** At least 8 characters. */
   secretKey: string;
+  /** Works as well as `secretKey`, while clients are being moved to that. */
+  previousSecretKey?: string | undefined;
   /** May do everything. */
   admin?: boolean | undefined;
   topics?: Rights | undefined;
@@ -40,6 +42,9 @@ export interface SecurityOptions extends TlsOptions {
   insecure?: boolean | undefined;
 }
 
+/** What a running broker can change. */
+export type Reloadable = Pick<SecurityOptions, 'accounts' | 'tlsCert' | 'tlsKey'>;
+
 const rights = z
   .record(z.string(), z.array(z.enum(['read', 'write', 'admin'])).readonly())
   .check((context) => {
@@ -59,6 +64,7 @@ const account = z.strictObject({
   // A browser's log-in ends the name at a colon.
   accessKey: z.string().regex(/^[^\s:\p{C}]{1,255}$/u, 'expected a word without a colon'),
   secretKey: z.string().min(8),
+  previousSecretKey: z.string().min(8).optional(),
   admin: z.boolean().optional(),
   topics: rights.optional(),
   groups: rights.optional(),
@@ -67,7 +73,7 @@ const account = z.strictObject({
 export const SECURITY_SHAPE = {
   accounts: z
     .array(account)
-    .min(1, 'expected an account; leave the setting out to have none')
+    .min(1, 'expected an account; to have none, start without the setting')
     .refine(
       (accounts) => new Set(accounts.map(({ accessKey }) => accessKey)).size === accounts.length,
       'two have the same accessKey',
@@ -79,6 +85,29 @@ export const SECURITY_SHAPE = {
   tlsKey: z.string().min(1).optional(),
   tlsMode: z.enum(['required', 'optional']).optional(),
 };
+
+const RELOADABLE = z
+  .strictObject(SECURITY_SHAPE)
+  .pick({ accounts: true, tlsCert: true, tlsKey: true })
+  .partial();
+
+/** Neither accounts nor TLS can be turned on or off, so a file that has lost a line never opens the broker. */
+export function toReloaded(current: SecurityOptions, changes: Reloadable): SecurityOptions {
+  const next = { ...current, ...parseSettings(RELOADABLE, changes) };
+  for (const name of RELOADABLE.keyof().options) {
+    if (!next[name] === !current[name]) continue;
+    const problem = `A reload cannot ${next[name] ? 'add' : 'remove'} the setting ${name}: that takes a restart`;
+    throw new OrderMqError('INVALID_ARGUMENT', problem);
+  }
+  return next;
+}
+
+export function parseSettings<Schema extends z.ZodType>(schema: Schema, options: unknown): z.output<Schema> {
+  const parsed = schema.safeParse(options);
+  if (parsed.success) return parsed.data;
+  const problems = parsed.error.issues.map(({ path, message }) => [...path, message].join(': '));
+  throw new OrderMqError('INVALID_ARGUMENT', `Bad broker settings. ${problems.join('; ')}`);
+}
 
 const LOOPBACK = new BlockList();
 LOOPBACK.addSubnet('127.0.0.0', 8);

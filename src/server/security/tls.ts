@@ -1,3 +1,4 @@
+import { createPrivateKey, X509Certificate } from 'node:crypto';
 import { readFile } from 'node:fs/promises';
 import { createSecureContext } from 'node:tls';
 import { messageOf, OrderMqError } from '../../model/errors.ts';
@@ -6,6 +7,8 @@ import type { TlsOptions } from './settings.ts';
 export interface Tls {
   readonly cert: Buffer;
   readonly key: Buffer;
+  /** The first in `cert`: the broker's own. */
+  readonly certificate: X509Certificate;
   readonly isRequired: boolean;
 }
 
@@ -14,11 +17,20 @@ export async function loadTls({ tlsCert, tlsKey, tlsMode }: TlsOptions): Promise
   const [cert, key] = [await read('tlsCert', tlsCert), await read('tlsKey', tlsKey)];
   try {
     createSecureContext({ cert, key });
+    const certificate = new X509Certificate(cert);
+    // OpenSSL compares the two only if they are of one algorithm.
+    if (!certificate.checkPrivateKey(createPrivateKey(key)))
+      throw new Error("the key is another certificate's");
+    return { cert, key, certificate, isRequired: tlsMode !== 'optional' };
   } catch (error) {
     const problem = `tlsCert and tlsKey must be a certificate and its unencrypted key, in PEM`;
     throw new OrderMqError('INVALID_ARGUMENT', `${problem}: ${messageOf(error)}`);
   }
-  return { cert, key, isRequired: tlsMode !== 'optional' };
+}
+
+export function checkIsValidNow({ certificate: { validFrom, validTo } }: Tls): void {
+  if (Date.parse(validFrom) <= Date.now() && Date.now() <= Date.parse(validTo)) return;
+  throw new OrderMqError('INVALID_ARGUMENT', `The certificate is valid only from ${validFrom} to ${validTo}`);
 }
 
 /** For clients that insist on TLS and verify nothing, as RocketMQ's do. It encrypts, and proves nothing. */

@@ -6,6 +6,7 @@ import { startBroker } from '../../../src/broker.ts';
 import { start } from '../../cli/run.ts';
 import { temporaryFolder } from '../../support/broker.ts';
 import { getStuck } from '../../support/stock-frames.ts';
+import { writeCertificates } from '../../support/certificates.ts';
 import { DEAD_LETTERING, declinePayments, httpRequest, stage } from './stage.ts';
 
 async function scrape(http) {
@@ -58,9 +59,12 @@ test('metrics tell what was stored, what waits and what was passed over', async 
   await expect.poll(async () => (await http('/metrics')).text).toContain('queue_stuck');
   const manual = await readFile(new URL('../../../docs/monitoring.md', import.meta.url), 'utf8');
   const namesIn = (text, pattern) => new Set([...text.matchAll(pattern)].map(([, name]) => name));
-  expect(namesIn(manual, /\b(ordermq_\w+?)(_bucket)?\b/g)).toEqual(
-    namesIn((await http('/metrics')).text, /# TYPE (\S+)/g),
-  );
+  const { ca, settings } = await writeCertificates(await temporaryFolder());
+  const secure = await stage(settings);
+  const scrapes = [await http('/metrics'), await secure.http('/metrics', { tls: { ca } })];
+  const served = namesIn(scrapes.map(({ text }) => text).join('\n'), /# TYPE (\S+)/g);
+  const metricName = /\b(ordermq_\w+?)(_bucket)?\b/g;
+  expect(namesIn(manual, metricName)).toEqual(served);
 });
 
 test.for(['key', 'queue'])(

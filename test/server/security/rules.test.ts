@@ -4,6 +4,7 @@ import { CALL_CODES } from '../../../src/protocol/remoting/calls.ts';
 import { RequestCode } from '../../../src/protocol/remoting/codes.ts';
 import { EMPTY_BODY } from '../../../src/protocol/remoting/frame.ts';
 import { signatureOf } from '../../../src/protocol/remoting/signature.ts';
+import { Security } from '../../../src/server/security/security.ts';
 import { guarded } from '../../../src/server/remoting/guard.ts';
 import { REMOTING_OPERATIONS } from '../../../src/server/remoting/operations.ts';
 import { OPERATIONS } from '../../../src/server/service/operations.ts';
@@ -121,9 +122,14 @@ test('every operation is served by its name, and only the open ones to an accoun
   expect(await errorOf('root', 'constructor')).toBe('UNSUPPORTED');
 });
 
-test('a handler without a rule is denied, even to an admin', () => {
+async function guardedBy(options, operations) {
+  const logger = pino({ level: 'silent' });
+  return guarded(operations, await Security.load(options, logger), logger);
+}
+
+test('a handler without a rule is denied, even to an admin', async () => {
   const root = { ...credentialsOf('root'), admin: true };
-  const handlers = guarded({ 31_999: { run: () => ({}) } }, { accounts: [root] }, pino({ level: 'silent' }));
+  const handlers = await guardedBy({ accounts: [root] }, { 31_999: { run: () => ({}) } });
   const fields = {
     AccessKey: 'root',
     Signature: signatureOf({ AccessKey: 'root' }, EMPTY_BODY, root.secretKey),
@@ -132,8 +138,8 @@ test('a handler without a rule is denied, even to an admin', () => {
   expect(() => handlers[31_999].rights(exchange as never)).toThrow(/31999, which no rule allows/);
 });
 
-test('without accounts, the handlers are the bare ones', () => {
-  expect(guarded(REMOTING_OPERATIONS, {}, pino({ level: 'silent' }))).toBe(REMOTING_OPERATIONS);
+test('without accounts, the handlers are the bare ones', async () => {
+  expect(await guardedBy({}, REMOTING_OPERATIONS)).toBe(REMOTING_OPERATIONS);
 });
 
 test('every request needs a true signature', async () => {
