@@ -102,6 +102,8 @@ export type {
   TopicSummary,
   TransactionCounts,
 } from './model/descriptions.ts';
+export type { TailNotice } from './client/tail/source.ts';
+export type { TailOptions } from './client/tail/tail.ts';
 export type { Transaction } from './model/transactions.ts';
 
 // Common to all clients

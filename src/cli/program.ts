@@ -12,6 +12,7 @@ import { addKeyCommands } from './commands/key.ts';
 import { addMessageCommands } from './commands/message.ts';
 import { addSendCommand } from './commands/send.ts';
 import { addServeCommand } from './commands/serve.ts';
+import { addTailCommand } from './commands/tail.ts';
 import { addTopicCommands } from './commands/topic.ts';
 import { addTransactionCommands } from './commands/transaction.ts';
 import { messageOf, UsageError } from './errors.ts';
@@ -42,6 +43,7 @@ export async function run(args: string[]): Promise<number> {
   addServeCommand(program, session);
   addTopicCommands(program, session);
   addSendCommand(program, session);
+  addTailCommand(program, session);
   addConsumeCommand(program, session);
   addGroupCommands(program, session);
   addKeyCommands(program, session);

@@ -57,3 +57,6 @@ function checkName(kind: string, name: unknown, bytesMax: number): asserts name 
 export function isStockName(name: string): boolean {
   return /^[\w%|-]+$/.test(name);
 }
+
+/** Every RocketMQ broker has this group, for tools that only look. */
+export const TOOLS_GROUP = 'TOOLS_CONSUMER';

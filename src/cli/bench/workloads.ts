@@ -1,6 +1,7 @@
 // The measurements of `ordermq bench`. Each checks order and counts while it runs, and fails if they are off.
 import { setTimeout as sleep } from 'node:timers/promises';
 import { type ClientOptions, Producer, PushConsumer, type PushConsumerOptions } from '../../index.ts';
+import { whenAborted } from '../session.ts';
 
 export interface Load {
   readonly client: ClientOptions;
@@ -13,6 +14,8 @@ export interface Load {
   readonly share?: { index: number; count: number } | undefined;
   /** Gives a `dedupId` to the message with this number. */
   readonly dedupIdOf?: ((number: number) => string) | undefined;
+  /** Makes the work fail with its reason. */
+  readonly signal?: AbortSignal | undefined;
   /** Hears now and then how many messages are done. */
   readonly onProgress?: ((doneCount: number) => void) | undefined;
 }
@@ -36,7 +39,8 @@ export async function measureSend(load: Load, outstandingMax: number): Promise<n
         else sendNext();
       };
       const sendNext = (): void => {
-        if (sender.sentCount < load.messages) sender.sendNext().then(onDone, reject);
+        if (load.signal?.aborted) reject(load.signal.reason);
+        else if (sender.sentCount < load.messages) sender.sendNext().then(onDone, reject);
       };
       for (let count = 0; count < outstandingMax; count++) sendNext();
     });
@@ -78,6 +82,7 @@ export async function measureLatencies(
     await receiver.start();
     const sends: Promise<unknown>[] = [];
     for (const startedAtMs = performance.now(); sender.sentCount < load.messages; await sleep(1)) {
+      load.signal?.throwIfAborted();
       const dueCount = Math.min(
         load.messages,
         ((performance.now() - startedAtMs) * messagesPerSecond) / 1000,
@@ -146,6 +151,8 @@ class Receiver {
       this.fail = reject;
     });
     this.done.catch(() => {});
+    const { signal } = load;
+    if (signal) void whenAborted(signal).then(() => this.fail(signal.reason));
 
     const nextNumbers = new Uint32Array(load.keys);
     const check = (body: Buffer): void => {

@@ -42,9 +42,11 @@ export function addBenchCommand(program: Command, session: Session): void {
       const admin = await session.admin();
       const name = `bench-${randomBytes(4).toString('hex')}`;
       const topics = [name, `${name}-latency`];
+      // Ctrl-C must not leave the topics and their groups behind.
+      const signal = session.interruption();
       try {
         for (const topic of topics) await admin.createTopic(topic, { queues: flags.queues });
-        const results = await measure(session, name, flags);
+        const results = await measure(session, name, flags, signal);
         await session.output.show(results, (view) =>
           view.table(results, {
             work: ({ work }) => work,
@@ -52,6 +54,8 @@ export function addBenchCommand(program: Command, session: Session): void {
             unit: ({ unit }) => unit,
           }),
         );
+      } catch (error) {
+        throw signal.aborted ? new Error('Interrupted. Nothing was measured.', { cause: error }) : error;
       } finally {
         // That takes their groups along.
         await Promise.allSettled(topics.map((topic) => admin.deleteTopic(topic)));
@@ -59,9 +63,14 @@ export function addBenchCommand(program: Command, session: Session): void {
     });
 }
 
-async function measure(session: Session, topic: string, flags: BenchFlags): Promise<Result[]> {
+async function measure(
+  session: Session,
+  topic: string,
+  flags: BenchFlags,
+  signal: AbortSignal,
+): Promise<Result[]> {
   const { messages, keys, size: bodyBytes, rate } = flags;
-  const base = { client: await session.reachBroker(), topic, messages, keys, bodyBytes };
+  const base = { client: await session.reachBroker(), topic, messages, keys, bodyBytes, signal };
   const results: Result[] = [];
   const outstandingMax = Math.max(
     1,

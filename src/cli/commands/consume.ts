@@ -1,29 +1,37 @@
 import { isDeepStrictEqual } from 'node:util';
 import { type Command, Option } from 'commander';
-import { OrderMqError, PushConsumer, type PushConsumerOptions, type ReceivedMessage } from '../../index.ts';
-import { toJson } from '../output.ts';
+import { PushConsumer, type PushConsumerOptions } from '../../index.ts';
+import { isRefusal, unlessRefused, UsageError } from '../errors.ts';
 import { type Session, whenAborted } from '../session.ts';
+import { confirmIfNewGroup } from '../stakes.ts';
 import { quote } from '../text.ts';
-import { parseCount, parseStartPoint, tagsIn } from '../values.ts';
-import { bodyText, printable } from './message.ts';
+import { parseStartPoint, tagsIn } from '../values.ts';
+import { printMessage } from './message.ts';
+import { tail, withReadingFlags } from './tail.ts';
 
 interface ConsumeFlags extends Pick<PushConsumerOptions, 'group' | 'from' | 'tags' | 'filter' | 'ordering'> {
   count?: number;
 }
 
 export function addConsumeCommand(program: Command, session: Session): void {
-  program
+  const command = program
     .command('consume <topic>')
     .description('print messages as a member of a group, and acknowledge each that is printed')
-    .requiredOption('--group <group>', 'the consumer group')
-    .option('--from <first|last|time>', 'where a new group starts (default: first)', parseStartPoint)
-    .option('--count <count>', 'stop after this many (default: at Ctrl-C)', parseCount)
-    .option('--tags <expression>', 'only these tags, as in "created || paid"')
-    .option('--filter <expression>', 'only messages whose properties meet this SQL92, as in "total > 100"')
+    .option('--group <group>', 'the consumer group; without one it only looks, as "tail" does')
+    .option(
+      '--from <first|last|time>',
+      'where a new group, or a look, starts (default: first)',
+      parseStartPoint,
+    );
+  withReadingFlags(command)
     .addOption(
       new Option('--ordering <ordering>', 'what is kept in order (default: key)').choices(['key', 'queue']),
     )
-    .action((topic: string, flags: ConsumeFlags) => consume(session, topic, flags));
+    .action((topic: string, { group, ...flags }: Partial<ConsumeFlags>) => {
+      if (group !== undefined) return consume(session, topic, { group, ...flags });
+      if (flags.ordering) throw new UsageError('--ordering goes with --group');
+      return tail(session, topic, { from: 'first', ...flags });
+    });
 }
 
 async function consume(session: Session, topic: string, flags: ConsumeFlags): Promise<void> {
@@ -37,13 +45,14 @@ async function consume(session: Session, topic: string, flags: ConsumeFlags): Pr
   session.warnIfNotStock('group', flags.group);
   await warnIfAbsent(session, topic);
   await checkFilter(session, topic, { ...flags, filter: consumer.filter });
+  await confirmIfNewGroup(session, flags.group);
 
   const enough = new AbortController();
   const end = AbortSignal.any([enough.signal, output.broken, session.interruption()]);
   let printed = 0;
   try {
     await consumer.start(async (message, { signal }) => {
-      if (!(await output.print([output.isJson ? toJson(printable(message)) : toLine(message)]))) {
+      if (!(await printMessage(output, message))) {
         // A handler that throws after its signal has aborted gives its message back, with no failure counted.
         await consumer.close({ signal: output.broken }).catch(() => {});
         throw signal.reason;
@@ -56,11 +65,6 @@ async function consume(session: Session, topic: string, flags: ConsumeFlags): Pr
   } finally {
     await consumer.close();
   }
-}
-
-function toLine(message: ReceivedMessage): string {
-  const { key, tag } = message;
-  return [key, tag && `[${tag}]`, bodyText(message)].filter(Boolean).join('  ');
 }
 
 /** While a broker is away, the consumer reports the same trouble at every try. */
@@ -79,11 +83,11 @@ async function checkFilter(
   { group, tags = '*', filter }: ConsumeFlags,
 ): Promise<void> {
   // A new group has no filter to lose, and on a real RocketMQ the consumer itself is refused.
-  const description = await (await session.admin()).describeGroup(group).catch((error: unknown) => {
-    if (error instanceof OrderMqError && ['GROUP_NOT_FOUND', 'UNSUPPORTED'].includes(error.code))
-      return undefined;
-    throw error;
-  });
+  const description = await unlessRefused(
+    (await session.admin()).describeGroup(group),
+    'GROUP_NOT_FOUND',
+    'UNSUPPORTED',
+  );
   const theirs = description?.topics.find((subscription) => subscription.topic === topic);
   if (!theirs || (theirs.filter === filter && isDeepStrictEqual(tagsIn(theirs.tags), tagsIn(tags)))) return;
   const [from, to] = [quote(theirs.filter ?? theirs.tags), quote(filter ?? tags)];
@@ -104,7 +108,7 @@ async function checkFilter(
 async function warnIfAbsent(session: Session, topic: string): Promise<void> {
   const admin = await session.admin();
   const error: unknown = await admin.describeTopic(topic).catch((refusal: unknown) => refusal);
-  if (error instanceof OrderMqError && error.code === 'TOPIC_NOT_FOUND') {
+  if (isRefusal(error, 'TOPIC_NOT_FOUND')) {
     session.output.warn(`The topic ${quote(topic)} does not exist yet. Waiting for it.`);
   }
 }

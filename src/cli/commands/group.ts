@@ -7,7 +7,9 @@ import type {
   SubscriptionDescription,
 } from '../../index.ts';
 import { UsageError } from '../errors.ts';
+import { didYouMean, looseForm } from '../near-match.ts';
 import type { Session } from '../session.ts';
+import { confirmGroupDeletion, confirmIfNewGroup, confirmReset } from '../stakes.ts';
 import { counted, formatNumber, formatStuckTime, quote } from '../text.ts';
 import { parseCount, parseDuration, parseStartPoint, tagsIn } from '../values.ts';
 import type { View } from '../view.ts';
@@ -46,7 +48,11 @@ export function addGroupCommands(program: Command, session: Session): void {
     .description('show members, lag, and what was filtered, skipped or dead-lettered')
     .action(async (name: string) => {
       const description = await (await session.admin()).describeGroup(name);
-      await output.show([description], (view) => drawGroup(view, description));
+      const hints = output.isJson ? [] : await hintsAboutAbsentTopics(session, description);
+      await output.show([description], (view) => {
+        drawGroup(view, description);
+        if (hints.length > 0) view.text(...hints);
+      });
     });
 
   group
@@ -74,6 +80,7 @@ export function addGroupCommands(program: Command, session: Session): void {
         throw new UsageError('--on-exhausted needs --max-attempts, since the whole policy is replaced');
       const { delay: delayMs, maxDelay: maxDelayMs, ...rest } = given;
       const admin = await session.admin();
+      await confirmIfNewGroup(session, name);
       await admin.configureGroup(name, { retry: { ...rest, delayMs, maxDelayMs } });
       const { retry } = await admin.describeGroup(name);
       session.warnIfNotStock('group', name);
@@ -92,6 +99,7 @@ export function addGroupCommands(program: Command, session: Session): void {
     .option('--dry-run', 'only say how many messages it would replay and skip')
     .action(async (name: string, flags: Omit<ResetGroupOptions, 'group'>) => {
       const { topic, to, dryRun } = flags;
+      await confirmReset(session, { ...flags, group: name });
       const counts = await (await session.admin()).resetGroup({ ...flags, group: name });
       session.warnIfNotStock('group', name);
       const place = to instanceof Date ? to.toISOString() : { first: 'the start', last: 'the end' }[to];
@@ -109,6 +117,7 @@ export function addGroupCommands(program: Command, session: Session): void {
     .command('delete <group>')
     .description('forget a group that has no members')
     .action(async (name: string) => {
+      await confirmGroupDeletion(session, name);
       await (await session.admin()).deleteGroup(name);
       await output.report({ group: name }, `Deleted the group ${quote(name)}.`);
     });
@@ -183,6 +192,19 @@ function drawSubscription(view: View, subscription: SubscriptionDescription): vo
   if (hints.length > 0) view.text(...hints.map((hint) => `Hint: ${hint}`));
 }
 
+/** A subscription has no queues while its topic does not exist. */
+async function hintsAboutAbsentTopics(session: Session, { topics }: GroupDescription): Promise<string[]> {
+  const absent = topics.filter(({ queues }) => queues.length === 0);
+  if (absent.length === 0) return [];
+  const names = (await (await session.admin()).listTopics()).map(({ name }) => name);
+  return absent
+    .filter(({ topic }) => !names.includes(topic))
+    .map(
+      ({ topic }) =>
+        `Hint: The group reads ${quote(topic)}, but there is no such topic${session.ofThoseSeen}.${didYouMean(topic, names)}`,
+    );
+}
+
 function hintsAbout(subscription: SubscriptionDescription): string[] {
   const { lanes } = subscription;
   const hints = hintsAboutTags(subscription);
@@ -214,12 +236,4 @@ function hintsAboutTags({ tags, filter, filtered, filteredTags }: SubscriptionDe
   if (hints.length === 0) return hints;
   const first = culprits.includes(tags) ? 'correct the expression, then ' : '';
   return [...hints, `To get them after all, ${first}run "ordermq group reset".`];
-}
-
-/** Equal for tags that differ only in case, spacing or punctuation. */
-function looseForm(tag: string): string {
-  return tag
-    .normalize('NFKC')
-    .toLowerCase()
-    .replace(/[^\p{L}\p{N}]/gu, '');
 }

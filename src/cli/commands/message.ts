@@ -2,6 +2,7 @@ import { isUtf8 } from 'node:buffer';
 import { type Command, Option } from 'commander';
 import type { StoredMessage } from '../../index.ts';
 import { UsageError } from '../errors.ts';
+import { type Output, toJson } from '../output.ts';
 import type { Session } from '../session.ts';
 import { quote, shorten } from '../text.ts';
 import { parseCount } from '../values.ts';
@@ -33,14 +34,21 @@ export function addMessageCommands(program: Command, session: Session): void {
     });
 }
 
+/** On one line. Resolves to whether the operating system took it. */
+export function printMessage(output: Output, message: StoredMessage): Promise<boolean> {
+  if (output.isJson) return output.print([toJson(printable(message))]);
+  const { key, tag } = message;
+  return output.print([[key, tag && `[${tag}]`, bodyText(message)].filter(Boolean).join('  ')]);
+}
+
 /** A message for JSON. A body that is not text is also given exactly, as `bodyBase64`. */
-export function printable(message: StoredMessage): object {
+function printable(message: StoredMessage): object {
   const { key = null, tag = null, body, ...rest } = message;
   const bodyBase64 = isUtf8(body) ? undefined : body.toString('base64');
   return { key, tag, body: body.toString(), bodyBase64, ...rest };
 }
 
-export function bodyText({ body }: StoredMessage): string {
+function bodyText({ body }: StoredMessage): string {
   return isUtf8(body) ? body.toString() : `base64:${body.toString('base64')}`;
 }
 

@@ -10,6 +10,7 @@ import type {
 } from '../../index.ts';
 import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
+import { confirmTopicDeletion } from '../stakes.ts';
 import { counted, formatNumber, quote, shorten } from '../text.ts';
 import { parseCount, parseDuration, repeated } from '../values.ts';
 import type { View } from '../view.ts';
@@ -124,6 +125,7 @@ export function addTopicCommands(program: Command, session: Session): void {
     .command('delete <topic>')
     .description('delete a topic with its messages')
     .action(async (name: string) => {
+      await confirmTopicDeletion(session, name);
       await (await session.admin()).deleteTopic(name);
       await output.report({ topic: name }, `Deleted the topic ${quote(name)}.`);
     });

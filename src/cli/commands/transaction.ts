@@ -1,5 +1,6 @@
 import type { Command } from 'commander';
 import type { Session } from '../session.ts';
+import { confirmRollback } from '../stakes.ts';
 import { counted, formatNumber, shorten } from '../text.ts';
 import { parseCount } from '../values.ts';
 
@@ -48,6 +49,7 @@ export function addTransactionCommands(program: Command, session: Session): void
     .command('rollback <topic> <id>')
     .description('discard the message')
     .action(async (topic: string, id: string) => {
+      await confirmRollback(session, { topic, id });
       await (await session.admin()).rollbackTransaction({ topic, id });
       await output.report({ id, outcome: 'rolledBack' }, 'It is rolled back.');
     });

@@ -15,6 +15,7 @@ import { CALL_CODES } from '../../protocol/remoting/calls.ts';
 import type { ResponseOf } from '../../server/service/operations.ts';
 import { invalid, toRetryPolicy } from '../consumer/options.ts';
 import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
+import { Tail, type TailOptions } from '../tail/tail.ts';
 import { RemotingClient } from '../transport/remoting-client.ts';
 import type { Shard } from '../transport/route.ts';
 import { AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
@@ -53,7 +54,7 @@ import { waitUntilDrained } from './wait-until-drained.ts';
 /**
  * Manages topics and groups, and tells why a key waits. Every call covers all the shards concerned.
  *
- * On a real RocketMQ it creates, lists and deletes topics. Anything else fails with `UNSUPPORTED`.
+ * On a real RocketMQ it creates, lists, tails and deletes topics. Anything else fails with `UNSUPPORTED`.
  */
 export class Admin implements AsyncDisposable {
   readonly #remoting: RemotingClient;
@@ -286,6 +287,15 @@ export class Admin implements AsyncDisposable {
   async findMessages(options: FindMessagesOptions): Promise<StoredMessage[]> {
     const operation = this.#operation('findMessages', options);
     return findMessages(operation, await shardsOf(operation, options.topic), options, limitOf(options));
+  }
+
+  /**
+   * Follows a topic without a group, each key in order, until the loop is left or `signal` aborts. Resolves once
+   * the starting point is fixed, and from then on waits for a broker that is away.
+   */
+  async tail(options: TailOptions): Promise<AsyncIterableIterator<StoredMessage>> {
+    checkOptionsOf('tail', options);
+    return new Tail(this.#remoting, options).open(this.#timeoutMs);
   }
 
   /** Calls that are under way fail with `CLOSED`. */

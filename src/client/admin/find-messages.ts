@@ -47,7 +47,7 @@ export async function findMessages(
     const records = decodeRecords(body);
     if (records.length === 0 && id !== undefined)
       records.push(...(await readAt(operation, shard, topic, id)));
-    return records.sort((a, b) => a.position - b.position).map((record) => toStored(record, shard));
+    return records.sort((a, b) => a.position - b.position).map((record) => toStored(record, shard.name));
   };
   return (await Promise.all(shards.map(findOn))).flat().sort(byAge).slice(-limit);
 }
@@ -71,8 +71,8 @@ async function readAt(
   );
 }
 
-function toStored(record: MessageRecord, shard: Shard): StoredMessage {
-  const { lane: _lane, attempt: _attempt, ...stored } = toMessage(record, shard.name);
+export function toStored(record: MessageRecord, shardName: string): StoredMessage {
+  const { lane: _lane, attempt: _attempt, ...stored } = toMessage(record, shardName);
   if (!(record.systemFlags & SystemFlag.waiting)) return stored;
   return { ...stored, dueAt: new Date(Number(record.properties[Property.deliverAtMs])) };
 }

@@ -1,6 +1,7 @@
 // What each method of `Admin` knows. It refuses the rest, since an ignored option widens what a call does.
 import type { QueueDescription, QueueProgress, TopicOptions } from '../../model/descriptions.ts';
 import { checkOptionNames, CLIENT_OPTIONS, type OptionNames, type WaitOptions } from '../options.ts';
+import type { TailOptions } from '../tail/tail.ts';
 import type { Admin } from './admin.ts';
 import type * as Takes from './options.ts';
 
@@ -49,6 +50,15 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
     limit: true,
     ...wait,
   } satisfies OptionNames<Takes.FindMessagesOptions>,
+  tail: {
+    topic: true,
+    key: true,
+    from: true,
+    tags: true,
+    filter: true,
+    onNotice: true,
+    ...wait,
+  } satisfies OptionNames<TailOptions>,
 
   listGroups: wait,
   describeGroup: wait,

@@ -196,7 +196,7 @@ function isRecord(value: unknown): value is Record<string, unknown> {
   return typeof value === 'object' && value !== null && !(Symbol.iterator in value);
 }
 
-function toStartPoint(from: unknown = 'first'): StartPoint {
+export function toStartPoint(from: unknown = 'first'): StartPoint {
   if (from === 'first' || from === 'last') return from;
   if (from instanceof Date && !Number.isNaN(from.getTime())) return Math.max(0, from.getTime());
   throw invalid('from', "'first', 'last' or a valid Date", from);

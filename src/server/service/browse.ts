@@ -3,14 +3,13 @@
 import { OrderMqError } from '../../model/errors.ts';
 import { LIMITS } from '../../model/limits.ts';
 import type { IndexEntry } from '../../model/log.ts';
+import { TOOLS_GROUP } from '../../model/names.ts';
 import { queueKeyOf } from '../../store/queue-table.ts';
 import { endOffset } from '../shard/queue-offsets.ts';
 import { readRecords } from '../shard/read-records.ts';
 import type { Client, RequestContext } from './context.ts';
 import type { PullOutcome, PullRequest } from './pull/pull.ts';
 import { topicWithQueue } from './pull/queue-reader.ts';
-
-export const TOOLS_GROUP = 'TOOLS_CONSUMER';
 
 const toolIds = new WeakMap<Client, string>();
 

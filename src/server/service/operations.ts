@@ -13,6 +13,7 @@ import { LANE_OPERATIONS } from './receive.ts';
 import { RECEIVER_OPERATIONS } from './receivers.ts';
 import { ROUTE_OPERATIONS } from './routes.ts';
 import { PRODUCER_OPERATIONS } from './send.ts';
+import { TAIL_OPERATIONS } from './tail.ts';
 
 /** Each operation whose request and answer are plain JSON. A front end serves all that it finds here. */
 export const OPERATIONS = {
@@ -23,6 +24,7 @@ export const OPERATIONS = {
   ...LANE_OPERATIONS,
   ...RECEIVER_OPERATIONS,
   ...QUEUE_OPERATIONS,
+  ...TAIL_OPERATIONS,
   ...ROUTE_OPERATIONS,
   ...TOPIC_OPERATIONS,
   ...GROUP_OPERATIONS,

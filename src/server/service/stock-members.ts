@@ -2,7 +2,8 @@
 import type { StockMember } from '../../core/groups/group.ts';
 import type { MessageQueue } from '../../model/descriptions.ts';
 import { hasCode, type OrderMqError } from '../../model/errors.ts';
-import { noteTool, toolIdOn, TOOLS_GROUP } from './browse.ts';
+import { TOOLS_GROUP } from '../../model/names.ts';
+import { noteTool, toolIdOn } from './browse.ts';
 import type { RequestContext } from './context.ts';
 import { isRecallable, recallIfStale } from './pull/client-offset.ts';
 import { checkNotRefused } from './pull/queue-reader.ts';

@@ -220,6 +220,7 @@ export class Shard {
     }
     for (const topicId of topicIds) {
       const topic = state.topics.withId(topicId);
+      this.signals.signal(topic);
       for (const subscription of topic ? state.groups.ofTopic(topic.name) : [])
         this.#feeders.get(subscription)?.job.wake();
     }

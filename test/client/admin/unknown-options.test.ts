@@ -50,6 +50,7 @@ test('every method refuses an option that it does not know, by name, and does no
     describeGroup: ['topic', group, { topic }],
     waitUntilDrained: ['key', { group, key }],
     describeTopic: ['group', topic, { group }],
+    tail: ['group', { topic, group }],
     findMessages: ['tag', { topic, key, tag: 'paid' }],
     listKeys: ['state', { group, topic, state: 'parked' }],
     explainKey: ['id', { group, topic, key, id: '1' }],

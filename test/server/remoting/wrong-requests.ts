@@ -261,6 +261,8 @@ function plausible(name, { topic, small, flags, isSet, start, tags, properties }
     configureTopic: options,
     resizeTopic: { topic, queues: flags },
     resetGroup: { ...named, to: start },
+    startTail: { topic, from: start },
+    readTail: { topic, cursor: { scopeId: 'log.1', position, passed: small }, waitMs: 0 },
     previewReset: { ...named, to: start },
     'explainKey listKeys retryKey skipKey': { ...named, lane: isSet ? lane : small, position, limit: 9 },
     'listDeadLetters redriveDeadLetters purgeDeadLetters': { group, limit: 9, before: flags },

@@ -49,7 +49,7 @@ const NEEDS = {
   'write -':
     'send sendCompact sendBatch sendSequenced recallMessage publish resolveTransaction recallDelayed',
   'read -': `minOffset maxOffset offsetAtTime oldestStoreTime findByKey topicConfig topicOffsets groupsOfTopic
-    describeTopic`,
+    startTail readTail describeTopic`,
   'admin -': `putSetting deleteSetting updateTopic updateTopics deleteTopicInBroker deleteTopicInNameServer
     createTopic configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
   '- read': 'members groupProgress groupConnections groupConfig describeGroup groupBacklogs listDeadLetters',

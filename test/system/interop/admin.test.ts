@@ -1,6 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test, vi } from 'vitest';
 import { RemotingClient } from '../../../src/client/transport/remoting-client.ts';
-import { Admin } from '../../../src/index.ts';
+import { Admin, Producer } from '../../../src/index.ts';
+import { byKey, interleaved, keyOfName, someKeys } from '../../support/ledger.ts';
+import { take } from '../../support/take.ts';
 import { SERVER_VERSIONS, startRocketMq } from './support/rocketmq.ts';
 
 describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
@@ -47,6 +49,32 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
     await admin.createTopic('sized', { queues: 2 });
     await expect(admin.createTopic('sized', { queues: 8 })).rejects.toMatchObject({ code: 'CONFLICT' });
     expect(await brokersOfQueues('sized')).toHaveLength(2);
+  });
+
+  test('tails a topic with each key in order, also one that changes its queue', async () => {
+    const topic = 'tailed';
+    await admin.createTopic(topic, { queues: 8 });
+    await using producer = new Producer({ nameServer: rocketMq.nameServer });
+    const keys = someKeys(4);
+    const names = interleaved(keys, 1, 80);
+    const send = async (some) => {
+      for (const body of some) {
+        const key = keyOfName(body);
+        const broker = keys.indexOf(key) % 2;
+        const selector = (queues) => queues[4 * broker + ((names.indexOf(body) >> 2) % 3)];
+        await (key === keys[0]
+          ? producer.send({ topic, key, body })
+          : producer.send({ topic, body }, { selector }));
+      }
+    };
+    await send(names.slice(0, 240));
+    // RocketMQ indexes a message a moment after it has stored it.
+    await take(await admin.tail({ topic, from: 'first' }), 240);
+    const all = take(await admin.tail({ topic, from: 'first' }), names.length);
+    const newOfOne = take(await admin.tail({ topic, key: keys[0] }), 20);
+    await send(names.slice(240));
+    expect(byKey(await all)).toEqual(byKey(names));
+    expect(await newOfOne).toEqual(names.slice(240).filter((name) => keyOfName(name) === keys[0]));
   });
 
   test('refuses by name what RocketMQ lacks', async () => {

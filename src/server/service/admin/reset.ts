@@ -96,7 +96,11 @@ function planBroadcast(shard: Shard, subscription: Subscription, { topic, offset
 }
 
 /** One position for all queues: a key may have been in several, and the clock may have gone back. */
-async function positionOf({ store: { catalog } }: Shard, topic: Topic, point: StartPoint): Promise<number> {
+export async function positionOf(
+  { store: { catalog } }: Shard,
+  topic: Topic,
+  point: StartPoint,
+): Promise<number> {
   if (point === 'first') return 0;
   let position = catalog.end;
   if (point === 'last') return position;
