@@ -31,7 +31,7 @@ test('a closed pipe ends it quietly, and what it could not print comes again as 
   child.stdout.destroy();
   await producer.send({ topic, key: 'a', body: 'unseen' });
 
-  expect(await ended).toMatchObject({ status: 0, stderr: '' });
+  expect(await ended).toMatchObject({ status: 0, stderr: 'There is no group "g", so this creates it.\n' });
   expect(await json('consume', topic, '--group', 'g', '--count', '1')).toMatchObject([
     { body: 'unseen', attempt: 1 },
   ]);
