@@ -91,6 +91,7 @@ export type {
   QueueProgress,
   ResetCounts,
   ResizeDescription,
+  ResizeResult,
   ShardStatus,
   StandbyStatus,
   StuckMessage,
@@ -104,9 +105,12 @@ export type {
 } from './model/descriptions.ts';
 export type { TailNotice } from './client/tail/source.ts';
 export type { TailOptions } from './client/tail/tail.ts';
+export type { Hold, LaneCause } from './model/lane-cause.ts';
+export type { LoadFinding, Remedy } from './model/load-finding.ts';
 export type { Transaction } from './model/transactions.ts';
 
 // Common to all clients
 export type { ClientOptions, WaitOptions } from './client/options.ts';
 export { type ErrorCode, OrderMqError } from './model/errors.ts';
 export { isStockName } from './model/names.ts';
+export type { RefusalDetail } from './model/refusal-detail.ts';

@@ -1,5 +1,6 @@
 import type { ConnectionOptions } from 'node:tls';
 import { OrderMqError, quote } from '../model/errors.ts';
+import { refusal } from '../model/refusals.ts';
 
 /** What every client takes. */
 export interface ClientOptions {
@@ -22,15 +23,10 @@ export interface WaitOptions {
 /** The longest delay that a timer can hold. */
 export const TIMER_MS_MAX = 2 ** 31 - 1;
 
-export function checkInteger(
-  name: string,
-  value: unknown,
-  min: number,
-  max = Number.MAX_SAFE_INTEGER,
-): number {
-  if (typeof value === 'number' && Number.isInteger(value) && value >= min && value <= max) return value;
-  const range = max === Number.MAX_SAFE_INTEGER ? `of at least ${min}` : `from ${min} to ${max}`;
-  throw new OrderMqError('INVALID_ARGUMENT', `${name} must be a whole number ${range}, not ${String(value)}`);
+export function checkInteger(name: string, value: unknown, min: number, max?: number): number {
+  const isInRange = typeof value === 'number' && value >= min && value <= (max ?? Infinity);
+  if (isInRange && Number.isSafeInteger(value)) return value;
+  throw refusal({ code: 'OUT_OF_RANGE', name, value: String(value), min, max });
 }
 
 /** A text such as `'false'` must pass for neither. Absent is false. */

@@ -1,4 +1,4 @@
-import { OrderMqError } from '../model/errors.ts';
+import { refusal } from '../model/refusals.ts';
 
 /** How much of each thing one shard takes. Each bounds memory, and is set well above real use. */
 export const SHARD_LIMITS = {
@@ -32,5 +32,5 @@ const UPKEEP_ROOM: Partial<Record<Limit, number>> = {
 export function checkLimit(what: Limit, count: number, purpose: Purpose = 'request'): void {
   const room = purpose === 'upkeep' ? (UPKEEP_ROOM[what] ?? 0) : 0;
   if (count <= SHARD_LIMITS[what] + room) return;
-  throw new OrderMqError('LIMIT_EXCEEDED', `The broker is at its limit of ${SHARD_LIMITS[what]} ${what}`);
+  throw refusal({ code: 'SHARD_LIMIT', what, limit: SHARD_LIMITS[what] });
 }

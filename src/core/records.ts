@@ -46,6 +46,10 @@ export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
   gates: Gate[];
   /** While set, a send for queue q is stored in queue `q % modulus`. */
   funnel?: { modulus: number } | undefined;
+  /** From this position on, messages are spread over the queues as they are now. Default: 0. */
+  spreadFrom?: number | undefined;
+  /** It outlasts its gates. `requestId` tells a repeat of the request from a resize to the same size. */
+  lastResize?: { fromQueueCount: number; atMs: number; requestId?: string | undefined } | undefined;
   /** Default: `read-write`. */
   permission?: TopicPermission | undefined;
   dedupWindowMs?: number | undefined;

@@ -124,3 +124,6 @@ export interface QueueCommit {
   readonly offset: number;
   readonly release?: boolean | undefined;
 }
+
+/** By default, a consumer that has not got past a message for this long is stuck. */
+export const STUCK_AFTER_MS = 60_000;

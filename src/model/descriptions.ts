@@ -1,5 +1,9 @@
 // What `Admin` reports. These types are public.
 import type { Ordering, RetryPolicy } from './consuming.ts';
+import type { ErrorCode } from './errors.ts';
+import type { LaneCause } from './lane-cause.ts';
+import type { LoadFinding, Remedy } from './load-finding.ts';
+import type { RefusalDetail } from './refusal-detail.ts';
 
 /** One queue of a topic. `brokerName` names its shard. */
 export interface MessageQueue {
@@ -67,6 +71,8 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   load: TopicLoad;
   /** Present until the last resize has settled and every group has passed its gates. */
   resize?: ResizeDescription | undefined;
+  /** Present once it has been resized. That is done when `resize` is absent. */
+  lastResize?: { fromQueues: number; toQueues: number; startedAgoMs: number } | undefined;
 }
 
 export interface KeySuggestion {
@@ -79,16 +85,26 @@ export interface KeySuggestion {
   example: string;
 }
 
-/** What the topic's newest messages, up to 100,000 a shard, say about its load. */
+/** What the topic's messages of the last minute say about its load: up to 100,000 a shard, and none from before a resize. */
 export interface TopicLoad {
   sampled: number;
   /** The busiest queue's messages over the mean of all. 1 is even. */
   skew: number;
   /** The ten heaviest. A count may be too low by a thousandth of `sampled`. */
   hotKeys: { key: string; count: number; share: number }[];
-  /** `neither`: one lane is the load, so neither more queues nor ordering by key would help. */
-  remedy: 'none' | 'split' | 'order-by-key' | 'neither';
+  finding: LoadFinding;
+  remedy: Remedy;
+  /** The finding, in a sentence. */
   advice: string;
+}
+
+export interface ResizeResult {
+  /** False if the topic had that size already. */
+  changed: boolean;
+  fromQueues: number;
+  toQueues: number;
+  /** False while the topic's description has a `resize`. */
+  done: boolean;
 }
 
 export interface ResizeDescription {
@@ -136,7 +152,13 @@ export interface GroupDescription {
   name: string;
   members: MemberDescription[];
   /** Connected stock clients that were not admitted. They only log the reason, so it is shown here too. */
-  refused: { id: string; address: string; reason: string }[];
+  refused: {
+    id: string;
+    address: string;
+    reason: string;
+    code: ErrorCode;
+    detail?: RefusalDetail | undefined;
+  }[];
   topics: SubscriptionDescription[];
   /** Waiting in `%DLQ%<group>` to be redriven or purged. */
   deadLetters: number;
@@ -166,6 +188,10 @@ export interface SubscriptionDescription {
   ordering: Ordering;
   /** Messages that are not finished. */
   lag: number;
+  /** Of those, how many are older than the broker's `stuckAfterMs`, at least. All, while nobody consumes them. */
+  overdue: number;
+  /** 1,000 or more are overdue. */
+  farBehind: boolean;
   /** Messages that its tags or its filter left out. */
   filtered: number;
   /**
@@ -179,7 +205,9 @@ export interface SubscriptionDescription {
   /** Messages that retention deleted before they were finished, which only `dropUnfinished` allows. */
   expired: number;
   /** `limitReached`: no more lanes are opened until some finish. */
-  lanes: { unfinished: number; failing: number; parked: number; limitReached: boolean };
+  lanes: { unfinished: number; failing: number; parked: number; stuck: number; limitReached: boolean };
+  /** Of the lane that has been stuck the longest, if any is. */
+  longestStuckMs?: number | undefined;
   queues: QueueProgress[];
 }
 
@@ -192,13 +220,13 @@ export interface QueueProgress extends MessageQueue {
   stuck?: StuckMessage | undefined;
 }
 
-/** A queue's head, which a stock orderly consumer has not got past for the broker's `stuckAfterMs`. */
+/** The head of a lane or a queue, which its holder has not got past for the broker's `stuckAfterMs`. */
 export interface StuckMessage {
   offset: number;
   /** A group's description names the 20 longest stuck of a topic on a shard, to those who may read the topic. */
   id?: string | undefined;
   key?: string | undefined;
-  /** Since it became the head of a queue that this holder had been handed. */
+  /** Since it was both the head, and in this holder's hands. */
   forMs: number;
   /** It stood already when the broker began to lead, which is as far back as `forMs` goes. */
   mayBeLonger: boolean;
@@ -209,7 +237,7 @@ export interface StuckMessage {
  * - `waiting`: ready, until a member has room for it.
  * - `running`: a member holds it.
  * - `failing`: its head has failed, and will be tried again.
- * - `stuck`: a stock consumer holds its queue, and has long not got past its head.
+ * - `stuck`: a consumer holds it, and has not got past its head for the broker's `stuckAfterMs`.
  * - `parked`: its head has used up its attempts, and waits for an operator.
  * - `blocked`: something else must finish first: a resize gate, or another key in a locked queue.
  */
@@ -223,12 +251,14 @@ export interface LaneSummary {
   /** Set for a message that is a lane of its own: one that a gRPC producer sent with no message group. */
   unordered?: { brokerName: string; position: bigint } | undefined;
   state: LaneState;
+  /** Why it is in that state. */
+  cause: LaneCause;
   /** The first unfinished message. */
   head?: MessageSummary | undefined;
   /** How many messages wait behind the head. */
   waiting: number;
   holder?: string | undefined;
-  /** The message at which its queue is stuck: its own head, or one that it is `blocked` behind. */
+  /** The message at which it is stuck: its own head, or one that it is `blocked` behind. */
   stuck?: StuckMessage | undefined;
   /** Failed attempts at the head. */
   attempts: number;
@@ -237,7 +267,7 @@ export interface LaneSummary {
 }
 
 export interface KeyExplanation extends LaneSummary {
-  /** Why the lane is where it is, in a sentence. */
+  /** Its `cause`, in a sentence. */
   reason: string;
 }
 

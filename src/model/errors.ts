@@ -1,3 +1,5 @@
+import type { RefusalDetail } from './refusal-detail.ts';
+
 /** Each code, and whether the same call may succeed later without the caller changing anything. */
 const RETRYABLE = {
   ABORTED: false,
@@ -44,11 +46,18 @@ export class OrderMqError extends Error {
   readonly code: ErrorCode;
   /** Whether the same call may succeed later, and is safe to repeat. */
   readonly retryable: boolean;
+  /** Which refusal it is, as a code and values, if it is one that an operator can meet. */
+  declare readonly detail?: RefusalDetail;
 
-  constructor(code: ErrorCode, message: string, options: { cause?: unknown; retryable?: boolean } = {}) {
+  constructor(
+    code: ErrorCode,
+    message: string,
+    options: { cause?: unknown; retryable?: boolean; detail?: RefusalDetail | undefined } = {},
+  ) {
     super(message, { cause: options.cause });
     this.code = code;
     this.retryable = options.retryable ?? RETRYABLE[code];
+    if (options.detail) this.detail = options.detail;
   }
 }
 

@@ -1,5 +1,5 @@
-import { OrderMqError, quote } from './errors.ts';
 import { LIMITS } from './limits.ts';
+import { refusal } from './refusals.ts';
 
 /** A producer asks for this topic's route to learn where it may create a topic by sending to it. */
 export const TEMPLATE_TOPIC = 'TBW102';
@@ -31,26 +31,17 @@ export function checkTopicName(name: unknown): asserts name is string {
   const owner = typeof name === 'string' ? ownerOf(name) : undefined;
   if (owner !== undefined) return checkGroupName(owner);
   checkName('topic', name, LIMITS.topicNameBytes);
-  if (name === TEMPLATE_TOPIC || name === DELAY_TOPIC) {
-    throw new OrderMqError('INVALID_ARGUMENT', `The topic name ${quote(name)} is reserved`);
-  }
+  if (name === TEMPLATE_TOPIC || name === DELAY_TOPIC) throw refusal({ code: 'NAME_RESERVED', name });
 }
 
 export function checkGroupName(name: unknown): asserts name is string {
   checkName('group', name, LIMITS.groupNameBytes);
 }
 
-function checkName(kind: string, name: unknown, bytesMax: number): asserts name is string {
-  if (typeof name !== 'string' || name.trim() === '') {
-    throw new OrderMqError('INVALID_ARGUMENT', `A ${kind} name must be a string that is not blank`);
-  }
-  if (Buffer.byteLength(name) > bytesMax) {
-    throw new OrderMqError('INVALID_ARGUMENT', `The ${kind} name ${quote(name)} is over ${bytesMax} bytes`);
-  }
-  if (/[\p{Cc}\p{Cs}]/u.test(name)) {
-    const problem = 'has a control character or half of a surrogate pair';
-    throw new OrderMqError('INVALID_ARGUMENT', `The ${kind} name ${quote(name)} ${problem}`);
-  }
+function checkName(kind: 'topic' | 'group', name: unknown, bytesMax: number): asserts name is string {
+  if (typeof name !== 'string' || name.trim() === '') throw refusal({ code: 'NAME_BLANK', kind });
+  if (Buffer.byteLength(name) > bytesMax) throw refusal({ code: 'NAME_TOO_LONG', kind, name, bytesMax });
+  if (/[\p{Cc}\p{Cs}]/u.test(name)) throw refusal({ code: 'NAME_UNPRINTABLE', kind, name });
 }
 
 /** Whether stock RocketMQ clients accept this topic or group name. ordermq allows spaces and any script. */

@@ -1,5 +1,6 @@
 import * as z from 'zod';
 import { DEFAULT_PORT, parseAddress, VIP_PORT_DISTANCE } from '../model/address.ts';
+import { STUCK_AFTER_MS } from '../model/consuming.ts';
 import { OrderMqError } from '../model/errors.ts';
 import { KIB, LIMITS, MIB } from '../model/limits.ts';
 import { checkSecurity, parseSettings, SECURITY_SHAPE, type SecurityOptions } from './security/settings.ts';
@@ -131,7 +132,7 @@ const schema = z.strictObject({
   transactionFirstCheckMs: z.int().min(1).default(6000),
   transactionCheckIntervalMs: z.int().min(1).default(30_000),
   transactionChecksMax: z.int().min(1).default(15),
-  stuckAfterMs: z.int().min(1).default(60_000),
+  stuckAfterMs: z.int().min(1).default(STUCK_AFTER_MS),
   nats: z
     .string()
     .refine(

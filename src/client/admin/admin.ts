@@ -1,9 +1,11 @@
+import { randomUUID } from 'node:crypto';
 import type {
   GroupDescription,
   GroupSummary,
   KeyExplanation,
   LaneSummary,
   ResetCounts,
+  ResizeResult,
   ShardStatus,
   TopicDescription,
   TopicSummary,
@@ -123,14 +125,14 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Starts to grow or shrink a live topic, keeping order. Not for a global topic, or one on several shards. */
-  async resizeTopic(topic: string, queues: number, options: ResizeTopicOptions = {}): Promise<void> {
+  async resizeTopic(topic: string, queues: number, options: ResizeTopicOptions = {}): Promise<ResizeResult> {
     const operation = this.#operation('resizeTopic', options);
     checkInteger('queues', queues, 1, LIMITS.queuesPerTopic);
     const force = checkBoolean('force', options.force);
     const shards = await shardsOf(operation, topic);
     requireOrderMq(shards, 'resizeTopic');
     if (shards.length > 1) throw cannotResize(topic);
-    await operation.callEach(shards, 'resizeTopic', { topic, queues, force });
+    return operation.call(shards[0]!, 'resizeTopic', { topic, queues, force, requestId: randomUUID() });
   }
 
   /** Deletes the topic with its messages, whether or not groups have finished them. */

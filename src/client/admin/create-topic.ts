@@ -2,6 +2,7 @@ import type { MessageQueue, TopicOptions } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { queueIndexOf } from '../../model/java-hash.ts';
 import { LIMITS } from '../../model/limits.ts';
+import { refusal } from '../../model/refusals.ts';
 import { RequestCode } from '../../protocol/remoting/codes.ts';
 import { checkInteger } from '../options.ts';
 import type { Route, Shard } from '../transport/route.ts';
@@ -45,7 +46,7 @@ export async function createTopic(
 }
 
 export function cannotResize(topic: string): OrderMqError {
-  return new OrderMqError('UNSUPPORTED', `${quote(topic)} cannot be resized: it is on several shards`);
+  return refusal({ code: 'RESIZE_SHARDED', topic });
 }
 
 /** A topic that is in use keeps its shares, since any other choice would move keys to other queues. */

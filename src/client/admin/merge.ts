@@ -12,6 +12,8 @@ import type {
   TopicLoad,
   TopicSummary,
 } from '../../model/descriptions.ts';
+import { isFarBehind } from '../../model/far-behind.ts';
+import { adviceOn } from '../../model/load-finding.ts';
 import { skewOf } from '../../model/skew.ts';
 
 export function mergeTopicSummaries(summaries: TopicSummary[]): TopicSummary[] {
@@ -44,26 +46,28 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
   };
 }
 
-const CANNOT_SPLIT: Pick<TopicLoad, 'remedy' | 'advice'> = {
-  remedy: 'neither',
-  advice:
-    'More queues would help, but a topic on several shards cannot be resized. Move to a new topic that has more.',
-};
-
-/** The advice is that of the shard with the most lag, or else the busiest. */
+/** The advice is that of the shard with the most lag, or else the busiest, of those that have any. */
 function mergeLoad(parts: TopicDescription[]): TopicLoad {
   const loads = parts
     .toSorted((a, b) => sum(b.queues, 'lag') - sum(a.queues, 'lag') || b.load.sampled - a.load.sampled)
     .map(({ load }) => load);
   const sampled = sum(loads, 'sampled');
   const hotKeys = loads.flatMap((load) => load.hotKeys).sort((a, b) => b.count - a.count);
+  const worst = loads.find(({ finding }) => finding.code !== 'HEALTHY') ?? loads[0]!;
   return {
-    ...loads[0]!,
-    ...(parts.length > 1 && loads[0]!.remedy === 'split' ? CANNOT_SPLIT : {}),
+    ...worst,
+    ...(parts.length > 1 && acrossShards(worst, sampled)),
     sampled,
     skew: skewOf(parts.flatMap(({ queues }) => queues)),
     hotKeys: hotKeys.slice(0, 10).map(({ key, count }) => ({ key, count, share: count / sampled })),
   };
+}
+
+function acrossShards(load: TopicLoad, sampledInAll: number): Partial<TopicLoad> {
+  const { finding, remedy, sampled } = load;
+  if (remedy === 'split') return adviceOn({ code: 'CANNOT_GROW', obstacle: 'shards' });
+  if (finding.code !== 'HOT_KEY') return {};
+  return adviceOn({ ...finding, share: (finding.share * sampled) / sampledInAll });
 }
 
 export function mergeGroupSummaries(summaries: GroupSummary[]): GroupSummary[] {
@@ -123,6 +127,9 @@ function mergeSubscription(parts: SubscriptionDescription[]): SubscriptionDescri
   return {
     ...parts[0]!,
     lag: sum(parts, 'lag'),
+    overdue: sum(parts, 'overdue'),
+    farBehind: isFarBehind(sum(parts, 'overdue')),
+    longestStuckMs: Math.max(...parts.map(({ longestStuckMs = 0 }) => longestStuckMs)) || undefined,
     filtered: sum(parts, 'filtered'),
     filteredTags: partsBy(tags, ({ tag }) => tag ?? '').map((counts) => ({
       ...counts[0]!,
@@ -135,6 +142,7 @@ function mergeSubscription(parts: SubscriptionDescription[]): SubscriptionDescri
       unfinished: sum(lanes, 'unfinished'),
       failing: sum(lanes, 'failing'),
       parked: sum(lanes, 'parked'),
+      stuck: sum(lanes, 'stuck'),
       limitReached: lanes.some(({ limitReached }) => limitReached),
     },
     queues: parts.flatMap(({ queues }) => queues),

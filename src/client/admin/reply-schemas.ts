@@ -27,7 +27,11 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     groups: z.array(text),
     ...numbers('delayed', 'dedupWindowMs', 'dedupIds', 'repeatedSends'),
     transactions: z.object(numbers('open', 'setAside')),
-    load: z.object({ sampled: number, hotKeys: list({ key: text, count: number }) }),
+    load: z.object({
+      sampled: number,
+      finding: z.object({ code: text }),
+      hotKeys: list({ key: text, count: number }),
+    }),
   },
   listGroups: { groups: list({ name: text, topics: z.array(text), ...numbers('members', 'lag') }) },
   describeGroup: {
@@ -35,9 +39,9 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     refused: list({ id: text, reason: text }),
     topics: list({
       topic: text,
-      ...numbers('lag', 'filtered', 'skipped', 'deadLettered', 'expired'),
+      ...numbers('lag', 'overdue', 'filtered', 'skipped', 'deadLettered', 'expired'),
       filteredTags: list({ tag: text.optional(), count: number, by: text.optional() }),
-      lanes: z.object(numbers('unfinished', 'failing', 'parked')),
+      lanes: z.object(numbers('unfinished', 'failing', 'parked', 'stuck')),
       queues: list({}),
     }),
     deadLetters: number,

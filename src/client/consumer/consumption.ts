@@ -19,6 +19,7 @@ import { RocketMqQueues } from './by-queue/rocketmq-queues.ts';
 import { RocketMqRegistration } from './by-queue/rocketmq-registration.ts';
 import { Dispatcher } from './dispatcher.ts';
 import type { Handling } from './handler.ts';
+import { HangWatch } from './hang-watch.ts';
 import type { Settings } from './options.ts';
 import type { Reporter } from './reporter.ts';
 import type { ConsumerParts, Session, SessionContext } from './session.ts';
@@ -58,7 +59,14 @@ export class Consumption {
     });
     const closing = this.#closing.signal;
     setMaxListeners(0, closing);
-    this.#parts = { settings, reporter, dispatcher, closing, shards: new ShardLeaders(this.#remoting) };
+    this.#parts = {
+      settings,
+      reporter,
+      dispatcher,
+      hangWatch: new HangWatch(reporter),
+      closing,
+      shards: new ShardLeaders(this.#remoting),
+    };
     this.#credit = new Credit(settings.concurrency, handling.maxMessages, settings.subscriptions.length);
     this.#memberPrefix = `${settings.clientId}#${randomBytes(6).toString('hex')}`;
     this.#applyPause();
@@ -88,6 +96,7 @@ export class Consumption {
     await Promise.all(this.#readers.map((reader) => reader.join(remainingMs)));
     signal.throwIfAborted();
     this.#isStarted = true;
+    this.#parts.hangWatch.start(() => this.#parts.dispatcher.runningCalls());
     this.#applyPause();
     for (const reader of this.#readers) void reader.keepLookingUp();
   }
@@ -112,6 +121,7 @@ export class Consumption {
     this.#applyPause();
     for (const reader of this.#readers) reader.promptLookUp();
     await dispatcher.whenIdle();
+    this.#parts.hangWatch.stop();
     this.link.flush();
 
     const members = this.#readers.flatMap((reader) => reader.members);

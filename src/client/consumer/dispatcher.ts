@@ -21,6 +21,8 @@ const SLICE_MS = 100;
 interface Seat {
   readonly work: Work;
   attempt?: Attempt | undefined;
+  /** The first message that `attempt` has of the work. */
+  head?: ReceivedMessage | undefined;
   /** Another work of the same name is waiting. */
   isContended?: boolean;
   onFree?: (() => void)[];
@@ -99,6 +101,18 @@ export class Dispatcher {
   reconsiderHeld(): void {
     for (const work of this.#held) this.submit(work);
     this.#held.clear();
+  }
+
+  isHandling(work: Work): boolean {
+    return this.#seatOf(work)?.attempt !== undefined;
+  }
+
+  /** The handler's running calls, each with a message that it has first in its lane. */
+  runningCalls(): Map<Attempt, ReceivedMessage> {
+    const calls = new Map<Attempt, ReceivedMessage>();
+    for (const { attempt, head } of this.#seats.values())
+      if (attempt && head && !calls.has(attempt)) calls.set(attempt, head);
+    return calls;
   }
 
   /** Why the handler that runs for this work should have ended by now, if it should. */
@@ -197,6 +211,7 @@ export class Dispatcher {
             part.seat.attempt = attempt;
             messageCount++;
             const message = part.seat.work.start(part.started++);
+            part.seat.head ??= message;
             messages.push(message);
             bodyBytes += message.body.length;
             this.#bodyBytes += message.body.length;
@@ -248,7 +263,7 @@ export class Dispatcher {
   #end({ seat, started }: Part, verdict: Trouble | 'succeeded' | 'interrupted', tookMs: number): void {
     if (started === 0) return;
     const { work } = seat;
-    seat.attempt = undefined;
+    seat.attempt = seat.head = undefined;
     const outcome: Outcome =
       typeof verdict === 'object' ? blame(work.recordAt(0), verdict, this.#reporter) : verdict;
     work.end(outcome, started, tookMs);

@@ -40,7 +40,7 @@ export class OrderMqMembership implements Membership {
   }
 
   async join(timeoutMs: number): Promise<void> {
-    const { shards, shard, settings, subscription, from, closing, seniority } = this.#context;
+    const { shards, shard, settings, subscription, from, closing, seniority, hangWatch } = this.#context;
     const { leaseMs, retry } = settings;
     const { filter } = subscription;
     const request = {
@@ -54,7 +54,7 @@ export class OrderMqMembership implements Membership {
       retry,
     };
     const options = { timeoutMs, signal: closing };
-    const { startedAtMs } = await shards.on(
+    const { startedAtMs, stuckAfterMs } = await shards.on(
       shard,
       async (connection) => {
         await checkFilter(connection, { ...settings, ...subscription }, options);
@@ -63,6 +63,7 @@ export class OrderMqMembership implements Membership {
       closing,
     );
     if (startedAtMs !== undefined) seniority.startedAtMs = startedAtMs;
+    if (stuckAfterMs !== undefined) hangWatch.stuckAfterMs = stuckAfterMs;
   }
 
   async leave(timeoutMs: number): Promise<void> {

@@ -6,6 +6,7 @@ export interface Notice {
   /**
    * - `BATCH_SPLIT`: a batch failed, and is tried in parts. `cause` is what was thrown.
    * - `HANDLER_FAILED`: an attempt at a message failed. `cause` is what was thrown.
+   * - `HANDLER_STUCK`: a call of the handler has run for the broker's `stuckAfterMs`. One for each such call.
    * - `MIXED_KEYS`: the topic has keyed and keyless messages, which are not ordered against each other.
    * - `OFFSET_MOVED`: the broker no longer has the offset that was next, or the group was reset.
    * - `QUEUE_ORDERING`: the server is a real RocketMQ, so `ordering` became `'queue'`.
@@ -15,6 +16,7 @@ export interface Notice {
   readonly code:
     | 'BATCH_SPLIT'
     | 'HANDLER_FAILED'
+    | 'HANDLER_STUCK'
     | 'MIXED_KEYS'
     | 'OFFSET_MOVED'
     | 'QUEUE_ORDERING'

@@ -1,5 +1,6 @@
 import type { StartPoint } from '../../model/consuming.ts';
 import type { Dispatcher } from './dispatcher.ts';
+import type { HangWatch } from './hang-watch.ts';
 import type { Lease } from './lease.ts';
 import type { Settings, Subscription } from './options.ts';
 import type { Reporter } from './reporter.ts';
@@ -13,6 +14,7 @@ export interface ConsumerParts {
   readonly settings: Settings;
   readonly shards: ShardLeaders;
   readonly dispatcher: Dispatcher;
+  readonly hangWatch: HangWatch;
   readonly reporter: Reporter;
   /** Aborts when `close` is called. */
   readonly closing: AbortSignal;

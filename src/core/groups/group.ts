@@ -1,7 +1,8 @@
 import type { Ordering } from '../../model/consuming.ts';
-import { OrderMqError, quote } from '../../model/errors.ts';
+import type { OrderMqError } from '../../model/errors.ts';
 import type { MessageFilter } from '../../model/message-filter.ts';
 import { isRetryTopic } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { Link } from '../context.ts';
 import type { GroupRecord, GroupSettings } from '../records.ts';
 import type { Subscription } from './subscription.ts';
@@ -133,40 +134,30 @@ export class Group {
   }
 
   #conflictBetween(newcomer: MemberTerms, other: MemberTerms): OrderMqError | undefined {
-    const refusal = (
-      code: 'ORDERING_CONFLICT' | 'SUBSCRIPTION_CONFLICT',
-      theirs: string,
-      ours: string,
-    ): OrderMqError => {
-      const problem = `In the group ${quote(this.name)}, the member ${quote(other.id)} ${theirs}, and this one ${ours}`;
-      const advice = 'All members must agree: stop the others first, or use another group';
-      return new OrderMqError(code, `${problem}. ${advice}`, { retryable: !other.isConnected });
-    };
+    const who = { group: this.name, member: other.id };
+    const options = { retryable: !other.isConnected };
     for (const [topic, filter] of newcomer.filters) {
       if (isRetryTopic(topic) || !other.filters.has(topic)) continue;
       const theirs = other.filters.get(topic);
       if (newcomer.ordering !== other.ordering) {
-        return refusal(
-          'ORDERING_CONFLICT',
-          `orders ${quote(topic)} by ${other.ordering}`,
-          `by ${newcomer.ordering}`,
-        );
+        const orderings = { theirs: other.ordering, ours: newcomer.ordering };
+        return refusal({ code: 'ORDERINGS_DIFFER', ...who, topic, ...orderings }, options);
       }
       if (!newcomer.mayChangeTags && theirs && filter && theirs.id !== filter.id) {
-        const subscribes = `subscribes to the ${theirs.type === 'TAG' ? 'tags' : 'filter'} ${quote(theirs.expression)} of ${quote(topic)}`;
-        return refusal('SUBSCRIPTION_CONFLICT', subscribes, `to ${quote(filter.expression)}`);
+        const filters = { isTags: theirs.type === 'TAG', theirs: theirs.expression, ours: filter.expression };
+        return refusal({ code: 'FILTERS_DIFFER', ...who, topic, ...filters }, options);
       }
     }
     const [ours, theirs] = [topicsOf(newcomer), topicsOf(other)];
     if (
-      ours === theirs ||
+      (ours.length === theirs.length && ours.every((topic, index) => topic === theirs[index])) ||
       !(newcomer.needsSameTopics || other.needsSameTopics) ||
       !isExact(newcomer) ||
       !isExact(other)
     ) {
       return undefined;
     }
-    return refusal('SUBSCRIPTION_CONFLICT', `subscribes to ${theirs}`, `to ${ours}`);
+    return refusal({ code: 'TOPICS_DIFFER', ...who, theirs, ours }, options);
   }
 }
 
@@ -187,10 +178,6 @@ const anyTags = (...topics: string[]): MemberTerms['filters'] =>
 const isExact = ({ filters }: MemberTerms): boolean =>
   filters.size > 0 && [...filters.values()].every(Boolean);
 
-function topicsOf({ filters }: MemberTerms): string {
-  return [...filters.keys()]
-    .filter((topic) => !isRetryTopic(topic))
-    .sort()
-    .map(quote)
-    .join(' and ');
+function topicsOf({ filters }: MemberTerms): string[] {
+  return [...filters.keys()].filter((topic) => !isRetryTopic(topic)).sort();
 }

@@ -1,5 +1,6 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName, checkTopicName, ownerOf } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import { checkLimit } from '../limits.ts';
 import type { GroupRecord, GroupSettings, GroupSettingsRecord, StateRecord } from '../records.ts';
 import type { Topics } from '../topics/topics.ts';
@@ -30,7 +31,7 @@ export class Groups {
 
   get(name: string): Group {
     const group = this.#groups.get(name);
-    if (!group) throw new OrderMqError('GROUP_NOT_FOUND', `There is no group ${quote(name)}`);
+    if (!group) throw refusal({ code: 'NO_GROUP', group: name });
     return group;
   }
 
@@ -60,10 +61,7 @@ export class Groups {
   getSubscription(group: string, topic: string): Subscription {
     const subscription = this.get(group).subscriptions.get(topic);
     if (subscription) return subscription;
-    throw new OrderMqError(
-      'GROUP_NOT_FOUND',
-      `The group ${quote(group)} does not consume the topic ${quote(topic)}`,
-    );
+    throw refusal({ code: 'NO_SUBSCRIPTION', group, topic });
   }
 
   ensureSubscription(group: string, topic: string): Subscription {

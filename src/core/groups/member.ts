@@ -21,8 +21,9 @@ export class Member {
   awaySincePosition: number | undefined;
   /** No grant that it holds is newer than this. */
   lastEpoch = 0;
-  /** By queue, from its last renewal, and not stored: it takes no share, and which handlers are late. */
+  /** By queue, from its last renewal, and not stored: it takes no share, where handlers run, and which are late. */
   isClosing = false;
+  handling: ReadonlySet<number> = new Set();
   overruns: ReadonlyMap<number, string> = new Map();
   /** Of a receiver, and not stored: no loan ends before this, and when it last asked for or held a message. */
   loansDueAtMs = Infinity;

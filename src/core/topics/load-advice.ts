@@ -1,63 +1,89 @@
-import type { TopicLoad } from '../../model/descriptions.ts';
-import { quote } from '../../model/errors.ts';
-import type { Subscription } from '../groups/subscription.ts';
-import { type Topic, Traffic } from './topic.ts';
+import { LIMITS } from '../../model/limits.ts';
+import type { LoadFinding } from '../../model/load-finding.ts';
+import { ownerOf } from '../../model/names.ts';
+import type { Topic } from './topic.ts';
 
-/** A smaller lag is the ordinary state of a busy group. */
-const LAG_MIN = 100;
+/** A smaller lag in a queue is the ordinary state of a busy group. */
+export const LAG_MIN = 100;
 const SKEW_MIN = 2;
 const SAMPLED_MIN = 100;
 const DOMINANT_SHARE = 0.5;
 
-export interface Symptoms extends Omit<TopicLoad, 'remedy' | 'advice'> {
-  /** The share of the sampled messages that have a key. */
-  readonly keyedShare: number;
-  /** The group that is furthest behind in any one queue. `isHidden`: the asker may not learn its name. */
-  readonly slowest:
-    { subscription: Subscription; lag: number; hasStockMembers: boolean; isHidden: boolean } | undefined;
+/** What some of a topic's messages are made of. */
+export interface Sample {
+  readonly count: number;
+  readonly keyedCount: number;
+  /** Those from before the last resize. */
+  readonly formerCount: number;
+  readonly countsByQueue: readonly number[];
+  /** The heaviest first. */
+  readonly hotKeys: readonly { key: string; count: number; share: number }[];
 }
 
-/** Tells which remedy fits a topic's load. */
-export function adviceFor(topic: Topic, symptoms: Symptoms): Pick<TopicLoad, 'remedy' | 'advice'> {
-  const { sampled, skew, hotKeys, keyedShare } = symptoms;
-  const slowest = symptoms.slowest && symptoms.slowest.lag >= LAG_MIN ? symptoms.slowest : undefined;
-  const [hottest] = hotKeys;
-  const isOneKey = sampled >= SAMPLED_MIN && hottest !== undefined && hottest.share >= DOMINANT_SHARE;
-  const isSkewed = sampled >= SAMPLED_MIN && skew >= SKEW_MIN;
+/** A group that is behind. */
+export interface Laggard {
+  /** Absent if the asker may not learn it. */
+  readonly group: string | undefined;
+  readonly ordersByKey: boolean;
+  /** A stock consumer cannot order by key. */
+  readonly hasStockMembers: boolean;
+  readonly isConsumed: boolean;
+  /** Most of its lag is behind messages that have failed or hang. */
+  readonly isBlocked: boolean;
+  readonly backlog: Sample;
+}
 
-  if (topic.record.global && slowest) {
-    return { remedy: 'neither', advice: 'A global topic is one lane. Only a faster handler helps.' };
-  }
-  if (isOneKey && !topic.record.global) {
-    const load = `The key ${quote(hottest.key)} is ${Math.round(100 * hottest.share)}% of the load`;
-    const advice = `${load}, and one key is handled one message at a time. Use finer keys, or a faster handler.`;
-    return { remedy: 'neither', advice };
-  }
-  if (!slowest && !isSkewed)
-    return { remedy: 'none', advice: 'No queue is hot, and no group is far behind.' };
+export interface Symptoms {
+  readonly recent: Sample;
+  readonly skew: number;
+  readonly laggard: Laggard | undefined;
+}
 
-  const isKeyed = keyedShare >= DOMINANT_SHARE;
-  const group =
-    slowest &&
-    (slowest.isHidden
-      ? 'A group that this account may not see'
-      : `The group ${quote(slowest.subscription.group)}`);
-  if (isKeyed && slowest?.subscription.ordering !== 'queue') {
-    const advice = group
-      ? `${group} already orders by key, so more queues would not help it. Give it more members or concurrency.`
-      : 'The queues are uneven, but no group is far behind.';
-    return { remedy: 'none', advice };
+/** Tells what a topic's load calls for. */
+export function diagnose(topic: Topic, { recent, skew, laggard }: Symptoms): LoadFinding {
+  const hotKey = topic.record.global ? undefined : dominantKeyOf(recent);
+  if (hotKey) return { code: 'HOT_KEY', ...hotKey };
+  if (topic.record.funnel) return { code: 'RESIZING' };
+  if (laggard) return diagnoseLag(topic, laggard);
+  if (recent.count < SAMPLED_MIN || skew < SKEW_MIN) return { code: 'HEALTHY' };
+  if (isKeyed(topic, recent)) return { code: 'UNEVEN' };
+  return obstacleToGrowth(topic) ?? { code: 'HOT_QUEUE', toQueues: doubled(topic) };
+}
+
+export function dominantKeyOf({
+  count,
+  hotKeys: [hottest],
+}: Sample): { key: string; share: number } | undefined {
+  if (count < SAMPLED_MIN || !hottest || hottest.share < DOMINANT_SHARE) return undefined;
+  return { key: hottest.key, share: hottest.share };
+}
+
+/** A group is judged by what it has left, which need not be like what is sent now. */
+function diagnoseLag(topic: Topic, laggard: Laggard): LoadFinding {
+  const { group, backlog } = laggard;
+  if (!laggard.isConsumed) return { code: 'GROUP_STOPPED', group };
+  if (laggard.isBlocked) return { code: 'GROUP_BLOCKED', group };
+  if (topic.record.global) return { code: 'ONE_LANE' };
+  const hotKey = dominantKeyOf(backlog);
+  if (hotKey) return { code: 'BACKLOG_OF_ONE_KEY', group, ...hotKey };
+  if (isKeyed(topic, backlog)) {
+    if (laggard.ordersByKey) return { code: 'NEEDS_CONSUMERS', group };
+    if (!laggard.hasStockMembers) return { code: 'NEEDS_KEY_ORDERING', group };
   }
-  const mayBeStock =
-    slowest?.hasStockMembers || (slowest?.subscription.members.size === 0 && topic.has(Traffic.stockClient));
-  if (isKeyed && !mayBeStock) {
-    return {
-      remedy: 'order-by-key',
-      advice: `${group} handles one message per queue at a time. With ordering: 'key' it would handle one per key.`,
-    };
-  }
-  const problem = group
-    ? `${group} is behind, and handles one message per queue at a time`
-    : 'One queue takes much of the load';
-  return { remedy: 'split', advice: `${problem}. Resize the topic to ${2 * topic.queueCount} queues.` };
+  // What came since waits at the gate for it.
+  if (backlog.formerCount > 0) return { code: 'BACKLOG_BEFORE_RESIZE', group };
+  return obstacleToGrowth(topic) ?? { code: 'NEEDS_QUEUES', group, toQueues: doubled(topic) };
+}
+
+function isKeyed(topic: Topic, { count, keyedCount }: Sample): boolean {
+  return count === 0 ? !topic.hasKeyless : keyedCount / count >= DOMINANT_SHARE;
+}
+
+function obstacleToGrowth({ name, queueCount }: Topic): LoadFinding | undefined {
+  if (ownerOf(name) !== undefined) return { code: 'CANNOT_GROW', obstacle: 'group-topic' };
+  return queueCount < LIMITS.queuesPerTopic ? undefined : { code: 'CANNOT_GROW', obstacle: 'limit' };
+}
+
+function doubled({ queueCount }: Topic): number {
+  return Math.min(2 * queueCount, LIMITS.queuesPerTopic);
 }

@@ -4,13 +4,19 @@
 // switch with one gate. Stock producers choose queues themselves, and learn the new size at different times.
 // While one may hold the old route, sends are funnelled into queues that both sizes agree on, and there is a
 // gate at each end of that time.
-import { OrderMqError, quote } from '../../model/errors.ts';
 import { ownerOf } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { Context } from '../context.ts';
 import { checkLimit } from '../limits.ts';
 import type { Gate } from './gates.ts';
 import { type Topic, Traffic } from './topic.ts';
 import type { Topics } from './topics.ts';
+
+interface ResizeOptions {
+  /** Even if that can break order for broadcasting consumers. */
+  readonly force?: boolean | undefined;
+  readonly requestId?: string | undefined;
+}
 
 export class Resizer {
   readonly #context: Context;
@@ -24,27 +30,17 @@ export class Resizer {
     this.#settleMs = settleMs;
   }
 
-  /** `force`: even if that can break order for broadcasting consumers. */
-  resize(topic: Topic, queueCount: number, { force = false } = {}): void {
+  resize(topic: Topic, queueCount: number, { force, requestId }: ResizeOptions = {}): void {
     const fromQueueCount = topic.queueCount;
     if (queueCount === fromQueueCount) return;
-    if (topic.record.global || ownerOf(topic.name) !== undefined) {
-      const kind = topic.record.global ? 'global' : 'retry or dead-letter';
-      throw new OrderMqError(
-        'INVALID_ARGUMENT',
-        `${quote(topic.name)} is a ${kind} topic, and has exactly one queue`,
-      );
+    const { name, record } = topic;
+    if (record.global || ownerOf(name) !== undefined)
+      throw refusal({ code: 'RESIZE_ONE_QUEUE', topic: name, isGlobal: record.global });
+    if (record.funnel) {
+      const settlesInMs = Math.ceil(this.settlesInMs(topic));
+      throw refusal({ code: 'RESIZE_UNSETTLED', topic: name, queues: fromQueueCount, settlesInMs });
     }
-    if (topic.record.funnel) {
-      const seconds = Math.ceil(this.settlesInMs(topic) / 1000);
-      const problem = `is still being resized to ${fromQueueCount} queues, for about ${seconds} s more`;
-      throw new OrderMqError('CONFLICT', `The topic ${quote(topic.name)} ${problem}`);
-    }
-    if (!topic.broadcasters.isEmpty && !force) {
-      const problem = `has stock broadcasting consumers, which could see a key out of order across a resize`;
-      const advice = 'Stop them first, or force the resize (ordermq topic resize --force)';
-      throw new OrderMqError('CONFLICT', `The topic ${quote(topic.name)} ${problem}. ${advice}`);
-    }
+    if (!topic.broadcasters.isEmpty && !force) throw refusal({ code: 'RESIZE_BROADCAST', topic: name });
     this.#topics.checkRoomForQueues(queueCount - fromQueueCount);
     checkLimit('resize gates of a topic', topic.record.gates.length + 2);
 
@@ -58,6 +54,8 @@ export class Resizer {
       queueCount,
       gates: this.#withGate(topic, modulus, queueCount),
       funnel: mayHoldOldRoute ? { modulus } : undefined,
+      spreadFrom: this.#context.log.nextPosition,
+      lastResize: { fromQueueCount, atMs: this.#context.clock.wallMs(), requestId },
     });
   }
 
@@ -96,7 +94,11 @@ export class Resizer {
       if (topic.has(Traffic.broadcast)) this.#ageBroadcasters(topic);
       const { funnel } = topic.record;
       if (!funnel || this.settlesInMs(topic) > 0) continue;
-      topic.change({ gates: this.#withGate(topic, funnel.modulus), funnel: undefined });
+      topic.change({
+        gates: this.#withGate(topic, funnel.modulus),
+        funnel: undefined,
+        spreadFrom: this.#context.log.nextPosition,
+      });
     }
   }
 

@@ -1,4 +1,5 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { Context } from '../context.ts';
 import type { TopicRecord } from '../records.ts';
 import { Broadcasters } from './broadcasters.ts';
@@ -90,8 +91,7 @@ export class Topic {
 
   checkQueue(queueId: number): void {
     if (this.hasQueue(queueId)) return;
-    const problem = `has no queue ${queueId}: its queues are 0 to ${this.readQueueCount - 1}`;
-    throw new OrderMqError('INVALID_ARGUMENT', `The topic ${quote(this.name)} ${problem}`);
+    throw refusal({ code: 'NO_QUEUE', topic: this.name, queueId, queues: this.readQueueCount });
   }
 
   checkIsWritable(): void {

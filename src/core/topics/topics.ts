@@ -1,6 +1,7 @@
 import type { TopicOptions } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkTopicName, ownerOf } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { Context } from '../context.ts';
 import { checkLimit, type Purpose } from '../limits.ts';
 import type { ShardRecord, TopicRecord } from '../records.ts';
@@ -33,7 +34,7 @@ export class Topics {
 
   get(name: string): Topic {
     const topic = this.#byName.get(name);
-    if (!topic) throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
+    if (!topic) throw refusal({ code: 'NO_TOPIC', topic: name });
     return topic;
   }
 

@@ -3,7 +3,8 @@
 import * as z from 'zod';
 import type { Admin } from '../../client/admin/admin.ts';
 import type { LaneOptions } from '../../client/admin/options.ts';
-import { OrderMqError, quote } from '../../model/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
+import { refusal } from '../../model/refusals.ts';
 import { search, viewKey } from './key-view.ts';
 import { type Scene, viewGroup, viewOverview } from './overview.ts';
 
@@ -45,7 +46,7 @@ export const ACTIONS = {
     { topic, from: digits, queues: digits, force: z.literal('on').optional() },
     async (admin, input) => {
       await checkSize(admin, input.topic, Number(input.from));
-      await admin.resizeTopic(input.topic, Number(input.queues), { force: input.force !== undefined });
+      return admin.resizeTopic(input.topic, Number(input.queues), { force: input.force !== undefined });
     },
   ),
 };
@@ -66,11 +67,7 @@ function call<Shape extends z.ZodRawShape, Answer>(
 /** After a split that came meanwhile, what was confirmed as growth could shrink the topic. */
 async function checkSize(admin: Admin, name: string, shownQueues: number): Promise<void> {
   const queues = (await admin.listTopics()).find((summary) => summary.name === name)?.queues ?? shownQueues;
-  if (queues === shownQueues) return;
-  throw new OrderMqError(
-    'CONFLICT',
-    `Nothing was done: ${quote(name)} has been resized to ${queues} meanwhile`,
-  );
+  if (queues !== shownQueues) throw refusal({ code: 'RESIZED_MEANWHILE', topic: name, queues });
 }
 
 function laneOf(input: z.output<z.ZodObject<typeof lane>>): Omit<LaneOptions, 'group'> {

@@ -3,6 +3,7 @@ import { type Context, Hono } from 'hono';
 import type { ContentfulStatusCode } from 'hono/utils/http-status';
 import type { Logger } from 'pino';
 import { type ErrorCode, OrderMqError } from '../../model/errors.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { Settings } from '../settings.ts';
 import { refuseCrossSite, refuseForeignHosts, strictHeaders } from './browser-guard.ts';
 import { type Route, ROUTES, type Services } from './routes.ts';
@@ -30,14 +31,17 @@ export function createApp(settings: Settings, services: Services, logger: Logger
   for (const route of ROUTES) {
     app.on(route.method, route.path, (context) => admit(route, context, services));
   }
-  app.notFound((context) => refuse(context, 404, 'UNSUPPORTED', 'There is no such route'));
+  app.notFound((context) => refuse(context, 404, { code: 'UNSUPPORTED', message: 'There is no such route' }));
   app.onError((error, context) => {
     if (error instanceof OrderMqError) {
-      return refuse(context, STATUS[error.code] ?? 500, error.code, error.message);
+      return refuse(context, STATUS[error.code] ?? 500, error);
     }
     // Of the request, only the route: its headers hold a secret, and its query a user's key.
     logger.error({ err: error, route: context.req.path }, 'An HTTP request failed');
-    return refuse(context, 500, 'BROKER_ERROR', "The request failed. The broker's log says why");
+    return refuse(context, 500, {
+      code: 'BROKER_ERROR',
+      message: "The request failed. The broker's log says why",
+    });
   });
   // The program that embeds a broker keeps its own `Request` and `Response`.
   return getRequestListener(app.fetch, { hostname: 'localhost', overrideGlobalObjects: false });
@@ -50,7 +54,7 @@ function admit(route: Route, context: Context, services: Services): Response | P
   // The console has a form of its own, and a challenge would put the browser's dialog over it.
   if (!route.path.startsWith('/api/'))
     context.header('www-authenticate', 'Basic realm="ordermq", charset="UTF-8"');
-  return refuse(context, 401, 'ACCESS_DENIED', 'The access key or the secret key is missing or wrong');
+  return refuse(context, 401, refusal({ code: 'BAD_LOGIN' }));
 }
 
 function forbidCaching(context: Context, next: () => Promise<void>): Promise<void> {
@@ -58,6 +62,10 @@ function forbidCaching(context: Context, next: () => Promise<void>): Promise<voi
   return next();
 }
 
-function refuse(context: Context, status: ContentfulStatusCode, code: ErrorCode, message: string): Response {
-  return context.json({ code, message } satisfies Refusal, status);
+function refuse(
+  context: Context,
+  status: ContentfulStatusCode,
+  { code, message, detail }: Refusal,
+): Response {
+  return context.json({ code, message, detail }, status);
 }

@@ -7,7 +7,7 @@ import type { Security } from '../security/security.ts';
 import { describeSubscription, shownSubscriptions } from '../service/admin/groups.ts';
 import { describeQueues } from '../service/admin/topics.ts';
 import { yieldToEventLoop } from '../shard/job.ts';
-import type { StuckQueue } from '../shard/ordering/stuck-queues.ts';
+import type { Stuck } from '../shard/ordering/stuck-queues.ts';
 import type { Shard } from '../shard/shard.ts';
 import type { SyncTimes } from './sync-times.ts';
 
@@ -35,11 +35,15 @@ const HELP = {
   group_members: 'Running consumers.',
   group_dead_letters: 'Dead letters that wait to be redriven or purged.',
   group_lag_messages: 'Messages that are not finished.',
+  group_overdue_messages:
+    'Those of them that are older than stuckAfterMs, or all while nobody consumes them.',
   group_oldest_unfinished_seconds: 'The age of the oldest message that is not finished, or 0.',
   group_unfinished_lanes: 'Lanes with a message that is not finished.',
   group_failing_lanes: 'Lanes whose head has failed, and will be tried again.',
   group_parked_lanes: 'Lanes that wait for an operator.',
-  group_stuck_queues: 'Queues in which a stock orderly consumer does not get past a message.',
+  group_stuck_lanes: 'Lanes, or queues, whose holder has not got past a message for stuckAfterMs.',
+  group_longest_stuck_seconds: 'How long the longest of them has been stuck, or 0.',
+  group_stuck_queues: 'Those of them that are queues.',
   group_lane_limit_reached: 'Whether the group is at maxLanes, and opens no more lanes.',
   group_filtered_messages_total: 'Messages that the tag expression left out.',
   group_skipped_messages_total: 'Messages that an operator skipped.',
@@ -174,7 +178,7 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
 }
 
 /** Ids and keys have no bound, so they label one series alone, which no alert needs and a scraper may drop. */
-async function* readStuck(ofSubscription: Labels, longestFirst: StuckQueue[]): AsyncGenerator<Reading> {
+async function* readStuck(ofSubscription: Labels, longestFirst: Stuck[]): AsyncGenerator<Reading> {
   for (const [rank, { head, forMs, readId }] of longestFirst.slice(0, STUCK_QUEUES_MAX).entries()) {
     const labels = { ...ofSubscription, queue: String(head.queueId) };
     yield [labels, { queue_stuck_seconds: forMs / 1000, queue_stuck_offset: head.offset }];
@@ -189,13 +193,22 @@ function toLabel(text = ''): string {
 }
 
 async function readSubscription(shard: Shard, subscription: Subscription): Promise<Values> {
-  const { lag, lanes, ...counters } = await describeSubscription(shard, subscription);
+  const {
+    lag,
+    overdue,
+    lanes,
+    longestStuckMs = 0,
+    ...counters
+  } = await describeSubscription(shard, subscription);
   return {
     group_lag_messages: lag,
+    group_overdue_messages: overdue,
     group_oldest_unfinished_seconds: lag > 0 ? (await oldestAgeMs(shard, subscription)) / 1000 : 0,
     group_unfinished_lanes: lanes.unfinished,
     group_failing_lanes: lanes.failing,
     group_parked_lanes: lanes.parked,
+    group_stuck_lanes: lanes.stuck,
+    group_longest_stuck_seconds: longestStuckMs / 1000,
     group_lane_limit_reached: Number(lanes.limitReached),
     group_filtered_messages_total: counters.filtered,
     group_skipped_messages_total: counters.skipped,

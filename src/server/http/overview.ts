@@ -1,8 +1,9 @@
 import type { Admin } from '../../client/admin/admin.ts';
 import { byUrgency, sum } from '../../client/admin/merge.ts';
-import type { GroupDescription, SubscriptionDescription } from '../../model/descriptions.ts';
+import type { GroupDescription } from '../../model/descriptions.ts';
 import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
+import { listConcerns } from './attention.ts';
 import { describeGroups, gather, listOwnTopics } from './listings.ts';
 import type { GroupHealth, GroupLane, GroupView, Overview } from './views.ts';
 
@@ -20,7 +21,7 @@ export async function viewOverview(admin: Admin, { node, access }: Scene): Promi
   const at = new Date();
   const groups = await describeGroups(admin);
   const troubled = groups
-    .flatMap(({ name, topics }) => topics.map((on) => ({ group: name, topic: on.topic, ...troubleOf(on) })))
+    .flatMap(({ name, topics }) => topics.map((on) => ({ group: name, topic: on.topic, ...on.lanes })))
     .filter(({ parked, stuck, failing }) => parked + stuck + failing > 0)
     .sort((a, b) => b.parked - a.parked || b.stuck - a.stuck)
     .slice(0, STUCK_LANES_MAX);
@@ -31,6 +32,7 @@ export async function viewOverview(admin: Admin, { node, access }: Scene): Promi
     isDiskFull: node.shard?.space.isFull ?? false,
     topics,
     groups: groups.map(healthOf),
+    attention: listConcerns(groups),
     stuck: lanes.filter(({ attempts, state }) => attempts > 0 || state === 'stuck'),
   };
 }
@@ -53,7 +55,7 @@ async function listLanes(
 }
 
 function healthOf({ name, members, topics, deadLetters }: GroupDescription): GroupHealth {
-  const lanes = topics.map(troubleOf);
+  const lanes = topics.map((on) => on.lanes);
   return {
     name,
     members: members.length,
@@ -64,11 +66,4 @@ function healthOf({ name, members, topics, deadLetters }: GroupDescription): Gro
     stuck: sum(lanes, 'stuck'),
     deadLetters,
   };
-}
-
-function troubleOf({
-  lanes,
-  queues,
-}: SubscriptionDescription): Pick<GroupHealth, 'failing' | 'parked' | 'stuck'> {
-  return { failing: lanes.failing, parked: lanes.parked, stuck: queues.filter(({ stuck }) => stuck).length };
 }

@@ -6,6 +6,8 @@ import type {
   MessageSummary,
   TopicSummary,
 } from '../../model/descriptions.ts';
+import type { ErrorCode } from '../../model/errors.ts';
+import type { RefusalDetail } from '../../model/refusal-detail.ts';
 
 /** Whether the caller's rights may keep some out of every answer. */
 export interface Hides {
@@ -21,9 +23,18 @@ export interface Overview {
   /** Without the groups' retry and dead-letter topics. */
   topics: TopicSummary[];
   groups: GroupHealth[];
+  /** All that needs attention, the most urgent first. */
+  attention: Concern[];
   /** The most urgent of the parked, stuck and failing lanes. */
   stuck: GroupLane[];
 }
+
+export type Concern = { group: string; topic: string } & (
+  | { code: 'PARKED'; lanes: number }
+  | { code: 'STUCK'; lanes: number; forMs: number }
+  | { code: 'FAILING'; lanes: number }
+  | { code: 'FAR_BEHIND'; lag: number; members: number }
+);
 
 export interface GroupHealth {
   name: string;
@@ -76,6 +87,7 @@ export interface KeyMessage extends Omit<MessageSummary, 'preview'> {
 export type Progress = 'finished' | 'filtered' | 'deadLettered' | 'head' | 'behind';
 
 export interface Refusal {
-  code: string;
+  code: ErrorCode;
   message: string;
+  detail?: RefusalDetail | undefined;
 }

@@ -1,5 +1,6 @@
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { ownerOf } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { Account, Right, Rights } from './settings.ts';
 
 export type Kind = 'topic' | 'group';
@@ -62,7 +63,7 @@ export class Access {
   check(right: Right, kind: Kind, name: string): void {
     if (this.isAllowed(right, kind, name)) return;
     const need = needFor(right, kind, name);
-    throw this.denial(`lacks the right "${need.right}" on the ${need.kind} ${quote(need.name)}`);
+    throw refusal({ code: 'RIGHT_MISSING', account: this.accessKey, ...need });
   }
 
   denial(problem: string): OrderMqError {

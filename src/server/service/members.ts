@@ -40,8 +40,9 @@ export const MEMBER_OPERATIONS = {
       retry: retryPolicy,
     }),
     rights: groupMember,
-    async run(request, context): Promise<{ startedAtMs?: number | undefined }> {
-      return { startedAtMs: (await join(request, context)).startedAtMs };
+    async run(request, context): Promise<{ startedAtMs?: number | undefined; stuckAfterMs?: number }> {
+      const { startedAtMs } = await join(request, context);
+      return { startedAtMs, stuckAfterMs: context.shard.settings.stuckAfterMs };
     },
   }),
 

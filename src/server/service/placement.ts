@@ -3,6 +3,7 @@
 import type { TopicOptions, TopicShare } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { ownerOf } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { RequestContext } from './context.ts';
 
 /** Before a topic is created on this shard by request. The directory should be fresh. */
@@ -26,7 +27,7 @@ export function checkMayCreateBySend(context: RequestContext, topic: string): vo
 /** The directory should be fresh. */
 export function checkMayResize(context: RequestContext, topic: string): void {
   if (elsewhere(context, topic).length === 0) return;
-  throw new OrderMqError('UNSUPPORTED', `${quote(topic)} cannot be resized: it is on several shards`);
+  throw refusal({ code: 'RESIZE_SHARDED', topic });
 }
 
 /** Every shard has its own retry and dead-letter topics. */

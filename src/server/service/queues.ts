@@ -20,12 +20,14 @@ export const QUEUE_OPERATIONS = {
   /**
    * Takes or renews these locks, and renews the membership, for `leaseMs`. Locks that another holds are
    * left out of the answer. `members` are all that share the topic's queues, stock clients included.
-   * A member that `isClosing` is no longer among them. `overruns`: why a queue's running handler is late.
+   * A member that `isClosing` is no longer among them. `handling`: the queues in which a handler runs.
+   * `overruns`: why a queue's running handler is late.
    */
   lockQueues: define({
     schema: memberRef.extend({
       queueIds: perQueue(natural),
       isClosing: z.boolean().optional(),
+      handling: perQueue(natural).optional(),
       overruns: perQueue(z.tuple([natural, errorText])).optional(),
     }),
     rights: groupMember,
@@ -33,6 +35,7 @@ export const QUEUE_OPERATIONS = {
       const { subscription, member } = memberOf(request, 'queue', context);
       if (request.isClosing) subscription.noteClosing(member);
       member.overruns = new Map(request.overruns);
+      member.handling = new Set(request.handling ?? member.overruns.keys());
       const locks = request.queueIds
         .filter((queueId) => subscription.topic?.hasQueue(queueId))
         .flatMap((queueId) => subscription.locks.acquire(member.id, queueId, member.leaseMs) ?? []);

@@ -2,6 +2,7 @@ import * as z from 'zod';
 import type { ShardStatus, TopicPermission, TopicShare } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import type { ShardPlace } from '../node/node.ts';
 import type { RequestContext } from './context.ts';
 import { define } from './definition.ts';
@@ -53,7 +54,7 @@ export function routeOf(
   // On several shards, a new topic would appear only where sends had reached, and its keys would move.
   if (name === TEMPLATE_TOPIC && autoCreateTopics)
     return routeTo([assumedShare(shards[0]!, defaultQueues)], true);
-  throw new OrderMqError('TOPIC_NOT_FOUND', `There is no topic ${quote(name)}`);
+  throw refusal({ code: 'NO_TOPIC', topic: name });
 }
 
 function sharedPermission(shares: readonly TopicShare[]): TopicPermission {

@@ -1,9 +1,12 @@
 import type { Logger } from 'pino';
+import type { Subscription } from '../../core/groups/subscription.ts';
 import { markOf } from '../../core/topics/gates.ts';
+import { dominantKeyOf } from '../../core/topics/load-advice.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import { type FailureReporter, forEachApart, Job } from './job.ts';
+import { sampleBacklog, sampleRecent } from './load-samples.ts';
+import type { LoadSources } from './pace.ts';
 import { endOffset } from './queue-offsets.ts';
-import { type LoadSources, measureLoad } from './topic-load.ts';
 
 export interface AutoSplitParts extends LoadSources {
   readonly logger: Logger;
@@ -14,6 +17,10 @@ export interface AutoSplitParts extends LoadSources {
 export function autoSplitJob(parts: AutoSplitParts): Job {
   const { state, clock, logger, reportFailureOf } = parts;
   const laggingSinceMs = new WeakMap<Topic, number>();
+  const laggingOn = (topic: Topic): Subscription[] =>
+    [...state.groups.ofTopic(topic.name)].filter(
+      (subscription) => curableLag(parts, topic, subscription) >= (topic.record.autoSplit?.lag ?? Infinity),
+    );
   const isWorthSplitting = (topic: Topic): boolean => {
     const { autoSplit, funnel } = topic.record;
     const isCurrent = state.topics.withId(topic.id) !== undefined;
@@ -22,7 +29,7 @@ export function autoSplitJob(parts: AutoSplitParts): Job {
       !!autoSplit &&
       !funnel &&
       topic.queueCount < autoSplit.maxQueues &&
-      curableLag(parts, topic) >= autoSplit.lag
+      laggingOn(topic).length > 0
     );
   };
 
@@ -33,8 +40,7 @@ export function autoSplitJob(parts: AutoSplitParts): Job {
     if (clock.steadyMs() - laggingSinceMs.get(topic)! < forMs) return;
 
     laggingSinceMs.delete(topic);
-    const { load } = await measureLoad(parts, topic);
-    if (load.remedy === 'neither' || !isWorthSplitting(topic)) return;
+    if (!(await wouldGain(parts, topic, laggingOn(topic))) || !isWorthSplitting(topic)) return;
     const from = topic.queueCount;
     state.resizer.resize(topic, Math.min(2 * from, maxQueues));
     logger.warn({ topic: topic.name, from, to: topic.queueCount }, 'Splitting a topic that has been lagging');
@@ -43,20 +49,37 @@ export function autoSplitJob(parts: AutoSplitParts): Job {
   return new Job(() => forEachApart(state.topics, consider), reportFailureOf('Splitting a topic'));
 }
 
+/** No number of queues helps if one key is most of what is sent now, or of what each group has left. */
+async function wouldGain(sources: LoadSources, topic: Topic, lagging: Subscription[]): Promise<boolean> {
+  const { store, clock, stuckQueues } = sources;
+  if (dominantKeyOf(await sampleRecent(store.catalog, topic, clock.wallMs()))) return false;
+  for (const subscription of lagging) {
+    const stuckIds = (await stuckQueues.of(subscription)).map(({ head }) => head.queueId);
+    if (curableLag(sources, topic, subscription, stuckIds) < (topic.record.autoSplit?.lag ?? Infinity))
+      continue;
+    if (!dominantKeyOf(await sampleBacklog(store.catalog, topic, subscription))) return true;
+  }
+  return false;
+}
+
 /**
  * The worst lag of a queue that is being consumed, without failures, since the last resize. A group that is
  * offline, stuck, or still working through what came before that would gain nothing from another.
  */
-function curableLag({ state, store }: LoadSources, topic: Topic): number {
+function curableLag(
+  { store }: LoadSources,
+  topic: Topic,
+  subscription: Subscription,
+  stuckIds: readonly number[] = [],
+): number {
   const lastGate = topic.record.gates.at(-1);
+  const closedGates = subscription.closedGates();
   let worst = 0;
-  for (const subscription of state.groups.ofTopic(topic.name)) {
-    const closedGates = subscription.closedGates();
-    for (const { queueId } of subscription.locks) {
-      if (closedGates[queueId] || subscription.queueFailures.on(queueId)) continue;
-      const from = Math.max(subscription.floorOf(queueId), lastGate ? markOf(lastGate, queueId) : 0);
-      worst = Math.max(worst, endOffset(store.catalog, topic, queueId) - from);
-    }
+  for (const { queueId } of subscription.locks) {
+    if (closedGates[queueId] || subscription.queueFailures.on(queueId) || stuckIds.includes(queueId))
+      continue;
+    const from = Math.max(subscription.floorOf(queueId), lastGate ? markOf(lastGate, queueId) : 0);
+    worst = Math.max(worst, endOffset(store.catalog, topic, queueId) - from);
   }
   return worst;
 }

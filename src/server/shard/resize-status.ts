@@ -1,8 +1,17 @@
 import type { ShardState } from '../../core/shard-state.ts';
 import type { Topic } from '../../core/topics/topic.ts';
-import type { ResizeDescription } from '../../model/descriptions.ts';
+import type { ResizeDescription, TopicDescription } from '../../model/descriptions.ts';
 import { orderingOf } from './ordering/ordering-of.ts';
 import type { MessageStore } from './page-reader.ts';
+
+export function describeLastResize(
+  { record, queueCount }: Topic,
+  nowMs: number,
+): TopicDescription['lastResize'] {
+  if (!record.lastResize) return undefined;
+  const { fromQueueCount, atMs } = record.lastResize;
+  return { fromQueues: fromQueueCount, toQueues: queueCount, startedAgoMs: Math.max(0, nowMs - atMs) };
+}
 
 /** Nothing once the last resize has settled and every group has passed its gates. */
 export function describeResize(

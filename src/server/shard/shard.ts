@@ -17,6 +17,7 @@ import type { FailureReporter, Job } from './job.ts';
 import { LaneFeeder, type LaneFeederParts } from './lane-feeder.ts';
 import type { GroupOrdering } from './ordering/group-ordering.ts';
 import { orderingOf } from './ordering/ordering-of.ts';
+import { StuckLanes } from './ordering/stuck-lanes.ts';
 import { StuckQueues } from './ordering/stuck-queues.ts';
 import { releaseJob } from './release-job.ts';
 import { RetentionJob } from './retention-job.ts';
@@ -65,6 +66,7 @@ export class Shard {
   readonly logger: Logger;
   readonly space: DiskSpace;
   readonly stuckQueues: StuckQueues;
+  readonly stuckLanes: StuckLanes;
   readonly throughput: Throughput;
   readonly line: SendLine;
   readonly producers: ConnectedProducers;
@@ -108,12 +110,9 @@ export class Shard {
       },
     });
     this.space = new DiskSpace({ state, store, log: this.log, clock, settings, logger });
-    this.stuckQueues = new StuckQueues({
-      groups: state.groups,
-      store,
-      clock,
-      stuckAfterMs: settings.stuckAfterMs,
-    });
+    const stuckParts = { groups: state.groups, store, clock, stuckAfterMs: settings.stuckAfterMs };
+    this.stuckQueues = new StuckQueues(stuckParts);
+    this.stuckLanes = new StuckLanes(stuckParts);
 
     const { log, space } = this;
     const reportFailureOf: FailureReporter = (work) => this.reportFailureOf(work);
@@ -129,7 +128,17 @@ export class Shard {
     this.producers = new ConnectedProducers(clock);
     const { name, producers } = this;
     this.checks = new TransactionChecks({ ...releaseParts, name, producers, clock, settings });
-    this.#autoSplit = autoSplitJob({ state, store, clock, logger, reportFailureOf });
+    const { throughput, stuckQueues, stuckLanes } = this;
+    this.#autoSplit = autoSplitJob({
+      state,
+      store,
+      clock,
+      throughput,
+      stuckQueues,
+      stuckLanes,
+      logger,
+      reportFailureOf,
+    });
     this.#retention = new RetentionJob({
       state,
       store,
@@ -151,6 +160,7 @@ export class Shard {
       rebalanceNeeded: (group, delayMs = 0) => this.#promptLater(group, delayMs),
     });
     this.stuckQueues.look();
+    this.stuckLanes.look();
     this.#ticker = setInterval(() => this.#tick(), TICK_MS);
   }
 
@@ -204,6 +214,7 @@ export class Shard {
     this.checks.job.wake();
     if (this.#tickCount++ % TICKS_PER_ROUND !== 0) return;
     this.stuckQueues.look();
+    this.stuckLanes.look();
     this.producers.dropClosed();
     this.#retention.job.wake();
     this.#autoSplit.wake();

@@ -1,27 +1,22 @@
 // The hot-spot report. It is read from the index when asked for, so sends pay nothing for it.
-import type { Clock } from '../../core/context.ts';
-import type { ShardState } from '../../core/shard-state.ts';
-import { HeavyKeys } from '../../core/topics/heavy-keys.ts';
-import { adviceFor, type Symptoms } from '../../core/topics/load-advice.ts';
+import type { Subscription } from '../../core/groups/subscription.ts';
+import { diagnose, LAG_MIN, type Laggard } from '../../core/topics/load-advice.ts';
 import type { Topic } from '../../core/topics/topic.ts';
 import type { TopicLoad } from '../../model/descriptions.ts';
+import { adviceOn } from '../../model/load-finding.ts';
 import { skewOf } from '../../model/skew.ts';
-import type { Catalog } from '../../store/catalog.ts';
-import type { Store } from '../../store/store.ts';
 import { type Access, FULL_ACCESS } from '../security/access.ts';
-import { yieldToEventLoop } from './job.ts';
+import { sampleBacklog, sampleRecent } from './load-samples.ts';
 import { orderingOf } from './ordering/ordering-of.ts';
+import { countBlocked, isConsumed, type LoadSources } from './pace.ts';
 import { endOffset } from './queue-offsets.ts';
 
 const RATE_WINDOW_MS = 10_000;
-const SAMPLED_MAX = 100_000;
-const SKETCH_COUNTERS = 1024;
-const HOT_KEYS_MAX = 10;
 
-export interface LoadSources {
-  readonly state: ShardState;
-  readonly store: Store;
-  readonly clock: Clock;
+interface Lagging {
+  readonly subscription: Subscription;
+  /** By queue. */
+  readonly lags: readonly number[];
 }
 
 export interface QueueLoad {
@@ -36,30 +31,29 @@ export async function measureLoad(
   topic: Topic,
   access: Access = FULL_ACCESS,
 ): Promise<{ queues: QueueLoad[]; load: TopicLoad }> {
-  const { counts, hotKeys, keyedCount } = await sampleNewest(sources.store.catalog, topic);
-  const { lags, slowest } = await worstLags(sources, topic, access);
+  const { state, store, clock } = sources;
+  const recent = await sampleRecent(store.catalog, topic, clock.wallMs());
+  const groups: Lagging[] = [];
+  for (const subscription of state.groups.ofTopic(topic.name))
+    if (subscription.terms.holdsLog)
+      groups.push({ subscription, lags: await orderingOf(subscription, store).lags() });
   const queues: QueueLoad[] = [];
   for (const queueId of topic.queueIds) {
     queues.push({
       rate: await rateOf(sources, topic, queueId),
-      lag: lags[queueId] ?? 0,
-      sampled: counts[queueId] ?? 0,
+      lag: groups.reduce((worst, { lags }) => Math.max(worst, lags[queueId] ?? 0), 0),
+      sampled: recent.countsByQueue[queueId] ?? 0,
     });
   }
-  const sampled = queues.reduce((sum, queue) => sum + queue.sampled, 0);
-  const facts = {
-    sampled,
-    skew: skewOf(queues.slice(0, topic.queueCount)),
-    hotKeys: hotKeys.map(([key, count]) => ({ key, count, share: count / sampled })),
-  };
-  return {
-    queues,
-    load: { ...facts, ...adviceFor(topic, { ...facts, keyedShare: keyedCount / sampled, slowest }) },
-  };
+  const skew = skewOf(queues.slice(0, topic.queueCount));
+  const slowest = slowestOf(sources, groups);
+  const laggard = slowest && (await examine(sources, topic, slowest, access));
+  const advice = adviceOn(diagnose(topic, { recent, skew, laggard }));
+  return { queues, load: { sampled: recent.count, skew, hotKeys: [...recent.hotKeys], ...advice } };
 }
 
 /** Messages stored a second, lately. */
-export async function rateOf(
+async function rateOf(
   { store: { catalog }, clock }: LoadSources,
   topic: Topic,
   queueId: number,
@@ -69,40 +63,28 @@ export async function rateOf(
   return first ? ((endOffset(catalog, topic, queueId) - first.offset) * 1000) / RATE_WINDOW_MS : 0;
 }
 
-async function sampleNewest(
-  catalog: Catalog,
-  topic: Topic,
-): Promise<{ counts: number[]; hotKeys: [string, number][]; keyedCount: number }> {
-  const sketch = new HeavyKeys(SKETCH_COUNTERS);
-  const counts: number[] = [];
-  let keyedCount = 0;
-  for await (const entries of catalog.newest(topic.id, SAMPLED_MAX)) {
-    for (const { queueId, key } of entries) {
-      counts[queueId] = (counts[queueId] ?? 0) + 1;
-      if (key === undefined) continue;
-      sketch.add(key);
-      keyedCount++;
-    }
-    await yieldToEventLoop();
-  }
-  return { counts, hotKeys: sketch.heaviest(HOT_KEYS_MAX), keyedCount };
+/** The furthest behind in any one queue. A group that was left behind long ago must not hide one that runs. */
+function slowestOf(sources: LoadSources, groups: readonly Lagging[]): Lagging | undefined {
+  const behind = groups
+    .filter(({ lags }) => Math.max(...lags) >= LAG_MIN)
+    .sort((a, b) => Math.max(...b.lags) - Math.max(...a.lags));
+  return behind.find(({ subscription }) => isConsumed(sources, subscription)) ?? behind[0];
 }
 
-async function worstLags(
-  { state: { groups }, store }: LoadSources,
+async function examine(
+  sources: LoadSources,
   topic: Topic,
+  { subscription, lags }: Lagging,
   access: Access,
-): Promise<{ lags: number[]; slowest: Symptoms['slowest'] }> {
-  const lags: number[] = [];
-  let slowest: Symptoms['slowest'];
-  for (const subscription of groups.ofTopic(topic.name)) {
-    if (!subscription.terms.holdsLog) continue;
-    const hasStockMembers = groups.get(subscription.group).stockMembers.size > 0;
-    const group = { subscription, hasStockMembers, isHidden: !access.canSee('group', subscription.group) };
-    for (const [queueId, lag] of (await orderingOf(subscription, store).lags()).entries()) {
-      lags[queueId] = Math.max(lag, lags[queueId] ?? 0);
-      if (lag > (slowest?.lag ?? 0)) slowest = { ...group, lag };
-    }
-  }
-  return { lags, slowest };
+): Promise<Laggard> {
+  const { group, ordering } = subscription;
+  const lag = lags.reduce((sum, queueLag) => sum + queueLag, 0);
+  return {
+    group: access.canSee('group', group) ? group : undefined,
+    ordersByKey: ordering === 'key',
+    hasStockMembers: (sources.state.groups.find(group)?.stockMembers.size ?? 0) > 0,
+    isConsumed: isConsumed(sources, subscription),
+    isBlocked: 2 * (await countBlocked(sources, subscription, lags)) >= lag,
+    backlog: await sampleBacklog(sources.store.catalog, topic, subscription),
+  };
 }

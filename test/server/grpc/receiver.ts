@@ -7,8 +7,8 @@ import { group as billing, stage, topic as orders } from '../../support/stage.ts
 export const SIMPLE = { invisibleMs: 60_000 };
 
 /** A stage with two consumers of its group. */
-export async function receiving() {
-  const parts = await stage();
+export async function receiving(brokerOptions = {}) {
+  const parts = await stage(undefined, brokerOptions);
   // The stage's proxy speaks remoting alone.
   const address = parts.proxy.target;
   const [ann, bob] = ['ann', 'bob'].map((clientId) => receiver(address, { clientId }));

@@ -4,7 +4,7 @@ import type { RequestOf } from '../../../server/service/operations.ts';
 import { OrderMqMembership } from '../ordermq-membership.ts';
 import type { Membership } from '../session.ts';
 
-export type LockNotes = Pick<RequestOf<'lockQueues'>, 'isClosing' | 'overruns'>;
+export type LockNotes = Pick<RequestOf<'lockQueues'>, 'isClosing' | 'handling' | 'overruns'>;
 
 export interface QueueFailure extends Setback {
   readonly record: MessageRecord;

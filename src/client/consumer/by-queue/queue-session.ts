@@ -6,7 +6,7 @@ import { BUFFER_BYTES_MAX, type Session, type SessionContext } from '../session.
 import { Wakeup } from '../wakeup.ts';
 import { allocate } from './allocation.ts';
 import { ProcessQueue, type QueueOwner } from './process-queue.ts';
-import { OrderMqQueues, type QueueBroker } from './queue-broker.ts';
+import { type LockNotes, OrderMqQueues, type QueueBroker } from './queue-broker.ts';
 
 /** A real RocketMQ does not say when a lock comes free. */
 const LOCK_RETRY_MS = 200;
@@ -104,11 +104,14 @@ export class QueueSession implements Session, QueueOwner {
     return lease.ended.aborted || (closing.aborted && [...this.#held.values()].every((q) => q.isSettled));
   }
 
-  get #overruns(): [queueId: number, reason: string][] {
-    return [...this.#held].flatMap(([queueId, queue]): [number, string][] => {
-      const overrun = this.#context.dispatcher.overrunOf(queue);
+  get #lockNotes(): LockNotes {
+    const { closing, dispatcher } = this.#context;
+    const handled = [...this.#held].filter(([, queue]) => dispatcher.isHandling(queue));
+    const overruns = handled.flatMap(([queueId, queue]): [number, string][] => {
+      const overrun = dispatcher.overrunOf(queue);
       return overrun ? [[queueId, overrun]] : [];
     });
+    return { isClosing: closing.aborted, handling: handled.map(([queueId]) => queueId), overruns };
   }
 
   /** Resolves to whether every step worked. One queue's trouble does not hold up the others' commits. */
@@ -139,10 +142,7 @@ export class QueueSession implements Session, QueueOwner {
     this.#unanswered = [...asked];
     const sentAtMs = performance.now();
     this.#lockAtMs = sentAtMs + lease.renewalIntervalMs;
-    const { grants, members } = await this.membership.lock(this.#unanswered, {
-      isClosing: closing.aborted,
-      overruns: this.#overruns,
-    });
+    const { grants, members } = await this.membership.lock(this.#unanswered, this.#lockNotes);
     this.#unanswered = [];
 
     const share = closing.aborted ? [] : allocate(this.#readQueues(), members, member);
@@ -159,12 +159,12 @@ export class QueueSession implements Session, QueueOwner {
 
   /** It may overtake a round, so it leaves out locks that are being released, and leaves any news to the next. */
   async #renewLocks(): Promise<void> {
-    const { lease, closing } = this.#context;
+    const { lease } = this.#context;
     const queues = [...this.#held.values()].filter(({ isReleasable }) => !isReleasable);
     const sentAtMs = performance.now();
     const { grants } = await this.membership.lock(
       queues.map(({ queue }) => queue.queueId),
-      { isClosing: closing.aborted, overruns: this.#overruns },
+      this.#lockNotes,
     );
     const epochs = new Set(grants.map(({ epoch }) => epoch));
     if ([...this.#held.values()].every(({ epoch, isReleasable }) => isReleasable || epochs.has(epoch)))

@@ -10,7 +10,9 @@ import type {
   ResetCounts,
   SubscriptionDescription,
 } from '../../../model/descriptions.ts';
+import { isFarBehind } from '../../../model/far-behind.ts';
 import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
+import { countOverdue } from '../../shard/pace.ts';
 import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
 import type { RequestContext } from '../context.ts';
@@ -19,7 +21,7 @@ import { anyAccount, needs } from '../rights.ts';
 import { groupRef, retryPolicy } from '../schemas.ts';
 import { type Backlog, backlogOf, lagOf } from './backlog.ts';
 import { previewReset, RESET, resetGroup } from './reset.ts';
-import { withStuckQueues } from './stuck.ts';
+import { stuckTimesOf, withStuckQueues } from './stuck.ts';
 
 export const GROUP_OPERATIONS = {
   listGroups: define({
@@ -61,6 +63,8 @@ export const GROUP_OPERATIONS = {
           id: member.id,
           address,
           reason: error.message,
+          code: error.code,
+          detail: error.detail,
         })),
         topics,
         deadLetters: shard.state.deadLetters.countOf(name),
@@ -180,7 +184,9 @@ export async function describeSubscription(
   subscription: Subscription,
 ): Promise<SubscriptionDescription> {
   await raiseOffsets(shard.store.catalog, subscription);
-  const lag = await lagOf(shard, subscription);
+  const lags = await shard.orderingOf(subscription).lags();
+  const overdue = await countOverdue(shard, subscription, lags, shard.settings.stuckAfterMs);
+  const stuckTimesMs = await stuckTimesOf(shard, subscription);
   const { topic, topicName, terms, counters, locks } = subscription;
   const { filtered, skipped, deadLettered, expired } = counters;
   return {
@@ -189,7 +195,9 @@ export async function describeSubscription(
     filter: terms.filter,
     alsoWants: subscription.filters.kept?.text,
     ordering: terms.ordering,
-    lag,
+    lag: lags.reduce((sum, lag) => sum + lag, 0),
+    overdue,
+    farBehind: isFarBehind(overdue),
     filtered,
     filteredTags: [...counters.filteredTags].map(([tag, { count, by }]) => ({
       tag: tag === NO_TAG ? undefined : tag,
@@ -199,7 +207,8 @@ export async function describeSubscription(
     skipped,
     deadLettered,
     expired,
-    lanes: shard.orderingOf(subscription).countLanes(),
+    lanes: { ...shard.orderingOf(subscription).countLanes(), stuck: stuckTimesMs.length },
+    longestStuckMs: stuckTimesMs.reduce((longest, forMs) => Math.max(longest, forMs), 0) || undefined,
     queues: (topic?.queueIds ?? []).map((queueId) => ({
       topic: topicName,
       brokerName: shard.name,

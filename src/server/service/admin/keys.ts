@@ -3,14 +3,16 @@ import type { Subscription } from '../../../core/groups/subscription.ts';
 import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
 import type { KeyExplanation, LaneSummary, StuckMessage, Wire } from '../../../model/descriptions.ts';
 import { OrderMqError } from '../../../model/errors.ts';
+import { reasonOf } from '../../../model/lane-cause.ts';
 import type { IndexEntry } from '../../../model/log.ts';
+import { refusal } from '../../../model/refusals.ts';
 import {
   type LaneStatus,
-  statusInStuckQueue,
   statusOfIdle,
+  statusOfStuck,
   underPermission,
 } from '../../shard/ordering/lane-status.ts';
-import type { StuckQueue } from '../../shard/ordering/stuck-queues.ts';
+import type { Stuck } from '../../shard/ordering/stuck-queues.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { firstAndCountOf, firstOf } from '../../shard/unfinished.ts';
 import type { RequestContext } from '../context.ts';
@@ -48,7 +50,8 @@ export const KEY_OPERATIONS = {
       const subscription = context.shard.state.groups.getSubscription(group, topic);
       const lanes: Wire<LaneSummary>[] = [];
       const stuckQueues = await stuckQueuesOf(context.shard, subscription);
-      const unfinished = context.shard.orderingOf(subscription).list(limit, new Set(stuckQueues.keys()));
+      const stuckIds = new Set([...stuckQueues.keys(), ...context.shard.stuckLanes.of(subscription).keys()]);
+      const unfinished = context.shard.orderingOf(subscription).list(limit, stuckIds);
       for await (const { id, head, count } of unfinished)
         lanes.push(await explain(context, { subscription, id }, head, count, stuckQueues));
       return { lanes };
@@ -83,9 +86,7 @@ export const KEY_OPERATIONS = {
         subscription.ordering !== orderedBy;
       if (hasChanged || subscription.isFinished(head)) return { skipped: false };
       if (status.isBehindAnother || ordering.mustAwaitHandler(status)) {
-        throw new OrderMqError('CONFLICT', `The message cannot be skipped now. ${status.reason}`, {
-          retryable: !status.isBehindAnother,
-        });
+        throw refusal({ code: 'CANNOT_SKIP', cause: status.cause }, { retryable: !status.isBehindAnother });
       }
       if (ordering.skip(head, status).needsRecall) recallMembers(shard, subscription);
       shard.logger.warn(
@@ -106,7 +107,7 @@ function targetOf({ state }: Shard, { group, topic: topicName, lane }: z.output<
   return { subscription: state.groups.getSubscription(group, topicName), id: topic.record.global ? 0 : lane };
 }
 
-async function stuckQueuesOf(shard: Shard, subscription: Subscription): Promise<Map<number, StuckQueue>> {
+async function stuckQueuesOf(shard: Shard, subscription: Subscription): Promise<Map<number, Stuck>> {
   return new Map((await shard.stuckQueues.of(subscription)).map((stuck) => [stuck.head.queueId, stuck]));
 }
 
@@ -114,13 +115,14 @@ async function statusOf(
   context: RequestContext,
   { subscription, id }: Target,
   head: IndexEntry,
-  stuckQueue: StuckQueue | undefined,
+  stuckQueue: Stuck | undefined,
 ): Promise<LaneStatus & { stuck?: StuckMessage }> {
-  // The queue may have moved on between the two readings.
-  if (!stuckQueue || subscription.isFinished(head) || subscription.isFinished(stuckQueue.head))
+  const found = stuckQueue ?? context.shard.stuckLanes.at(subscription, id, head);
+  // It may have moved on between the two readings.
+  if (!found || subscription.isFinished(head) || subscription.isFinished(found.head))
     return underPermission(subscription, await context.shard.orderingOf(subscription).statusOf(id, head));
-  const stuck = await nameStuck(context, stuckQueue);
-  return { ...statusInStuckQueue(head, stuckQueue, stuck.id), stuck };
+  const stuck = await nameStuck(context, found);
+  return { ...statusOfStuck(subscription, id, head, found, stuck.id), stuck };
 }
 
 async function explain(
@@ -128,12 +130,12 @@ async function explain(
   { subscription, id }: Target,
   head: IndexEntry | undefined,
   count: number,
-  stuckQueues: ReadonlyMap<number, StuckQueue>,
+  stuckQueues: ReadonlyMap<number, Stuck>,
 ): Promise<Wire<KeyExplanation>> {
   const { shard } = context;
   const { topicName } = subscription;
   const ordering = shard.orderingOf(subscription);
-  const { state, reason, holder, failure, stuck } = head
+  const { state, cause, holder, failure, stuck } = head
     ? await statusOf(context, { subscription, id }, head, stuckQueues.get(head.queueId))
     : { ...statusOfIdle(subscription, id), stuck: undefined };
   const { key, queueId } = ordering.labelOf(id, head);
@@ -143,7 +145,8 @@ async function explain(
     queue: queueId === undefined ? undefined : { topic: topicName, brokerName: shard.name, queueId },
     unordered: position === undefined ? undefined : { brokerName: shard.name, position },
     state,
-    reason,
+    cause,
+    reason: reasonOf(cause),
     head: head && (await summarize(context, topicName, head)).summary,
     waiting: Math.max(0, count - 1),
     holder,

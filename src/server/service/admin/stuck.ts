@@ -1,16 +1,26 @@
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import type { StuckMessage, SubscriptionDescription } from '../../../model/descriptions.ts';
 import { positionId } from '../../../protocol/message/message-record.ts';
-import type { StuckQueue } from '../../shard/ordering/stuck-queues.ts';
+import type { Stuck } from '../../shard/ordering/stuck-queues.ts';
+import type { Shard } from '../../shard/shard.ts';
 import type { RequestContext } from '../context.ts';
 
 /** Naming a message reads it, and its key and id take room in the answer. */
 const NAMED_MAX = 20;
 
+/** How long each stuck lane or queue has been so. */
+export async function stuckTimesOf(shard: Shard, subscription: Subscription): Promise<number[]> {
+  const stuck = [
+    ...(await shard.stuckQueues.of(subscription)),
+    ...shard.stuckLanes.of(subscription).values(),
+  ];
+  return stuck.map(({ forMs }) => forMs);
+}
+
 /** For a caller that may read the topic. */
 export async function nameStuck(
   { client }: RequestContext,
-  stuck: StuckQueue,
+  stuck: Stuck,
 ): Promise<StuckMessage & { id: string }> {
   const { key, position } = stuck.head;
   return { ...outlineOf(stuck), id: (await stuck.readId()) ?? positionId(client.storeHost, position), key };
@@ -33,6 +43,6 @@ export async function withStuckQueues(
   return { ...description, queues };
 }
 
-function outlineOf({ head: { offset }, forMs, mayBeLonger }: StuckQueue): StuckMessage {
+function outlineOf({ head: { offset }, forMs, mayBeLonger }: Stuck): StuckMessage {
   return { offset, forMs, mayBeLonger };
 }

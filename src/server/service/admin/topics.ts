@@ -3,6 +3,7 @@ import type { TopicRecord } from '../../../core/records.ts';
 import type { Topic } from '../../../core/topics/topic.ts';
 import type {
   QueueDescription,
+  ResizeResult,
   TopicDescription,
   TopicPermission,
   TopicSummary,
@@ -13,7 +14,7 @@ import { ownerOf } from '../../../model/names.ts';
 import { suggestKeyProperty } from '../../shard/key-suggestion.ts';
 import { measureLoad, type QueueLoad } from '../../shard/topic-load.ts';
 import { endOffset } from '../../shard/queue-offsets.ts';
-import { describeResize } from '../../shard/resize-status.ts';
+import { describeLastResize, describeResize } from '../../shard/resize-status.ts';
 import type { Shard } from '../../shard/shard.ts';
 import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
@@ -77,13 +78,21 @@ export const TOPIC_OPERATIONS = {
   }),
 
   resizeTopic: define({
-    schema: topicRef.strict().extend({ queues: queueCount, force: z.boolean().optional() }),
+    schema: topicRef
+      .strict()
+      .extend({ queues: queueCount, force: z.boolean().optional(), requestId: z.uuid().optional() }),
     rights: needs({ topic: 'admin' }),
-    async run({ topic: name, queues, force }, context): Promise<void> {
+    async run({ topic: name, queues, force, requestId }, context): Promise<ResizeResult> {
       await context.node.directory.refresh();
-      const { topics, resizer } = context.shard.state;
+      const { state, store } = context.shard;
       checkMayResize(context, name);
-      resizer.resize(topics.get(name), queues, { force });
+      const topic = state.topics.get(name);
+      const { lastResize } = topic.record;
+      const isRepeat = requestId !== undefined && lastResize?.requestId === requestId;
+      const fromQueues = isRepeat ? lastResize.fromQueueCount : topic.queueCount;
+      state.resizer.resize(topic, queues, { force, requestId });
+      const done = describeResize(state, store, topic) === undefined;
+      return { changed: fromQueues !== queues, fromQueues, toQueues: queues, done };
     },
   }),
 
@@ -146,6 +155,7 @@ export const TOPIC_OPERATIONS = {
         transactions: shard.state.transactions.countsFor(topic.id),
         load,
         resize: resize && { ...resize, waitingFor: resize.waitingFor.filter(isShown) },
+        lastResize: describeLastResize(topic, shard.clock.wallMs()),
       };
     },
   }),

@@ -18,8 +18,8 @@ export interface GroupOrdering {
   statusOf(id: LaneId, head: IndexEntry): Promise<LaneStatus>;
   /** What an operator knows the lane by. */
   labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel;
-  /** The parked first, then those of `stuckQueueIds`, then the failing, and among equals the oldest. */
-  list(limit: number, stuckQueueIds: ReadonlySet<number>): AsyncIterable<UnfinishedLane>;
+  /** The parked first, then those of `stuckIds`, then the failing, and among equals the oldest. */
+  list(limit: number, stuckIds: ReadonlySet<LaneId>): AsyncIterable<UnfinishedLane>;
   countLanes(): LaneCounts;
   /** How many messages are unfinished in each queue. */
   lags(): Promise<number[]>;
@@ -48,7 +48,7 @@ export interface UnfinishedLane {
   readonly count: number;
 }
 
-export type LaneCounts = SubscriptionDescription['lanes'];
+export type LaneCounts = Omit<SubscriptionDescription['lanes'], 'stuck'>;
 
 /** A condemned message, and how to tell after a wait that it still is. */
 export interface Condemned {
@@ -60,6 +60,7 @@ export interface Condemned {
 
 /** The higher, the earlier in a list. */
 export function urgencyOf(failure: Failure | undefined, isStuck = false): number {
-  if (failure && failure.state !== 'postponed') return failure.state === 'parked' ? 3 : 1;
-  return isStuck ? 2 : 0;
+  if (failure?.state === 'parked') return 3;
+  if (isStuck) return 2;
+  return failure && failure.state !== 'postponed' ? 1 : 0;
 }

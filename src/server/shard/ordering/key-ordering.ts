@@ -1,4 +1,5 @@
 import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Lane } from '../../../core/lanes/lane.ts';
 import { type Gate, markOf } from '../../../core/topics/gates.ts';
 import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
 import type { IndexEntry } from '../../../model/log.ts';
@@ -43,10 +44,11 @@ export class KeyOrdering implements GroupOrdering {
     return { key: undefined, queueId: lonePositionOf(id) === undefined ? id : undefined };
   }
 
-  async *list(limit: number): AsyncIterable<UnfinishedLane> {
+  async *list(limit: number, stuckIds: ReadonlySet<LaneId>): AsyncIterable<UnfinishedLane> {
+    const urgency = ({ id, failure }: Lane): number => urgencyOf(failure, stuckIds.has(id));
     const lanes = [...this.#subscription.lanes.table]
       .filter(({ head }) => head !== Infinity)
-      .sort((a, b) => urgencyOf(b.failure) - urgencyOf(a.failure) || a.from - b.from)
+      .sort((a, b) => urgency(b) - urgency(a) || a.from - b.from)
       .slice(0, limit);
     for (const { id, count } of lanes) {
       const head = await this.#headOf(id);

@@ -49,7 +49,7 @@ export class QueueOrdering implements GroupOrdering {
     return { key: this.#subscription.topic?.record.global ? undefined : head?.key, queueId: id };
   }
 
-  async *list(limit: number, stuckQueueIds: ReadonlySet<number>): AsyncIterable<UnfinishedLane> {
+  async *list(limit: number, stuckIds: ReadonlySet<LaneId>): AsyncIterable<UnfinishedLane> {
     const { topic, queueFailures } = this.#subscription;
     if (!topic) return;
     const heads: IndexEntry[] = [];
@@ -58,7 +58,7 @@ export class QueueOrdering implements GroupOrdering {
       if (head) heads.push(head);
     }
     const urgency = ({ queueId }: IndexEntry): number =>
-      urgencyOf(queueFailures.on(queueId), stuckQueueIds.has(queueId));
+      urgencyOf(queueFailures.on(queueId), stuckIds.has(queueId));
     heads.sort((a, b) => urgency(b) - urgency(a) || a.position - b.position);
     for (const head of heads.slice(0, limit))
       yield { id: head.queueId, head, count: endOffset(this.#catalog, topic, head.queueId) - head.offset };
