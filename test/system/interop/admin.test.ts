@@ -72,8 +72,10 @@ describe.each(SERVER_VERSIONS)('Admin on RocketMQ %s', (version) => {
     await take(await admin.tail({ topic, from: 'first' }), 240);
     const all = take(await admin.tail({ topic, from: 'first' }), names.length);
     const newOfOne = take(await admin.tail({ topic, key: keys[0] }), 20);
+    const from = new Date();
     await send(names.slice(240));
     expect(byKey(await all)).toEqual(byKey(names));
+    expect(byKey(await take(await admin.tail({ topic, from }), 80))).toEqual(byKey(names.slice(240)));
     expect(await newOfOne).toEqual(names.slice(240).filter((name) => keyOfName(name) === keys[0]));
   });
 
