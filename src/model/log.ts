@@ -1,5 +1,6 @@
 // What the core and the store know of each other. Neither imports the other.
 import type { OrderMqError } from './errors.ts';
+import { MIB } from './limits.ts';
 import type { Filterable } from './message-filter.ts';
 import type { MessageContent, MessagePlace } from './message.ts';
 
@@ -26,6 +27,9 @@ export type LogPlace = Omit<MessagePlace, 'position'>;
  * and consumers remember the positions that it gave out, so those must not be given out again.
  */
 export const RESTORE_LEAP = 2 ** 42;
+
+/** The most that a backup reads in one request. */
+export const LOG_READ_BYTES_MAX = MIB;
 
 /** Is told the log's records, in order, to rebuild a shard's state. */
 export interface Replayer {

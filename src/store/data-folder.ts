@@ -5,7 +5,17 @@ import { checkFormat, FORMAT_VERSION } from '../model/format.ts';
 import { type Disk, readFile, withFile, writeFileAtomically } from './disk.ts';
 import { Reserve } from './disk-reserve.ts';
 
-const FORMAT_FILE = 'format.json';
+export const FORMAT_FILE = 'format.json';
+/** A backup or a restore is writing the folder, or was cut short. */
+export const UNFINISHED_MARK = 'unfinished.lock';
+export const BACKUP_MANIFEST = 'backup.json';
+
+export interface FolderFormat {
+  readonly format: number;
+  readonly logId: string;
+  /** In a backup, where its log ends. Nothing else would show that a copy of it has lost its last part. */
+  readonly backupEnd?: number | undefined;
+}
 
 /** A data folder, locked against other brokers. */
 export class DataFolder {
@@ -42,8 +52,7 @@ export class DataFolder {
     try {
       const logId = await readLogId(disk, path);
       if (logId === undefined) {
-        const format = `${JSON.stringify({ format: FORMAT_VERSION, logId: newLogId })}\n`;
-        await writeFileAtomically(disk, join(path, FORMAT_FILE), Buffer.from(format));
+        await writeFormat(disk, path, { format: FORMAT_VERSION, logId: newLogId });
         await disk.syncDirectory(dirname(path)).catch(() => {}); // We may have no right to read the parent.
       }
       await disk.syncDirectory(path);
@@ -76,23 +85,46 @@ export function randomLogId(): string {
 
 /** Nothing for a folder that has no log yet. */
 export async function readLogId(disk: Disk, path: string): Promise<string | undefined> {
+  return (await readFormat(disk, path))?.logId;
+}
+
+export function checkIsFinished(path: string, fileNames: readonly string[]): void {
+  if (!fileNames.includes(UNFINISHED_MARK)) return;
+  throw new OrderMqError(
+    'DATA_DAMAGED',
+    `${path} is not whole: the backup or restore that wrote it has not finished`,
+  );
+}
+
+export function writeFormat(disk: Disk, path: string, format: FolderFormat): Promise<void> {
+  return writeFileAtomically(disk, join(path, FORMAT_FILE), Buffer.from(`${JSON.stringify(format)}\n`));
+}
+
+/** Nothing for a folder that has no log yet. */
+export async function readFormat(disk: Disk, path: string): Promise<FolderFormat | undefined> {
   const formatPath = join(path, FORMAT_FILE);
-  if (!(await disk.list(path)).includes(FORMAT_FILE)) {
+  const fileNames = await disk.list(path);
+  checkIsFinished(path, fileNames);
+  if (!fileNames.includes(FORMAT_FILE)) {
+    if (fileNames.includes(BACKUP_MANIFEST)) {
+      const remedy = `Run "ordermq restore ${path} NEW_FOLDER", and use that folder`;
+      throw new OrderMqError('CONFLICT', `${path} is a backup, not a data folder. ${remedy}`);
+    }
     if ((await disk.list(join(path, 'log'))).length === 0) return undefined;
     throw new OrderMqError(
       'DATA_DAMAGED',
       `${formatPath} is missing, but there are files in the folder "log"`,
     );
   }
-  const { format, logId } = parseFormat(await readFile(disk, formatPath));
+  const { format, logId, backupEnd } = parseFormat(await readFile(disk, formatPath));
   if (typeof format === 'number') checkFormat(`The data folder ${path}`, format);
   if (!Number.isInteger(format) || Number(format) < 1 || typeof logId !== 'string') {
     throw new OrderMqError('DATA_DAMAGED', `${formatPath} is damaged`);
   }
-  return logId;
+  return { format: Number(format), logId, backupEnd: typeof backupEnd === 'number' ? backupEnd : undefined };
 }
 
-function parseFormat(bytes: Buffer): { format?: unknown; logId?: unknown } {
+function parseFormat(bytes: Buffer): Partial<Record<keyof FolderFormat, unknown>> {
   try {
     return { ...JSON.parse(bytes.toString()) };
   } catch {

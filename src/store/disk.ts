@@ -12,6 +12,8 @@ export interface Disk {
   open(path: string, mode: FileMode): Promise<DiskFile>;
   /** Does nothing if there is no such file. */
   remove(path: string): Promise<void>;
+  /** Also a directory, with all that is in it. */
+  removeTree(path: string): Promise<void>;
   rename(from: string, to: string): Promise<void>;
   /** Makes the creations, renames and removals in a directory durable. */
   syncDirectory(path: string): Promise<void>;

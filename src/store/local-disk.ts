@@ -35,6 +35,7 @@ export const localDisk: Disk = {
   },
 
   remove: (path) => rm(path, { force: true }),
+  removeTree: (path) => rm(path, { force: true, recursive: true }),
   rename,
 
   async syncDirectory(path) {

@@ -24,5 +24,10 @@ test('ordermq exports these values, and no others', () => {
 });
 
 test('ordermq/broker exports these values, and no others', () => {
-  expect(Object.keys(broker).sort()).toEqual(['restoreDataFolder', 'startBroker', 'verifyDataFolder']);
+  expect(Object.keys(broker).sort()).toEqual([
+    'backUpBroker',
+    'restoreDataFolder',
+    'startBroker',
+    'verifyDataFolder',
+  ]);
 });

@@ -1,25 +1,43 @@
-import { dirname, resolve } from 'node:path';
+import { join, resolve } from 'node:path';
 import { OrderMqError } from '../../model/errors.ts';
+import { FORMAT_VERSION } from '../../model/format.ts';
 import { RESTORE_LEAP } from '../../model/log.ts';
 import { BatchFlag } from '../../store/batch.ts';
 import { BatchBuilder } from '../../store/batch-builder.ts';
-import { DataFolder } from '../../store/data-folder.ts';
-import { writeFileAtomically } from '../../store/disk.ts';
+import { FORMAT_FILE, writeFormat } from '../../store/data-folder.ts';
+import { type Disk, writeFileAtomically } from '../../store/disk.ts';
 import { writeIndexFile } from '../../store/index-file.ts';
 import { localDisk } from '../../store/local-disk.ts';
 import { segmentName } from '../../store/segment-file.ts';
+import { logFoldersIn } from './backup-manifest.ts';
+import { checkIsEmpty, fillNewFolder } from './new-folder.ts';
 import { type DataReport, Survey } from './survey.ts';
 
 export interface RestoreReport extends DataReport {
   /** Set if groups were put back to where they stood at this position. They repeat what came after it. */
   groupsRewoundTo?: number | undefined;
+  /** The name to start its broker under, if the backup tells. */
+  shard?: string | undefined;
 }
 
-/** Checks every byte of a data folder that no broker is using. It changes nothing. */
+export interface RestoreOptions {
+  salvage?: boolean | undefined;
+  /** Which one, of a backup that has several. */
+  shard?: string | undefined;
+}
+
+/** Checks every byte of a backup, or of a data folder that no broker is using. It changes nothing. */
 export async function verifyDataFolder(dataDir: string): Promise<DataReport> {
-  const survey = new Survey(localDisk, resolve(dataDir));
-  await survey.run();
-  return survey.report;
+  const total: DataReport = { segments: 0, messages: 0, damage: [], notes: [] };
+  for (const { path } of await logFoldersIn(localDisk, resolve(dataDir))) {
+    const survey = new Survey(localDisk, path);
+    await survey.run();
+    total.segments += survey.report.segments;
+    total.messages += survey.report.messages;
+    total.damage = total.damage.concat(survey.report.damage);
+    total.notes = total.notes.concat(survey.report.notes);
+  }
+  return total;
 }
 
 /**
@@ -29,12 +47,21 @@ export async function verifyDataFolder(dataDir: string): Promise<DataReport> {
 export async function restoreDataFolder(
   from: string,
   to: string,
-  { salvage = false } = {},
+  { salvage = false, shard }: RestoreOptions = {},
 ): Promise<RestoreReport> {
   const disk = localDisk;
   const target = resolve(to);
-  if ((await disk.list(target)).length > 0) throw new OrderMqError('CONFLICT', `${target} is not empty`);
-  const check = new Survey(disk, resolve(from));
+  await checkIsEmpty(disk, target);
+  const sources = await logFoldersIn(disk, resolve(from), shard);
+  if (sources.length > 1) {
+    const names = sources.map((source) => source.shard).join(', ');
+    throw new OrderMqError(
+      'INVALID_ARGUMENT',
+      `${resolve(from)} has the shards ${names}. Restore each to a folder of its own, by naming the shard`,
+    );
+  }
+  const source = sources[0]!;
+  const check = new Survey(disk, source.path);
   await check.run();
   const [damage] = check.report.damage;
   if (damage && !salvage) {
@@ -42,15 +69,15 @@ export async function restoreDataFolder(
     throw new OrderMqError('DATA_DAMAGED', `${problem}. Use another backup, or salvage this one`);
   }
 
-  // Built under another name, so that an interrupted restore cannot pass for a data folder.
-  const folder = await DataFolder.open(disk, `${target}.restoring-${process.pid}`, check.logId);
-  const report = await copyInto(folder, new Survey(disk, resolve(from))).finally(folder.close);
-  await disk.rename(folder.path, target);
-  await disk.syncDirectory(dirname(target));
-  return report;
+  return fillNewFolder(disk, target, [FORMAT_FILE, 'log'], async () => {
+    const report = await copyInto(disk, join(target, 'log'), new Survey(disk, source.path));
+    await writeFormat(disk, target, { format: FORMAT_VERSION, logId: check.logId });
+    return { ...report, shard: source.shard };
+  });
 }
 
-async function copyInto({ disk, logDirectory }: DataFolder, survey: Survey): Promise<RestoreReport> {
+async function copyInto(disk: Disk, logDirectory: string, survey: Survey): Promise<RestoreReport> {
+  await disk.makeDirectory(logDirectory);
   await survey.run(async (contents, bytes) => {
     const name = segmentName(logDirectory, contents.name.start, contents.name.generation);
     await writeFileAtomically(disk, name.path, bytes);

@@ -2,7 +2,7 @@ import { join } from 'node:path';
 import { isBeingRestored } from '../../jetstream/restore.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import type { PositionRange } from '../../model/log.ts';
-import { readLogId } from '../../store/data-folder.ts';
+import { readFormat } from '../../store/data-folder.ts';
 import { type Disk, hasErrno, readFile } from '../../store/disk.ts';
 import { readIndex } from '../../store/index-file.ts';
 import { mend, type Stretch, stretchesOf } from '../../store/inspection.ts';
@@ -33,6 +33,7 @@ export class Survey {
   end = 0;
   readonly #disk: Disk;
   readonly #path: string;
+  #backupEnd: number | undefined;
 
   constructor(disk: Disk, path: string) {
     this.#disk = disk;
@@ -40,10 +41,10 @@ export class Survey {
   }
 
   async run(sink?: SegmentSink): Promise<void> {
-    const logId = await readLogId(this.#disk, this.#path);
-    if (logId === undefined)
-      throw new OrderMqError('INVALID_ARGUMENT', `${this.#path} is not an ordermq data folder`);
-    this.logId = logId;
+    const format = await readFormat(this.#disk, this.#path);
+    if (!format) throw new OrderMqError('INVALID_ARGUMENT', `${this.#path} is not an ordermq data folder`);
+    this.logId = format.logId;
+    this.#backupEnd = format.backupEnd;
     const unlock = await this.#lock();
     try {
       if (await isBeingRestored({ disk: this.#disk, path: this.#path })) {
@@ -53,7 +54,9 @@ export class Survey {
       const directory = join(this.#path, 'log');
       const names = currentSegments(directory, await this.#disk.list(directory));
       for (const [index, name] of names.entries()) await this.#visit(name, names[index + 1], sink);
-      for (const { start, end } of this.gaps.filter((gap) => !this.replay.state.retention.explains(gap))) {
+      const missing = this.gaps.filter((gap) => !this.replay.state.retention.explains(gap));
+      if (this.end < (this.#backupEnd ?? 0)) missing.push({ start: this.end, end: this.#backupEnd! });
+      for (const { start, end } of missing) {
         if (this.report.damage.some(({ position, bytes }) => position <= start && start <= position + bytes))
           continue;
         this.report.damage.push({
@@ -102,7 +105,8 @@ export class Survey {
     this.end = contents.end;
     this.report.segments++;
     this.report.messages += contents.index.rowCount;
-    if (next && !(await readIndex(this.#disk, name.indexPath))) {
+    // A backup has no indexes.
+    if (next && this.#backupEnd === undefined && !(await readIndex(this.#disk, name.indexPath))) {
       this.report.notes.push(`${name.indexPath} is missing or damaged, and will be rebuilt`);
     }
     if (batches.length > 0) await sink?.(contents, Buffer.concat(batches));
@@ -110,7 +114,8 @@ export class Survey {
 
   #isTornTail({ start, path }: SegmentName, file: Buffer, { fileOffset }: Stretch): boolean {
     const rest = file.subarray(fileOffset);
-    if (isVouchedFor(rest, start + fileOffset)) return false;
+    const position = start + fileOffset;
+    if (position < (this.#backupEnd ?? 0) || isVouchedFor(rest, position)) return false;
     const { length } = withoutTrailingZeros(rest);
     if (length > 0)
       this.report.notes.push(

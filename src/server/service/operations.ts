@@ -1,4 +1,5 @@
 import type * as z from 'zod';
+import { BACKUP_OPERATIONS } from './admin/backup.ts';
 import { DEAD_LETTER_OPERATIONS } from './admin/dead-letters.ts';
 import { GROUP_OPERATIONS } from './admin/groups.ts';
 import { KEY_OPERATIONS } from './admin/keys.ts';
@@ -31,6 +32,7 @@ export const OPERATIONS = {
   ...KEY_OPERATIONS,
   ...DEAD_LETTER_OPERATIONS,
   ...TRANSACTION_OPERATIONS,
+  ...BACKUP_OPERATIONS,
 } satisfies Record<string, Definition>;
 
 export type OperationName = keyof typeof OPERATIONS;

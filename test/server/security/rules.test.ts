@@ -84,6 +84,8 @@ const OTHERS = {
   nameServerConfig: [],
   producerConnections: [],
   allProducers: [],
+  listLogFiles: [],
+  readLogFile: [],
   // They take the right to write the reply topic: see test/server/remoting/rocketmq/replies.test.ts.
   reply: [],
   replyCompact: [],

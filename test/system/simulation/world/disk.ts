@@ -138,6 +138,11 @@ export class SimulatedDisk implements Disk {
     });
   }
 
+  async removeTree(root: string): Promise<void> {
+    const paths = [...this.#files.keys()].filter((path) => `${path}/`.startsWith(`${root}/`));
+    for (const path of paths) await this.remove(path);
+  }
+
   rename(from: string, to: string): Promise<void> {
     return this.#change(`rename ${from}`, () => {
       this.freeBytes += this.#files.get(to)?.writtenBytes ?? 0;
