@@ -78,7 +78,7 @@ test.for(Object.keys(REMOVALS))(
     await root.consumer(options).start(({ body }) => void ofRoot.push(String(body)));
     await expect.poll(() => ofRoot.toSorted()).toEqual(['paid', 'secret']);
     expect(ofApp).toEqual(['paid']);
-    await holder.close({ signal: AbortSignal.abort() });
+    await holder.close({ signal: AbortSignal.abort() }).catch(() => {});
   },
 );
 
@@ -110,7 +110,7 @@ test('a right that is given or taken counts at once, for clients that are connec
   const { producer } = as('app');
   const grpc = grpcProducer(address, { account: OLD, topic: { name: 'refunds' } });
   const attempts = async () => [
-    await producer.send({ topic: 'refunds', key: randomUUID(), body: '' }).then(
+    await producer.send({ topic: 'refunds', key: randomUUID(), body: 'refund' }).then(
       () => true,
       () => false,
     ),
