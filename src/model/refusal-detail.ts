@@ -1,4 +1,3 @@
-import type { Ordering } from './consuming.ts';
 import type { LaneCause } from './lane-cause.ts';
 
 type Kind = 'topic' | 'group';
@@ -31,6 +30,6 @@ export type RefusalDetail =
   | { code: 'RESIZE_UNSETTLED'; topic: string; queues: number; settlesInMs: number }
   | { code: 'RESIZE_BROADCAST'; topic: string }
   | { code: 'RESIZED_MEANWHILE'; topic: string; queues: number }
-  | ({ code: 'ORDERINGS_DIFFER'; topic: string } & Disagreement<Ordering>)
+  | ({ code: 'ORDERINGS_DIFFER'; topic: string } & Disagreement<'key' | 'queue'>)
   | ({ code: 'FILTERS_DIFFER'; topic: string; isTags: boolean } & Disagreement<string>)
   | ({ code: 'TOPICS_DIFFER' } & Disagreement<string[]>);

@@ -35,7 +35,7 @@ export function clientsOf(nameServer: string, onFinished: OnFinished = onTestFin
         await handler(message, context);
         bodies.push(message.body.toString().trimEnd());
       });
-      return { bodies, close: () => consumer.close() };
+      return { bodies, close: () => consumer.close(), pause: () => consumer.pause() };
     },
 
     progress: async (group: string) => (await admin.describeGroup(group)).topics[0]!,

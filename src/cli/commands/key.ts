@@ -108,7 +108,7 @@ function drawLanes(view: View, lanes: LaneSummary[]): void {
       'stuck for': ({ stuck }) => stuck && formatStuckTime(stuck),
       'stuck on': ({ stuck }) => stuck?.id,
       behind: ({ waiting }) => waiting,
-      attempts: ({ attempts, stuck }) => (stuck ? undefined : attempts),
+      attempts: attemptsOf,
       'last error': ({ lastError }) => lastError && shorten(lastError, 80),
     },
     'Nothing is unfinished.',
@@ -124,8 +124,7 @@ function drawExplanation(view: View, lane: KeyExplanation): void {
     Unordered: unorderedOf(lane),
     State: lane.state,
     Holder: lane.holder,
-    // A stock consumer does not tell its attempts.
-    Attempts: head && !stuck ? lane.attempts : undefined,
+    Attempts: head && attemptsOf(lane),
     'Last error': lane.lastError,
     'Next try': lane.nextTryAt,
     'Behind it': head && lane.waiting,
@@ -146,6 +145,11 @@ function drawExplanation(view: View, lane: KeyExplanation): void {
     Tag: head.tag,
     Body: head.preview,
   });
+}
+
+/** A stock consumer does not tell its attempts. */
+function attemptsOf({ attempts, stuck }: LaneSummary): number | undefined {
+  return stuck && attempts === 0 ? undefined : attempts;
 }
 
 function unorderedOf({ unordered }: LaneSummary): string | undefined {

@@ -12,6 +12,7 @@ const DOMINANT_SHARE = 0.5;
 /** What some of a topic's messages are made of. */
 export interface Sample {
   readonly count: number;
+  /** With the unordered, each of which is as if it had a key of its own. */
   readonly keyedCount: number;
   /** Those from before the last resize. */
   readonly formerCount: number;

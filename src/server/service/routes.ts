@@ -1,6 +1,5 @@
 import * as z from 'zod';
 import type { ShardStatus, TopicPermission, TopicShare } from '../../model/descriptions.ts';
-import { OrderMqError, quote } from '../../model/errors.ts';
 import { isRetryTopic, TEMPLATE_TOPIC } from '../../model/names.ts';
 import { refusal } from '../../model/refusals.ts';
 import type { ShardPlace } from '../node/node.ts';

@@ -35,13 +35,12 @@ async function sampleNewest(
   const sketch = new HeavyKeys(SKETCH_COUNTERS);
   const sample = { count: 0, keyedCount: 0, formerCount: 0, countsByQueue: [] as number[] };
   for await (const entries of catalog.newest(topic.id, SAMPLED_MAX)) {
-    for (const { queueId, key, position } of entries.filter(isWanted)) {
+    for (const { queueId, key, position, isUnordered } of entries.filter(isWanted)) {
       sample.count++;
       sample.countsByQueue[queueId] = (sample.countsByQueue[queueId] ?? 0) + 1;
       if (position < spreadFrom) sample.formerCount++;
-      if (key === undefined) continue;
-      sketch.add(key);
-      sample.keyedCount++;
+      if (key !== undefined) sketch.add(key);
+      if (key !== undefined || isUnordered) sample.keyedCount++;
     }
     if (entries[0] && !mayGoPast(entries[0])) break;
     await yieldToEventLoop();

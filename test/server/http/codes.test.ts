@@ -2,6 +2,7 @@ import { expect, onTestFinished, test } from 'vitest';
 import { refusal } from '../../../src/model/refusals.ts';
 import { fromRefusal, toRefusal } from '../../../src/protocol/remoting/refusal.ts';
 import { gate } from '../../support/ledger.ts';
+import { stage as stageBehindProxy } from '../../support/stage.ts';
 import { ACCOUNTS, basic, declinePayments, ROOT, stage, VIEWER } from './stage.ts';
 
 test('a lane has its cause as a code and values, beside the sentence', async () => {
@@ -49,6 +50,14 @@ test('a refusal stands without a detail that is too long or malformed', () => {
     const error = fromRefusal({ ...wire, fields: { ...wire.fields, detail } });
     expect([error.code, error.detail]).toEqual(['TOPIC_NOT_FOUND', undefined]);
   }
+});
+
+test('a resize whose reply was lost is still reported as a change', async () => {
+  const { admin, proxy } = await stageBehindProxy();
+  const isReply = ({ frame }) => frame.body.includes('"fromQueues"');
+  const lost = proxy.next(isReply, 'cut');
+  expect(await admin.resizeTopic('orders', 8)).toMatchObject({ changed: true, fromQueues: 4, toQueues: 8 });
+  await lost;
 });
 
 test('a resize says whether it changed anything, and when it is done', async () => {

@@ -18,7 +18,7 @@ test('metrics name a stuck queue and its message, and those series go when it mo
   await consumer.commit(3);
   const metrics = await http('/metrics');
   expect(seriesOf(metrics, 'queue_stuck')).toEqual([]);
-  expect(seriesOf(metrics, 'group_stuck')).toEqual([`ordermq_group_stuck_queues{${labels}} 0`]);
+  expect(seriesOf(metrics, 'group_stuck_queues')).toEqual([`ordermq_group_stuck_queues{${labels}} 0`]);
 });
 
 test('however many queues are stuck, ten have series and one has a key, which is cut and escaped', async () => {

@@ -41,7 +41,7 @@ async function stage(onFinished, options = {}) {
   const send = (keys: (string | undefined)[]) =>
     Promise.all(keys.map((key) => clients.producer.send({ topic, key, body: 'x' })));
   const laggingGroup = async (ordering: 'key' | 'queue') =>
-    (await clients.consume({ group: 'billing', topic, ordering })).close();
+    (await clients.consume({ group: 'billing', topic, ordering })).pause();
   return { send, laggingGroup, report: () => clients.admin.describeTopic(topic), ...clients };
 }
 

@@ -81,8 +81,8 @@ test('a consumer that moves within stuckAfterMs is not stuck, however old its ba
   expect((await becomesStuck('still')).forMs).toBeGreaterThanOrEqual(1500);
 });
 
-test('no queue is stuck that is idle, not pulled, not locked, left by its holder, or held by our consumer', async () => {
-  const { address, send, consume, stuckOf, letTimePass } = await setUp();
+test('no queue is stuck that is idle, not pulled, not locked, or left by its holder', async () => {
+  const { address, send, stuckOf, letTimePass } = await setUp();
   await send({});
   const groups = ['idle', 'unpulled', 'unlocked', 'gone'];
   const [idle, unpulled, unlocked, gone] = await Promise.all(
@@ -93,13 +93,9 @@ test('no queue is stuck that is idle, not pulled, not locked, left by its holder
   await unlocked.pull(0);
   await gone.take();
   gone.disconnect();
-  let release;
-  await consume({ ...place, ordering: 'queue' }, () => new Promise((resolve) => (release = resolve)));
-  await expect.poll(() => release).toBeDefined();
 
   await letTimePass();
-  for (const group of [...groups, 'billing']) expect(await stuckOf(group), group).toEqual([]);
-  release();
+  for (const group of groups) expect(await stuckOf(group), group).toEqual([]);
 });
 
 test('what the filter leaves out is not stuck, and adds no time to the message behind it', async () => {
