@@ -179,7 +179,7 @@ describe('a backup that is cut short', () => {
 
   test('begins again after a restart of the broker', async () => {
     const { broker, dir, backUp } = await filledBroker();
-    let restart;
+    let restart: Promise<void> | undefined;
     const copied: number[] = [];
     const restartOnce = midway(() => (restart = broker.restart()));
     await backUp({ onProgress: (progress) => (copied.push(progress.doneBytes), restartOnce(progress)) });

@@ -34,7 +34,9 @@ test('a backup of two shards outlasts a failover, and founds a new cluster that 
   let killing;
   const { shards } = await backUpBroker(dir, {
     nameServer,
-    onProgress: ({ doneBytes }) => void (doneBytes > 40_000 && (killing ??= leader.kill())),
+    onProgress({ doneBytes }) {
+      if (doneBytes > 40_000) killing ??= leader.kill();
+    },
   });
   expect(await admin.listShards()).toMatchObject([{}, { address: standby.address }]);
   expect(shards.map(({ name, messages }) => [name, messages > 0])).toEqual([

@@ -159,7 +159,7 @@ test('a disk that fills leaves no backup, and a mounted volume takes a restore',
   const { address: nameServer } = await testBroker({ segmentBytes: 32_768 });
   await sendPadded(clientsOf(nameServer).producer, named('a', 1, 200));
   const [full, volume] = [await smallDisk(2 ** 20, onTestFinished), await smallDisk(2 ** 20, onTestFinished)];
-  const onProgress = ({ doneBytes }) => void (doneBytes > 0 && full.fill());
+  const onProgress = ({ doneBytes }) => doneBytes > 0 && full.fill();
   await expect(backUpBroker(join(full.path, 'backup'), { nameServer, onProgress })).rejects.toMatchObject({
     code: 'DISK_FULL',
   });
