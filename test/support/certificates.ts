@@ -1,3 +1,4 @@
+import { randomUUID } from 'node:crypto';
 import { writeFile } from 'node:fs/promises';
 import { join } from 'node:path';
 import { generate } from 'selfsigned';
@@ -9,7 +10,7 @@ export async function writeCertificates(dir: string, ip = '127.0.0.1', serverOpt
     algorithm: 'sha256',
     notBeforeDate: new Date(Date.now() - 60_000),
   } as const;
-  const authority = await generate([{ name: 'commonName', value: 'Test authority' }], {
+  const authority = await generate([{ name: 'commonName', value: `Test authority ${randomUUID()}` }], {
     ...common,
     extensions: [{ name: 'basicConstraints', cA: true, critical: true }],
   });
