@@ -3,7 +3,9 @@ import type { Admin, ResetGroupOptions, Transaction, TransactionOptions } from '
 import { unlessRefused } from './errors.ts';
 import { didYouMean } from './near-match.ts';
 import type { Session } from './session.ts';
-import { counted, formatNumber, quote, shorten } from './text.ts';
+import { counted, formatDuration, formatNumber, quote, shorten } from './text.ts';
+
+const STARTS_ANEW = 'A consumer that comes back starts there as a new group does.';
 
 /** Without a question it still says so, since a script can have a typing mistake too. */
 export async function confirmIfNewGroup(session: Session, group: string): Promise<void> {
@@ -56,6 +58,51 @@ export async function confirmGroupDeletion(session: Session, group: string): Pro
       ? [`The topic ${quote(`%DLQ%${group}`)} stays, with ${counted(deadLetters, 'dead letter')}.`]
       : [];
   await session.confirm([`This deletes the group ${quote(group)}.`, ...places, ...letters], 'Delete it?');
+}
+
+export async function confirmUnsubscribe(session: Session, group: string, topic: string): Promise<void> {
+  if (!session.asks) return;
+  const { members, topics } = await (await session.admin()).describeGroup(group);
+  const place = topics.find((read) => read.topic === topic);
+  // The broker refuses these, or has nothing there to lose.
+  if (!place || members.some((member) => member.topics.includes(topic))) return;
+  const loss = `The group ${quote(group)} loses its place in ${quote(topic)}, where it has ${counted(place.lag, 'message')} to finish.`;
+  await session.confirm([loss, STARTS_ANEW], 'Unsubscribe it?');
+}
+
+export async function confirmExpiry(session: Session, group: string, expireAfterMs: number): Promise<void> {
+  if (!session.asks) return;
+  const found = await unlessRefused((await session.admin()).describeGroup(group), 'GROUP_NOT_FOUND');
+  if (!found || (found.expireAfterMs ?? Infinity) <= expireAfterMs) return;
+  const rule = `The group ${quote(group)} will lose its place in a topic after ${formatDuration(expireAfterMs)} without a consumer, counting the time so far.`;
+  const unattended = found.topics
+    .filter(({ topic }) => !found.members.some(({ topics }) => topics.includes(topic)))
+    .map(
+      ({ topic, lag }) =>
+        `It has no member on ${quote(topic)}, and ${counted(lag, 'message')} to finish there.`,
+    );
+  await session.confirm([rule, ...unattended, STARTS_ANEW], 'Let it expire?');
+}
+
+/** `null` is the broker's, which a size limit or a filling disk may cut short. */
+export async function confirmRetention(
+  session: Session,
+  name: string,
+  wantedMs: number | null,
+): Promise<void> {
+  if (!session.asks) return;
+  const { retentionMs, hasOwnRetention, brokerRetentionMs } = await (
+    await session.admin()
+  ).describeTopic(name);
+  const nextMs = wantedMs ?? brokerRetentionMs;
+  const stakes = [
+    nextMs < retentionMs &&
+      `This deletes the finished messages of ${quote(name)} that are older than ${formatDuration(nextMs)}. Until now it keeps them for ${formatDuration(retentionMs)}.`,
+    wantedMs === null &&
+      hasOwnRetention &&
+      "The broker's size limit and a filling disk may then take younger ones.",
+  ].filter((line) => line !== false);
+  if (stakes.length > 0) await session.confirm(stakes, 'Shorten the retention?');
 }
 
 export async function confirmTopicDeletion(session: Session, name: string): Promise<void> {

@@ -29,6 +29,19 @@ export function counted(count: number, noun: string): string {
   return `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
 }
 
+const DURATION_UNITS = Object.entries({ d: 86_400_000, h: 3_600_000, min: 60_000, s: 1000, ms: 1 });
+
+/** In its two largest units, as in "90 d" and "1 h 30 min". */
+export function formatDuration(totalMs: number): string {
+  const parts = DURATION_UNITS.map(([unit, unitMs], at) => ({
+    unit,
+    count: Math.floor((totalMs % (DURATION_UNITS[at - 1]?.[1] ?? Infinity)) / unitMs),
+  }));
+  const largest = parts.findIndex(({ count }) => count > 0);
+  const shown = parts.slice(largest, largest + 2).filter(({ count }) => count > 0);
+  return shown.map(({ unit, count }) => `${formatNumber(count)} ${unit}`).join(' ') || '0 s';
+}
+
 /** As in "45 s", "3 min 20 s" and "at least 26 h 5 min". */
 export function formatStuckTime({ forMs, mayBeLonger }: { forMs: number; mayBeLonger: boolean }): string {
   const [seconds, minutes, hours] = [1000, 60_000, 3_600_000].map((unitMs) => Math.floor(forMs / unitMs));

@@ -23,6 +23,12 @@ export interface WaitOptions {
 /** The longest delay that a timer can hold. */
 export const TIMER_MS_MAX = 2 ** 31 - 1;
 
+/** For settings that `null` removes, which is also what JSON would make of `Infinity` and `NaN`. */
+export function checkDurations(settings: Record<string, number | null | undefined>): void {
+  for (const [name, value] of Object.entries(settings))
+    if (value !== undefined && value !== null) checkInteger(name, value, 1);
+}
+
 export function checkInteger(name: string, value: unknown, min: number, max?: number): number {
   const isInRange = typeof value === 'number' && value >= min && value <= (max ?? Infinity);
   if (isInRange && Number.isSafeInteger(value)) return value;

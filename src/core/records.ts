@@ -22,6 +22,7 @@ export type ShardRecord =
   | GroupRecord
   | GroupSettingsRecord
   | { type: 'groupDeleted'; name: string }
+  | UnsubscribedRecord
   | ProducerRecord
   | { type: 'producerGone'; id: string }
   | OutboxRecord
@@ -52,7 +53,6 @@ export interface TopicRecord extends Omit<TopicOptions, 'queues' | 'global'> {
   lastResize?: { fromQueueCount: number; atMs: number; requestId?: string | undefined } | undefined;
   /** Default: `read-write`. */
   permission?: TopicPermission | undefined;
-  dedupWindowMs?: number | undefined;
   /** What a RocketMQ tool has declared the topic to be for. It is only shown: every topic takes every type. */
   messageType?: (typeof MESSAGE_TYPES)[number] | undefined;
 }
@@ -76,6 +76,16 @@ export interface GroupSettingsRecord extends GroupSettings {
 export interface GroupSettings {
   /** For the members that cannot state one. */
   retry?: RetryPolicy | undefined;
+  /** It leaves a topic on which it has had no consumer for this long. */
+  expireAfterMs?: number | undefined;
+}
+
+/** The group with this name has left a topic. */
+export interface UnsubscribedRecord {
+  type: 'unsubscribed';
+  name: string;
+  topic: string;
+  cause: 'asked' | 'expired';
 }
 
 /** See `FormerGroups`. The whole list, for the topic with this name. */
@@ -175,6 +185,8 @@ export interface HeldEndedRecord extends Pick<Held, 'position' | 'topicId' | 'se
 export interface RetiredRecord extends PositionRange {
   type: 'retired';
   isWhole: boolean;
+  /** Only a topic's own retention made it due. */
+  isEarly?: true | undefined;
   /** For replicas: the messages that stay, each as its distance from the one before, or from `start`. */
   kept?: number[] | undefined;
   minOffsets: [topic: string, queueId: number, offset: number][];
@@ -195,6 +207,7 @@ export type SubscriptionRecord =
   | { type: 'queueFailure'; queueId: number; failure?: Failure | undefined }
   | { type: 'queueCareful'; queueId: number; until: number }
   | CountersRecord
+  | IdleRecord
   | LanesRecord;
 
 export interface SubscriptionTerms {
@@ -214,6 +227,12 @@ export interface SubscriptionTerms {
   usesLocks: boolean;
   /** It has had broadcasting members. Unless it also holds the log, only they know where they are. */
   broadcasts?: boolean | undefined;
+}
+
+/** See `Idleness`. */
+export interface IdleRecord {
+  type: 'idle';
+  forMs: number;
 }
 
 export type QueueOffset = [queueId: number, offset: number];

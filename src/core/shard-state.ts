@@ -174,6 +174,8 @@ export class ShardState implements Replayer {
         return this.groups.applySettings(record);
       case 'groupDeleted':
         return this.groups.applyGroupDeleted(record.name);
+      case 'unsubscribed':
+        return this.groups.applyUnsubscribed(record);
       case 'producer':
         return this.producers.applyBatch(record);
       case 'producerGone':
@@ -196,7 +198,7 @@ export class ShardState implements Replayer {
       case 'heldEnded':
         return this.held.applyEnded(record);
       case 'retired':
-        this.held.applyRetired(record.end);
+        if (!record.isEarly) this.held.applyRetired(record.end);
         return this.retention.apply(record);
       default:
         throw unknownRecord(record);

@@ -23,6 +23,10 @@ export interface TopicOptions {
   modulo?: boolean | undefined;
   /** Doubles the queues, up to `maxQueues`, when one lags by `lag` messages for `forMs`. */
   autoSplit?: { maxQueues: number; lag: number; forMs: number } | undefined;
+  /** Finished messages are kept for this long, whatever the broker's limits of age and size. Default: the broker's rules. */
+  retentionMs?: number | undefined;
+  /** How long a `dedupId` is remembered. Default: 10 minutes. */
+  dedupWindowMs?: number | undefined;
 }
 
 export interface TransactionCounts {
@@ -61,6 +65,12 @@ export interface TopicDescription extends Omit<TopicOptions, 'queues' | 'global'
   keySuggestion?: KeySuggestion | undefined;
   /** Delayed messages that are not due yet. */
   delayed: number;
+  /** The age at which finished messages are deleted. Where shards differ, the shortest. */
+  retentionMs: number;
+  /** If not, `retentionMs` is the broker's, and its size limit or a filling disk may cut that short. */
+  hasOwnRetention: boolean;
+  /** What it would have without one of its own. */
+  brokerRetentionMs: number;
   /** How long a `dedupId` is remembered. */
   dedupWindowMs: number;
   /** How many are remembered now. */
@@ -146,6 +156,8 @@ export interface GroupSummary {
   topics: string[];
   members: number;
   lag: number;
+  /** See `SubscriptionDescription.abandoned`. Absent if there are none. */
+  abandonedTopics?: string[] | undefined;
 }
 
 export interface GroupDescription {
@@ -166,6 +178,8 @@ export interface GroupDescription {
   retry?: RetryPolicy | undefined;
   /** Some shards have another policy, as one does that was added later. `configureGroup` sets it on all. */
   retryDiffers?: true | undefined;
+  /** It leaves a topic on which it has had no consumer for this long. Absent if it never does. */
+  expireAfterMs?: number | undefined;
 }
 
 export interface MemberDescription {
@@ -204,6 +218,10 @@ export interface SubscriptionDescription {
   deadLettered: number;
   /** Messages that retention deleted before they were finished, which only `dropUnfinished` allows. */
   expired: number;
+  /** It has had no consumer here for the broker's `stuckAfterMs`, and its unfinished messages hold the log. */
+  abandoned?: { forMs: number } | undefined;
+  /** It has no consumer here, and leaves the topic after this long unless one comes. */
+  expiresInMs?: number | undefined;
   /** `limitReached`: no more lanes are opened until some finish. */
   lanes: { unfinished: number; failing: number; parked: number; stuck: number; limitReached: boolean };
   /** Of the lane that has been stuck the longest, if any is. */

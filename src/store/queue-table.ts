@@ -10,6 +10,7 @@ export const topicIdOf = (queueKey: number): number => Math.floor(queueKey / QUE
 export class QueueTable {
   /** Pairs of queue key and end offset, sorted: sixteen bytes a queue, as every segment keeps one in memory. */
   readonly pairs: Float64Array;
+  #topicIds: number[] | undefined;
 
   constructor(pairs: Float64Array) {
     this.pairs = pairs;
@@ -21,6 +22,10 @@ export class QueueTable {
 
   *[Symbol.iterator](): Generator<[queueKey: number, endOffset: number]> {
     for (let at = 0; at < this.pairs.length; at += 2) yield [this.pairs[at]!, this.pairs[at + 1]!];
+  }
+
+  get topicIds(): readonly number[] {
+    return (this.#topicIds ??= [...new Set([...this].map(([queueKey]) => topicIdOf(queueKey)))]);
   }
 
   endOffset(queueKey: number): number | undefined {

@@ -4,6 +4,7 @@
 // Every `at`, and every name that ends in `At` or `Until`, is a step of `History.now`.
 import { checkGroup } from './rules/consuming.ts';
 import { checkEffects } from './rules/effects.ts';
+import { checkExpiries, checkRetention } from './rules/keeping.ts';
 import { checkSending } from './rules/sending.ts';
 import { checkWaits } from './rules/waiting.ts';
 import type { Violation } from './rules/violation.ts';
@@ -124,6 +125,9 @@ export class Timeline {
   readonly resets: Reset[] = [];
   /** `isForCrash`: its consumers vanished. Otherwise it is said to have failed in a handler. */
   readonly deadLetters: { group: string; id: string; at: number; isForCrash: boolean }[] = [];
+  /** What retention took, by the broker's wall clock. */
+  readonly deletions: { position: number; wallMs: number }[] = [];
+  readonly expiries: { group: string; at: number; atMs: number }[] = [];
   /** The stretches of time whose writes it lacks. */
   readonly gaps: readonly { fromAt: number; untilAt: number }[];
   readonly startedAt: number;
@@ -153,6 +157,10 @@ export class History {
   readonly filters: Filter[] = [];
   /** By consumer: when it last may have lost what it had yet to tell the broker. */
   readonly cutOffAt = new Map<string, number>();
+  /** Answered requests of a group that is set to expire. */
+  readonly visits: { group: string; calledAtMs: number; answeredAt: number }[] = [];
+  /** When no broker led. */
+  readonly outages: { fromMs: number; untilMs: number }[] = [];
   readonly timelines = [new Timeline()];
   readonly #running = new Set<Attempt>();
   readonly #steadyMs: () => number;
@@ -282,10 +290,15 @@ export class History {
   }
 
   /** For a run whose faults have stopped, and whose groups have had the time to finish. */
-  check(groups: readonly Group[], { isGlobal = false } = {}): Violation[] {
+  check(
+    groups: readonly Group[],
+    { isGlobal = false, retentionMs = 0, expireAfterMs = 0 } = {},
+  ): Violation[] {
     return [
       ...this.timelines.flatMap((timeline) => [
         ...checkSending(this, timeline, isGlobal),
+        ...(retentionMs > 0 ? checkRetention(timeline, retentionMs) : []),
+        ...checkExpiries(this, timeline, expireAfterMs),
         ...groups.flatMap((group) => [...checkGroup(this, timeline, group, isGlobal)]),
       ]),
       ...groups.flatMap((group) => (group.isIdempotent ? [...checkEffects(this, group)] : [])),

@@ -9,8 +9,14 @@ import type {
 import { UsageError } from '../errors.ts';
 import { didYouMean, looseForm } from '../near-match.ts';
 import type { Session } from '../session.ts';
-import { confirmGroupDeletion, confirmIfNewGroup, confirmReset } from '../stakes.ts';
-import { counted, formatNumber, formatStuckTime, quote } from '../text.ts';
+import {
+  confirmExpiry,
+  confirmGroupDeletion,
+  confirmIfNewGroup,
+  confirmReset,
+  confirmUnsubscribe,
+} from '../stakes.ts';
+import { counted, formatDuration, formatNumber, formatStuckTime, quote } from '../text.ts';
 import { parseCount, parseDuration, parseStartPoint, tagsIn } from '../values.ts';
 import type { View } from '../view.ts';
 
@@ -18,6 +24,10 @@ interface RetryFlags extends Pick<RetryOptions, 'maxAttempts' | 'onExhausted'> {
   delay?: number;
   maxDelay?: number;
   defaultRetry?: true;
+}
+
+interface ConfigureFlags extends RetryFlags {
+  expireAfter?: number | false;
 }
 
 export function addGroupCommands(program: Command, session: Session): void {
@@ -37,6 +47,7 @@ export function addGroupCommands(program: Command, session: Session): void {
             members: ({ members }) => members,
             lag: ({ lag }) => lag,
             topics: ({ topics }) => topics.join(', '),
+            'abandoned, holds the log': ({ abandonedTopics }) => abandonedTopics?.join(', '),
           },
           `There are no groups${session.ofThoseSeen}.`,
         ),
@@ -57,7 +68,9 @@ export function addGroupCommands(program: Command, session: Session): void {
 
   group
     .command('configure <group>')
-    .description('set the retry policy of gRPC consumers; what is left out gets its default')
+    .description('set when a group expires, or replace the retry policy of its gRPC consumers')
+    .option('--expire-after <duration>', 'leave a topic after this long without a consumer', parseDuration)
+    .option('--no-expire-after', 'never expire (the default)')
     .option('--max-attempts <count>', 'counting the first (default: no limit)', parseCount)
     .option(
       '--delay <duration>',
@@ -72,22 +85,26 @@ export function addGroupCommands(program: Command, session: Session): void {
       ]),
     )
     .option('--default-retry', 'retry in place, without limit')
-    .action(async (name: string, flags: RetryFlags) => {
-      const { defaultRetry = false, ...given } = flags;
-      if (defaultRetry === Object.keys(given).length > 0)
-        throw new UsageError('Give either a policy, such as --max-attempts 5, or --default-retry');
-      if (given.onExhausted && given.maxAttempts === undefined)
-        throw new UsageError('--on-exhausted needs --max-attempts, since the whole policy is replaced');
-      const { delay: delayMs, maxDelay: maxDelayMs, ...rest } = given;
+    .action(async (name: string, { expireAfter, ...flags }: ConfigureFlags) => {
+      const isOnlyExpiry = expireAfter !== undefined && Object.keys(flags).length === 0;
+      const changes = {
+        retry: isOnlyExpiry ? undefined : retryOf(flags),
+        expireAfterMs: expireAfter === false ? null : expireAfter,
+      };
       const admin = await session.admin();
-      await confirmIfNewGroup(session, name);
-      await admin.configureGroup(name, { retry: { ...rest, delayMs, maxDelayMs } });
-      const { retry } = await admin.describeGroup(name);
+      // Calling off an expiry makes no group, so a mistyped name must not pass for done.
+      if (isOnlyExpiry && expireAfter === false) await admin.describeGroup(name);
+      else await confirmIfNewGroup(session, name);
+      if (expireAfter) await confirmExpiry(session, name, expireAfter);
+      await admin.configureGroup(name, changes);
+      const retry = changes.retry && (await admin.describeGroup(name)).retry;
       session.warnIfNotStock('group', name);
-      await output.report(
-        { group: name, retry },
-        `The gRPC consumers of ${quote(name)} now retry ${formatRetry(retry!)}.`,
-      );
+      const outcomes = [
+        retry && `The gRPC consumers of ${quote(name)} now retry ${formatRetry(retry)}.`,
+        expireAfter && `The group ${quote(name)} now leaves a topic ${formatExpiry(expireAfter)}.`,
+        expireAfter === false && `The group ${quote(name)} never expires.`,
+      ];
+      await output.report({ group: name, ...changes, retry }, outcomes.filter(Boolean).join(' '));
     });
 
   group
@@ -114,6 +131,19 @@ export function addGroupCommands(program: Command, session: Session): void {
     });
 
   group
+    .command('unsubscribe <group>')
+    .description('take a group off one topic, so that it no longer holds its messages')
+    .requiredOption('--topic <topic>', 'the topic to leave')
+    .action(async (name: string, { topic }: { topic: string }) => {
+      await confirmUnsubscribe(session, name, topic);
+      const { skipped } = await (await session.admin()).unsubscribe({ group: name, topic });
+      await output.report(
+        { group: name, topic, skipped },
+        `Took ${quote(name)} off ${quote(topic)}. That skips ${counted(skipped, 'unfinished message')}.`,
+      );
+    });
+
+  group
     .command('delete <group>')
     .description('forget a group that has no members')
     .action(async (name: string) => {
@@ -121,6 +151,22 @@ export function addGroupCommands(program: Command, session: Session): void {
       await (await session.admin()).deleteGroup(name);
       await output.report({ group: name }, `Deleted the group ${quote(name)}.`);
     });
+}
+
+/** What is left out of a policy gets its default. */
+function retryOf({ defaultRetry, ...given }: RetryFlags): RetryOptions {
+  if (Boolean(defaultRetry) === Object.keys(given).length > 0)
+    throw new UsageError(
+      'Give --expire-after, or either a policy, such as --max-attempts 5, or --default-retry',
+    );
+  if (given.onExhausted && given.maxAttempts === undefined)
+    throw new UsageError('--on-exhausted needs --max-attempts, since the whole policy is replaced');
+  const { delay: delayMs, maxDelay: maxDelayMs, ...rest } = given;
+  return { ...rest, delayMs, maxDelayMs };
+}
+
+function formatExpiry(expireAfterMs: number): string {
+  return `after ${formatDuration(expireAfterMs)} without a consumer`;
 }
 
 function formatRetry({ maxAttempts, delayMs, maxDelayMs, onExhausted }: RetryPolicy): string {
@@ -134,6 +180,7 @@ function drawGroup(view: View, group: GroupDescription): void {
     Group: group.name,
     Members: group.members.length,
     'Dead letters': group.deadLetters || undefined,
+    Expires: group.expireAfterMs && formatExpiry(group.expireAfterMs),
     'gRPC retry': group.retry && formatRetry(group.retry),
   });
   if (group.retryDiffers)
@@ -153,7 +200,7 @@ function drawGroup(view: View, group: GroupDescription): void {
 }
 
 function drawSubscription(view: View, subscription: SubscriptionDescription): void {
-  const { filter, alsoWants, lanes } = subscription;
+  const { filter, alsoWants, lanes, abandoned, expiresInMs } = subscription;
   const stuckQueues = subscription.queues.flatMap(({ stuck, ...queue }) =>
     stuck ? { ...queue, ...stuck } : [],
   );
@@ -163,6 +210,8 @@ function drawSubscription(view: View, subscription: SubscriptionDescription): vo
     'Also wanted': alsoWants?.filter ?? alsoWants?.tags,
     Ordering: subscription.ordering,
     Lag: subscription.lag,
+    'Abandoned for': abandoned && formatDuration(abandoned.forMs),
+    'Expires in': expiresInMs === undefined ? undefined : formatDuration(expiresInMs),
     'Filtered out': subscription.filtered,
     Skipped: subscription.skipped || undefined,
     'Dead-lettered': subscription.deadLettered || undefined,
@@ -208,6 +257,10 @@ async function hintsAboutAbsentTopics(session: Session, { topics }: GroupDescrip
 function hintsAbout(subscription: SubscriptionDescription): string[] {
   const { lanes } = subscription;
   const hints = hintsAboutTags(subscription);
+  if (subscription.abandoned)
+    hints.push(
+      'Nobody consumes this topic, and the broker keeps all that is unfinished. Start a consumer, or run "ordermq group unsubscribe".',
+    );
   if (lanes.failing + lanes.parked > 0) hints.push('"ordermq key list" shows what fails, and why.');
   if (subscription.queues.some(({ stuck }) => stuck))
     hints.push(

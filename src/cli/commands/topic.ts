@@ -10,8 +10,8 @@ import type {
 } from '../../index.ts';
 import { UsageError } from '../errors.ts';
 import type { Session } from '../session.ts';
-import { confirmTopicDeletion } from '../stakes.ts';
-import { counted, formatNumber, quote, shorten } from '../text.ts';
+import { confirmRetention, confirmTopicDeletion } from '../stakes.ts';
+import { counted, formatDuration, formatNumber, quote, shorten } from '../text.ts';
 import { parseCount, parseDuration, repeated } from '../values.ts';
 import type { View } from '../view.ts';
 
@@ -22,6 +22,8 @@ interface SettingFlags {
   autoSplit?: number | false;
   splitLag: number;
   splitAfter: number;
+  retention?: number;
+  dedupWindow?: number;
 }
 
 interface CreateFlags extends SettingFlags {
@@ -33,7 +35,7 @@ interface CreateFlags extends SettingFlags {
 
 interface ConfigureFlags extends SettingFlags {
   permission?: TopicPermission;
-  dedupWindow?: number;
+  defaultRetention?: true;
 }
 
 export function addTopicCommands(program: Command, session: Session): void {
@@ -50,6 +52,8 @@ export function addTopicCommands(program: Command, session: Session): void {
       const settings = {
         keyProperty: flags.keyProperty || undefined,
         autoSplit: autoSplitOf(flags, command),
+        retentionMs: flags.retention,
+        dedupWindowMs: flags.dedupWindow,
       };
       const admin = await session.admin();
       await admin.createTopic(name, { queues, global, shards, orderTopicConf, modulo, ...settings });
@@ -88,7 +92,7 @@ export function addTopicCommands(program: Command, session: Session): void {
     .option('--no-key-property', 'stop taking keys from a property')
     .option('--no-modulo', 'assume nothing about how stock producers pick queues')
     .option('--no-auto-split', 'stop splitting')
-    .option('--dedup-window <duration>', 'how long a dedup id is remembered (10m at first)', parseDuration)
+    .addOption(new Option('--default-retention', "go back to the broker's retention").conflicts('retention'))
     .addOption(
       new Option('--permission <permission>', 'refuse sends, or stop deliveries').choices([
         'read-write',
@@ -99,6 +103,7 @@ export function addTopicCommands(program: Command, session: Session): void {
     .action(async (name: string, flags: ConfigureFlags, command: Command) => {
       const changes = {
         permission: flags.permission,
+        retentionMs: flags.defaultRetention ? null : flags.retention,
         dedupWindowMs: flags.dedupWindow,
         keyProperty: flags.keyProperty === false ? null : flags.keyProperty,
         modulo: flags.modulo,
@@ -107,6 +112,7 @@ export function addTopicCommands(program: Command, session: Session): void {
       if (Object.values(changes).every((value) => value === undefined)) {
         throw new UsageError('Name a setting to change. "ordermq topic configure --help" lists them.');
       }
+      if (changes.retentionMs !== undefined) await confirmRetention(session, name, changes.retentionMs);
       await (await session.admin()).configureTopic(name, changes);
       await output.report({ topic: name, ...changes }, `Changed the topic ${quote(name)}.`);
     });
@@ -135,6 +141,12 @@ function withSettingFlags(command: Command): Command {
   const splitLag = new Option('--split-lag <messages>', 'the lag of one queue that calls for a split');
   const splitAfter = new Option('--split-after <duration>', 'how long that lag must last');
   return command
+    .option(
+      '--retention <duration>',
+      "keep finished messages this long (the broker's at first)",
+      parseDuration,
+    )
+    .option('--dedup-window <duration>', 'how long a dedup id is remembered (10m at first)', parseDuration)
     .option('--key-property <name>', "take stock producers' keys from this property, such as KEYS")
     .option('--modulo', 'declare that every stock producer picks hash % queues')
     .option('--auto-split <max-queues>', 'double the queues on lasting lag, up to this many', parseCount)
@@ -160,6 +172,7 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
     'Auto-split':
       autoSplit &&
       `up to ${counted(autoSplit.maxQueues, 'queue')}, at a lag of ${formatNumber(autoSplit.lag)} for ${autoSplit.forMs / 1000} s`,
+    Retention: `${formatDuration(topic.retentionMs)}${topic.hasOwnRetention ? '' : " (the broker's)"}`,
     Delayed: topic.delayed || undefined,
     'Dedup window': `${formatNumber(topic.dedupWindowMs / 1000)} s`,
     'Dedup ids': topic.dedupIds || undefined,

@@ -15,8 +15,14 @@ import { LIMITS } from '../../model/limits.ts';
 import { checkGroupName, checkTopicName } from '../../model/names.ts';
 import { CALL_CODES } from '../../protocol/remoting/calls.ts';
 import type { ResponseOf } from '../../server/service/operations.ts';
-import { invalid, toRetryPolicy } from '../consumer/options.ts';
-import { checkBoolean, checkInteger, checkOptionNames, TIMER_MS_MAX, type WaitOptions } from '../options.ts';
+import {
+  checkBoolean,
+  checkDurations,
+  checkInteger,
+  checkOptionNames,
+  TIMER_MS_MAX,
+  type WaitOptions,
+} from '../options.ts';
 import { Tail, type TailOptions } from '../tail/tail.ts';
 import { RemotingClient } from '../transport/remoting-client.ts';
 import type { Shard } from '../transport/route.ts';
@@ -24,6 +30,7 @@ import { AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import { cannotResize, createTopic } from './create-topic.ts';
 import { drainDeadLetters, listDeadLetters } from './dead-letters.ts';
 import { findMessages, type StoredMessage } from './find-messages.ts';
+import { configureGroup, unsubscribe } from './group-lifetime.ts';
 import { locateLane, reviveLane } from './lanes.ts';
 import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries, sum } from './merge.ts';
 import { ADMIN_OPTIONS, checkOptionsOf, type Method } from './option-names.ts';
@@ -110,7 +117,8 @@ export class Admin implements AsyncDisposable {
 
   async configureTopic(topic: string, options: ConfigureTopicOptions): Promise<void> {
     const operation = this.#operation('configureTopic', options);
-    const { keyProperty, modulo, autoSplit, permission, dedupWindowMs } = options;
+    const { keyProperty, modulo, autoSplit, permission, retentionMs, dedupWindowMs } = options;
+    checkDurations({ retentionMs, dedupWindowMs });
     const shards = await shardsOf(operation, topic);
     requireOrderMq(shards, 'configureTopic');
     if (autoSplit && shards.length > 1) throw cannotResize(topic);
@@ -120,6 +128,7 @@ export class Admin implements AsyncDisposable {
       modulo,
       autoSplit,
       permission,
+      retentionMs,
       dedupWindowMs,
     });
   }
@@ -171,15 +180,14 @@ export class Admin implements AsyncDisposable {
     await waitUntilDrained(operation, options, timeoutMs);
   }
 
-  /** Sets what gRPC consumers cannot state, on every shard and also while they run. Creates the group if need be. */
+  /** Sets a group's expiry, or what gRPC consumers cannot state, on every shard. Creates the group if need be. */
   async configureGroup(group: string, options: ConfigureGroupOptions): Promise<void> {
-    const operation = this.#operation('configureGroup', options);
-    checkGroupName(group);
-    if (options.retry === undefined) throw invalid('retry', 'a policy, or {} for the default', options.retry);
-    const retry = toRetryPolicy(options.retry);
-    const shards = await operation.shards();
-    requireOrderMq(shards, 'configureGroup');
-    await operation.callEach(shards, 'configureGroup', { group, retry });
+    await configureGroup(this.#operation('configureGroup', options), group, options);
+  }
+
+  /** Forgets where the group stands on one topic. Fails with `CONFLICT` while it has consumers there. */
+  async unsubscribe(options: SubscriptionOptions, ...more: []): Promise<{ skipped: number }> {
+    return unsubscribe(this.#operation('unsubscribe', options, more), options);
   }
 
   /** Moves a group, also while it runs, and creates it if need be. Gives what that replays and skips. */

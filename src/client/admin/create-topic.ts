@@ -4,7 +4,7 @@ import { queueIndexOf } from '../../model/java-hash.ts';
 import { LIMITS } from '../../model/limits.ts';
 import { refusal } from '../../model/refusals.ts';
 import { RequestCode } from '../../protocol/remoting/codes.ts';
-import { checkInteger } from '../options.ts';
+import { checkDurations, checkInteger } from '../options.ts';
 import type { Route, Shard } from '../transport/route.ts';
 import { type AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import type { CreateTopicOptions } from './options.ts';
@@ -21,12 +21,13 @@ export async function createTopic(
   topic: string,
   options: CreateTopicOptions,
 ): Promise<void> {
-  const { global, keyProperty, modulo, autoSplit } = options;
-  const settings: TopicOptions = { global, keyProperty, modulo, autoSplit };
+  const { global, keyProperty, modulo, autoSplit, retentionMs, dedupWindowMs } = options;
+  checkDurations({ retentionMs, dedupWindowMs });
+  const settings: TopicOptions = { global, keyProperty, modulo, autoSplit, retentionMs, dedupWindowMs };
   const shares = await chooseShares(operation, topic, options);
   const stockShards = shares.map(({ shard }) => shard).filter(({ isOrderMq }) => !isOrderMq);
   if (stockShards.length > 0) checkStockName(topic);
-  for (const name of ['keyProperty', 'modulo', 'autoSplit'] as const) {
+  for (const name of ['keyProperty', 'modulo', 'autoSplit', 'retentionMs', 'dedupWindowMs'] as const) {
     if (settings[name]) requireOrderMq(stockShards, name);
   }
   if (autoSplit && shares.length > 1) throw cannotResize(topic);

@@ -38,6 +38,9 @@ export function mergeTopic(parts: TopicDescription[]): TopicDescription {
     mixedKeys: parts.some(({ mixedKeys }) => mixedKeys),
     keySuggestion: parts.find(({ keySuggestion }) => keySuggestion)?.keySuggestion,
     delayed: sum(parts, 'delayed'),
+    retentionMs: Math.min(...parts.map(({ retentionMs }) => retentionMs)),
+    hasOwnRetention: parts.every(({ hasOwnRetention }) => hasOwnRetention),
+    brokerRetentionMs: Math.min(...parts.map(({ brokerRetentionMs }) => brokerRetentionMs)),
     dedupWindowMs: Math.min(...parts.map(({ dedupWindowMs }) => dedupWindowMs)),
     dedupIds: sum(parts, 'dedupIds'),
     repeatedSends: sum(parts, 'repeatedSends'),
@@ -77,6 +80,9 @@ export function mergeGroupSummaries(summaries: GroupSummary[]): GroupSummary[] {
     // A member joins every shard of its topic, so a sum would count it several times.
     members: Math.max(...parts.map(({ members }) => members)),
     lag: sum(parts, 'lag'),
+    ...(parts.some(({ abandonedTopics }) => abandonedTopics) && {
+      abandonedTopics: [...new Set(parts.flatMap(({ abandonedTopics = [] }) => abandonedTopics))].sort(),
+    }),
   }));
 }
 
@@ -93,6 +99,7 @@ export function mergeGroup(parts: GroupDescription[], shardCount: number): Group
     topics: partsBy(subscriptions, ({ topic }) => topic).map(mergeSubscription),
     deadLetters: sum(parts, 'deadLetters'),
     ...mergeRetry(parts, shardCount),
+    ...soonest(parts, 'expireAfterMs'),
   };
 }
 
@@ -124,6 +131,7 @@ function mergeMember(views: MemberDescription[]): MemberDescription {
 function mergeSubscription(parts: SubscriptionDescription[]): SubscriptionDescription {
   const lanes = parts.map((part) => part.lanes);
   const tags = parts.flatMap((part) => part.filteredTags);
+  const abandonedMs = parts.flatMap(({ abandoned }) => abandoned?.forMs ?? []);
   return {
     ...parts[0]!,
     lag: sum(parts, 'lag'),
@@ -138,6 +146,8 @@ function mergeSubscription(parts: SubscriptionDescription[]): SubscriptionDescri
     skipped: sum(parts, 'skipped'),
     deadLettered: sum(parts, 'deadLettered'),
     expired: sum(parts, 'expired'),
+    ...(abandonedMs.length > 0 && { abandoned: { forMs: Math.max(...abandonedMs) } }),
+    ...soonest(parts, 'expiresInMs'),
     lanes: {
       unfinished: sum(lanes, 'unfinished'),
       failing: sum(lanes, 'failing'),
@@ -163,6 +173,15 @@ export function byAge(a: { storedAt: Date }, b: { storedAt: Date }): number {
 
 export function sum<Field extends string>(parts: Record<NoInfer<Field>, number>[], field: Field): number {
   return parts.reduce((total, part) => total + part[field], 0);
+}
+
+/** The least of a time that only some parts may have. */
+function soonest<Field extends string>(
+  parts: Partial<Record<NoInfer<Field>, number | undefined>>[],
+  field: Field,
+): object {
+  const leastMs = Math.min(...parts.map((part) => part[field] ?? Infinity));
+  return leastMs === Infinity ? {} : { [field]: leastMs };
 }
 
 function union<Field extends string>(parts: Record<NoInfer<Field>, string[]>[], field: Field): string[] {

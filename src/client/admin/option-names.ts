@@ -16,10 +16,12 @@ const lane: OptionNames<Takes.LaneOptions> = { ...subscription, key: true, queue
 const drain: OptionNames<Takes.DrainDeadLettersOptions> = { ...group, upTo: true };
 const transactions: OptionNames<Takes.TransactionsOptions> = { topic: true, ...wait };
 const transaction: OptionNames<Takes.TransactionOptions> = { ...transactions, id: true };
-const settings: OptionNames<Omit<Takes.ConfigureTopicOptions, 'permission' | 'dedupWindowMs'>> = {
+const settings: OptionNames<Omit<Takes.ConfigureTopicOptions, 'permission'>> = {
   keyProperty: true,
   modulo: true,
   autoSplit: true,
+  retentionMs: true,
+  dedupWindowMs: true,
   ...wait,
 };
 
@@ -39,7 +41,6 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
   configureTopic: {
     ...settings,
     permission: true,
-    dedupWindowMs: true,
   } satisfies OptionNames<Takes.ConfigureTopicOptions>,
   resizeTopic: { force: true, ...wait } satisfies OptionNames<Takes.ResizeTopicOptions>,
   deleteTopic: wait,
@@ -63,13 +64,18 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
   listGroups: wait,
   describeGroup: wait,
   waitUntilDrained: { ...subscription, timeoutMs: true } satisfies OptionNames<Takes.WaitUntilDrainedOptions>,
-  configureGroup: { retry: true, ...wait } satisfies OptionNames<Takes.ConfigureGroupOptions>,
+  configureGroup: {
+    retry: true,
+    expireAfterMs: true,
+    ...wait,
+  } satisfies OptionNames<Takes.ConfigureGroupOptions>,
   resetGroup: {
     ...subscription,
     to: true,
     skipUnfinished: true,
     dryRun: true,
   } satisfies OptionNames<Takes.ResetGroupOptions>,
+  unsubscribe: subscription,
   deleteGroup: wait,
 
   listKeys: { ...subscription, limit: true } satisfies OptionNames<

@@ -31,6 +31,8 @@ export interface ConfigureTopicOptions extends WaitOptions {
   modulo?: TopicOptions['modulo'];
   autoSplit?: TopicOptions['autoSplit'] | null;
   permission?: TopicPermission | undefined;
+  /** Also for the messages that it has now. `null` goes back to the broker's rules. */
+  retentionMs?: number | null | undefined;
   /** How long a `dedupId` is remembered, those that are remembered now included. Default: 10 minutes. */
   dedupWindowMs?: number | null | undefined;
 }
@@ -55,9 +57,12 @@ export interface WaitUntilDrainedOptions extends GroupOptions {
   timeoutMs?: number | undefined;
 }
 
+/** Options that are left out stay as they are. */
 export interface ConfigureGroupOptions extends WaitOptions {
   /** For gRPC consumers. It replaces the whole policy, so `{}` brings back the default. A `PushConsumer` has its own. */
-  retry: RetryOptions;
+  retry?: RetryOptions | undefined;
+  /** It leaves a topic on which it has had no consumer for this long, and gives up what is unfinished. `null`: never. */
+  expireAfterMs?: number | null | undefined;
 }
 
 export interface ResetGroupOptions extends SubscriptionOptions {

@@ -25,7 +25,7 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     queues,
     removedQueues: queues,
     groups: z.array(text),
-    ...numbers('delayed', 'dedupWindowMs', 'dedupIds', 'repeatedSends'),
+    ...numbers('delayed', 'retentionMs', 'brokerRetentionMs', 'dedupWindowMs', 'dedupIds', 'repeatedSends'),
     transactions: z.object(numbers('open', 'setAside')),
     load: z.object({
       sampled: number,
@@ -47,6 +47,7 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     deadLetters: number,
   },
   groupBacklogs: { backlogs: list({ topic: text, ...numbers('unfinished', 'parked', 'stored') }) },
+  unsubscribe: numbers('skipped'),
   resetGroup: resetCounts,
   previewReset: resetCounts,
   explainKey: lane,

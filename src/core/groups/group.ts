@@ -72,6 +72,20 @@ export class Group {
     return new Set([...this.stockMembers.values(), ...ours].flatMap(({ link }) => link ?? []));
   }
 
+  get isConfigured(): boolean {
+    return this.settings.retry !== undefined || this.settings.expireAfterMs !== undefined;
+  }
+
+  /** A pull consumer may come to any topic, and a refused client or a lock's holder may still be consuming. */
+  hasMemberOn({ topicName, members, locks }: Subscription): boolean {
+    if (members.size > 0) return true;
+    const mayConsume = ({ kind, filters }: StockMember): boolean =>
+      kind === 'pull' || filters.has(topicName) || isRetryTopic(topicName);
+    for (const member of this.stockMembers.values()) if (mayConsume(member)) return true;
+    for (const { member } of this.refused.values()) if (mayConsume(member)) return true;
+    return [...locks].length > 0;
+  }
+
   stockMemberOn(link: Link): StockMember | undefined {
     for (const member of this.stockMembers.values()) if (member.link === link) return member;
     return undefined;

@@ -2,7 +2,13 @@ import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName, checkTopicName, ownerOf } from '../../model/names.ts';
 import { refusal } from '../../model/refusals.ts';
 import { checkLimit } from '../limits.ts';
-import type { GroupRecord, GroupSettings, GroupSettingsRecord, StateRecord } from '../records.ts';
+import type {
+  GroupRecord,
+  GroupSettings,
+  GroupSettingsRecord,
+  StateRecord,
+  UnsubscribedRecord,
+} from '../records.ts';
 import type { Topics } from '../topics/topics.ts';
 import { Group } from './group.ts';
 import { DEFAULT_TERMS } from './selection.ts';
@@ -93,8 +99,13 @@ export class Groups {
     this.#context.commit({ type: 'groupDeleted', name });
   }
 
+  /** Forgets where a group stands on one topic. */
+  unsubscribe({ group: name, topicName: topic }: Subscription, cause: UnsubscribedRecord['cause']): void {
+    this.#context.commit({ type: 'unsubscribed', name, topic, cause });
+  }
+
   dropIfUnused(group: Group): void {
-    if (group.created || group.settings.retry) return;
+    if (group.created || group.isConfigured) return;
     if (group.subscriptions.size + group.stockMembers.size + group.refused.size === 0)
       this.#groups.delete(group.name);
   }
@@ -119,16 +130,22 @@ export class Groups {
     this.#groups.set(group.name, group);
   }
 
-  applySettings({ name, retry }: GroupSettingsRecord): void {
+  applySettings({ name, retry, expireAfterMs }: GroupSettingsRecord): void {
     const group = this.#groups.get(name) ?? new Group(name);
-    group.settings.retry = retry;
+    Object.assign(group.settings, { retry, expireAfterMs });
     this.#groups.set(name, group);
+    this.dropIfUnused(group);
+  }
+
+  applyUnsubscribed({ name, topic }: UnsubscribedRecord): void {
+    const subscription = this.findSubscription(name, topic);
+    if (subscription) this.applyDeleted([subscription]);
   }
 
   applyGroupDeleted(name: string): void {
     const group = this.#groups.get(name);
     if (!group) return;
-    group.created = group.settings.retry = undefined;
+    group.created = group.settings.retry = group.settings.expireAfterMs = undefined;
     this.applyDeleted(group.subscriptions.values());
     this.dropIfUnused(group);
   }
@@ -151,9 +168,9 @@ export class Groups {
   *snapshot(): Generator<StateRecord> {
     // By name, since a replay does not know of the members that brought a group into being earlier.
     const groups = [...this.#groups.values()].sort((a, b) => (a.name < b.name ? -1 : 1));
-    for (const { name, created, settings } of groups) {
+    for (const { name, created, settings, isConfigured } of groups) {
       if (created) yield created;
-      if (settings.retry) yield { type: 'groupSettings', name, ...settings };
+      if (isConfigured) yield { type: 'groupSettings', name, ...settings };
     }
     for (const subscription of this.subscriptions) yield* subscription.snapshot();
   }

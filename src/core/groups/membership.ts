@@ -12,7 +12,7 @@ import type { Member } from './member.ts';
 import type { GroupsContext, Subscription } from './subscription.ts';
 
 /** A stock client that has sent no heartbeat for this long is no member, as in RocketMQ. */
-const STOCK_MEMBERSHIP_MS = 120_000;
+export const STOCK_MEMBERSHIP_MS = 120_000;
 /** Stock clients send a heartbeat every 30 s. A connection that is silent for longer may be a dead one. */
 const STOCK_SILENCE_MS = 35_000;
 
@@ -120,6 +120,7 @@ export class Membership {
       if (isRetryTopic(topic)) this.#topics.ofGroup(topic);
       const subscription = this.#groups.ensureSubscription(groupName, topic);
       if (member.kind === 'push') subscription.change({ ordering: 'queue', holdsLog: true });
+      subscription.idleness.noteUse();
       subscription.stockTags.declare(member.id, member.filters.get(topic)!, group.stockMembers, version);
     }
     for (const topic of member.kind === 'broadcast' ? member.filters.keys() : [])

@@ -20,6 +20,7 @@ import {
 import type { Gate } from '../topics/gates.ts';
 import type { Topic } from '../topics/topic.ts';
 import { GroupFilter } from './group-filter.ts';
+import { Idleness } from './idleness.ts';
 import { Member } from './member.ts';
 import { Selection } from './selection.ts';
 import { StockTags } from './stock-tags.ts';
@@ -55,6 +56,7 @@ export class Subscription {
   readonly filters: GroupFilter;
   readonly stockTags: StockTags;
   readonly counters: SubscriptionCounters;
+  readonly idleness: Idleness;
   readonly moves: OffsetMoves;
   readonly locks: QueueLocks;
   readonly lateCommits: LateCommits;
@@ -95,6 +97,7 @@ export class Subscription {
     this.#offsets = offsets;
     this.#settings = settings;
     this.counters = counters;
+    this.idleness = new Idleness(log, shard.clock);
     this.filters = new GroupFilter(shard.clock, selection, members, changeTerms);
     this.stockTags = new StockTags(log, selection, this.filters);
     this.moves = new OffsetMoves(log, offsets);
@@ -236,6 +239,7 @@ export class Subscription {
     const member = this.members.get(memberId);
     if (!member) return undefined;
     if (member.awaySincePosition !== undefined) this.commit({ type: 'memberAway', id: memberId });
+    this.idleness.noteUse();
     member.link = link;
     member.renew(this.#context.clock.steadyMs());
     return member;
@@ -341,6 +345,8 @@ export class Subscription {
         return this.queueFailures.applyCareful(record.queueId, record.until);
       case 'tally':
         return this.counters.apply(record);
+      case 'idle':
+        return this.idleness.apply(record);
       case 'lanes':
         return this.lanes.table.apply(record);
       default:
@@ -372,6 +378,7 @@ export class Subscription {
     this.change({ holdsLog: true });
     this.commit({ type: 'reset', generation: this.generation + 1, offsets: kept });
     this.moves.begin(queueIds);
+    this.idleness.noteUse();
     for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
     this.#context.changed();
   }
@@ -389,6 +396,7 @@ export class Subscription {
     yield* this.locks.snapshot();
     yield* this.queueFailures.snapshot();
     yield this.counters.toRecord();
+    yield* this.idleness.snapshot();
     yield* this.lanes.table.snapshot();
   }
 }

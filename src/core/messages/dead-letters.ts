@@ -101,6 +101,11 @@ export class DeadLetters {
       const problem = `The dead letter at offset ${record.offset} came from ${quote(home)}, which is no topic`;
       throw new OrderMqError('TOPIC_NOT_FOUND', `${problem}. Create it, or purge the dead letters`);
     }
+    // The group may have left the topic since, and then nothing would keep the copy from retention.
+    if (!this.#groups.findSubscription(subscription.group, topic.name)) {
+      const starts = topic.queueIds.map((id): [number, number] => [id, topic.minOffset(id)]);
+      this.#groups.ensureSubscription(subscription.group, topic.name).setOffsets(starts);
+    }
     const queueId = queueIn(topic, record, formerQueueOf(record, topic), isOnlyHere(topic.name));
     const changes = {
       [Property.onlyGroup]: subscription.group,

@@ -12,15 +12,29 @@ import type { HeldMessages } from './held.ts';
 export interface Needs {
   /** The messages that must stay, in log order. */
   readonly entries: IndexEntry[];
-  readonly sizeBytes: number;
+  /** Of those that are not due yet, and of the others. */
+  readonly youngBytes: number;
+  readonly neededBytes: number;
   /** The groups that have not finished them. */
   readonly groups: Set<string>;
   /** The topics that no group holds, whose messages stay for the first that will. */
   readonly unreadTopics: Set<string>;
 }
 
-/** How much must stay, besides held messages: nothing, what groups have not finished, or the unread too. */
-export type Keeping = 'nothing' | 'unfinished' | 'unread';
+/** How much must stay, besides held messages: nothing, what groups have not finished, the unread too, or all. */
+export type Keeping = 'nothing' | 'unfinished' | 'unread' | 'all';
+
+/** Of one segment. */
+export interface Keepings {
+  /** By id, for the topics that have a retention of their own. */
+  readonly own: ReadonlyMap<number, Keeping>;
+  /** For all else. */
+  readonly general: Keeping;
+}
+
+export function keepingFor({ own, general }: Keepings, { topicId }: IndexEntry): Keeping {
+  return own.get(topicId) ?? general;
+}
 
 /** Which messages may be deleted, and what follows when they are. When is the server's affair. */
 export class Retention {
@@ -42,10 +56,16 @@ export class Retention {
     return this.#deleted.some((range) => range.start <= start && start < end && end <= range.end);
   }
 
-  needsOf(entries: readonly IndexEntry[], keeping: Keeping): Needs {
+  needsOf(entries: readonly IndexEntry[], keepingOf: (entry: IndexEntry) => Keeping): Needs {
     const groups = new Set<string>();
     const unreadTopics = new Set<string>();
+    let youngBytes = 0;
     const needed = entries.filter((entry) => {
+      const keeping = keepingOf(entry);
+      if (keeping === 'all') {
+        youngBytes += entry.sizeBytes;
+        return true;
+      }
       if (keeping === 'unread' && this.#isUnread(entry)) {
         unreadTopics.add(this.#topics.withId(entry.topicId)!.name);
         return true;
@@ -58,8 +78,8 @@ export class Retention {
       }
       return isNeeded;
     });
-    const sizeBytes = needed.reduce((sum, entry) => sum + entry.sizeBytes, 0);
-    return { entries: needed, sizeBytes, groups, unreadTopics };
+    const neededBytes = needed.reduce((sum, entry) => sum + entry.sizeBytes, 0) - youngBytes;
+    return { entries: needed, youngBytes, neededBytes, groups, unreadTopics };
   }
 
   /** How many of these messages no group has come for, by topic. */
@@ -78,6 +98,19 @@ export class Retention {
     return ownerOf(name) === undefined;
   }
 
+  /** The names of those that have messages, the fullest first. */
+  topicsWithOwnRetention(): string[] {
+    return [...this.#topics]
+      .filter(({ record }) => record.retentionMs !== undefined)
+      .map((topic) => ({
+        name: topic.name,
+        count: topic.queueIds.reduce((sum, id) => sum + topic.nextOffset(id) - topic.minOffset(id), 0),
+      }))
+      .filter(({ count }) => count > 0)
+      .sort((a, b) => b.count - a.count)
+      .map(({ name }) => name);
+  }
+
   /** Whether `expire` can tell a loss only from the message's properties. */
   needsPropertiesOf(entry: IndexEntry): boolean {
     for (const subscription of this.#subscriptionsOf(entry))
@@ -85,7 +118,7 @@ export class Retention {
     return false;
   }
 
-  /** Makes every group give up on these messages, which must be the log's oldest. Returns the losses. */
+  /** Makes every group give up on these messages, which must be their topics' oldest. Returns the losses. */
   expire(entries: readonly IndexEntry[]): Map<Subscription, number> {
     const losses = new Map<Subscription, number>();
     const floors = new Map<Subscription, Map<number, number>>();
@@ -111,7 +144,12 @@ export class Retention {
   }
 
   /** From now on no group can come to need a segment's messages, other than those that are `kept`. */
-  retire({ start, end }: PositionRange, entries: readonly IndexEntry[], kept: readonly IndexEntry[]): void {
+  retire(
+    { start, end }: PositionRange,
+    entries: readonly IndexEntry[],
+    kept: readonly IndexEntry[],
+    isEarly = false,
+  ): void {
     const keptEntries = new Set(kept);
     const minOffsets = new Map<Topic, Map<number, number>>();
     for (const entry of entries) {
@@ -124,6 +162,7 @@ export class Retention {
       start,
       end,
       isWhole: kept.length === 0,
+      isEarly: isEarly || undefined,
       kept: kept.map(({ position }, at) => position - (kept[at - 1]?.position ?? start)),
       minOffsets: [...minOffsets].flatMap(([{ name }, offsets]) =>
         [...offsets].map(([queueId, offset]): [string, number, number] => [name, queueId, offset]),

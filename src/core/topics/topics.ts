@@ -122,7 +122,11 @@ function checkSame({ name, record }: Topic, wanted: Record<string, unknown>): vo
     const actual = JSON.stringify(record[option as keyof TopicRecord] ?? false);
     if (value === undefined || JSON.stringify(value) === actual) continue;
     const difference =
-      option === 'queueCount' ? `${actual} queues; resize it to change that` : `${option}: ${actual}`;
+      option === 'queueCount'
+        ? `${actual} queues; resize it to change that`
+        : actual === 'false' && typeof value === 'number'
+          ? `no ${option} of its own`
+          : `${option}: ${actual}`;
     throw new OrderMqError('CONFLICT', `The topic ${quote(name)} already exists, with ${difference}`);
   }
 }

@@ -3,7 +3,13 @@ import type { GroupDescription } from '../../model/descriptions.ts';
 import type { Concern } from './views.ts';
 
 /** The most urgent first. */
-const ORDER: Record<Concern['code'], number> = { PARKED: 0, STUCK: 1, FAILING: 2, FAR_BEHIND: 3 };
+const ORDER: Record<Concern['code'], number> = {
+  PARKED: 0,
+  STUCK: 1,
+  FAILING: 2,
+  ABANDONED: 3,
+  FAR_BEHIND: 4,
+};
 
 /** By urgency, and then by size. */
 export function listConcerns(groups: readonly GroupDescription[]): Concern[] {
@@ -13,11 +19,12 @@ export function listConcerns(groups: readonly GroupDescription[]): Concern[] {
 }
 
 function* concernsOf({ name: group, members, topics }: GroupDescription): Generator<Concern> {
-  for (const { topic, lanes, lag, farBehind, longestStuckMs = 0 } of topics) {
+  for (const { topic, lanes, lag, abandoned, farBehind, longestStuckMs = 0 } of topics) {
     if (lanes.parked > 0) yield { code: 'PARKED', group, topic, lanes: lanes.parked };
     if (lanes.stuck > 0) yield { code: 'STUCK', group, topic, lanes: lanes.stuck, forMs: longestStuckMs };
     if (lanes.failing > 0) yield { code: 'FAILING', group, topic, lanes: lanes.failing };
-    if (!farBehind) continue;
+    if (abandoned) yield { code: 'ABANDONED', group, topic, lag, forMs: abandoned.forMs };
+    if (abandoned || !farBehind) continue;
     const consumers = members.filter((member) => member.topics.includes(topic));
     yield { code: 'FAR_BEHIND', group, topic, lag, members: consumers.length };
   }

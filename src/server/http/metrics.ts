@@ -23,10 +23,12 @@ const HELP = {
   reload_refused: 'Whether the last reload was refused.',
   reload_timestamp_seconds: 'When the accounts and the certificate in force were read.',
   certificate_expiry_timestamp_seconds: 'When the certificate in force expires.',
+  expired_group_messages_total: 'Unfinished messages that groups have given up by expiring.',
   topic_messages_total: 'Messages stored.',
   topic_repeated_sends_total: 'Repeats, by dedupId or of a gRPC client, that were not stored again.',
   topic_dedup_ids: 'The dedupIds that are remembered.',
   topic_retained_messages: 'Messages that retention has not deleted.',
+  topic_retention_seconds: 'The age at which finished messages are deleted.',
   topic_delayed_messages: 'Delayed messages that are not due yet.',
   topic_open_transactions: 'Transactions that their producers have yet to decide.',
   topic_set_aside_transactions: 'Transactions that wait for an operator.',
@@ -38,6 +40,8 @@ const HELP = {
   group_overdue_messages:
     'Those of them that are older than stuckAfterMs, or all while nobody consumes them.',
   group_oldest_unfinished_seconds: 'The age of the oldest message that is not finished, or 0.',
+  group_abandoned_seconds:
+    'How long a group whose unfinished messages hold the log has had no consumer, or 0.',
   group_unfinished_lanes: 'Lanes with a message that is not finished.',
   group_failing_lanes: 'Lanes whose head has failed, and will be tried again.',
   group_parked_lanes: 'Lanes that wait for an operator.',
@@ -138,6 +142,7 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
     { disk_free_bytes: freeBytes, disk_size_bytes: totalBytes, dedup_ids_limit: shard.settings.maxDedupIds },
   ];
   yield [{}, { log_bytes: store.sizeBytes, disk_full: Number(space.isFull) }];
+  yield [{}, { expired_group_messages_total: shard.idleGroups.expiredMessages }];
 
   for (const topic of state.topics) {
     if (!access.canSee('topic', topic.name)) continue;
@@ -149,6 +154,7 @@ async function* readShard(shard: Shard, access: Access): AsyncGenerator<Reading>
       topic_repeated_sends_total: shard.throughput.repeated.totalOf(topic).messages,
       topic_dedup_ids: state.dedupIds.countFor(topic),
       topic_retained_messages: queues.reduce((sum, queue) => sum + queue.maxOffset - queue.minOffset, 0),
+      topic_retention_seconds: (topic.record.retentionMs ?? shard.settings.retentionMs) / 1000,
       topic_delayed_messages: state.timers.countFor(topic.id),
       topic_open_transactions: open,
       topic_set_aside_transactions: setAside,
@@ -196,6 +202,7 @@ async function readSubscription(shard: Shard, subscription: Subscription): Promi
   const {
     lag,
     overdue,
+    abandoned,
     lanes,
     longestStuckMs = 0,
     ...counters
@@ -204,6 +211,7 @@ async function readSubscription(shard: Shard, subscription: Subscription): Promi
     group_lag_messages: lag,
     group_overdue_messages: overdue,
     group_oldest_unfinished_seconds: lag > 0 ? (await oldestAgeMs(shard, subscription)) / 1000 : 0,
+    group_abandoned_seconds: (abandoned?.forMs ?? 0) / 1000,
     group_unfinished_lanes: lanes.unfinished,
     group_failing_lanes: lanes.failing,
     group_parked_lanes: lanes.parked,

@@ -33,6 +33,7 @@ export type Concern = { group: string; topic: string } & (
   | { code: 'PARKED'; lanes: number }
   | { code: 'STUCK'; lanes: number; forMs: number }
   | { code: 'FAILING'; lanes: number }
+  | { code: 'ABANDONED'; lag: number; forMs: number }
   | { code: 'FAR_BEHIND'; lag: number; members: number }
 );
 

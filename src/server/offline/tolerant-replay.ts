@@ -22,6 +22,8 @@ export class TolerantReplay {
 
   noteHole(position: number): void {
     this.holePosition ??= position;
+    // Its consumers may have come back since.
+    for (const { idleness } of this.state.groups.subscriptions) idleness.apply({ type: 'idle', forMs: 0 });
   }
 
   add(batch: Buffer): void {

@@ -198,7 +198,8 @@ export class DiskSpace {
 
   #remedy(): string {
     const { groups, unreadTopics } = (this.holders ??= this.#guessHolders());
-    const listed = (kind: string, names: Set<string>): string =>
+    const retained = this.#parts.state.retention.topicsWithOwnRetention();
+    const listed = (kind: string, names: Iterable<string>): string =>
       [...names]
         .slice(0, HOLDERS_NAMED_MAX)
         .map((name) => `the ${kind} ${quote(name)}`)
@@ -207,6 +208,7 @@ export class DiskSpace {
       groups.size > 0 && `what ${listed('group', groups)} has not finished: consume, reset or delete it`,
       unreadTopics.size > 0 &&
         `${listed('topic', unreadTopics)}, which no group has read: consume or delete it`,
+      retained.length > 0 && `the retention of ${listed('topic', retained)}: shorten it`,
       this.#parts.state.transactions.size > 0 && 'transactions that are open: list them, and decide them',
     ].filter(Boolean);
     return remedies.length > 0

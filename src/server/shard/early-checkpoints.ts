@@ -1,10 +1,12 @@
 import type { Clock } from '../../core/context.ts';
+import { keepingFor } from '../../core/messages/retention.ts';
 import type { ShardState } from '../../core/shard-state.ts';
+import type { Topic } from '../../core/topics/topic.ts';
 import type { LogWriter } from '../../store/log-writer.ts';
 import { isSealed, type Segment } from '../../store/segments.ts';
 import type { Store } from '../../store/store.ts';
 import type { DiskSpace } from './disk-space.ts';
-import { isMostlyFree, type RetentionPolicy } from './retention-policy.ts';
+import { freedBytesOf, type RetentionPolicy } from './retention-policy.ts';
 
 export interface CheckpointParts {
   readonly state: ShardState;
@@ -20,6 +22,8 @@ export interface CheckpointParts {
 const AGED_BYTES_PER_MS = 32;
 const MEASURED_BYTES_PER_MS = 1000;
 const SCANNED_MESSAGES_PER_MS = 100;
+/** A segment that is ended early for one topic may leave a file for as long as the others are kept. */
+const EARLY_SEGMENTS_MAX = 2000;
 
 /**
  * A restart replays all from the last checkpoint on, so retention can delete none of that. This asks for the
@@ -46,7 +50,7 @@ export class EarlyCheckpoints {
     ];
     // A quiet log may never fill its segment.
     const isAgedOut =
-      replayed.some((segment) => this.#hasOldMessage(segment)) &&
+      replayed.some((segment) => this.#hasOldMessage(segment) || this.#hasOldTopic(segment)) &&
       (clock.steadyMs() - this.#writtenAtMs) * AGED_BYTES_PER_MS >= log.checkpointBytes;
     if (!isAgedOut && !(await this.#wouldFreeEnough(replayed))) return;
     this.#writtenAtMs = clock.steadyMs();
@@ -63,6 +67,21 @@ export class EarlyCheckpoints {
     this.#measured = { atMs: clock.steadyMs(), atPosition: log.nextPosition };
   }
 
+  #hasOldTopic(segment: Segment): boolean {
+    const { state, policy, clock } = this.#parts;
+    const isOld = ({ id, record: { retentionMs } }: Topic): boolean => {
+      if (retentionMs === undefined) return false;
+      if (isSealed(segment))
+        return segment.queues.topicIds.includes(id) && policy.isOld(segment.lastStoredAtMs, retentionMs);
+      const [first] = segment.index.rowsOfTopic(id);
+      return first !== undefined && policy.isOld(segment.index.storedAtMs(first), retentionMs);
+    };
+    return (
+      [...state.topics].some(isOld) &&
+      (clock.steadyMs() - this.#writtenAtMs) * EARLY_SEGMENTS_MAX >= policy.longestMs
+    );
+  }
+
   #hasOldMessage(segment: Segment): boolean {
     return isSealed(segment)
       ? segment.messageCount > 0 && this.#parts.policy.isOld(segment.lastStoredAtMs)
@@ -76,16 +95,18 @@ export class EarlyCheckpoints {
       ? Math.max(log.checkpointBytes / 8, log.slackBytes)
       : Math.max(log.checkpointBytes, segmentBytes / 2);
     const enoughBytes = log.checkpointBytes + gainBytes;
-    const keeping = policy.keepingOf(Infinity);
+    const isShortOfRoom = policy.keepingOf(Infinity) !== 'all';
     const totalBytes = replayed.reduce((sum, { fileBytes }) => sum + fileBytes, 0);
-    if (!keeping || totalBytes < enoughBytes || clock.steadyMs() < this.#nextScanAtMs) return false;
+    if (!isShortOfRoom || totalBytes < enoughBytes || clock.steadyMs() < this.#nextScanAtMs) return false;
 
     let freedBytes = 0;
     let scannedCount = 0;
     for (const segment of replayed) {
       const entries = (await store.catalog.entriesIn(segment))!;
-      const needs = state.retention.needsOf(entries, keeping);
-      if (isMostlyFree(needs, segment.fileBytes)) freedBytes += segment.fileBytes - needs.sizeBytes;
+      const { queues, lastStoredAtMs } = isSealed(segment) ? segment : segment.summarize();
+      const keepings = policy.keepingsOf(queues.topicIds, lastStoredAtMs);
+      const needs = state.retention.needsOf(entries, (entry) => keepingFor(keepings, entry));
+      freedBytes += freedBytesOf(needs, segment.fileBytes);
       scannedCount += entries.length;
     }
     this.#nextScanAtMs = clock.steadyMs() + scannedCount / SCANNED_MESSAGES_PER_MS;

@@ -1,6 +1,7 @@
+import { isDeepStrictEqual } from 'node:util';
 import type { Logger } from 'pino';
 import type { Subscription } from '../../core/groups/subscription.ts';
-import type { Keeping } from '../../core/messages/retention.ts';
+import { type Keeping, keepingFor, type Keepings } from '../../core/messages/retention.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import type { SealedSegment } from '../../store/sealed-segment.ts';
 import type { Holders } from './disk-space.ts';
@@ -8,7 +9,7 @@ import { type CheckpointParts, EarlyCheckpoints } from './early-checkpoints.ts';
 import { type FailureReporter, forEachApart, Job, yieldToEventLoop } from './job.ts';
 import { type Demand, judgeInSteps } from './page-reader.ts';
 import { raiseOffsets } from './queue-offsets.ts';
-import { isMostlyFree } from './retention-policy.ts';
+import { freedBytesOf, isDue } from './retention-policy.ts';
 
 export interface RetentionParts extends CheckpointParts {
   readonly logger: Logger;
@@ -21,8 +22,16 @@ const OLDEST_RECHECKS = 2;
 /** Why a segment stayed. It need not be looked at again while the log ends at `atPosition`, and as much is kept. */
 interface Hold {
   readonly holders: Holders;
-  readonly keeping: Keeping;
+  readonly keepings: Keepings;
   readonly atPosition: number | undefined;
+  /** Too little of it is due, so nothing that groups do can free it. */
+  readonly isMostlyYoung: boolean;
+}
+
+/** A sealed segment, and the time that its age is counted from. */
+interface Candidate {
+  readonly segment: SealedSegment;
+  readonly storedAtMs: number;
 }
 
 /** Deletes old messages that no group needs. */
@@ -33,6 +42,7 @@ export class RetentionJob {
   readonly #held = new WeakMap<SealedSegment, Hold>();
   readonly #reportGateFailure: (error: unknown) => void;
   #runCount = 0;
+  #wasOverLimit = false;
 
   constructor(parts: RetentionParts) {
     this.#parts = parts;
@@ -49,71 +59,104 @@ export class RetentionJob {
   }
 
   async #retireDue(): Promise<void> {
-    const { store, space, policy } = this.#parts;
-    const { checkpointPosition } = store.end;
-    const segments = store.sealedSegments.filter(({ end }) => end <= checkpointPosition);
-    const turn = segments[this.#runCount++ % segments.length];
+    const { store, space } = this.#parts;
+    const { due, youngBytes } = this.#survey();
+    this.#reportSizeLimit(youngBytes);
+    const turn = due[this.#runCount++ % due.length];
     let holders: Holders | undefined;
     let rechecks = 0;
-    let isOver = false;
-    await forEachApart(segments, async (segment) => {
-      if (isOver || this.job.isStopped) return;
-      const keeping = policy.keepingOf(segment.lastStoredAtMs);
-      // Unfinished messages are dropped oldest first, or a key would be left with holes.
-      if (!keeping) return void (isOver = policy.dropsUnfinished);
+    await forEachApart(due, async (candidate) => {
+      const { segment } = candidate;
+      const keepings = this.#keepingsOf(candidate);
+      if (this.job.isStopped || !isDue(segment, keepings)) return;
       const hold = this.#held.get(segment);
-      const mayHaveChanged = hold?.atPosition !== store.catalog.end || hold.keeping !== keeping;
-      const mayBeFree = !hold || (mayHaveChanged && (rechecks < OLDEST_RECHECKS || segment === turn));
-      if (mayBeFree && (await this.#tryToRetire(segment, keeping))) return;
+      const mayHaveChanged =
+        hold?.atPosition !== store.catalog.end || !isDeepStrictEqual(hold.keepings, keepings);
+      const mayBeFree = !hold || (mayHaveChanged && (rechecks < OLDEST_RECHECKS || candidate === turn));
+      if (mayBeFree && (await this.#tryToRetire(candidate))) return;
+      const found = this.#held.get(segment);
+      if (!found || found.isMostlyYoung) return;
       rechecks++;
-      const found = this.#held.get(segment)!.holders;
-      if (found.groups.size + found.unreadTopics.size > 0) holders ??= found;
+      if (found.holders.groups.size + found.holders.unreadTopics.size > 0) holders ??= found.holders;
     }).finally(() => {
       space.holders = holders;
       space.hasOnlyHeldMessages = !holders;
     });
   }
 
-  async #tryToRetire(segment: SealedSegment, keeping: Keeping): Promise<boolean> {
-    const { store, state, log, space } = this.#parts;
+  /** Reads no index. `youngBytes`: of the segments that stay only because their topics' own retention says so. */
+  #survey(): { due: Candidate[]; youngBytes: number } {
+    const { store, policy } = this.#parts;
+    const { checkpointPosition } = store.end;
+    const due: Candidate[] = [];
+    let youngBytes = 0;
+    let storedAtMs = 0;
+    for (const segment of store.sealedSegments.filter(({ end }) => end <= checkpointPosition)) {
+      // Unfinished messages are dropped oldest first, whatever the clock did, or a key would be left with holes.
+      storedAtMs = Math.max(segment.lastStoredAtMs, policy.dropsUnfinished ? storedAtMs : 0);
+      const keepings = this.#keepingsOf({ segment, storedAtMs });
+      const hold = this.#held.get(segment);
+      const isSettled = hold?.isMostlyYoung && isDeepStrictEqual(hold.keepings, keepings);
+      if (!isSettled && isDue(segment, keepings)) due.push({ segment, storedAtMs });
+      else if (keepings.general !== 'all') youngBytes += segment.fileBytes;
+    }
+    return { due, youngBytes };
+  }
+
+  /** An operator may lengthen a retention during any wait, so whatever acts on this asks anew. */
+  #keepingsOf({ segment, storedAtMs }: Candidate): Keepings {
+    return this.#parts.policy.keepingsOf(segment.queues.topicIds, storedAtMs);
+  }
+
+  async #tryToRetire(candidate: Candidate): Promise<boolean> {
+    const { store, state, log, space, policy } = this.#parts;
+    const { segment } = candidate;
     await yieldToEventLoop();
     const entries = (await store.catalog.entriesIn(segment))!;
     // A gate that cannot be dropped yet is no reason to keep a segment.
     await forEachApart(state.groups.subscriptions, async (subscription) => {
       if (subscription.topic?.record.gates.length) await raiseOffsets(store.catalog, subscription);
     }).catch(this.#reportGateFailure);
-    if (keeping === 'nothing') await this.#expireUpTo(segment, entries);
+    if (policy.dropsUnfinished) await this.#expireUpTo(candidate, entries);
 
-    const needs = state.retention.needsOf(entries, keeping === 'nothing' ? 'unfinished' : keeping);
-    const { entries: kept, groups, unreadTopics } = needs;
+    const keepings = this.#keepingsOf(candidate);
+    if (!isDue(segment, keepings)) return false;
+    const needs = state.retention.needsOf(entries, sparingUnfinished(keepings));
+    const { entries: kept, groups, unreadTopics, youngBytes, neededBytes } = needs;
+    const holders = { groups, unreadTopics };
+    const isMostlyYoung =
+      youngBytes > 0 && freedBytesOf({ youngBytes, neededBytes: 0 }, segment.fileBytes) === 0;
     const hold = (atPosition?: number): void =>
-      void this.#held.set(segment, { holders: { groups, unreadTopics }, keeping, atPosition });
+      void this.#held.set(segment, { holders, keepings, atPosition, isMostlyYoung });
     hold(store.catalog.end);
-    if (!isMostlyFree(needs, segment.fileBytes)) return false;
+    if (kept.length > 0 && freedBytesOf(needs, segment.fileBytes) === 0) return false;
     // Should the rest fail, others may still be freed, and may make the room that this one lacks.
     hold();
-    if (kept.length > 0 && !space.hasRoomForFile(needs.sizeBytes)) return false;
+    const keptBytes = youngBytes + neededBytes;
+    if (kept.length > 0 && !space.hasRoomForFile(keptBytes)) return false;
 
-    if (keeping !== 'unread') this.#reportUnread(entries);
-    state.retention.retire(segment, entries, kept);
+    this.#reportUnread(entries, keepings);
+    state.retention.retire(segment, entries, kept, keepings.general === 'all');
     await log.durable();
-    if (kept.length > 0) await space.clearForFile(needs.sizeBytes);
+    if (kept.length > 0) await space.clearForFile(keptBytes);
     await store.retire(segment, kept);
     await space.measure();
     return true;
   }
 
   /** A group that passes a message passes all before it, and a reset may have brought earlier ones back. */
-  async #expireUpTo(segment: SealedSegment, entries: readonly IndexEntry[]): Promise<void> {
+  async #expireUpTo(candidate: Candidate, entries: readonly IndexEntry[]): Promise<void> {
     const { store, state } = this.#parts;
-    if (state.retention.needsOf(entries, 'unfinished').groups.size === 0) return;
+    if (state.retention.needsOf(entries, sparingUnfinished(this.#keepingsOf(candidate))).groups.size === 0)
+      return;
     const generations = (): string =>
       [...state.groups.subscriptions].map(({ generation }) => generation).join();
     const before = generations();
-    for (const due of store.sealedSegments.filter(({ start }) => start <= segment.start)) {
-      if (!this.#mayBeUnfinished(due)) continue;
-      const dueEntries = (await store.catalog.entriesIn(due))!;
-      await this.#expire(dueEntries, () => generations() === before);
+    for (const segment of store.sealedSegments.filter(({ start }) => start <= candidate.segment.start)) {
+      const earlier = { ...candidate, segment };
+      if (!this.#mayBeUnfinished(segment) || !isDue(segment, this.#keepingsOf(earlier))) continue;
+      const earlierEntries = (await store.catalog.entriesIn(segment))!;
+      await this.#expire(earlier, earlierEntries, () => generations() === before);
       if (generations() !== before) return;
     }
   }
@@ -124,14 +167,22 @@ export class RetentionJob {
     );
   }
 
-  async #expire(entries: readonly IndexEntry[], areOldest: () => boolean): Promise<void> {
+  async #expire(
+    candidate: Candidate,
+    entries: readonly IndexEntry[],
+    areOldest: () => boolean,
+  ): Promise<void> {
     const { state, store, logger } = this.#parts;
     const demand: Demand = {
       needsProperties: () => [...state.groups.subscriptions].some(({ filter }) => filter.needsProperties),
       isJudged: (entry) => state.retention.needsPropertiesOf(entry),
     };
     const losses = new Map<Subscription, number>();
-    const steps = judgeInSteps(store, entries, demand, (some) => areOldest() && state.retention.expire(some));
+    const steps = judgeInSteps(store, entries, demand, (some) => {
+      const keepings = this.#keepingsOf(candidate);
+      const due = some.filter((entry) => keepingFor(keepings, entry) === 'nothing');
+      return areOldest() && state.retention.expire(due);
+    });
     for await (const step of steps) {
       if (!step) break;
       for (const [subscription, count] of step)
@@ -145,9 +196,30 @@ export class RetentionJob {
     }
   }
 
-  #reportUnread(entries: readonly IndexEntry[]): void {
+  #reportUnread(entries: readonly IndexEntry[], keepings: Keepings): void {
     const { state, logger } = this.#parts;
-    for (const [topic, count] of state.retention.countUnread(entries))
+    const due = entries.filter((entry) => ['nothing', 'unfinished'].includes(keepingFor(keepings, entry)));
+    for (const [topic, count] of state.retention.countUnread(due))
       logger.warn({ topic, count }, 'Retention deleted messages that no group had read');
   }
+
+  #reportSizeLimit(youngBytes: number): void {
+    const { state, policy, logger } = this.#parts;
+    const isOverLimit = youngBytes > policy.sizeLimitBytes;
+    if (isOverLimit && !this.#wasOverLimit) {
+      logger.warn(
+        { topics: state.retention.topicsWithOwnRetention(), sizeBytes: youngBytes },
+        'Topics with a retention of their own keep the log over retentionBytes, so the others keep no finished message',
+      );
+    }
+    this.#wasOverLimit = isOverLimit;
+  }
+}
+
+/** What a group has not finished goes only by way of `expire`, which counts it. */
+function sparingUnfinished(keepings: Keepings): (entry: IndexEntry) => Keeping {
+  return (entry) => {
+    const keeping = keepingFor(keepings, entry);
+    return keeping === 'nothing' ? 'unfinished' : keeping;
+  };
 }

@@ -13,6 +13,7 @@ import { autoSplitJob } from './auto-split.ts';
 import { ConnectedProducers } from './connected-producers.ts';
 import { DeadLetterJob } from './dead-letter-job.ts';
 import { DiskSpace } from './disk-space.ts';
+import { IdleGroups } from './idle-groups.ts';
 import type { FailureReporter, Job } from './job.ts';
 import { LaneFeeder, type LaneFeederParts } from './lane-feeder.ts';
 import type { GroupOrdering } from './ordering/group-ordering.ts';
@@ -67,6 +68,7 @@ export class Shard {
   readonly space: DiskSpace;
   readonly stuckQueues: StuckQueues;
   readonly stuckLanes: StuckLanes;
+  readonly idleGroups: IdleGroups;
   readonly throughput: Throughput;
   readonly line: SendLine;
   readonly producers: ConnectedProducers;
@@ -139,12 +141,19 @@ export class Shard {
       logger,
       reportFailureOf,
     });
+    this.idleGroups = new IdleGroups({
+      ...releaseParts,
+      signals: this.signals,
+      clock,
+      stuckAfterMs: settings.stuckAfterMs,
+      lagOf: async (subscription) => (await this.orderingOf(subscription).lags()).reduce((a, b) => a + b, 0),
+    });
     this.#retention = new RetentionJob({
       state,
       store,
       log,
       space,
-      policy: new RetentionPolicy(settings, store, space, clock),
+      policy: new RetentionPolicy({ settings, topics: state.topics, store, space, clock }),
       clock,
       segmentBytes: settings.segmentBytes,
       logger,
@@ -176,6 +185,7 @@ export class Shard {
       this.#commits,
       this.checks.job,
       this.#autoSplit,
+      this.idleGroups.job,
       this.#deadLetters.job,
       ...this.#feeders.values(),
     ];
@@ -218,6 +228,7 @@ export class Shard {
     this.producers.dropClosed();
     this.#retention.job.wake();
     this.#autoSplit.wake();
+    this.idleGroups.job.wake();
     this.#deadLetters.job.wake();
     for (const { job } of this.#feeders.values()) job.wake();
   }

@@ -20,6 +20,10 @@ export class Signals {
     });
   }
 
+  isAwaited(subject: unknown): boolean {
+    return this.#waiters.has(subject);
+  }
+
   signal(subject: unknown): void {
     for (const wake of this.#waiters.get(subject) ?? []) wake();
   }

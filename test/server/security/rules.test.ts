@@ -54,7 +54,7 @@ const NEEDS = {
     createTopic configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
   '- read': 'members groupProgress groupConnections groupConfig describeGroup groupBacklogs listDeadLetters',
   '- write': 'sendBack renewReceiver removeReceiver',
-  '- admin': `configureGroup deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
+  '- admin': `configureGroup unsubscribe deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
     consumerStatus consumeDirectly`,
   'read read': 'explainKey listKeys queueIndex',
   'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup

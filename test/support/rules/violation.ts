@@ -18,6 +18,8 @@ export interface Violation {
     | 'repeat'
     | 'progress'
     | 'uncounted'
+    | 'early deletion'
+    | 'early expiry'
     | 'double effect'
     | 'lost effect';
   readonly detail: string;

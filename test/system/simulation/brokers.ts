@@ -80,7 +80,10 @@ export class Machine {
     network.kill(this.process, { silently: losesPower && world.random.chance(0.3) });
     this.shard = this.#close = undefined;
     this.disk.openFiles = 0;
-    if (this.#brokers.leader === this) this.#brokers.leader = undefined;
+    if (this.#brokers.leader === this) {
+      this.#brokers.leader = undefined;
+      this.#brokers.tape.noteLeader(false);
+    }
     world.director.after(
       world.random.duration(100),
       () => this.isSupervised && !this.process.isAlive && this.boot(),
@@ -146,6 +149,7 @@ export class Machine {
       },
     });
     await shard.start();
+    tape.noteLeader(true);
     this.shard = shard;
     this.#listen(shard);
     world.note('broker leads', `from ${store.end.position}`);

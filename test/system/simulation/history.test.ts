@@ -340,3 +340,20 @@ test.each<[string, string[], Story]>([
 ])('batches and waits: %s breaks %j', async (_, rules, story) => {
   expect(await rulesBrokenBy(story, [{ name: 'g', keepsWaits: true }])).toEqual(rules);
 });
+
+test("a message that goes before its topic's retention is over is an early deletion", async () => {
+  const { history } = await threeSends();
+  history.timeline.deletions.push({ position: 1, wallMs: 101 }, { position: 2, wallMs: 101 });
+  expect(history.check([], { retentionMs: 100 })).toEqual([
+    { rule: 'early deletion', detail: expect.stringContaining('A2') },
+  ]);
+});
+
+test('a group that expires on time in which no broker led expires early', async () => {
+  const { history } = await threeSends();
+  history.visits.push({ group: 'g', calledAtMs: 50, answeredAt: history.now() });
+  history.timeline.expiries.push({ group: 'g', at: history.now(), atMs: 160 });
+  expect(history.check([], { expireAfterMs: 100 })).toEqual([]);
+  history.outages.push({ fromMs: 70, untilMs: 90 });
+  expect(history.check([], { expireAfterMs: 100 })).toMatchObject([{ rule: 'early expiry' }]);
+});

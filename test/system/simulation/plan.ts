@@ -2,6 +2,8 @@ import type { BrokerOptions } from '../../../src/server/settings.ts';
 import type { Random } from './world/random.ts';
 
 export const TOPIC = 'orders';
+/** Its messages only take room in the log. */
+export const CLICKS = 'clicks';
 const HOUR_MS = 3_600_000;
 export const LEASE_MS_MAX = 1000;
 export const TAGS = ['created', 'paid', 'refunded'];
@@ -189,6 +191,21 @@ export function makePlan(random: Random) {
       /** Of the trips to the database, those that freeze the relay, and those that fail. */
       troubleShare: random.pick([0, 0.01, 0.04]),
     },
+    /** The topic's own. Nobody would shorten it on a small disk, and a late group is owed all that was sent. */
+    retentionMs: smallDiskBytes
+      ? undefined
+      : random.pick([
+          undefined,
+          undefined,
+          HOUR_MS,
+          retentionMs === HOUR_MS && groupCount === 1 ? HOUR_MS : 400,
+        ]),
+    hasClicks: !smallDiskBytes && random.chance(0.3),
+    /** Of a group that only commits an offset now and then. A log that goes back would forget that it has. */
+    expireAfterMs:
+      smallDiskBytes || rollbacks > 0 || mayLoseTail
+        ? undefined
+        : random.pick([undefined, undefined, 100, 700]),
   };
 }
 

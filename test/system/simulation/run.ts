@@ -7,7 +7,8 @@ import { Backup } from './backup.ts';
 import { Cast } from './cast.ts';
 import { retryOf, Sender } from './clients.ts';
 import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
-import { borrowerKindsOf, keepsWaits, LEASE_MS_MAX, makePlan, TOPIC } from './plan.ts';
+import { click, visit } from './passers-by.ts';
+import { borrowerKindsOf, CLICKS, keepsWaits, LEASE_MS_MAX, makePlan, TOPIC } from './plan.ts';
 import { decideTransactions } from './transaction-operator.ts';
 import { Network, network } from './world/network.ts';
 import { sleep, stackOf, until, World, world } from './world/world.ts';
@@ -34,7 +35,10 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
   process.on('unhandledRejection', onRejection);
   await world.run(async () => {
     const cast = new Cast(plan);
-    await cast.operate((admin) => admin.createTopic(TOPIC, { queues: plan.queues, global: plan.isGlobal }));
+    const { queues, isGlobal: global, retentionMs } = plan;
+    await cast.operate((admin) => admin.createTopic(TOPIC, { queues, global, retentionMs }));
+    if (plan.hasClicks)
+      await cast.operate((admin) => admin.createTopic(CLICKS, { queues: 1, retentionMs: 1 }));
     const dedupWindowMs = plan.dedup.windowMs;
     if (dedupWindowMs) await cast.operate((admin) => admin.configureTopic(TOPIC, { dedupWindowMs }));
     for (const group of plan.groups.filter((each) => borrowerKindsOf(plan, each).length > 0))
@@ -91,6 +95,8 @@ async function playAct(cast: Cast): Promise<void> {
       atSomeTime(() => random.pick(cast.livePublishers).sendBurst(random.integer(1, 3)));
     if (plan.dedup.repeaters > 0)
       atSomeTime(() => random.pick(cast.liveRepeaters).sendBurst(random.integer(1, 3)));
+    if (plan.hasClicks) atSomeTime(() => click(cast));
+    if (plan.expireAfterMs && burst % 2 === 0) atSomeTime(() => visit(cast));
     if (plan.outbox.relays > 0) atSomeTime(() => cast.outbox.commit(cast, random.integer(1, 4)));
   }
   const names = [...plan.faults, ...plan.operations];
@@ -240,5 +246,8 @@ function judge({ plan, history, tape, skipped }: Cast): void {
       plan.faults.length + plan.rollbacks + borrowerKindsOf(plan, plan.groups[at]!).length === 0 &&
       !plan.operations.includes('reset'),
   }));
-  for (const { rule, detail } of history.check(groups, plan)) world.complain(rule, detail);
+  // Under a clock that jumps, nobody can say how old a message is.
+  const retentionMs = plan.faults.includes('clock jump') ? undefined : plan.retentionMs;
+  for (const { rule, detail } of history.check(groups, { ...plan, retentionMs }))
+    world.complain(rule, detail);
 }

@@ -1,6 +1,7 @@
 import { isDeepStrictEqual } from 'node:util';
 import { failureOf } from '../../../src/core/lanes/failure-rows.ts';
-import type { LanesRecord, StateRecord } from '../../../src/core/records.ts';
+import { keptPositionsOf } from '../../../src/core/messages/retention.ts';
+import type { LanesRecord, RetiredRecord, StateRecord } from '../../../src/core/records.ts';
 import { ShardState } from '../../../src/core/shard-state.ts';
 import { keyOf, Property } from '../../../src/model/message.ts';
 import { DELAY_TOPIC, ownerOf } from '../../../src/model/names.ts';
@@ -15,11 +16,11 @@ import {
 } from '../../../src/store/batch.ts';
 import type { History, Reset, Timeline } from '../../support/history.ts';
 import { HANDLER_ERROR, idOf } from './clients.ts';
-import { LEASE_MS_MAX, type Plan, TOPIC } from './plan.ts';
+import { CLICKS, LEASE_MS_MAX, type Plan, TOPIC } from './plan.ts';
 import { world } from './world/world.ts';
 
 /** By position. */
-type Batches = Map<number, { bytes: Buffer; at: number }>;
+type Batches = Map<number, { bytes: Buffer; at: number; atMs: number; wallMs: number }>;
 
 export interface Bookmark {
   readonly timeline: Timeline;
@@ -54,6 +55,8 @@ export class Tape {
     this.#batches.set(readBatchHeader(batch).position, {
       bytes: Buffer.from(batch),
       at: this.#history.now(),
+      atMs: world.nowMs,
+      wallMs: Date.now(),
     });
     if (!world.isTracing) return;
     for (const record of recordsOf(batch)) {
@@ -63,6 +66,14 @@ export class Tape {
           : { ...record, body: idOf(record.body), bornHost: undefined, storeHost: undefined };
       world.trace(`  log ${readBatchHeader(batch).position}: ${JSON.stringify(shown)}`);
     }
+  }
+
+  /** From a broker's death to the next one's start, nobody can come for a message. */
+  noteLeader(isServing: boolean): void {
+    const { outages } = this.#history;
+    const open = outages.find(({ untilMs }) => untilMs === Infinity);
+    if (isServing && open) open.untilMs = world.nowMs;
+    if (!isServing && !open) outages.push({ fromMs: world.nowMs, untilMs: Infinity });
   }
 
   batchAt(position: number): Buffer | undefined {
@@ -116,7 +127,7 @@ export class Tape {
   #play(timeline: Timeline, batches: Batches): void {
     let state = emptyState();
     let end = 0;
-    for (const [position, { bytes, at }] of batches) {
+    for (const [position, { bytes, at, atMs, wallMs }] of batches) {
       const records = [...recordsOf(bytes)];
       // What this timeline has from an earlier one was counted there.
       const note = (kind: string, detail?: string) => at > timeline.startedAt && world.note(kind, detail);
@@ -128,7 +139,7 @@ export class Tape {
         continue;
       }
       for (const record of records) {
-        if ('type' in record) continue;
+        if ('type' in record || record.topic === CLICKS) continue;
         noteMessage(timeline, record, at);
         if (ownerOf(record.topic) !== undefined) note('dead letter', idOf(record.body));
       }
@@ -136,6 +147,11 @@ export class Tape {
         replayMessage: (...place) => state.replayMessage(...place),
         replayState: (record: StateRecord) => {
           if (record.type === 'retired') note(record.isWhole ? 'segment deleted' : 'segment thinned');
+          if (record.type === 'retired') noteDeletions(timeline, record, wallMs);
+          if (record.type === 'retired' && record.isEarly) note("segment due by a topic's retention");
+          if (record.type === 'unsubscribed') note(`group leaves, ${record.cause}`);
+          if (record.type === 'unsubscribed' && record.cause === 'expired')
+            timeline.expiries.push({ group: record.name, at, atMs });
           if (record.type === 'reset') timeline.resets.push(this.#resetOf(record.group, state, at, note));
           state.replayState(record);
         },
@@ -177,6 +193,13 @@ function noteMessage(timeline: Timeline, message: Message, at: number): void {
     const isForCrash = !properties[Property.deadLetterError]?.startsWith(HANDLER_ERROR);
     timeline.deadLetters.push({ group: ownerOf(topic)!, id, at, isForCrash });
   }
+}
+
+function noteDeletions({ log, deletions }: Timeline, record: RetiredRecord, wallMs: number): void {
+  const kept = keptPositionsOf(record);
+  for (const position of log.keys())
+    if (record.start <= position && position < record.end && !kept.has(position))
+      deletions.push({ position, wallMs });
 }
 
 type Message = ReturnType<typeof decodeRecords>[number];

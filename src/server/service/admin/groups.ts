@@ -11,6 +11,7 @@ import type {
   SubscriptionDescription,
 } from '../../../model/descriptions.ts';
 import { isFarBehind } from '../../../model/far-behind.ts';
+import { OrderMqError, quote } from '../../../model/errors.ts';
 import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
 import { countOverdue } from '../../shard/pace.ts';
 import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
@@ -18,7 +19,7 @@ import type { Shard } from '../../shard/shard.ts';
 import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
 import { anyAccount, needs } from '../rights.ts';
-import { groupRef, retryPolicy } from '../schemas.ts';
+import { groupRef, positive, retryPolicy, subscriptionRef } from '../schemas.ts';
 import { type Backlog, backlogOf, lagOf } from './backlog.ts';
 import { previewReset, RESET, resetGroup } from './reset.ts';
 import { stuckTimesOf, withStuckQueues } from './stuck.ts';
@@ -33,12 +34,19 @@ export const GROUP_OPERATIONS = {
         if (!access.canSee('group', group.name)) continue;
         const subscriptions = shownSubscriptions(group);
         let lag = 0;
-        for (const subscription of subscriptions) lag += await lagOf(shard, subscription);
+        const abandonedTopics: string[] = [];
+        for (const subscription of subscriptions) {
+          const ownLag = await lagOf(shard, subscription);
+          lag += ownLag;
+          if (shard.idleGroups.describe(subscription, ownLag).abandoned)
+            abandonedTopics.push(subscription.topicName);
+        }
         groups.push({
           name: group.name,
           topics: subscriptions.map(({ topicName }) => topicName),
           members: group.stockMembers.size + ownMembersOf(group).length,
           lag,
+          abandonedTopics: abandonedTopics.length > 0 ? abandonedTopics : undefined,
         });
       }
       return { groups };
@@ -69,6 +77,7 @@ export const GROUP_OPERATIONS = {
         topics,
         deadLetters: shard.state.deadLetters.countOf(name),
         retry: group.settings.retry ?? (hasReceivers(group) ? DEFAULT_RETRY : undefined),
+        expireAfterMs: group.settings.expireAfterMs,
       };
     },
   }),
@@ -84,13 +93,20 @@ export const GROUP_OPERATIONS = {
     },
   }),
 
-  /** Creates the group if need be. Running members have the new policy from their next failure on. */
+  /** Changes what is given, and creates the group if need be. Running members have a new policy from their next failure on. */
   configureGroup: define({
-    schema: groupRef.extend({ retry: retryPolicy.strict() }).strict(),
+    schema: groupRef
+      .extend({ retry: retryPolicy.strict().optional(), expireAfterMs: positive.nullish() })
+      .strict(),
     rights: needs({ group: 'admin' }),
-    run({ group, ...settings }, { shard }): void {
-      shard.space.checkRoomForAck();
-      shard.state.groups.configure(group, settings);
+    run({ group, retry, expireAfterMs }, { shard }): void {
+      const { groups } = shard.state;
+      // An expiry is a way to make room, or must be called off.
+      if (retry || !groups.find(group)) shard.space.checkRoomForAck();
+      groups.configure(group, {
+        ...(retry && { retry }),
+        ...(expireAfterMs !== undefined && { expireAfterMs: expireAfterMs ?? undefined }),
+      });
     },
   }),
 
@@ -106,6 +122,34 @@ export const GROUP_OPERATIONS = {
     schema: RESET,
     rights: needs({ topic: 'read', group: 'admin' }),
     run: (request, { shard }): Promise<ResetCounts> => previewReset(shard, request),
+  }),
+
+  /** `CONFLICT` while it has a consumer on that topic. */
+  unsubscribe: define({
+    schema: subscriptionRef.strict(),
+    rights: needs({ group: 'admin' }),
+    async run({ group, topic }, { shard }): Promise<{ skipped: number }> {
+      const { groups } = shard.state;
+      if (topic === deadLetterTopicOf(group))
+        throw new OrderMqError(
+          'INVALID_ARGUMENT',
+          'A group cannot leave its dead letters: redrive or purge them',
+        );
+      const counted = groups.getSubscription(group, topic);
+      const skipped = counted.terms.holdsLog ? await lagOf(shard, counted) : 0;
+      const subscription = groups.getSubscription(group, topic);
+      if (shard.idleGroups.isInUse(subscription)) {
+        const problem = `The group ${quote(group)} has consumers on ${quote(topic)}`;
+        throw new OrderMqError('CONFLICT', `${problem}. Stop them first`);
+      }
+      groups.unsubscribe(subscription, 'asked');
+      if (skipped > 0)
+        shard.logger.warn(
+          { group, topic, skipped },
+          'A group left a topic, and gave up its unfinished messages',
+        );
+      return { skipped };
+    },
   }),
 
   /** `CONFLICT` while it has members. */
@@ -185,6 +229,7 @@ export async function describeSubscription(
 ): Promise<SubscriptionDescription> {
   await raiseOffsets(shard.store.catalog, subscription);
   const lags = await shard.orderingOf(subscription).lags();
+  const lag = lags.reduce((sum, inQueue) => sum + inQueue, 0);
   const overdue = await countOverdue(shard, subscription, lags, shard.settings.stuckAfterMs);
   const stuckTimesMs = await stuckTimesOf(shard, subscription);
   const { topic, topicName, terms, counters, locks } = subscription;
@@ -195,7 +240,7 @@ export async function describeSubscription(
     filter: terms.filter,
     alsoWants: subscription.filters.kept?.text,
     ordering: terms.ordering,
-    lag: lags.reduce((sum, lag) => sum + lag, 0),
+    lag,
     overdue,
     farBehind: isFarBehind(overdue),
     filtered,
@@ -209,6 +254,7 @@ export async function describeSubscription(
     expired,
     lanes: { ...shard.orderingOf(subscription).countLanes(), stuck: stuckTimesMs.length },
     longestStuckMs: stuckTimesMs.reduce((longest, forMs) => Math.max(longest, forMs), 0) || undefined,
+    ...shard.idleGroups.describe(subscription, lag),
     queues: (topic?.queueIds ?? []).map((queueId) => ({
       topic: topicName,
       brokerName: shard.name,

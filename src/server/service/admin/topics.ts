@@ -25,6 +25,7 @@ import { natural, positive, topicRef } from '../schemas.ts';
 const DEDUP_WINDOW_MS_MAX = 30 * 86_400_000;
 
 const queueCount = positive.max(LIMITS.queuesPerTopic);
+const dedupWindow = positive.max(DEDUP_WINDOW_MS_MAX);
 const propertyName = z.string().min(1).max(255);
 const splitRule = z.strictObject({ maxQueues: queueCount, lag: positive, forMs: natural });
 
@@ -40,6 +41,8 @@ export const TOPIC_OPERATIONS = {
       keyProperty: propertyName.optional(),
       modulo: z.boolean().optional(),
       autoSplit: splitRule.optional(),
+      retentionMs: positive.optional(),
+      dedupWindowMs: dedupWindow.optional(),
     }),
     rights: needs({ topic: 'admin' }),
     async run({ topic, ...options }, context): Promise<void> {
@@ -57,7 +60,8 @@ export const TOPIC_OPERATIONS = {
       modulo: z.boolean().optional(),
       autoSplit: splitRule.nullish(),
       permission: z.enum(['read-write', 'read-only', 'write-only']).optional(),
-      dedupWindowMs: positive.max(DEDUP_WINDOW_MS_MAX).nullish(),
+      retentionMs: positive.nullish(),
+      dedupWindowMs: dedupWindow.nullish(),
     }),
     rights: needs({ topic: 'admin' }),
     async run({ topic: name, ...options }, context): Promise<void> {
@@ -149,6 +153,9 @@ export const TOPIC_OPERATIONS = {
         mixedKeys: topic.hasMixedKeys,
         keySuggestion,
         delayed: shard.state.timers.countFor(topic.id),
+        retentionMs: topic.record.retentionMs ?? shard.settings.retentionMs,
+        hasOwnRetention: topic.record.retentionMs !== undefined,
+        brokerRetentionMs: shard.settings.retentionMs,
         dedupWindowMs: topic.dedupWindowMs,
         dedupIds: shard.state.dedupIds.countFor(topic),
         repeatedSends: shard.throughput.repeated.totalOf(topic).messages,

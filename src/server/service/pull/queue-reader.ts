@@ -33,6 +33,7 @@ export function topicWithQueue({ state: { topics } }: Shard, name: string, queue
 export function subscribe(shard: Shard, reader: QueueReader): SubscribedQueue {
   const topic = topicWithQueue(shard, reader.topic, reader.queueId);
   const subscription = shard.state.groups.ensureSubscription(reader.group, topic.name);
+  subscription.idleness.noteUse();
   if (reader.isStock) shard.state.formerGroups.settle(subscription);
   return { topic, subscription };
 }
