@@ -26,6 +26,8 @@ jobs:
         with:
           node-version: '20.20'
           cache: npm
+      # For the programs that check deploy/.
+      - uses: mamba-org/setup-micromamba@v2
       # The full-disk tests mount a tmpfs in a user namespace, which Ubuntu 24.04 forbids by default.
       - run: sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0
       - run: .ci/run

@@ -65,6 +65,8 @@ test('metrics tell what was stored, what waits and what was passed over', async 
   const served = namesIn(scrapes.map(({ text }) => text).join('\n'), /# TYPE (\S+)/g);
   const metricName = /\b(ordermq_\w+?)(_bucket)?\b/g;
   expect(namesIn(manual, metricName)).toEqual(served);
+  const alerts = await readFile(new URL('../../../deploy/alerts.yml', import.meta.url), 'utf8');
+  expect([...served]).toEqual(expect.arrayContaining([...namesIn(alerts, metricName)]));
 });
 
 test.for(['key', 'queue'])(

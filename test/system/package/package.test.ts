@@ -70,6 +70,7 @@ describe.concurrent.for(['a tarball', 'git'])('installed from %s', (source) => {
       'LICENSE',
       'README.md',
       'README.zh-CN.md',
+      'deploy',
       'dist',
       'docs',
       'examples',
