@@ -31,13 +31,14 @@ test('a backup of two shards outlasts a failover, and founds a new cluster that 
 
   const root = await temporaryFolder();
   const dir = join(root, 'backup');
-  let killing;
   const { shards } = await backUpBroker(dir, {
     nameServer,
+    timeoutMs: 10_000,
     onProgress({ doneBytes }) {
-      if (doneBytes > 40_000) killing ??= leader.kill();
+      if (doneBytes > 40_000) leader.freeze();
     },
   });
+  await leader.kill();
   expect(await admin.listShards()).toMatchObject([{}, { address: standby.address }]);
   expect(shards.map(({ name, messages }) => [name, messages > 0])).toEqual([
     ['east', true],
