@@ -34,7 +34,10 @@ test('topic: create, configure, list, describe, resize and delete', async () => 
   expect((await ordermq('topic', 'describe', topic)).stdout).toMatch(/Permission: +write-only/);
   await json('topic', 'configure', topic, '--permission', 'read-write');
 
-  await json('topic', 'resize', topic, '--queues', '4');
+  const resize = async () => (await ordermq('topic', 'resize', topic, '--queues', '4')).stdout;
+  expect(await resize()).toMatch(/^Resized ".+" from \d+ to 4 queues/);
+  expect(await resize()).toMatch(/^Nothing changed: ".+" has 4 queues already/);
+  expect((await ordermq('topic', 'describe', topic)).stdout).toMatch(/Phase: +done/);
   await expect.poll(async () => (await admin.describeTopic(topic)).queues).toHaveLength(4);
   await json('topic', 'delete', topic);
   expect(await ordermq('topic', 'describe', topic)).toMatchObject({ status: 1, stdout: '' });

@@ -210,13 +210,14 @@ function drawSubscription(view: View, subscription: SubscriptionDescription): vo
     'Also wanted': alsoWants?.filter ?? alsoWants?.tags,
     Ordering: subscription.ordering,
     Lag: subscription.lag,
+    Overdue: subscription.overdue || undefined,
     'Abandoned for': abandoned && formatDuration(abandoned.forMs),
     'Expires in': expiresInMs === undefined ? undefined : formatDuration(expiresInMs),
     'Filtered out': subscription.filtered,
     Skipped: subscription.skipped || undefined,
     'Dead-lettered': subscription.deadLettered || undefined,
     Expired: subscription.expired || undefined,
-    Lanes: `${formatNumber(lanes.unfinished)} unfinished, ${formatNumber(lanes.failing)} failing, ${formatNumber(lanes.parked)} parked`,
+    Lanes: `${formatNumber(lanes.unfinished)} unfinished, ${formatNumber(lanes.failing)} failing, ${formatNumber(lanes.parked)} parked, ${formatNumber(lanes.stuck)} stuck`,
   });
   view.table(subscription.queues, {
     shard: ({ brokerName }) => brokerName,
@@ -262,10 +263,12 @@ function hintsAbout(subscription: SubscriptionDescription): string[] {
       'Nobody consumes this topic, and the broker keeps all that is unfinished. Start a consumer, or run "ordermq group unsubscribe".',
     );
   if (lanes.failing + lanes.parked > 0) hints.push('"ordermq key list" shows what fails, and why.');
-  if (subscription.queues.some(({ stuck }) => stuck))
+  if (lanes.stuck > 0)
     hints.push(
-      'A stock consumer is stuck, and only its own log says why. "ordermq key skip" gives up on the message.',
+      'A consumer does not get past a message. "ordermq key list" names it, and "ordermq key explain" what to do.',
     );
+  if (subscription.farBehind)
+    hints.push('The group is far behind. "ordermq topic describe" says what would help.');
   if (lanes.limitReached)
     hints.push("The broker's --max-lanes is reached: new keys wait until others finish.");
   return hints;

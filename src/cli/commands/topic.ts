@@ -3,6 +3,7 @@ import type {
   KeySuggestion,
   QueueDescription,
   ResizeDescription,
+  ResizeResult,
   TopicDescription,
   TopicLoad,
   TopicPermission,
@@ -123,8 +124,8 @@ export function addTopicCommands(program: Command, session: Session): void {
     .requiredOption('--queues <count>', 'the new number of queues', parseCount)
     .option('--force', 'also if stock broadcasting consumers may then see a key out of order')
     .action(async (name: string, { queues, force }: { queues: number; force?: true }) => {
-      await (await session.admin()).resizeTopic(name, queues, { force });
-      await output.report({ topic: name, queues }, `Resizing ${quote(name)} to ${counted(queues, 'queue')}.`);
+      const result = await (await session.admin()).resizeTopic(name, queues, { force });
+      await output.report({ topic: name, queues, ...result }, sayResized(name, result));
     });
 
   topic
@@ -135,6 +136,17 @@ export function addTopicCommands(program: Command, session: Session): void {
       await (await session.admin()).deleteTopic(name);
       await output.report({ topic: name }, `Deleted the topic ${quote(name)}.`);
     });
+}
+
+function sayResized(name: string, { changed, fromQueues, toQueues, done }: ResizeResult): string {
+  const size = counted(toQueues, 'queue');
+  const follow = '"ordermq topic describe" shows what it waits for.';
+  if (!changed) {
+    const unchanged = `Nothing changed: ${quote(name)} has ${size} already.`;
+    return done ? unchanged : `${unchanged} Its last resize is still under way: ${follow}`;
+  }
+  const change = `${quote(name)} from ${fromQueues} to ${size}.`;
+  return done ? `Resized ${change}` : `Resizing ${change} ${follow}`;
 }
 
 function withSettingFlags(command: Command): Command {
@@ -193,7 +205,8 @@ function drawTopic(view: View, topic: TopicDescription, ofThoseSeen: string): vo
     state: (queue) => (removed.has(queue) ? 'removed' : undefined),
   });
   if (topic.resize) drawResize(view, topic.resize);
-  if (topic.load.sampled > 0) drawLoad(view, topic.load);
+  else if (topic.lastResize) drawLastResize(view, topic.lastResize);
+  if (topic.load.sampled > 0 || topic.load.finding.code !== 'HEALTHY') drawLoad(view, topic.load);
   if (topic.keySuggestion) drawKeySuggestion(view, topic.keySuggestion);
   if (topic.mixedKeys) {
     view.text(
@@ -226,9 +239,16 @@ function drawResize(view: View, resize: ResizeDescription): void {
   });
 }
 
+function drawLastResize(view: View, resize: NonNullable<TopicDescription['lastResize']>): void {
+  view.facts({ Resize: `from ${resize.fromQueues} to ${counted(resize.toQueues, 'queue')}`, Phase: 'done' });
+}
+
 function drawLoad(view: View, { sampled, skew, hotKeys, advice }: TopicLoad): void {
   view.facts({
-    Skew: `${skew.toFixed(2)} (the busiest queue over the mean, in the newest ${counted(sampled, 'message')})`,
+    Skew:
+      sampled === 0
+        ? undefined
+        : `${skew.toFixed(2)} (the busiest queue over the mean, in ${counted(sampled, 'message')} of the last minute)`,
     Advice: advice,
   });
   view.table(hotKeys, {
