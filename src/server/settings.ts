@@ -27,7 +27,7 @@ export interface BrokerOptions extends SecurityOptions {
   autoCreateTopics?: boolean | undefined;
   /** The queues of a topic that is created without a number. Default: 4. */
   defaultQueues?: number | undefined;
-  /** Finished messages are deleted at this age. Default: 72 hours. */
+  /** Finished messages are deleted at this age, unless their topic has a retention of its own. Default: 72 hours. */
   retentionMs?: number | undefined;
   /** Finished messages are deleted, oldest first, while the log is larger. Default: no limit. */
   retentionBytes?: number | undefined;
