@@ -54,19 +54,28 @@ export { type IdempotenceEntry, idempotenceRule } from './client/idempotence/rul
 
 // Operating
 export { Admin } from './client/admin/admin.ts';
-export type { StoredMessage } from './client/admin/find-messages.ts';
+export type { MessageList, StoredMessage } from './client/admin/find-messages.ts';
 export type {
   AdminOptions,
   ConfigureGroupOptions,
   ConfigureTopicOptions,
   CreateTopicOptions,
   DeadLetterList,
+  DeadLetterOptions,
   DrainDeadLettersOptions,
+  ExplainMessagesOptions,
   FindMessagesOptions,
   GroupOptions,
+  KeyErrorOptions,
+  KeyList,
   LaneOptions,
+  ListDeadLettersOptions,
+  ListKeysOptions,
   ListOptions,
   ListTransactionsOptions,
+  MessagePlace,
+  PageOptions,
+  ReplayKeyOptions,
   ResetGroupOptions,
   ResizeTopicOptions,
   SkipKeyOptions,
@@ -80,11 +89,13 @@ export type {
   DeadLetter,
   GroupDescription,
   GroupSummary,
+  KeyErrors,
   KeyExplanation,
   KeySuggestion,
   LaneState,
   LaneSummary,
   MemberDescription,
+  MessageOutcome,
   MessageQueue,
   MessageSummary,
   QueueDescription,

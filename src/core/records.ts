@@ -208,7 +208,10 @@ export type SubscriptionRecord =
   | { type: 'queueCareful'; queueId: number; until: number }
   | CountersRecord
   | IdleRecord
-  | LanesRecord;
+  | LanesRecord
+  | OutcomesRecord
+  | LettersTakenRecord
+  | TaskRecord;
 
 export interface SubscriptionTerms {
   tags: string;
@@ -312,6 +315,41 @@ export interface CountersRecord {
   filteredTags: [tag: string, count: number, by?: string | undefined][];
   /** Only the queues that changed. */
   countedUntil: QueueOffset[];
+}
+
+/** See `Outcomes`. */
+export interface OutcomesRecord {
+  type: 'outcomes';
+  rows: OutcomeRow[];
+}
+
+/** For the offsets from `start` up to, but not including, `end`. `null` erases. */
+export type OutcomeRow = [queueId: number, start: number, end: number, outcome: Outcome | null];
+
+/**
+ * A number is the position of the message's dead letter, and `redriven` and `purged` are those of a letter.
+ * `resetPast`: a reset skipped those that the group's filter accepts.
+ */
+export type Outcome = 'skipped' | 'resetPast' | 'redriven' | 'purged' | 'unknown' | number;
+
+/** See `TakenLetters`. */
+export interface LettersTakenRecord {
+  type: 'lettersTaken';
+  ranges: (readonly [start: number, end: number])[];
+}
+
+/** See `Tasks`. */
+export interface TaskRecord extends TaskProgress {
+  type: 'task';
+  id: string;
+}
+
+export interface TaskProgress {
+  /** The offset or position to go on from. */
+  readonly next: number;
+  readonly count: number;
+  /** How many it had to pass over. */
+  readonly left: number;
 }
 
 /** The lanes that changed in one batch, each in full. */

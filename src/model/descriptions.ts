@@ -262,7 +262,7 @@ export interface StuckMessage {
 export type LaneState = 'idle' | 'waiting' | 'running' | 'failing' | 'stuck' | 'parked' | 'blocked';
 
 export interface LaneSummary {
-  /** Absent for a queue's keyless messages, an unordered message, and a global topic. */
+  /** Absent for a queue's keyless messages and an unordered message. For a whole queue or a global topic, its head's. */
   key?: string | undefined;
   /** Set for a queue's keyless messages, a global topic, and under `ordering: 'queue'`. */
   queue?: MessageQueue | undefined;
@@ -278,6 +278,8 @@ export interface LaneSummary {
   holder?: string | undefined;
   /** The message at which it is stuck: its own head, or one that it is `blocked` behind. */
   stuck?: StuckMessage | undefined;
+  /** Set while another key's message comes first, in a locked queue or a global topic. That is the one to repair. */
+  behind?: { key?: string | undefined } | undefined;
   /** Failed attempts at the head. */
   attempts: number;
   lastError?: string | undefined;
@@ -288,6 +290,32 @@ export interface KeyExplanation extends LaneSummary {
   /** Its `cause`, in a sentence. */
   reason: string;
 }
+
+/** The lanes whose head has failed. */
+export interface KeyErrors {
+  parked: number;
+  failing: number;
+  /** The 20 commonest last errors, of the first 1,000 different ones on each shard. */
+  errors: { error: string; parked: number; failing: number }[];
+}
+
+/**
+ * What became of a message, for one group.
+ *
+ * - `deadLettered`: its dead letter waits. `redriven` and `purged` say what became of that.
+ * - `otherGroup`: it is a redriven or replayed copy for another group.
+ * - `unknown`: the broker cannot tell, as for what came before the group did, or before its filter changed.
+ */
+export type MessageOutcome =
+  | 'unfinished'
+  | 'handled'
+  | 'filtered'
+  | 'skipped'
+  | 'deadLettered'
+  | 'redriven'
+  | 'purged'
+  | 'otherGroup'
+  | 'unknown';
 
 export interface MessageSummary {
   id: string;
@@ -302,6 +330,8 @@ export interface MessageSummary {
 }
 
 export interface DeadLetter extends MessageSummary {
+  /** Names this letter alone, for a redrive or a purge. Several can have one `id`. */
+  ref: string;
   /** The topic that it came from, and returns to. */
   topic: string;
   attempts: number;

@@ -54,6 +54,8 @@ export type LaneCause =
       queueId: number;
       key?: string | undefined;
       setback?: 'failed' | 'postponed' | undefined;
+      /** The topic is one lane, whatever the group's ordering. */
+      isGlobal?: true | undefined;
     }
   | { code: 'POSTPONED'; hasConsumer: boolean }
   // With no attempts, the message cannot be delivered at all.
@@ -97,10 +99,11 @@ const ENGLISH: Wording<LaneCause> = {
     `${queueStandstill(cause)}${cause.isStock ? ' A stock consumer reports no failure: look in its log.' : hangNote(cause.overrun)}`,
   BEHIND_STUCK: (cause) =>
     `The group orders by queue, and it is behind a stuck message: ${queueStandstill(cause)}`,
-  BEHIND_ANOTHER({ queueId, key, setback }) {
+  BEHIND_ANOTHER({ queueId, key, setback, isGlobal }) {
     const other = key === undefined ? 'a message without a key' : `the key ${quote(key)}`;
     const trouble = setback === 'postponed' ? 'a consumer has asked to get later' : 'has failed';
-    return `The group orders by queue, and in queue ${queueId} it is behind ${other}${setback ? `, which ${trouble}` : ''}.`;
+    const why = isGlobal ? 'The topic is global, and' : `The group orders by queue, and in queue ${queueId}`;
+    return `${why} it is behind ${other}${setback ? `, which ${trouble}` : ''}.`;
   },
   POSTPONED: ({ hasConsumer }) =>
     `A consumer has asked to get its first message later.${hasConsumer ? '' : ` ${NO_MEMBERS}`}`,

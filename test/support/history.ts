@@ -5,6 +5,7 @@
 import { checkGroup } from './rules/consuming.ts';
 import { checkEffects } from './rules/effects.ts';
 import { checkExpiries, checkRetention } from './rules/keeping.ts';
+import { checkCopies, checkOutcomes } from './rules/repairs.ts';
 import { checkSending } from './rules/sending.ts';
 import { checkWaits } from './rules/waiting.ts';
 import type { Violation } from './rules/violation.ts';
@@ -56,7 +57,7 @@ export interface Stored {
   readonly offset: number;
   readonly key?: string | undefined;
   readonly tag?: string | undefined;
-  /** A redriven dead letter, which is a second copy on purpose. */
+  /** A redriven dead letter or a replay, which is a second copy on purpose. */
   readonly onlyGroup?: string | undefined;
   /** These two matter only where there are resets, or filters change. */
   readonly at?: number;
@@ -153,6 +154,10 @@ export class History {
   readonly effects: { group: string; id: string; position: number }[] = [];
   /** What an operator told a group to go on without. */
   readonly skips: { group: string; id: string; position: number; at: number }[] = [];
+  /** The calls of `replayKey`. */
+  readonly replays: { group: string; key: string }[] = [];
+  /** What the broker said of messages in the end. */
+  readonly outcomes: { group: string; position: number; outcome: string }[] = [];
   /** Oldest first. A group that has none takes every tag. */
   readonly filters: Filter[] = [];
   /** By consumer: when it last may have lost what it had yet to tell the broker. */
@@ -300,8 +305,10 @@ export class History {
         ...(retentionMs > 0 ? checkRetention(timeline, retentionMs) : []),
         ...checkExpiries(this, timeline, expireAfterMs),
         ...groups.flatMap((group) => [...checkGroup(this, timeline, group, isGlobal)]),
+        ...groups.flatMap((group) => [...checkCopies(this, timeline, group)]),
       ]),
       ...groups.flatMap((group) => (group.isIdempotent ? [...checkEffects(this, group)] : [])),
+      ...groups.flatMap((group) => [...checkOutcomes(this, group)]),
       ...groups.flatMap((group) => (group.keepsWaits ? [...checkWaits(this, group)] : [])),
     ];
   }

@@ -1,19 +1,27 @@
 import type { Command } from 'commander';
-import type { DrainDeadLettersOptions } from '../../index.ts';
+import type { DrainDeadLettersOptions, ListDeadLettersOptions } from '../../index.ts';
 import type { Session } from '../session.ts';
-import { counted, formatNumber, shorten } from '../text.ts';
+import { counted, formatNumber, quote, shorten } from '../text.ts';
 import { parseCount } from '../values.ts';
 
 export function addDeadLetterCommands(program: Command, session: Session): void {
   const dlq = program.command('dlq').description("list, redrive and purge a group's dead letters");
   const { output } = session;
   const command = (name: string, description: string): Command =>
-    dlq.command(name).description(description).requiredOption('--group <group>', 'the consumer group');
+    dlq
+      .command(name)
+      .description(description)
+      .requiredOption('--group <group>', 'the consumer group')
+      .option('--topic <topic>', 'only those that came from this topic')
+      .option('--key <key>', 'only those with this key')
+      .option('--id <id>', 'only those with this message id');
 
   command('list', 'list the dead letters, oldest first')
     .option('--limit <count>', 'the most to show', parseCount, 100)
-    .action(async (flags: { group: string; limit: number }) => {
-      const { total, deadLetters, upTo } = await (await session.admin()).listDeadLetters(flags);
+    .option('--after <mark>', 'go on from where the last list ended')
+    .action(async (flags: ListDeadLettersOptions) => {
+      const isChosen = (flags.topic ?? flags.key ?? flags.id) !== undefined;
+      const { total, deadLetters, upTo, next } = await (await session.admin()).listDeadLetters(flags);
       await output.show(deadLetters, (view) =>
         view.table(
           deadLetters,
@@ -21,18 +29,22 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
             stored: ({ storedAt }) => storedAt,
             topic: ({ topic }) => topic,
             key: ({ key }) => key,
+            id: ({ id }) => shorten(id, 60),
             attempts: ({ attempts }) => attempts,
             'last error': ({ lastError }) => lastError && shorten(lastError, 60),
             body: ({ preview }) => preview && shorten(preview, 60),
           },
-          `There are no dead letters${total > 0 ? session.ofThoseSeen : ''}.`,
+          `There are no ${flags.after ? 'more ' : isChosen ? 'such ' : ''}dead letters${total > 0 || isChosen ? session.ofThoseSeen : ''}.`,
         ),
       );
       if (total > deadLetters.length) {
-        output.note(`These are the first ${formatNumber(deadLetters.length)} of ${formatNumber(total)}.`);
+        const shown = `These are ${flags.after ? '' : 'the first '}${formatNumber(deadLetters.length)} of ${formatNumber(total)}.`;
+        output.note(next ? `${shown} For the next: --after ${next}` : shown);
       }
       if (total > 0)
-        output.note(`To redrive or purge these ${formatNumber(total)} and no later one: --up-to ${upTo}`);
+        output.note(
+          `To redrive or purge these ${formatNumber(total)} and no later one${isChosen ? ', add to the same options' : ''}: --up-to ${upTo}`,
+        );
     });
 
   const drain = (name: string, description: string): Command =>
@@ -43,13 +55,29 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
 
   drain('redrive', 'give the dead letters to the group again, in their original order').action(
     async (flags: DrainDeadLettersOptions) => {
-      const { count } = await (await session.admin()).redriveDeadLetters(flags);
-      await output.report({ count }, `Redrove ${counted(count, 'dead letter')}.`);
+      const { count, left } = await (await session.admin()).redriveDeadLetters(flags);
+      await output.report({ count, left }, `Redrove ${counted(count, 'dead letter')}.`);
+      if (left) {
+        const advice = 'Create the topic and redrive again, or purge them';
+        throw new Error(
+          `Left ${counted(left, 'dead letter')}, damaged or from a topic that is gone. ${advice}`,
+        );
+      }
     },
   );
 
   drain('purge', 'discard the dead letters').action(async (flags: DrainDeadLettersOptions) => {
-    const { count } = await (await session.admin()).purgeDeadLetters(flags);
+    const upTo = session.asks ? await confirmPurge(session, flags) : flags.upTo;
+    const { count } = await (await session.admin()).purgeDeadLetters({ ...flags, upTo });
     await output.report({ count }, `Purged ${counted(count, 'dead letter')}.`);
   });
+}
+
+/** Resolves to the mark of the letters that the user has agreed to lose. */
+async function confirmPurge(session: Session, { upTo, ...choice }: DrainDeadLettersOptions): Promise<string> {
+  const seen = await (await session.admin()).listDeadLetters({ ...choice, limit: 1 });
+  if (seen.total === 0) return seen.upTo;
+  const letters = `${upTo === undefined ? '' : 'up to '}${counted(seen.total, 'dead letter')}`;
+  await session.confirm([`This discards ${letters} of ${quote(choice.group)} for good.`], 'Purge them?');
+  return upTo ?? seen.upTo;
 }

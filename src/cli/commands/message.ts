@@ -17,10 +17,11 @@ export function addMessageCommands(program: Command, session: Session): void {
     .option('--key <key>', 'an ordering key, or one word of the KEYS property')
     .addOption(new Option('--id <id>', 'a message id').conflicts('key'))
     .option('--limit <count>', 'the most to show', parseCount, 100)
-    .action(async (topic: string, flags: { key?: string; id?: string; limit: number }) => {
-      const { key, id, limit } = flags;
+    .option('--after <mark>', 'go on with older ones, from where the last list ended')
+    .action(async (topic: string, flags: { key?: string; id?: string; limit: number; after?: string }) => {
+      const { key, id, limit, after } = flags;
       if (key === undefined && id === undefined) throw new UsageError('Give --key or --id');
-      const messages = await (await session.admin()).findMessages({ topic, key, id, limit });
+      const messages = await (await session.admin()).findMessages({ topic, key, id, limit, after });
       if (messages.length === 0) {
         const wanted = key === undefined ? `the id ${quote(id!)}` : `the key ${quote(key)}`;
         throw new Error(`No retained message of ${quote(topic)} has ${wanted}`);
@@ -29,8 +30,7 @@ export function addMessageCommands(program: Command, session: Session): void {
         if (key === undefined) for (const message of messages) drawMessage(view, message);
         else drawTimeline(view, messages);
       });
-      if (messages.length === limit)
-        session.output.note(`There may be more than these ${limit}: raise --limit.`);
+      if (messages.next) session.output.note(`There are older ones. For the next: --after ${messages.next}`);
     });
 }
 

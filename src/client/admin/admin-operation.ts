@@ -28,6 +28,15 @@ export class AdminOperation {
     return new AdminOperation(this.#remoting, this.#timeoutMs, this.#signal);
   }
 
+  /** Makes steps until one is `done`, each with a deadline of its own. */
+  async inSteps<Step extends { done: boolean }>(
+    take: (operation: AdminOperation, last: Step | undefined) => Promise<Step>,
+  ): Promise<Step> {
+    let last: Step | undefined;
+    while (!last?.done) last = await take(this.renewed(), last);
+    return last;
+  }
+
   /** Never empty. */
   shards(): Promise<Shard[]> {
     return this.#retrying(async (options) => {

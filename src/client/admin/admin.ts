@@ -2,8 +2,9 @@ import { randomUUID } from 'node:crypto';
 import type {
   GroupDescription,
   GroupSummary,
+  KeyErrors,
   KeyExplanation,
-  LaneSummary,
+  MessageOutcome,
   ResetCounts,
   ResizeResult,
   ShardStatus,
@@ -29,10 +30,11 @@ import type { Shard } from '../transport/route.ts';
 import { AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
 import { cannotResize, createTopic } from './create-topic.ts';
 import { drainDeadLetters, listDeadLetters } from './dead-letters.ts';
-import { findMessages, type StoredMessage } from './find-messages.ts';
+import { findMessages, type MessageList, type StoredMessage } from './find-messages.ts';
 import { configureGroup, unsubscribe } from './group-lifetime.ts';
+import { explainMessages, listKeyErrors, listKeys, replayKey, retryKeys } from './keys.ts';
 import { locateLane, reviveLane } from './lanes.ts';
-import { byUrgency, mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries, sum } from './merge.ts';
+import { mergeGroup, mergeGroupSummaries, mergeTopic, mergeTopicSummaries, sum } from './merge.ts';
 import { ADMIN_OPTIONS, checkOptionsOf, type Method } from './option-names.ts';
 import type {
   AdminOptions,
@@ -41,11 +43,16 @@ import type {
   CreateTopicOptions,
   DeadLetterList,
   DrainDeadLettersOptions,
+  ExplainMessagesOptions,
   FindMessagesOptions,
-  GroupOptions,
+  KeyErrorOptions,
+  KeyList,
   LaneOptions,
+  ListDeadLettersOptions,
+  ListKeysOptions,
   ListOptions,
   ListTransactionsOptions,
+  ReplayKeyOptions,
   ResetGroupOptions,
   ResizeTopicOptions,
   SkipKeyOptions,
@@ -211,15 +218,15 @@ export class Admin implements AsyncDisposable {
   }
 
   /** Unfinished lanes: the parked ones, then the failing ones, then the oldest. */
-  async listKeys(options: SubscriptionOptions & ListOptions): Promise<LaneSummary[]> {
+  async listKeys(options: ListKeysOptions): Promise<KeyList> {
     const operation = this.#operation('listKeys', options);
-    const { group, topic } = options;
-    checkGroupName(group);
-    const request = { group, topic, limit: limitOf(options) };
-    const shards = await shardsOf(operation, topic);
-    const answers = await operation.callWherePresent(shards, 'listKeys', request, 'GROUP_NOT_FOUND');
-    const lanes = answers.flatMap((answer) => answer.lanes.map(reviveLane));
-    return lanes.sort(byUrgency).slice(0, request.limit);
+    return listKeys(operation, await shardsOf(operation, options.topic), options, limitOf(options));
+  }
+
+  /** How many lanes are parked or failing, in all and by their last error. */
+  async listKeyErrors(options: KeyErrorOptions): Promise<KeyErrors> {
+    const operation = this.#operation('listKeyErrors', options);
+    return listKeyErrors(operation, await shardsOf(operation, options.topic), options);
   }
 
   /** Answers "why is this order stuck?". */
@@ -237,22 +244,41 @@ export class Admin implements AsyncDisposable {
     return operation.call(shard, 'retryKey', ref);
   }
 
+  /** Tries every parked lane again, or those with an error. They take turns with the healthy ones. */
+  async retryKeys(options: KeyErrorOptions, ...more: []): Promise<{ count: number }> {
+    const operation = this.#operation('retryKeys', options, more);
+    return retryKeys(operation, await shardsOf(operation, options.topic), options);
+  }
+
+  /** Appends copies of a key's retained messages to its lane, in their order and for this group alone. */
+  async replayKey(options: ReplayKeyOptions, ...more: []): Promise<{ count: number }> {
+    const operation = this.#operation('replayKey', options, more);
+    return replayKey(operation, await shardsOf(operation, options.topic), options);
+  }
+
   /** Gives up on a lane's head. `skipped` is false if that is not at `position`, so a repeat is harmless. */
   async skipKey(options: SkipKeyOptions, ...more: []): Promise<{ skipped: boolean }> {
     const operation = this.#operation('skipKey', options, more);
     const given = options.position;
     const position = checkInteger('position', typeof given === 'bigint' ? Number(given) : given, 0);
+    const name = checkBoolean('deadLetter', options.deadLetter) ? 'deadLetterKey' : 'skipKey';
     const { shard, ref } = await locateLane(operation, 'skipKey', options);
-    return operation.call(shard, 'skipKey', { ...ref, position });
+    return operation.call(shard, name, { ...ref, position });
   }
 
-  /** The group's oldest dead letters, and how many it has in all. */
-  async listDeadLetters(options: GroupOptions & ListOptions): Promise<DeadLetterList> {
-    return listDeadLetters(this.#operation('listDeadLetters', options), options.group, limitOf(options));
+  /** A page of the group's dead letters, oldest first, and how many there are in all. */
+  async listDeadLetters(options: ListDeadLettersOptions): Promise<DeadLetterList> {
+    return listDeadLetters(this.#operation('listDeadLetters', options), options, limitOf(options));
   }
 
-  /** Returns the dead letters to the ends of their lanes, in their original order and for this group alone. */
-  async redriveDeadLetters(options: DrainDeadLettersOptions, ...more: []): Promise<{ count: number }> {
+  /**
+   * Returns the dead letters to the ends of their lanes, in their original order and for this group alone.
+   * `left` counts those that stay, since they are damaged or their topic is gone.
+   */
+  async redriveDeadLetters(
+    options: DrainDeadLettersOptions,
+    ...more: []
+  ): Promise<{ count: number; left?: number }> {
     return drainDeadLetters(
       this.#operation('redriveDeadLetters', options, more),
       'redriveDeadLetters',
@@ -293,8 +319,8 @@ export class Admin implements AsyncDisposable {
     return { count: sum(answers, 'count') };
   }
 
-  /** The retained messages with a key or an id, oldest first. Past `limit`, the oldest are left out. */
-  async findMessages(options: FindMessagesOptions): Promise<StoredMessage[]> {
+  /** The retained messages with a key or an id, oldest first. The first page has the newest. */
+  async findMessages(options: FindMessagesOptions): Promise<MessageList> {
     const operation = this.#operation('findMessages', options);
     return findMessages(operation, await shardsOf(operation, options.topic), options, limitOf(options));
   }
@@ -306,6 +332,12 @@ export class Admin implements AsyncDisposable {
   async tail(options: TailOptions): Promise<AsyncIterableIterator<StoredMessage>> {
     checkOptionsOf('tail', options);
     return new Tail(this.#remoting, options).open(this.#timeoutMs);
+  }
+
+  /** What became of each of these messages, for one group. */
+  async explainMessages(options: ExplainMessagesOptions): Promise<MessageOutcome[]> {
+    const operation = this.#operation('explainMessages', options);
+    return explainMessages(operation, await shardsOf(operation, options.topic), options);
   }
 
   /** Calls that are under way fail with `CLOSED`. */

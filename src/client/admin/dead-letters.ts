@@ -1,32 +1,60 @@
 // A list of dead letters says where it ends on each shard, so that a purge or a redrive can stop there.
+import { randomUUID } from 'node:crypto';
+import type { DeadLetter } from '../../model/descriptions.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import { checkGroupName } from '../../model/names.ts';
-import type { ResponseOf } from '../../server/service/operations.ts';
+import type { DeadLetterPage, DeadLetterStep } from '../../server/service/admin/dead-letters.ts';
+import type { LetterChoice } from '../../server/service/admin/letter-scan.ts';
+import { invalid } from '../consumer/options.ts';
 import type { Shard } from '../transport/route.ts';
 import { type AdminOperation, requireOrderMq, unless, wherePresent } from './admin-operation.ts';
 import { reviveMessage } from './lanes.ts';
 import { byAge, sum } from './merge.ts';
-import type { DeadLetterList, DrainDeadLettersOptions } from './options.ts';
+import type {
+  DeadLetterList,
+  DeadLetterOptions,
+  DrainDeadLettersOptions,
+  ListDeadLettersOptions,
+} from './options.ts';
+import { mergeLists } from './pages.ts';
 
 type Drain = 'redriveDeadLetters' | 'purgeDeadLetters';
-type ShardList = ResponseOf<'listDeadLetters'> & { shard: Shard };
-type End = NonNullable<ShardList['end']>;
+type ShardList = DeadLetterPage & { shard: Shard };
+/** An offset of a shard's dead-letter topic. */
+type Place = NonNullable<DeadLetterPage['end']>;
 
-const NO_ENDS = 'none';
+const NO_PLACES = 'none';
+const CHOSEN = {
+  redriveDeadLetters: 'redriveChosenDeadLetters',
+  purgeDeadLetters: 'purgeChosenDeadLetters',
+} as const;
 
 export async function listDeadLetters(
   operation: AdminOperation,
-  group: string,
+  options: ListDeadLettersOptions,
   limit: number,
 ): Promise<DeadLetterList> {
-  const lists = await listOnShards(operation, 'listDeadLetters', group, limit);
-  const deadLetters = lists
-    .flatMap((list) => list.deadLetters)
-    .map((letter) => ({ ...letter, ...reviveMessage(letter) }));
+  const { group, after } = options;
+  const choice = choiceOf(options);
+  const starts = decodePlaces('after', after === undefined ? NO_PLACES : after);
+  const pages = await onShards(operation, 'listDeadLetters', group, async (shard) => {
+    const start = starts.get(shard.name);
+    const list = (from?: number): Promise<DeadLetterPage> =>
+      operation.call(shard, 'listDeadLetters', { group, limit: choice ? 1 : limit, from });
+    const page = await list(start?.offset);
+    const from = offsetOf(start, page.end);
+    if (choice && page.end) return findOn(operation, shard, { group, choice, from, limit }, page.end);
+    return from === (start?.offset ?? 0) ? page : list();
+  });
+
+  const { entries, taken } = mergeLists(pages.map(lettersOf), limit, byAge);
+  const nexts = pages.map(({ deadLetters, next }, at) => deadLetters[taken[at]!.length]?.offset ?? next);
+  const goesOnAt = ({ end }: ShardList, at: number): number => nexts[at] ?? end!.offset;
   return {
-    total: sum(lists, 'total'),
-    deadLetters: deadLetters.sort(byAge).slice(0, limit),
-    upTo: encodeEnds(lists),
+    total: sum(pages, 'total'),
+    deadLetters: entries,
+    upTo: encodePlaces(pages, ({ end }) => end!.offset),
+    next: nexts.some((next) => next !== undefined) ? encodePlaces(pages, goesOnAt) : undefined,
   };
 }
 
@@ -34,73 +62,111 @@ export async function listDeadLetters(
 export async function drainDeadLetters(
   operation: AdminOperation,
   drain: Drain,
-  { group, upTo }: DrainDeadLettersOptions,
-): Promise<{ count: number }> {
-  const shownEnds = upTo === undefined ? undefined : decodeEnds(upTo);
-  let count = 0;
-  for (const { shard, total, end } of await listOnShards(operation, drain, group, 1)) {
-    const before = shownEnds ? offsetOf(shownEnds.get(shard.name), end) : end?.offset;
-    const laterCount = Math.max(0, (end?.offset ?? 0) - (before ?? 0));
-    count +=
-      (await drainShard(operation, shard, drain, { group, before })) ?? Math.max(0, total - laterCount);
+  options: DrainDeadLettersOptions,
+): Promise<{ count: number; left?: number }> {
+  const { group, upTo, ref } = options;
+  const shownEnds = upTo === undefined ? undefined : decodePlaces('upTo', upTo);
+  const only = ref === undefined ? undefined : decodePlaces('ref', ref);
+  const choice = choiceOf(options) ?? (only && {});
+  const lists = await onShards(operation, drain, group, (shard) =>
+    operation.call(shard, 'listDeadLetters', { group, limit: 1 }),
+  );
+  const totals = { count: 0, left: 0 };
+  for (const { shard, end } of lists) {
+    const letter = only?.get(shard.name);
+    if (!end || (only && letter?.topicId !== end.topicId)) continue;
+    const shownEnd = shownEnds ? offsetOf(shownEnds.get(shard.name), end) : end.offset;
+    const [from, before] = letter ? [letter.offset, Math.min(letter.offset + 1, shownEnd)] : [0, shownEnd];
+    const request = { group, before, task: randomUUID() };
+    let count = 0;
+    const steps = operation.inSteps<DeadLetterStep>(async (step) => {
+      const answer = await (choice
+        ? step.call(shard, CHOSEN[drain], { ...request, choice, from, topicId: end.topicId })
+        : step.call(shard, drain, request));
+      count = answer.progress?.count ?? count + answer.count;
+      return answer;
+    });
+    totals.left += (await unless('GROUP_NOT_FOUND', steps))?.progress?.left ?? 0;
+    totals.count += count;
   }
-  return { count };
+  return totals.left > 0 ? totals : { count: totals.count };
+}
+
+/** Goes through all of a shard's letters, to count the chosen. It shows one too many, if there is a next page. */
+async function findOn(
+  operation: AdminOperation,
+  shard: Shard,
+  { from: showFrom, limit, ...request }: { group: string; choice: LetterChoice; from: number; limit: number },
+  end: Place,
+): Promise<DeadLetterPage> {
+  const page: DeadLetterPage = { total: 0, deadLetters: [], end };
+  for (let from = 0; from < end.offset;) {
+    const { count, deadLetters, next } = await operation.renewed().call(shard, 'findDeadLetters', {
+      ...request,
+      topicId: end.topicId,
+      from,
+      before: end.offset,
+      showFrom,
+      limit: limit + 1 - page.deadLetters.length,
+    });
+    page.total += count;
+    page.deadLetters.push(...deadLetters);
+    from = next;
+  }
+  return page;
+}
+
+/** Nothing if every letter is meant. An empty text, as from a variable that is not set, must not mean that. */
+function choiceOf({ topic, key, id }: DeadLetterOptions): LetterChoice | undefined {
+  const given = Object.entries({ topic, key, id }).filter(([, value]) => value !== undefined);
+  for (const [name, value] of given)
+    if (typeof value !== 'string' || value === '') throw invalid(name, 'a string that is not empty', value);
+  return given.length > 0 ? { topic, key, id } : undefined;
+}
+
+function lettersOf(list: ShardList): DeadLetter[] {
+  return list.deadLetters.map((letter) => ({
+    ...letter,
+    ...reviveMessage(letter),
+    ref: encodePlaces([list], () => letter.offset),
+  }));
 }
 
 /** 0 if the shard had no dead letters when they were shown, or their topic has been made again since. */
-function offsetOf(shown: End | undefined, current: End | undefined): number {
+function offsetOf(shown: Place | undefined, current: Place | undefined): number {
   return shown && shown.topicId === current?.topicId ? shown.offset : 0;
 }
 
-/** Resolves to how many it took, or to nothing if a step's count may have been lost with its reply. */
-async function drainShard(
-  operation: AdminOperation,
-  shard: Shard,
-  drain: Drain,
-  { group, before }: { group: string; before: number | undefined },
-): Promise<number | undefined> {
-  let count = 0;
-  let isCountWhole = true;
-  for (let done = false; !done;) {
-    const step = operation.renewed();
-    const answer = await unless('GROUP_NOT_FOUND', step.call(shard, drain, { group, before }));
-    if (!answer) break;
-    count += answer.count;
-    isCountWhole &&= !step.hasRepeated;
-    ({ before, done } = answer);
-  }
-  return isCountWhole ? count : undefined;
-}
-
 /** Leaves out the shards that do not know the group, and fails if none does. */
-async function listOnShards(
+async function onShards(
   operation: AdminOperation,
   method: string,
   group: string,
-  limit: number,
+  ask: (shard: Shard) => Promise<DeadLetterPage>,
 ): Promise<ShardList[]> {
   checkGroupName(group);
   const shards = await operation.shards();
   requireOrderMq(shards, method);
-  const ask = async (shard: Shard): Promise<ShardList> => ({
-    ...(await operation.call(shard, 'listDeadLetters', { group, limit })),
-    shard,
-  });
-  return wherePresent(shards.map(ask), 'GROUP_NOT_FOUND');
+  return wherePresent(
+    shards.map(async (shard) => ({ ...(await ask(shard)), shard })),
+    'GROUP_NOT_FOUND',
+  );
 }
 
-function encodeEnds(lists: ShardList[]): string {
-  const ends = lists.flatMap(({ shard, end }) => (end ? `${shard.name}.${end.topicId}.${end.offset}` : []));
-  return ends.join() || NO_ENDS;
+function encodePlaces(lists: ShardList[], offsetIn: (list: ShardList, at: number) => number): string {
+  const places = lists.flatMap((list, at) =>
+    list.end ? `${list.shard.name}.${list.end.topicId}.${offsetIn(list, at)}` : [],
+  );
+  return places.join() || NO_PLACES;
 }
 
-function decodeEnds(upTo: unknown): Map<string, End> {
-  const parts = upTo === NO_ENDS ? [] : String(upTo).split(',');
+function decodePlaces(option: string, text: unknown): Map<string, Place> {
+  const parts = text === NO_PLACES ? [] : String(text).split(',');
   return new Map(
     parts.map((part) => {
       const [, shard, topicId, offset] = /^([\w-]+)\.(\d{1,15})\.(\d{1,15})$/.exec(part) ?? [];
       if (shard !== undefined) return [shard, { topicId: Number(topicId), offset: Number(offset) }];
-      const problem = `upTo must be what listDeadLetters gave, not ${quote(String(upTo))}`;
+      const problem = `${option} must be what listDeadLetters gave, not ${quote(String(text))}`;
       throw new OrderMqError('INVALID_ARGUMENT', problem);
     }),
   );

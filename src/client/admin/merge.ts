@@ -189,7 +189,7 @@ function union<Field extends string>(parts: Record<NoInfer<Field>, string[]>[], 
 }
 
 /** The items that share a name, in order of name. */
-function partsBy<T>(items: T[], nameOf: (item: T) => string): T[][] {
+export function partsBy<T>(items: T[], nameOf: (item: T) => string): T[][] {
   const byName = new Map<string, T[]>();
   for (const item of items) byName.set(nameOf(item), [...(byName.get(nameOf(item)) ?? []), item]);
   return [...byName.keys()].sort().map((name) => byName.get(name)!);

@@ -13,7 +13,10 @@ const wait: OptionNames<WaitOptions> = { signal: true };
 const group: OptionNames<Takes.GroupOptions> = { group: true, ...wait };
 const subscription: OptionNames<Takes.SubscriptionOptions> = { group: true, topic: true, ...wait };
 const lane: OptionNames<Takes.LaneOptions> = { ...subscription, key: true, queue: true, unordered: true };
-const drain: OptionNames<Takes.DrainDeadLettersOptions> = { ...group, upTo: true };
+const page: OptionNames<Takes.PageOptions> = { limit: true, after: true };
+const keyErrors: OptionNames<Takes.KeyErrorOptions> = { ...subscription, errorIncludes: true };
+const letters: OptionNames<Takes.DeadLetterOptions> = { ...group, topic: true, key: true, id: true };
+const drain: OptionNames<Takes.DrainDeadLettersOptions> = { ...letters, ref: true, upTo: true };
 const transactions: OptionNames<Takes.TransactionsOptions> = { topic: true, ...wait };
 const transaction: OptionNames<Takes.TransactionOptions> = { ...transactions, id: true };
 const settings: OptionNames<Omit<Takes.ConfigureTopicOptions, 'permission'>> = {
@@ -48,9 +51,11 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
     topic: true,
     key: true,
     id: true,
-    limit: true,
+    around: true,
+    ...page,
     ...wait,
   } satisfies OptionNames<Takes.FindMessagesOptions>,
+  explainMessages: { ...subscription, messages: true } satisfies OptionNames<Takes.ExplainMessagesOptions>,
   tail: {
     topic: true,
     key: true,
@@ -78,14 +83,15 @@ const BY_METHOD: Readonly<Record<Method, Readonly<Record<string, true>>>> = {
   unsubscribe: subscription,
   deleteGroup: wait,
 
-  listKeys: { ...subscription, limit: true } satisfies OptionNames<
-    Takes.SubscriptionOptions & Takes.ListOptions
-  >,
+  listKeys: { ...keyErrors, ...page } satisfies OptionNames<Takes.ListKeysOptions>,
+  listKeyErrors: keyErrors,
+  retryKeys: keyErrors,
+  replayKey: { ...subscription, key: true, from: true } satisfies OptionNames<Takes.ReplayKeyOptions>,
   explainKey: lane,
   retryKey: lane,
-  skipKey: { ...lane, position: true } satisfies OptionNames<Takes.SkipKeyOptions>,
+  skipKey: { ...lane, position: true, deadLetter: true } satisfies OptionNames<Takes.SkipKeyOptions>,
 
-  listDeadLetters: { ...group, limit: true } satisfies OptionNames<Takes.GroupOptions & Takes.ListOptions>,
+  listDeadLetters: { ...letters, ...page } satisfies OptionNames<Takes.ListDeadLettersOptions>,
   redriveDeadLetters: drain,
   purgeDeadLetters: drain,
 

@@ -74,15 +74,30 @@ export interface ResetGroupOptions extends SubscriptionOptions {
   dryRun?: boolean | undefined;
 }
 
+/** A letter must match all that is given. */
+export interface DeadLetterOptions extends GroupOptions {
+  /** The topic that it came from. */
+  topic?: string | undefined;
+  key?: string | undefined;
+  id?: string | undefined;
+}
+
+export interface ListDeadLettersOptions extends DeadLetterOptions, PageOptions {}
+
 export interface DeadLetterList {
+  /** Of those that match, on all pages. */
   total: number;
-  /** The oldest. */
+  /** Oldest first. */
   deadLetters: DeadLetter[];
+  /** Absent on the last page. */
+  next?: string | undefined;
   /** Stands for the `total` letters that there are now, in a later redrive or purge. */
   upTo: string;
 }
 
-export interface DrainDeadLettersOptions extends GroupOptions {
+export interface DrainDeadLettersOptions extends DeadLetterOptions {
+  /** From `listDeadLetters`: that one letter. */
+  ref?: string | undefined;
   /** From `listDeadLetters`: leaves alone the letters that have died since. Default: all there are now. */
   upTo?: string | undefined;
 }
@@ -99,6 +114,36 @@ export interface LaneOptions extends SubscriptionOptions {
 export interface SkipKeyOptions extends LaneOptions {
   /** The position of the lane's head, from `explainKey`. */
   position: bigint;
+  /** Keeps the message in the group's dead letters, to be redriven or purged. */
+  deadLetter?: boolean | undefined;
+}
+
+export interface KeyErrorOptions extends SubscriptionOptions {
+  /** Only the lanes whose last error includes this text. Case matters. */
+  errorIncludes?: string | undefined;
+}
+
+export interface ListKeysOptions extends KeyErrorOptions, PageOptions {}
+
+export interface KeyList extends Array<LaneSummary> {
+  /** Absent on the last page. */
+  readonly next?: string | undefined;
+}
+
+export interface ReplayKeyOptions extends SubscriptionOptions {
+  key: string;
+  from: 'first' | Date;
+}
+
+/** Any message that `Admin` or a consumer has given will do. */
+export interface MessagePlace {
+  readonly queue: Pick<MessageQueue, 'brokerName'>;
+  readonly position: bigint;
+}
+
+export interface ExplainMessagesOptions extends SubscriptionOptions {
+  /** Up to 1,000. */
+  messages: readonly MessagePlace[];
 }
 
 export interface ListOptions {
@@ -106,14 +151,16 @@ export interface ListOptions {
   limit?: number | undefined;
 }
 
+export interface PageOptions extends ListOptions {
+  /** The `next` of the page before. */
+  after?: string | undefined;
+}
+
 export interface TransactionsOptions extends WaitOptions {
   topic: string;
 }
 
-export interface ListTransactionsOptions extends TransactionsOptions, ListOptions {
-  /** The `next` of the page before. */
-  after?: string | undefined;
-}
+export interface ListTransactionsOptions extends TransactionsOptions, PageOptions {}
 
 export interface TransactionList {
   total: number;
@@ -129,8 +176,10 @@ export interface TransactionOptions extends TransactionsOptions {
 }
 
 /** Takes `key` or `id`. */
-export interface FindMessagesOptions extends ListOptions, WaitOptions {
+export interface FindMessagesOptions extends PageOptions, WaitOptions {
   topic: string;
+  /** Opens the list with this message in its middle, and not at the newest. */
+  around?: MessagePlace | undefined;
   /** An ordering key, or one word of the `KEYS` property. */
   key?: string | undefined;
   /** The `id` of a sent or received message, or RocketMQ's `offsetMsgId`. */

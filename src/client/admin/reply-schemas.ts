@@ -17,7 +17,7 @@ const lane = {
 };
 const queues = list(numbers('lag', 'sampled'));
 const resetCounts = numbers('replayed', 'skipped');
-const deadLetterStep = { ...numbers('count', 'before'), done: z.boolean() };
+const step = { ...numbers('count', 'before'), done: z.boolean() };
 
 const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
   listTopics: { topics: list({ name: text, ...numbers('queues', 'messages') }) },
@@ -57,8 +57,18 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
     deadLetters: list(message),
     end: z.object(numbers('topicId', 'offset')).optional(),
   },
-  redriveDeadLetters: deadLetterStep,
-  purgeDeadLetters: deadLetterStep,
+  redriveDeadLetters: step,
+  purgeDeadLetters: step,
+  findDeadLetters: { ...numbers('count', 'next'), deadLetters: list(message) },
+  redriveChosenDeadLetters: step,
+  purgeChosenDeadLetters: step,
+  listKeyErrors: {
+    ...numbers('parked', 'failing'),
+    errors: list({ error: text, ...numbers('parked', 'failing') }),
+  },
+  retryKeys: { count: number, done: z.boolean() },
+  replayKey: step,
+  explainMessages: { outcomes: z.array(text) },
   listTransactions: { ...numbers('total', 'remaining'), transactions: list({ id: text, storedAt: number }) },
   recheckTransactions: numbers('count'),
 };

@@ -33,7 +33,7 @@ export interface IdempotenceStore<Transaction> {
     ) => Promise<void>,
     signal: AbortSignal,
   ): Promise<void>;
-  /** Durably records whether the message has been applied. Called before it may become a dead letter. */
+  /** Durably records whether the message has been applied. Called before it may become a dead letter, and after it has failed. */
   pin?(mark: IdempotenceMark, signal: AbortSignal): Promise<void>;
 }
 
@@ -130,14 +130,24 @@ async function pinningDeadLetter(
       throw new Postponement(cause);
     }
   };
-  const isLast = consumer?.mayDeadLetter(message);
-  if (isLast) await pin();
+  // An operator may skip a failing message into the dead letters. An outage must still count, so this may fail.
+  const noteFailure = async (): Promise<void> => {
+    const identity = mark.identity && { ...mark.identity, hasFailed: true };
+    await store.pin?.({ ...mark, identity }, AbortSignal.timeout(POSTPONEMENT_MS)).catch(() => {});
+  };
+  if (consumer?.mayDeadLetter(message)) {
+    await pin();
+    return attempt();
+  }
   try {
     await attempt();
   } catch (error) {
-    if (!isLast && consumer?.makesDeadLetters && steeringOf(error).isPermanent) await pin();
+    if (consumer?.makesDeadLetters && steeringOf(error).isPermanent) await pin();
+    else if (consumer) await noteFailure();
     throw error;
   }
+  // It has committed, and yet counts as failed.
+  if (consumer && signal.aborted) await noteFailure();
 }
 
 function checkArguments(

@@ -21,13 +21,18 @@ export interface Identity {
   readonly origin: { readonly position: bigint; readonly storedAtMs: number };
   /** It is a copy of a dead letter, so it was attempted before it was stored. */
   readonly isRedriven?: boolean | undefined;
+  /** It is a replay, which stands in the place that its message had. Other copies of that may be under way. */
+  readonly isReplayed?: boolean | undefined;
+  /** For `pin`: an attempt has failed, and its lane goes on without it only if an operator says so. */
+  readonly hasFailed?: boolean | undefined;
   /** The same for a message and all its copies, and for no other. It is the lane's if that has no other. */
   readonly receiptName: string;
   /** What its lane is called under the other ordering, if that may differ. */
   readonly otherLane: string | undefined;
 }
 
-export function markOf(group: string, message: TracedMessage, isByKey: boolean): IdempotenceMark {
+export function markOf(group: string, received: TracedMessage, isByKey: boolean): IdempotenceMark {
+  const message = asFirstDelivered(received);
   const { lane, position } = message;
   const storedAtMs = message.storedAt.getTime();
   const first = message[ORIGIN] ?? { position, storedAtMs };
@@ -39,13 +44,29 @@ export function markOf(group: string, message: TracedMessage, isByKey: boolean):
     queueId: message.queue.queueId,
     isByKey,
     origin,
-    isRedriven: message[ORIGIN]?.isRedriven,
+    isRedriven: message === received ? message[ORIGIN]?.isRedriven : undefined,
+    isReplayed: message !== received || undefined,
     receiptName: isLoneLane(lane)
       ? lane
       : `${origin.position} ${origin.storedAtMs} ${bornAtMs} in ${logOfLane(lane)}`,
     otherLane: otherNameOfLane(message),
   };
   return { group, lane, position, identity };
+}
+
+/** A replay of one key is judged as one by a reset is: as the message itself, in its old place. */
+function asFirstDelivered(message: TracedMessage): TracedMessage {
+  const first = message[ORIGIN]?.replayOf;
+  if (!first) return message;
+  const { lane, key, queue } = message;
+  const laneIn = (queueId: number): string => `${logOfLane(lane)}/${queueId}:${key}`;
+  return {
+    ...message,
+    position: BigInt(first.position),
+    storedAt: new Date(first.storedAtMs),
+    queue: { ...queue, queueId: first.queueId },
+    lane: lane === laneIn(queue.queueId) ? laneIn(first.queueId) : lane,
+  };
 }
 
 /** Anything else would clear no group, or every group, without a word. */

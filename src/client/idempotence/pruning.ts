@@ -50,10 +50,10 @@ export class PruneStep {
     if (entry === 'open' || writtenAtMs >= this.#olderThanMs) return false;
     // Receipts and bare positions have only the store's clock to say when their messages were stored.
     const estimateMs = Math.min(writtenAtMs + CLOCK_SKEW_MS_MAX, Date.now());
-    const tips = entry === 'done' ? [] : entry.filter((tip) => tip.barePosition !== tip.position);
+    const tips = typeof entry === 'string' ? [] : entry.filter((tip) => tip.barePosition !== tip.position);
     // From a broker whose clock ran ahead. It would put the horizon past messages that are yet to come.
     if (tips.some(({ storedAtMs }) => storedAtMs >= this.#olderThanMs)) return false;
-    const isExact = entry !== 'done' && tips.length === entry.length;
+    const isExact = typeof entry !== 'string' && tips.length === entry.length;
     const timesMs = tips.map(({ storedAtMs }) => storedAtMs);
     this.#horizonMs = Math.max(this.#horizonMs, ...timesMs, isExact ? -Infinity : estimateMs);
     return true;

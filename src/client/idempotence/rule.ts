@@ -25,7 +25,8 @@ export interface Tip {
   readonly barePosition?: string | undefined;
 }
 
-export type Receipt = 'open' | 'done';
+/** `failed` is open for a redriven copy, should an operator make it a dead letter. Otherwise the tips decide. */
+export type Receipt = 'open' | 'failed' | 'done';
 
 /** Plain JSON. */
 export type IdempotenceEntry = readonly Tip[] | Receipt;
@@ -50,7 +51,8 @@ export const idempotenceRule = {
   /** What to write together with the message's effects. Nothing for a repeat. Throws if pruning has hidden which it is. */
   admit(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> | undefined {
     const { lane, identity } = mark;
-    const receipt = identity && found.get(identity.receiptName);
+    const written = identity && found.get(identity.receiptName);
+    const receipt = written === 'failed' && !identity?.isRedriven ? undefined : written;
     if (receipt ? receipt === 'done' : isRepeatByTips(mark, found)) return undefined;
     if (!receipt && mayBePruned(mark, found)) {
       throw new OrderMqError(
@@ -69,7 +71,8 @@ export const idempotenceRule = {
         ),
       ],
     ]);
-    if (identity && (receipt || isCopy(mark))) changes.set(identity.receiptName, 'done');
+    if (identity && (written || isCopy(mark) || identity.isReplayed))
+      changes.set(identity.receiptName, 'done');
     return changes;
   },
 
@@ -94,9 +97,12 @@ export const idempotenceRule = {
   /** What to write before the lane may go on without this message: a receipt, while the tips can still tell. */
   pin(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> {
     const name = mark.identity?.receiptName;
-    if (name === undefined || found.get(name)) return new Map();
-    if (isRepeatByTips(mark, found)) return new Map([[name, 'done']]);
-    return new Map(mayBePruned(mark, found) ? [] : [[name, 'open']]);
+    if (name === undefined) return new Map();
+    const { hasFailed, isRedriven } = mark.identity!;
+    const written = found.get(name);
+    if (written && (written !== 'failed' || hasFailed || isRedriven)) return new Map();
+    if (isRepeatByTips(mark, found)) return new Map(written ? [] : [[name, 'done']]);
+    return new Map(mayBePruned(mark, found) ? [] : [[name, hasFailed ? 'failed' : 'open']]);
   },
 };
 

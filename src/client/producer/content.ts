@@ -48,6 +48,8 @@ const FORWARDED_FIELDS: OptionNames<OutgoingMessage & ReceivedMessage & StoredMe
   bornAt: true,
   storedAt: true,
   dueAt: true,
+  copy: true,
+  isUnordered: true,
 };
 
 /** Properties that would change how a message is treated, and what to do instead. Consumers hide them. */

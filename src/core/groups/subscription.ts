@@ -22,11 +22,14 @@ import type { Topic } from '../topics/topic.ts';
 import { GroupFilter } from './group-filter.ts';
 import { Idleness } from './idleness.ts';
 import { Member } from './member.ts';
+import { Outcomes } from './outcomes.ts';
 import { Selection } from './selection.ts';
 import { StockTags } from './stock-tags.ts';
 import type { SubscriptionContext } from './subscription-context.ts';
 import { SubscriptionCounters } from './subscription-counters.ts';
 import { SubscriptionLog } from './subscription-log.ts';
+import { TakenLetters } from './taken-letters.ts';
+import { Tasks } from './tasks.ts';
 
 /** What the core wants done outside. Listeners act later, never from within the call. */
 export interface Events {
@@ -35,6 +38,8 @@ export interface Events {
   /** The group's queue-ordered members should look at members, routes and locks again. */
   rebalanceNeeded(group: string, delayMs?: number): void;
 }
+
+export type GivingUp = 'skipped' | { readonly letterPosition: number };
 
 export interface GroupsContext extends Context {
   readonly events: Events;
@@ -62,6 +67,9 @@ export class Subscription {
   readonly lateCommits: LateCommits;
   readonly queueFailures: QueueFailures;
   readonly lanes: Lanes;
+  readonly outcomes: Outcomes;
+  readonly takenLetters: TakenLetters;
+  readonly tasks: Tasks;
   /** Everything below this offset is finished, or was gone before the group came. */
   readonly floorOf: (queueId: number) => number;
   readonly #context: SubscriptionContext;
@@ -104,6 +112,9 @@ export class Subscription {
     this.locks = new QueueLocks(context, members, changeTerms);
     this.lateCommits = new LateCommits(selection, offsets, this.locks, this.commitOffset.bind(this));
     this.queueFailures = new QueueFailures(context, selection, offsets, this.locks);
+    this.outcomes = new Outcomes(log, selection);
+    this.takenLetters = new TakenLetters(log, () => offsets.floorOf(0));
+    this.tasks = new Tasks(log);
     this.lanes = new Lanes(context, {
       selection,
       offsets,
@@ -170,7 +181,9 @@ export class Subscription {
   }
 
   isFinished(entry: IndexEntry): boolean {
-    return this.#offsets.isFinished(entry) || this.lanes.isFinished(entry);
+    return (
+      this.#offsets.isFinished(entry) || this.lanes.isFinished(entry) || this.takenLetters.has(entry.offset)
+    );
   }
 
   /** It is unfinished, unless the filter leaves it out. */
@@ -189,6 +202,8 @@ export class Subscription {
       return;
     this.commit({ type: 'subscription', ...after });
     const isRefiltered = this.filter !== filter;
+    if (after.holdsLog && !before.holdsLog) this.outcomes.begin();
+    else if (isRefiltered) this.outcomes.fillEach((queueId) => [0, this.#judgedUntil(queueId)], 'unknown');
     if (after.ordering !== before.ordering || isRefiltered) this.lanes.forgetHeads();
     if (after.ordering === 'key' || isRefiltered)
       for (const queueId of this.queueFailures.queueIds()) this.queueFailures.set(queueId, undefined);
@@ -203,6 +218,10 @@ export class Subscription {
       const end = `the end of queue ${queueId} of ${quote(topic.name)}, ${topic.nextOffset(queueId)}`;
       throw new OrderMqError('INVALID_ARGUMENT', `The offset ${offset} is beyond ${end}`);
     }
+    const floor = this.floorOf(queueId);
+    // A client may seek: back, to go through messages again, or past some that it was never sent.
+    if (offset < floor) this.outcomes.forgetFrom(queueId, Math.max(offset, this.lowestOffset(queueId)));
+    else this.outcomes.fill(queueId, [Math.max(floor, this.moves.reachOf(queueId)), offset], 'unknown');
     this.#storeOffsets([[queueId, Math.max(offset, this.lowestOffset(queueId))]]);
   }
 
@@ -215,20 +234,32 @@ export class Subscription {
 
   /** Makes all from a position on unfinished, and finishes nothing. `offsets` are that position's. */
   rewind(offsets: readonly number[], position: number, metAgain: ReadonlyMap<LaneId, number>): void {
+    const taken = this.takenLetters.rangesBefore(offsets[0] ?? 0);
+    this.#forgetOutcomesFrom(offsets);
     this.#moveOffsets(offsets.map((offset, queueId) => Math.min(offset, this.floorOf(queueId))));
+    this.takenLetters.add(taken);
     this.lanes.rewind(position, metAgain);
   }
 
   /** Makes all from these offsets on unfinished, and all before them finished. */
   reset(offsets: readonly number[]): void {
+    // Above its offsets, a group by key has finished some messages and not others.
+    const outcome = this.terms.holdsLog && this.lanes.table.cursor === 0 ? 'resetPast' : 'unknown';
+    this.change({ holdsLog: true });
+    this.outcomes.fillEach((queueId) => [this.floorOf(queueId), offsets[queueId] ?? 0], outcome);
+    this.#forgetOutcomesFrom(offsets);
     this.#moveOffsets(offsets);
     this.lanes.rewind(0);
   }
 
   /** Passes over a lane's or queue's first unfinished message. */
-  pass(entry: IndexEntry, reason: 'skipped' | 'deadLettered' | 'filtered'): void {
+  pass(entry: IndexEntry, reason: 'filtered' | GivingUp): void {
     if (reason === 'filtered') this.counters.countFiltered(entry);
-    else this.counters.count(reason);
+    else {
+      this.change({ holdsLog: true });
+      this.counters.count(reason === 'skipped' ? reason : 'deadLettered');
+      this.outcomes.note(entry, reason === 'skipped' ? reason : reason.letterPosition);
+    }
     if (this.ordering === 'key') return this.lanes.pass(this.laneOf(entry), entry.position);
     this.setOffsets([[entry.queueId, entry.offset + 1]]);
     this.locks.renewEpoch(entry.queueId);
@@ -288,6 +319,7 @@ export class Subscription {
       if (member.awaySincePosition === undefined)
         this.commit({ type: 'memberAway', id: member.id, position });
     }
+    if (this.terms.holdsLog && !this.outcomes.isKept) this.outcomes.begin(this.topic?.offsets.next);
     this.moves.start(this.topic?.offsets.next ?? []);
     this.locks.restartLeases();
     this.lanes.start();
@@ -313,9 +345,11 @@ export class Subscription {
       case 'subscription':
         return this.#selection.apply(record);
       case 'offsets':
-        return this.#offsets.applyOffsets(record);
+        this.#offsets.applyOffsets(record);
+        return this.takenLetters.applyOffsets();
       case 'reset':
         this.#offsets.applyReset(record);
+        this.takenLetters.applyReset();
         this.counters.applyReset();
         return this.queueFailures.applyReset();
       case 'resetPending':
@@ -349,6 +383,12 @@ export class Subscription {
         return this.idleness.apply(record);
       case 'lanes':
         return this.lanes.table.apply(record);
+      case 'outcomes':
+        return this.outcomes.apply(record);
+      case 'lettersTaken':
+        return this.takenLetters.apply(record);
+      case 'task':
+        return this.tasks.apply(record);
       default:
         throw unknownRecord(record);
     }
@@ -366,6 +406,10 @@ export class Subscription {
         this.queueFailures.set(queueId, undefined);
     }
     this.change({ holdsLog: true });
+    // The group may have come to the queue only now.
+    for (const [queueId, offset] of changed)
+      if (this.committed(queueId) === undefined)
+        this.outcomes.fill(queueId, [this.floorOf(queueId), offset], 'unknown');
     const movesGates = this.#offsets.crossMark(changed);
     this.commit({ type: 'offsets', offsets: changed });
     if (movesGates) this.#context.changed();
@@ -383,6 +427,17 @@ export class Subscription {
     this.#context.changed();
   }
 
+  #forgetOutcomesFrom(offsets: readonly number[]): void {
+    for (const queueId of this.topic!.queueIds)
+      this.outcomes.forgetFrom(queueId, Math.max(offsets[queueId] ?? 0, this.lowestOffset(queueId)));
+  }
+
+  /** No message from this offset on has been judged by the group's filter. */
+  #judgedUntil(queueId: number): number {
+    if (this.lanes.table.cursor > 0) return this.topic!.nextOffset(queueId);
+    return Math.max(this.floorOf(queueId), this.moves.reachOf(queueId));
+  }
+
   *#records(): Generator<SubscriptionRecord> {
     yield { type: 'subscription', ...this.terms };
     yield* this.#offsets.snapshot();
@@ -398,5 +453,8 @@ export class Subscription {
     yield this.counters.toRecord();
     yield* this.idleness.snapshot();
     yield* this.lanes.table.snapshot();
+    yield* this.outcomes.snapshot();
+    yield* this.takenLetters.snapshot();
+    yield* this.tasks.snapshot();
   }
 }

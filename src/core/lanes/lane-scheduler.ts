@@ -7,6 +7,8 @@ import type { LaneTable } from './lane-table.ts';
 /** How many messages the lanes of one subscription may know, together and each. */
 const KNOWN_BUDGET = 262_144;
 const KNOWN_PER_LANE = { min: 4, max: 8192 };
+/** How many released lanes may be in line at once, which is all that a healthy lane waits for. */
+const ADMITTED_MAX = 512;
 
 /** Sorts lanes by what each is waiting for. Every set is first come, first served, which makes it fair. */
 export class LaneScheduler {
@@ -26,6 +28,10 @@ export class LaneScheduler {
   readonly #retrying = new Set<Lane>();
   /** Due for another try, and kept from it by `limitRetries`. */
   readonly #throttled = new Set<Lane>();
+  /** Unparked together with many others, and not yet let into the line. */
+  readonly #released = new Set<Lane>();
+  /** Let in, and still waiting for their turn. */
+  readonly #admitted = new Set<Lane>();
   readonly #backingOff = new Set<Lane>();
   /** May also have lanes that have stopped backing off. */
   readonly #backoffs = new Heap<{ lane: Lane; dueAtMs: number }>([], (a, b) => a.dueAtMs - b.dueAtMs);
@@ -70,9 +76,25 @@ export class LaneScheduler {
     if (lane.failure && (set === this.ready || set === this.needingHead)) this.#retrying.add(lane);
     else if (this.#retrying.size > 0) this.#retrying.delete(lane);
     if (lane.waitsIn === set) return;
+    if (this.#admitted.size > 0 && set !== this.ready) this.#admitted.delete(lane);
     lane.waitsIn?.delete(lane);
     set?.add(lane);
     lane.waitsIn = set;
+  }
+
+  /** For a lane that has just been unparked. It waits for `admitReleased`. */
+  holdBack(lane: Lane): void {
+    this.move(lane, this.#released);
+    this.place(lane);
+  }
+
+  admitReleased(): void {
+    for (const lane of this.#released) {
+      if (this.#admitted.size >= ADMITTED_MAX) return;
+      this.move(lane, undefined);
+      this.place(lane);
+      if (lane.waitsIn === this.ready || lane.waitsIn === this.needingHead) this.#admitted.add(lane);
+    }
   }
 
   endDueBackoffs(): void {
@@ -99,6 +121,7 @@ export class LaneScheduler {
   #setFor(lane: Lane): Set<Lane> | undefined {
     const { failure } = lane;
     if (lane.grant || lane.head === Infinity || failure?.state === 'parked') return undefined;
+    if (lane.waitsIn === this.#released && !failure) return this.#released;
     if (failure && awaitsRetry(failure) && lane.dueAtMs > this.#clock.steadyMs()) return this.#backingOff;
     if (lane.knownCount === 0) return this.needingHead;
     if (failure?.state === 'condemned') return this.condemned;

@@ -240,6 +240,14 @@ export class Lanes {
     return true;
   }
 
+  /** `retry` for one of many parked lanes. They get their turns a few at a time, so that others do not wait for all. */
+  release(id: LaneId, parked: Failure): boolean {
+    const lane = this.table.get(id);
+    if (lane?.failure !== parked || !this.retry(id)) return false;
+    if (lane.waitsIn) this.scheduler.holdBack(lane);
+    return true;
+  }
+
   replaceFailure(lane: Lane, failure: Failure | undefined): void {
     this.#setFailure(lane, failure);
     this.#changed(lane);

@@ -1,4 +1,3 @@
-import { OrderMqError, quote } from '../../model/errors.ts';
 import { queueIndexOf } from '../../model/java-hash.ts';
 import { keyOf, type MessageRecord, type Properties, Property } from '../../model/message.ts';
 import { deadLetterTopicOf, isRetryTopic, ownerOf, retryTopicOf } from '../../model/names.ts';
@@ -6,6 +5,7 @@ import type { Receipt } from '../../model/sequenced-send.ts';
 import { NAME_END, VALUE_END } from '../../protocol/message/properties.ts';
 import type { Context } from '../context.ts';
 import type { Groups } from '../groups/groups.ts';
+import type { OffsetRange } from '../groups/spans.ts';
 import type { Subscription } from '../groups/subscription.ts';
 import type { Topic } from '../topics/topic.ts';
 import type { Topics } from '../topics/topics.ts';
@@ -39,7 +39,8 @@ export class DeadLetters {
 
   countOf(group: string): number {
     const subscription = this.subscriptionOf(group);
-    return subscription?.topic ? subscription.topic.nextOffset(0) - subscription.floorOf(0) : 0;
+    if (!subscription?.topic) return 0;
+    return subscription.topic.nextOffset(0) - subscription.floorOf(0) - subscription.takenLetters.count;
   }
 
   add(group: string, record: Original, attempts: number, error = ''): Receipt[] {
@@ -61,12 +62,18 @@ export class DeadLetters {
     return this.#writer.store(topic, [{ ...copyOf(record, notesOnHome(record)), dueAtMs }], 'upkeep');
   }
 
-  /** Counts a failure, and retries the message or gives up on it. */
-  sendBack(group: string, record: MessageRecord, delayLevel: number, maxRetries: number): void {
+  /** Counts a failure, and retries the message or gives up on it. Returns the dead letter's receipt. */
+  sendBack(
+    group: string,
+    record: MessageRecord,
+    delayLevel: number,
+    maxRetries: number,
+  ): Receipt | undefined {
     const attempts = record.reconsumeCount + 1;
     const next = { ...record, reconsumeCount: attempts };
-    if (delayLevel < 0 || attempts > maxRetries) this.add(group, next, attempts);
-    else this.retry(group, next, this.#context.clock.wallMs() + levelDelayMs(delayLevel || 2 + attempts));
+    if (delayLevel < 0 || attempts > maxRetries) return this.add(group, next, attempts)[0];
+    this.retry(group, next, this.#context.clock.wallMs() + levelDelayMs(delayLevel || 2 + attempts));
+    return undefined;
   }
 
   /**
@@ -91,22 +98,14 @@ export class DeadLetters {
   }
 
   /**
-   * Appends a dead letter to the topic that it came from, for this group alone. Dead letters outlive gates, so
-   * any topic that is only on this shard may have been resized since.
+   * Appends dead letters to the topics that they came from, which must exist, for this group alone. Dead letters
+   * outlive gates, so any topic that is only on this shard may have been resized since.
    */
-  redrive(subscription: Subscription, record: MessageRecord, isOnlyHere: (topic: string) => boolean): void {
-    const home = this.homeOf(subscription.group, record);
-    const topic = this.#topics.find(home);
-    if (!topic) {
-      const problem = `The dead letter at offset ${record.offset} came from ${quote(home)}, which is no topic`;
-      throw new OrderMqError('TOPIC_NOT_FOUND', `${problem}. Create it, or purge the dead letters`);
-    }
-    // The group may have left the topic since, and then nothing would keep the copy from retention.
-    if (!this.#groups.findSubscription(subscription.group, topic.name)) {
-      const starts = topic.queueIds.map((id): [number, number] => [id, topic.minOffset(id)]);
-      this.#groups.ensureSubscription(subscription.group, topic.name).setOffsets(starts);
-    }
-    const queueId = queueIn(topic, record, formerQueueOf(record, topic), isOnlyHere(topic.name));
+  redrive(
+    subscription: Subscription,
+    letters: readonly MessageRecord[],
+    isOnlyHere: (topic: string) => boolean,
+  ): void {
     const changes = {
       [Property.onlyGroup]: subscription.group,
       [Property.originTopic]: undefined,
@@ -114,9 +113,40 @@ export class DeadLetters {
       [Property.deadLetterAttempts]: undefined,
       [Property.deadLetterError]: undefined,
     };
-    this.#writer.store(topic, [copyOf({ ...record, reconsumeCount: 0 }, changes, queueId)]);
-    subscription.setOffsets([[0, record.offset + 1]]);
+    const copies = letters.map((record) => {
+      const topic = this.#topics.get(this.homeOf(subscription.group, record));
+      const queueId = queueIn(topic, record, formerQueueOf(record, topic), isOnlyHere(topic.name));
+      return { topic, copy: copyOf({ ...record, reconsumeCount: 0 }, changes, queueId) };
+    });
+    this.#take(
+      subscription,
+      letters.map(({ offset }) => [offset, offset + 1]),
+      'redriven',
+    );
+    for (const { topic, copy } of copies) this.#writer.store(topic, [copy]);
   }
+
+  /** The ranges must be in order, and have only letters that wait. */
+  purge(subscription: Subscription, ranges: readonly OffsetRange[]): void {
+    this.#take(subscription, ranges, 'purged');
+  }
+
+  #take(subscription: Subscription, single: readonly OffsetRange[], outcome: 'redriven' | 'purged'): void {
+    if (single.length === 0) return;
+    const { takenLetters, outcomes } = subscription;
+    const ranges = joined(single);
+    takenLetters.checkRoomFor(ranges);
+    takenLetters.add(ranges);
+    outcomes.write(ranges.map(([start, end]) => [0, start, end, outcome]));
+    const [oldest] = takenLetters.waitingIn([0, Infinity]);
+    subscription.setOffsets([[0, oldest![0]]]);
+  }
+}
+
+function joined(ranges: readonly OffsetRange[]): OffsetRange[] {
+  const all: OffsetRange[] = [];
+  for (const [start, end] of ranges) all.push([all.at(-1)?.[1] === start ? all.pop()![0] : start, end]);
+  return all;
 }
 
 /** A message that came through the retry topic already says where it is from. */

@@ -53,4 +53,9 @@ export const ExtraField = {
   committed: 'committed',
   /** On the response to a pull or a fetch of lanes. See `MemberRef.seenPosition`. */
   logPosition: 'logPosition',
+  /** On a lookup by key: the oldest matches from a position on, or the newest before one. */
+  fromPosition: 'fromPosition',
+  beforePosition: 'beforePosition',
+  /** On its response: "1" if some were left out. */
+  hasMore: 'hasMore',
 } as const;

@@ -7,6 +7,7 @@ import { OrderMqError } from '../../model/errors.ts';
 import { refusal } from '../../model/refusals.ts';
 import { search, viewKey } from './key-view.ts';
 import { type Scene, viewGroup, viewOverview } from './overview.ts';
+import type { KeysView } from './views.ts';
 
 /** `input` is a GET's query, or a POST's JSON body. */
 export type Call<Answer = unknown> = (admin: Admin, input: unknown, scene: Scene) => Promise<Answer>;
@@ -16,6 +17,11 @@ const group = z.string();
 /** Required, so that a page can act only on the dead letters that it has shown. */
 const upTo = z.string();
 const digits = z.string().regex(/^\d{1,16}$/, 'expected a whole number');
+const optional = z.string().optional();
+const keys = { group, topic, errorIncludes: optional };
+const letters = { group, topic: optional, key: optional, id: optional };
+const drain = { ...letters, upTo, ref: optional };
+const KEYS_PER_PAGE = 50;
 const lane = {
   topic,
   key: z.string().optional(),
@@ -30,18 +36,39 @@ export const QUERIES = {
   topic: call({ topic }, (admin, input) => admin.describeTopic(input.topic)),
   group: call({ group }, (admin, input) => viewGroup(admin, input.group)),
   search: call({ text: z.string().min(1) }, (admin, input) => search(admin, input.text)),
-  key: call(lane, (admin, input) => viewKey(admin, laneOf(input))),
-  'dead-letters': call({ group }, (admin, input) => admin.listDeadLetters(input)),
+  key: call({ ...lane, id: optional, after: optional }, (admin, input) =>
+    viewKey(admin, laneOf(input), input),
+  ),
+  keys: call({ ...keys, after: optional }, async (admin, { after, ...input }): Promise<KeysView> => {
+    const lanes = await admin.listKeys({ ...input, after, limit: KEYS_PER_PAGE });
+    return {
+      lanes: lanes.map((summary) => ({ ...summary, group: input.group, topic: input.topic })),
+      next: lanes.next,
+      errors: await admin.listKeyErrors(input),
+    };
+  }),
+  'dead-letters': call({ ...letters, after: optional }, (admin, input) => admin.listDeadLetters(input)),
   cluster: call({}, (admin) => admin.clusterStatus()),
 };
 
 export const ACTIONS = {
   retry: call({ ...lane, group }, (admin, input) => admin.retryKey({ ...laneOf(input), group: input.group })),
-  skip: call({ ...lane, group, position: digits }, (admin, input) =>
-    admin.skipKey({ ...laneOf(input), group: input.group, position: BigInt(input.position) }),
+  'retry-all': call(keys, (admin, input) => admin.retryKeys(input)),
+  replay: call(
+    { group, topic, key: z.string(), from: z.literal('first').or(z.iso.datetime({ offset: true })) },
+    (admin, input) =>
+      admin.replayKey({ ...input, from: input.from === 'first' ? 'first' : new Date(input.from) }),
   ),
-  redrive: call({ group, upTo }, (admin, input) => admin.redriveDeadLetters(input)),
-  purge: call({ group, upTo }, (admin, input) => admin.purgeDeadLetters(input)),
+  skip: call({ ...lane, group, position: digits, deadLetter: z.literal('on').optional() }, (admin, input) =>
+    admin.skipKey({
+      ...laneOf(input),
+      group: input.group,
+      position: BigInt(input.position),
+      deadLetter: input.deadLetter !== undefined,
+    }),
+  ),
+  redrive: call(drain, (admin, input) => admin.redriveDeadLetters(input)),
+  purge: call(drain, (admin, input) => admin.purgeDeadLetters(input)),
   resize: call(
     { topic, from: digits, queues: digits, force: z.literal('on').optional() },
     async (admin, input) => {

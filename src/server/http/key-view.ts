@@ -1,22 +1,20 @@
 // A key's story: where its messages are, and how far each group has got with them.
 import { isUtf8 } from 'node:buffer';
 import type { Admin } from '../../client/admin/admin.ts';
-import type { StoredMessage } from '../../client/admin/find-messages.ts';
-import type { LaneOptions } from '../../client/admin/options.ts';
-import type { GroupDescription } from '../../model/descriptions.ts';
-import { LIMITS } from '../../model/limits.ts';
-import { Property } from '../../model/message.ts';
-import { eitherOf, type Filterable, filterOf, type MessageFilter } from '../../model/message-filter.ts';
-import { deadLetterTopicOf } from '../../model/names.ts';
-import { describeGroups, gather, listOwnTopics } from './listings.ts';
+import type { MessageList, StoredMessage } from '../../client/admin/find-messages.ts';
+import { byAge, byUrgency } from '../../client/admin/merge.ts';
+import type { FindMessagesOptions, LaneOptions } from '../../client/admin/options.ts';
+import type { MessageOutcome } from '../../model/descriptions.ts';
+import { gather, listOwnTopics } from './listings.ts';
 import type { KeyMessage, KeyView, Progress, SearchResult, Standing } from './views.ts';
 
 type Lane = Omit<LaneOptions, 'group'>;
+type Place = NonNullable<FindMessagesOptions['around']>;
 
-interface Reader {
-  readonly standing: Standing;
-  readonly filter: MessageFilter;
-  readonly deadLetters: readonly StoredMessage[];
+/** Which of a lane's messages to show. Without either, the page opens at the most urgent head. */
+interface Opening {
+  readonly id?: string | undefined;
+  readonly after?: string | undefined;
 }
 
 const MESSAGES_MAX = 100;
@@ -27,33 +25,54 @@ const BINARY_BYTES_MAX = 128;
 export async function search(admin: Admin, text: string): Promise<SearchResult> {
   const topics = (await listOwnTopics(admin)).map(({ name }) => name);
   const trimmed = text.trim() || text;
-  const lookups = [...new Set([text, trimmed])].map((key): { key?: string; id?: string } => ({ key }));
-  for (const lookup of [...lookups, { id: trimmed }]) {
+  const lookups: { key?: string; id?: string }[] = [...new Set([text, trimmed])].map((key) => ({ key }));
+  lookups.push({ id: trimmed });
+  for (const lookup of lookups) {
     const found = await gather(topics, (topic) => admin.findMessages({ topic, ...lookup, limit: 1 }));
-    const matches = found.flat().flatMap(({ topic, storedAt, ...message }) => {
+    const matches = found.flat().map((message) => {
+      const { topic, storedAt, queue, position, isUnordered } = message;
       const key = lookup.key ?? message.key;
-      return key === undefined ? [] : [{ topic, key, storedAt }];
+      const keyless = {
+        shard: queue.brokerName,
+        ...(isUnordered ? { unordered: position } : { queue: queue.queueId }),
+      };
+      return { topic, ...(key === undefined ? keyless : { key }), id: lookup.id, storedAt };
     });
     if (matches.length > 0) return { matches };
   }
   return { matches: [] };
 }
 
-export async function viewKey(admin: Admin, lane: Lane): Promise<KeyView> {
+export async function viewKey(admin: Admin, lane: Lane, { id, after }: Opening): Promise<KeyView> {
   const { topic, key } = lane;
-  // Messages first: one that arrived after its lane was seen idle would be shown as finished.
-  const messages = key === undefined ? [] : await admin.findMessages({ topic, key, limit: MESSAGES_MAX });
-  const readers = await gather(await describeGroups(admin, topic), (group) => readerOf(admin, group, lane));
-  const bodyBytes = messages.reduce((sum, { body }) => sum + body.length, 0);
+  const groups = (await admin.listGroups()).filter(({ topics }) => topics.includes(topic));
+  const standings = await gather(groups, async ({ name: group, members }): Promise<Standing> => ({
+    ...(await admin.explainKey({ ...lane, group })),
+    group,
+    members,
+  }));
+  const heads = standings.toSorted(byUrgency).flatMap(({ head }) => head ?? []);
+  const withId = id === undefined ? [] : await admin.findMessages({ topic, id });
+  const focus = after === undefined ? (withId[0] ?? heads[0]) : undefined;
+  const messages: MessageList =
+    key === undefined
+      ? await keylessMessages(admin, topic, withId, id === undefined ? heads : [])
+      : await admin.findMessages({ topic, key, after, around: focus, limit: MESSAGES_MAX });
+  const readers = await gather(standings, async (standing) => ({
+    standing,
+    outcomes: await admin.explainMessages({ group: standing.group, topic, messages }),
+  }));
   return {
     standings: readers.map(({ standing }) => standing),
-    messages: messages.map((message) => {
-      const { id, tag, queue, offset, position, storedAt, dueAt, properties } = message;
-      const progress =
-        message.key === key && !dueAt ? readers.map((reader) => progressOf(reader, message)) : [];
+    messages: messages.map((message, at) => {
+      const { tag, queue, offset, position, storedAt, dueAt, properties, copy } = message;
+      const isInLane = (key === undefined || message.key === key) && !dueAt;
+      const progress = isInLane
+        ? readers.map(({ standing, outcomes }) => progressOf(standing, message, outcomes[at]!))
+        : [];
       const body = showBody(message.body);
       return {
-        id,
+        id: message.id,
         key: message.key,
         tag,
         queue,
@@ -61,53 +80,42 @@ export async function viewKey(admin: Admin, lane: Lane): Promise<KeyView> {
         position,
         storedAt,
         dueAt,
+        copy,
         properties,
         body,
         progress,
       };
     }),
-    isPartial: messages.length === MESSAGES_MAX || bodyBytes >= LIMITS.readBytes / 2,
+    older: messages.next,
+    newer: messages.previous,
+    focus: focus && { brokerName: focus.queue.brokerName, position: focus.position },
+    isPartial: (messages.next ?? messages.previous) !== undefined,
   };
 }
 
-async function readerOf(admin: Admin, description: GroupDescription, lane: Lane): Promise<Reader> {
-  const { name: group, members, topics } = description;
-  const {
-    tags,
-    filter,
-    alsoWants,
-    deadLettered = 0,
-  } = topics.find(({ topic }) => topic === lane.topic) ?? {};
-  const newest = filterOf({ tags, filter });
-  const explanation = await admin.explainKey({ ...lane, group });
-  const mayHaveDied = lane.key !== undefined && deadLettered > 0;
-  const deadLetters = await gather(mayHaveDied ? [deadLetterTopicOf(group)] : [], (topic) =>
-    admin.findMessages({ topic, key: lane.key, limit: MESSAGES_MAX }),
+/** No index lists them, so they are the one that was searched for, or else those at which groups stand. */
+async function keylessMessages(
+  admin: Admin,
+  topic: string,
+  withId: StoredMessage[],
+  heads: (Place & { id: string })[],
+): Promise<StoredMessage[]> {
+  const distinct = heads.filter((head, at) => heads.findIndex((other) => isSame(head, other)) === at);
+  const found = await gather(distinct.slice(0, MESSAGES_MAX), async (head) =>
+    (await admin.findMessages({ topic, id: head.id, around: head, limit: 1 })).filter((message) =>
+      isSame(head, message),
+    ),
   );
-  return {
-    standing: { ...explanation, group, members: members.length },
-    filter: alsoWants ? eitherOf(newest, filterOf(alsoWants)) : newest,
-    deadLetters: deadLetters.flat(),
-  };
+  return [...withId, ...found.flat().sort(byAge)];
 }
 
-function progressOf({ standing: { head }, filter, deadLetters }: Reader, message: StoredMessage): Progress {
-  if (head?.queue.brokerName === message.queue.brokerName && message.position >= head.position) {
-    if (message.position === head.position) return 'head';
-    return filter.matches(asStored(message)) ? 'behind' : 'filtered';
-  }
-  // A redriven copy has the id of its dead letter, and is younger.
-  const isItsLetter = ({ id, storedAt, properties }: StoredMessage): boolean =>
-    id === message.id && properties[Property.originTopic] === message.topic && storedAt >= message.storedAt;
-  if (deadLetters.some(isItsLetter)) return 'deadLettered';
-  return filter.matches(asStored(message)) ? 'finished' : 'filtered';
+function progressOf({ head }: Standing, message: StoredMessage, outcome: MessageOutcome): Progress {
+  if (outcome === 'unfinished') return head && isSame(head, message) ? 'head' : 'behind';
+  return outcome === 'handled' ? 'finished' : outcome;
 }
 
-/** Puts back the properties that a client shows as fields. */
-function asStored({ properties, tag, key, id }: StoredMessage): Filterable {
-  const fields = Object.entries({ [Property.tag]: tag, [Property.key]: key, [Property.id]: id });
-  const present = fields.filter((field): field is [string, string] => field[1] !== undefined);
-  return { tag, properties: { ...properties, ...Object.fromEntries(present) } };
+function isSame(a: Place, b: Place): boolean {
+  return a.queue.brokerName === b.queue.brokerName && a.position === b.position;
 }
 
 function showBody(body: Buffer): KeyMessage['body'] {

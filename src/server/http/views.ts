@@ -1,8 +1,11 @@
 // What the console's API answers. The console imports these types; they are not a public interface.
+import type { StoredMessage } from '../../client/admin/find-messages.ts';
 import type {
   GroupDescription,
+  KeyErrors,
   KeyExplanation,
   LaneSummary,
+  MessageOutcome,
   MessageSummary,
   TopicSummary,
 } from '../../model/descriptions.ts';
@@ -57,16 +60,36 @@ export interface GroupView extends GroupDescription {
   lanes: GroupLane[];
 }
 
+export interface KeysView {
+  lanes: GroupLane[];
+  next?: string | undefined;
+  errors: KeyErrors;
+}
+
 export interface SearchResult {
-  /** The newest match in each topic that has one. */
-  matches: { topic: string; key: string; storedAt: Date }[];
+  /** The newest match in each topic that has one. It names its lane, by key or else by shard and place. */
+  matches: {
+    topic: string;
+    key?: string;
+    shard?: string;
+    queue?: number;
+    unordered?: bigint;
+    /** Set if the text was the message's id. */
+    id?: string | undefined;
+    storedAt: Date;
+  }[];
 }
 
 export interface KeyView {
   standings: Standing[];
-  /** Oldest first. A lane without a key has none. */
+  /** Oldest first. A lane without a key has the one that was searched for, or the groups' heads. */
   messages: KeyMessage[];
-  /** Older messages may have been left out. */
+  /** Either, as `after`, gives that page. */
+  older?: string | undefined;
+  newer?: string | undefined;
+  /** The message that the page was opened at. */
+  focus?: { brokerName: string; position: bigint } | undefined;
+  /** There are other pages. */
   isPartial: boolean;
 }
 
@@ -78,14 +101,15 @@ export interface Standing extends KeyExplanation {
 export interface KeyMessage extends Omit<MessageSummary, 'preview'> {
   /** Set while a delayed message waits. */
   dueAt: Date | undefined;
+  copy: StoredMessage['copy'];
   properties: Record<string, string>;
   body: { encoding: 'utf8' | 'hex'; start: string; sizeBytes: number; isWhole: boolean };
   /** In the order of `standings`. Empty if the message still waits, or only mentions the key. */
   progress: Progress[];
 }
 
-/** `finished` covers skipped messages too: the broker counts those, and does not remember which they were. */
-export type Progress = 'finished' | 'filtered' | 'deadLettered' | 'head' | 'behind';
+/** `finished`: handled. */
+export type Progress = Exclude<MessageOutcome, 'handled' | 'unfinished'> | 'finished' | 'head' | 'behind';
 
 export interface Refusal {
   code: ErrorCode;

@@ -27,6 +27,9 @@ export interface Search {
   readonly fromMs: number;
   readonly untilMs: number;
   readonly limit: number;
+  /** The oldest from this position on, in place of the newest. */
+  readonly fromPosition?: number | undefined;
+  readonly beforePosition?: number | undefined;
 }
 
 /** Its record, in the layout of the log. */
@@ -61,44 +64,58 @@ function toMatch({ shard: { state }, access }: RequestContext, entry: IndexEntry
 }
 
 /** The records of the newest matches, in log order. Nothing if there are none. */
-export async function findMessages(context: RequestContext, search: Search): Promise<Buffer | undefined> {
+export async function findMessages(
+  context: RequestContext,
+  search: Search,
+): Promise<{ records: Buffer; hasMore: boolean } | undefined> {
   const { shard } = context;
   const topic = shard.state.topics.get(search.topic);
   const limit = Math.max(1, Math.min(search.limit, LIMITS.readMessages));
+  const oneMore = { ...search, limit: limit + 1 };
 
   // In this order a message that is released meanwhile may be found twice, but is never missed.
-  const waiting = await newestMatches(context, topic, HELD_TOPIC_ID, { ...search, limit });
+  const waiting = await bestMatches(context, topic, HELD_TOPIC_ID, oneMore);
   await shard.log.durable();
-  const found = [...waiting, ...(await newestMatches(context, topic, topic.id, { ...search, limit }))];
+  const found = [...waiting, ...(await bestMatches(context, topic, topic.id, oneMore))];
   let bytes = 0;
   const matches = found
-    .sort((a, b) => b.entry.position - a.entry.position)
+    .sort(bestFirst(search))
     .slice(0, limit)
     .filter(({ entry: { sizeBytes } }) => (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes)
-    .reverse();
-  return matches.length > 0 ? readFor(context, matches) : undefined;
+    .sort((a, b) => a.entry.position - b.entry.position);
+  if (matches.length === 0) return undefined;
+  return { records: await readFor(context, matches), hasMore: found.length > matches.length };
+}
+
+function bestFirst({ fromPosition }: Search): (a: Match, b: Match) => number {
+  return (a, b) => (a.entry.position - b.entry.position) * (fromPosition === undefined ? -1 : 1);
 }
 
 /** The topic's matches among what the log holds under the id `storedUnder`. */
-async function newestMatches(
+async function bestMatches(
   context: RequestContext,
   topic: Topic,
   storedUnder: number,
-  { lookup, fromMs, untilMs, limit }: Search,
+  search: Search,
 ): Promise<Match[]> {
+  const { lookup, fromMs, untilMs, limit, fromPosition, beforePosition = Infinity } = search;
   const { shard } = context;
+  const isForward = fromPosition !== undefined;
   let found: Match[] = [];
-  for await (const entries of shard.store.catalog.find(storedUnder, lookup)) {
-    const newest: Match[] = [];
-    for (const entry of entries.reverse()) {
-      const match = entry.storedAtMs >= fromMs && entry.storedAtMs <= untilMs && toMatch(context, entry);
+  for await (const entries of shard.store.catalog.find(storedUnder, lookup, fromPosition)) {
+    const best: Match[] = [];
+    for (const entry of isForward ? entries : entries.reverse()) {
+      const isInRange =
+        entry.storedAtMs >= fromMs && entry.storedAtMs <= untilMs && entry.position < beforePosition;
+      const match = isInRange && toMatch(context, entry);
       if (!match || match.topic !== topic) continue;
       // The index has only the hash of an id, and a collision must not take a place within the limit.
       if ('id' in lookup && (await readRecord(shard.store, entry)).properties[Property.id] !== lookup.id)
         continue;
-      if (newest.push(match) === limit) break;
+      if (best.push(match) === limit) break;
     }
-    found = found.concat(newest.reverse()).slice(-limit);
+    found = found.concat(best).sort(bestFirst(search)).slice(0, limit);
+    if (isForward && found.length === limit) break;
     await yieldToEventLoop();
   }
   return found;

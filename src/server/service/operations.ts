@@ -3,6 +3,8 @@ import { BACKUP_OPERATIONS } from './admin/backup.ts';
 import { DEAD_LETTER_OPERATIONS } from './admin/dead-letters.ts';
 import { GROUP_OPERATIONS } from './admin/groups.ts';
 import { KEY_OPERATIONS } from './admin/keys.ts';
+import { OUTCOME_OPERATIONS } from './admin/outcomes.ts';
+import { REPAIR_OPERATIONS } from './admin/repair.ts';
 import { TOPIC_OPERATIONS } from './admin/topics.ts';
 import { TRANSACTION_OPERATIONS } from './admin/transactions.ts';
 import { MEMBER_OPERATIONS } from './members.ts';
@@ -30,6 +32,8 @@ export const OPERATIONS = {
   ...TOPIC_OPERATIONS,
   ...GROUP_OPERATIONS,
   ...KEY_OPERATIONS,
+  ...REPAIR_OPERATIONS,
+  ...OUTCOME_OPERATIONS,
   ...DEAD_LETTER_OPERATIONS,
   ...TRANSACTION_OPERATIONS,
   ...BACKUP_OPERATIONS,

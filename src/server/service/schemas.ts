@@ -7,6 +7,9 @@ export const natural = z.int().min(0);
 export const positive = z.int().min(1);
 export const clientName = z.string().min(1).max(LIMITS.memberIdBytes);
 export const errorText = z.string().max(LIMITS.errorChars);
+export const errorIncludes = errorText.min(1).optional();
+/** See `Tasks`. */
+export const taskId = z.string().min(1).max(64);
 export const listLimit = positive.max(1000);
 export const startPoint = z.union([z.enum(['first', 'last']), z.number()]);
 /** See `LaneId`. */

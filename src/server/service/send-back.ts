@@ -28,7 +28,8 @@ export async function sendBack(
   checkGroupName(group);
   const record = await readRecord(shard.store, await entryAt(context, position));
   shard.space.checkRoomForAck();
-  shard.state.deadLetters.sendBack(group, record, delayLevel, maxRetries);
+  const letter = shard.state.deadLetters.sendBack(group, record, delayLevel, maxRetries);
+  noteOutcome(context, group, record, letter);
   countReturned(context, group, record);
 }
 
@@ -56,9 +57,22 @@ export async function takeReturned(
     retriesLeft > 0
       ? state.deadLetters.retry(group, record, dueAtMs)
       : state.deadLetters.add(group, record, Math.max(1, content.reconsumeCount));
+  if (placed) noteOutcome(context, group, placed, retriesLeft > 0 ? undefined : receipts[0]);
   state.topics.find(sent.topic)?.noteStockClient();
   countReturned(context, group, sent);
   return receipts;
+}
+
+/** The consumer commits past it next, as if it had handled it. What a retry comes to is not traced back. */
+function noteOutcome(
+  { shard }: RequestContext,
+  group: string,
+  original: Placed,
+  letter: Receipt | undefined,
+): void {
+  shard.state.groups
+    .findSubscription(group, original.topic)
+    ?.outcomes.note(original, letter?.position ?? 'unknown');
 }
 
 /** Under the topic that the message was first sent to. */
@@ -67,6 +81,7 @@ function countReturned({ shard }: RequestContext, group: string, { topic, proper
   if (subscription) shard.throughput.returned.add(subscription, 1, body.length);
 }
 
+type Placed = Original & { readonly offset: number };
 type Sent = Omit<Original, 'position' | 'storedAtMs'>;
 
 /** The content is the consumer's, which may have added to it. */
@@ -74,17 +89,17 @@ async function withOriginalPlace(
   { shard }: RequestContext,
   group: string,
   sent: Sent,
-): Promise<Original | undefined> {
+): Promise<Placed | undefined> {
   const home = sent.properties[Property.originTopic];
   for (const topic of home === undefined ? [] : [home, sent.topic]) {
     const subscription = shard.state.groups.findSubscription(group, topic);
     const original = subscription && (await findUnfinishedOriginal(shard.store, subscription, sent));
     if (!original) continue;
-    const { queueId, position, storedAtMs } = original;
+    const { queueId, offset, position, storedAtMs } = original;
     const systemFlags = sent.systemFlags | (original.systemFlags & SystemFlag.orderMask);
     const origin = original.properties[Property.origin];
     const properties = origin ? { ...sent.properties, [Property.origin]: origin } : sent.properties;
-    return { ...sent, topic, queueId, position, storedAtMs, systemFlags, properties };
+    return { ...sent, topic, queueId, offset, position, storedAtMs, systemFlags, properties };
   }
   return undefined;
 }

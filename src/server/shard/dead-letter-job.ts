@@ -64,8 +64,8 @@ export class DeadLetterJob {
       const record = head && (await readRecord(store, head));
       if (!isCurrent()) return true;
       if (head && record) {
-        state.deadLetters.add(subscription.group, record, failure.attempts, failure.error);
-        subscription.pass(head, 'deadLettered');
+        const [letter] = state.deadLetters.add(subscription.group, record, failure.attempts, failure.error);
+        subscription.pass(head, { letterPosition: letter!.position });
       } else {
         condemned.replace(undefined);
       }

@@ -146,6 +146,7 @@ export class LaneFeeder {
     const { topic, ordering, lanes, filters } = this.#subscription;
     if (topic && ordering === 'key') {
       lanes.scheduler.endDueBackoffs();
+      lanes.scheduler.admitReleased();
       const { space, clock } = this.#parts;
       this.#throttle = space.isCramped
         ? (this.#throttle ?? new DeliveryThrottle(this.#subscription, space, clock))
@@ -215,6 +216,7 @@ export class LaneFeeder {
     if (!topic) return;
     let competitors = this.#fetches.size;
     for (const fetch of this.#fetches) {
+      this.#subscription.lanes.scheduler.admitReleased();
       this.#limitRetries();
       // With fewer lanes ready, the cursor may want to go on.
       if (fetch.answer(competitors--)) this.job.wake();

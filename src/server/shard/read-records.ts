@@ -1,4 +1,5 @@
 import { hasCode } from '../../model/errors.ts';
+import { LIMITS } from '../../model/limits.ts';
 import type { MessageRef } from '../../model/log.ts';
 import type { MessageRecord } from '../../model/message.ts';
 import { decodeRecords } from '../../protocol/message/record-list.ts';
@@ -14,6 +15,12 @@ export async function readRecords(
   const [error] = unreadable.values();
   if (error) throw error;
   return bytes;
+}
+
+/** The first of them, at least one. */
+export function withinOneRead<Ref extends MessageRef>(refs: readonly Ref[]): Ref[] {
+  let bytes = 0;
+  return refs.filter(({ sizeBytes }) => (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes);
 }
 
 export async function readRecord(store: Store, ref: MessageRef): Promise<MessageRecord> {

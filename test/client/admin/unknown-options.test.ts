@@ -37,9 +37,13 @@ test('options in a second object are refused, not passed over', async () => {
 test('every method refuses an option that it does not know, by name, and does nothing', async () => {
   const { admin, state, before } = await stageWithLetters();
   const calls = {
-    purgeDeadLetters: ['key', { group, key }],
-    redriveDeadLetters: ['key', { group, key }],
-    listDeadLetters: ['topic', { group, topic }],
+    purgeDeadLetters: ['tag', { group, tag: 'paid' }],
+    redriveDeadLetters: ['limit', { group, limit: 1 }],
+    listDeadLetters: ['tag', { group, tag: 'paid' }],
+    listKeyErrors: ['key', { group, topic, key }],
+    retryKeys: ['key', { group, topic, key }],
+    replayKey: ['to', { group, topic, key, from: 'first', to: 'last' }],
+    explainMessages: ['key', { group, topic, key, messages: [] }],
     resetGroup: ['key', { group, topic, key, to: 'first' }],
     configureTopic: ['retentionBytes', topic, { retentionBytes: 1000 }],
     createTopic: ['partitions', 'new', { partitions: 8 }],
@@ -129,7 +133,7 @@ test('the broker and the HTTP API refuse a field that they do not know in a chan
     expect((await ask(CALL_CODES[name], {}, { ...request, only: key })).remark, name).toContain('"only"');
   }
   const { upTo } = await get('dead-letters', { group });
-  expect(JSON.parse((await post('purge', { group, upTo, key })).text)).toMatchObject(naming('key'));
+  expect(JSON.parse((await post('purge', { group, upTo, tag: 'paid' })).text)).toMatchObject(naming('tag'));
   expect(await state()).toEqual(before);
 });
 

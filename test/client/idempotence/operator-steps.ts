@@ -58,6 +58,19 @@ export async function stage(ledger: Ledger) {
       ),
     deadLetters: () => withAdmin(async (admin) => (await admin.describeGroup(group)).deadLetters),
     redrive: () => withAdmin((admin) => admin.redriveDeadLetters({ group })),
+    replay: () => withAdmin((admin) => admin.replayKey({ group, topic, key: 'a', from: 'first' })),
+    skipOnceParked: (deadLetter: boolean) =>
+      withAdmin(async (admin) => {
+        const explain = () => admin.explainKey({ group, topic, key: 'a' });
+        await expect.poll(explain).toMatchObject({ state: 'parked' });
+        await admin.skipKey({
+          group,
+          topic,
+          key: 'a',
+          position: (await explain()).head.position,
+          deadLetter,
+        });
+      }),
     reset: () => withAdmin((admin) => admin.resetGroup({ group, topic, to: 'first' })),
     async backUp() {
       await broker.close();
@@ -91,6 +104,34 @@ export function testOperatorSteps(newLedger: () => Ledger): void {
       expect(await ledger.read()).toEqual(batches.flat());
     },
   );
+
+  test.for(['key', 'queue'])('by %s, a replay of a key applies only what a reset would', async (ordering) => {
+    const ledger = newLedger();
+    const { refused, send, start, drained, replay, redrive, skipOnceParked } = await stage(ledger);
+    await start({ ordering, retry: { maxAttempts: 1 } });
+    refused.add('skipped').add('kept').add('last');
+    await send(['first', 'skipped', 'kept', 'next', 'last']);
+    for (const deadLetter of [false, true, true]) await skipOnceParked(deadLetter);
+    refused.clear();
+    expect(await replay()).toEqual({ count: 5 });
+    await drained();
+    expect(await ledger.read()).toEqual(['first', 'next', 'last']);
+    await send(['later']);
+    for (const step of [redrive, replay]) await step().then(drained);
+    expect(await ledger.read()).toEqual(['first', 'next', 'last', 'later', 'kept']);
+  });
+
+  test('a message that is skipped into the dead letters, replayed by a reset and redriven is applied once', async () => {
+    const ledger = newLedger();
+    const { refused, send, start, drained, reset, redrive, skipOnceParked } = await stage(ledger);
+    await start({ retry: { maxAttempts: 1 } });
+    refused.add('kept');
+    await send(['kept']);
+    await skipOnceParked(true);
+    refused.clear();
+    for (const step of [reset, () => send(['next']), redrive]) await step().then(drained);
+    expect(await ledger.read()).toEqual(['kept', 'next']);
+  });
 
   test('a delayed message and a dead letter that a backup holds are applied once', async () => {
     const ledger = newLedger();

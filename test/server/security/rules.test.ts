@@ -52,15 +52,16 @@ const NEEDS = {
     startTail readTail describeTopic`,
   'admin -': `putSetting deleteSetting updateTopic updateTopics deleteTopicInBroker deleteTopicInNameServer
     createTopic configureTopic resizeTopic deleteTopic listTransactions decideTransaction recheckTransactions`,
-  '- read': 'members groupProgress groupConnections groupConfig describeGroup groupBacklogs listDeadLetters',
+  '- read': `members groupProgress groupConnections groupConfig describeGroup groupBacklogs listDeadLetters
+    findDeadLetters`,
   '- write': 'sendBack renewReceiver removeReceiver',
   '- admin': `configureGroup unsubscribe deleteGroup redriveDeadLetters purgeDeadLetters updateGroup updateGroups deleteGroupInBroker
-    consumerStatus consumeDirectly`,
-  'read read': 'explainKey listKeys queueIndex',
+    consumerStatus consumeDirectly redriveChosenDeadLetters purgeChosenDeadLetters`,
+  'read read': 'explainKey explainMessages listKeyErrors listKeys queueIndex',
   'read write': `heartbeat lock unlock pull litePull readOffset commitOffset fetchLanes joinGroup leaveGroup
     settleLanes lockQueues commitQueues failQueue checkFilter
     receiveMessages settleMessages`,
-  'read admin': 'resetOffsets resetGroup previewReset retryKey skipKey',
+  'read admin': 'resetOffsets resetGroup previewReset retryKey retryKeys skipKey deadLetterKey',
 };
 /** Any account may make these. */
 const OPEN =
@@ -84,6 +85,7 @@ const OTHERS = {
   nameServerConfig: [],
   producerConnections: [],
   allProducers: [],
+  replayKey: [],
   listLogFiles: [],
   readLogFile: [],
   // They take the right to write the reply topic: see test/server/remoting/rocketmq/replies.test.ts.

@@ -20,6 +20,8 @@ export interface Violation {
     | 'uncounted'
     | 'early deletion'
     | 'early expiry'
+    | 'extra copy'
+    | 'false outcome'
     | 'double effect'
     | 'lost effect';
   readonly detail: string;

@@ -4,6 +4,7 @@ import type { Machine } from './brokers.ts';
 import type { Cast } from './cast.ts';
 import { type Client, Receiver } from './clients.ts';
 import { type Fault, FILTERS, type Operation, TOPIC } from './plan.ts';
+import { repair } from './repair-operator.ts';
 import { manageGroup, restrictTopic } from './tool-operator.ts';
 import { decideTransactions } from './transaction-operator.ts';
 import { errno, INJECTED } from './world/disk.ts';
@@ -133,6 +134,7 @@ export const OPERATIONS: Record<Operation, Disturbance> = {
     }),
   redrive: (cast) =>
     cast.operate((admin) => admin.redriveDeadLetters({ group: world.random.pick(cast.plan.groups).name })),
+  repair: (cast) => cast.operate((admin) => repair(cast, admin)),
   restrict: (cast) => restrictTopic(cast, spell(cast)),
   'manage group': manageGroup,
   inspect: (cast) => cast.operate((admin) => admin.describeGroup(world.random.pick(cast.plan.groups).name)),

@@ -37,6 +37,7 @@ const OPERATIONS = [
   'pause',
   'skip',
   'redrive',
+  'repair',
   'inspect',
   'decide',
   'restrict',

@@ -24,6 +24,7 @@ const restartsBroker = ({ faults }: Plan) =>
   faults.includes('broker kill') || faults.includes('broker restart');
 const deadLettersAtOnce = (group: GroupPlan) =>
   group.maxAttempts === 1 && group.onExhausted === 'dead-letter' && group.failureShare > 0;
+const repairs = ({ operations }: Plan) => operations.includes('repair');
 const postpones = (ordering: 'key' | 'queue') => (plan: Plan) =>
   keepsWaits(plan) &&
   someGroup(plan, (group) => group.ordering === ordering && group.postponedShare * group.failureShare > 0);
@@ -525,5 +526,33 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     replace: 'next',
     breaks: ['send order'],
     needs: ({ outbox, operations }) => outbox.relays > 0 && operations.includes('restrict'),
+  },
+  'taken-letter-still-waits': {
+    file: 'core/messages/dead-letters.ts',
+    find: 'takenLetters.add(ranges);',
+    replace: 'takenLetters.add(ranges.filter(([start]) => start === subscription.floorOf(0)));',
+    breaks: ['extra copy'],
+    needs: (plan) => repairs(plan) && someGroup(plan, deadLettersAtOnce),
+  },
+  'outcomes-are-not-in-the-checkpoint': {
+    file: 'core/groups/outcomes.ts',
+    find: "yield { type: 'outcomes', rows };",
+    replace: "yield { type: 'outcomes', rows: [] };",
+    breaks: ['false outcome'],
+    needs: (plan) => restartsBroker(plan) && someGroup(plan, deadLettersAtOnce),
+  },
+  'replay-passes-for-a-redrive': {
+    file: 'client/idempotence/mark.ts',
+    find: 'if (!first) return message;',
+    replace: 'return message;',
+    breaks: ['double effect'],
+    needs: (plan) => repairs(plan) && someGroup(plan, (group) => group.isIdempotent),
+  },
+  'replay-forgets-its-progress': {
+    file: 'server/service/admin/repair.ts',
+    find: 'next: entries.at(-1)!.position + 1,',
+    replace: 'next: entries.at(-1)!.position + (earlier.next > 0 ? 1 : 0),',
+    breaks: ['extra copy'],
+    needs: repairs,
   },
 };

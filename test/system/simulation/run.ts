@@ -9,6 +9,7 @@ import { retryOf, Sender } from './clients.ts';
 import { FAULTS, OPERATIONS, retryParked } from './disturbances.ts';
 import { click, visit } from './passers-by.ts';
 import { borrowerKindsOf, CLICKS, keepsWaits, LEASE_MS_MAX, makePlan, TOPIC } from './plan.ts';
+import { askOutcomes } from './repair-operator.ts';
 import { decideTransactions } from './transaction-operator.ts';
 import { Network, network } from './world/network.ts';
 import { sleep, stackOf, until, World, world } from './world/world.ts';
@@ -51,7 +52,10 @@ export async function simulate(seed: number, onTrace?: (line: string) => void): 
     await disturb(cast);
     const stall = await recover(cast);
     if (stall) world.complain('progress', stall);
-    else await close(cast);
+    else {
+      await cast.operate((admin) => askOutcomes(cast, admin));
+      await close(cast);
+    }
     judge(cast);
   });
   await new Promise((resolve) => onRealTurn(resolve));

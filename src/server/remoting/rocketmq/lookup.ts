@@ -1,4 +1,5 @@
 import { OrderMqError } from '../../../model/errors.ts';
+import { ExtraField } from '../../../protocol/remoting/calls.ts';
 import { RequestCode, ResponseCode } from '../../../protocol/remoting/codes.ts';
 import { findMessages, readAt } from '../../service/lookup.ts';
 import { anyAccount } from '../../service/rights.ts';
@@ -22,19 +23,24 @@ export const LOOKUP_OPERATIONS: RemotingOperations = {
       const { indexType, _UNIQUE_KEY_QUERY: isById } = request.fields;
       if (indexType === 'T' || exchange.has('lastKey'))
         throw new OrderMqError('UNSUPPORTED', 'ordermq does not find messages by tag, or from a lastKey on');
-      const records = await findMessages(exchange, {
+      const position = (field: string): number | undefined =>
+        exchange.has(field) ? exchange.natural(field) : undefined;
+      const found = await findMessages(exchange, {
         topic: exchange.text('topic'),
         lookup: isById === 'true' || indexType === 'U' ? { id: key } : { key },
         fromMs: exchange.integer('beginTimestamp', 0),
         untilMs: exchange.integer('endTimestamp', Infinity),
         limit: exchange.integer('maxNum', 64),
+        fromPosition: position(ExtraField.fromPosition),
+        beforePosition: position(ExtraField.beforePosition),
       });
       const fields = {
         indexLastUpdateTimestamp: shard.clock.wallMs(),
         indexLastUpdatePhyoffset: shard.store.catalog.end,
       };
-      if (!records) return { code: ResponseCode.notFound, remark: 'No message matches', fields };
-      return { fields, body: recordsFor(exchange, records) };
+      if (!found) return { code: ResponseCode.notFound, remark: 'No message matches', fields };
+      const more = found.hasMore && exchange.has(ExtraField.ourClient) && { [ExtraField.hasMore]: 1 };
+      return { fields: { ...fields, ...more }, body: recordsFor(exchange, found.records) };
     },
   },
 };

@@ -1,131 +1,210 @@
+import { randomUUID } from 'node:crypto';
+import type * as z from 'zod';
+import type { OffsetRange } from '../../../core/groups/spans.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { TaskProgress } from '../../../core/records.ts';
 import type { DeadLetter, Wire } from '../../../model/descriptions.ts';
 import { LIMITS } from '../../../model/limits.ts';
-import type { IndexEntry } from '../../../model/log.ts';
 import { type MessageRecord, Property, SystemFlag } from '../../../model/message.ts';
-import { decodeRecords } from '../../../protocol/message/record-list.ts';
 import { findOriginalOfLetter } from '../../shard/find-original.ts';
-import { endOffset } from '../../shard/queue-offsets.ts';
-import { readRecords } from '../../shard/read-records.ts';
+import { yieldToEventLoop } from '../../shard/job.ts';
 import type { Shard } from '../../shard/shard.ts';
-import { waitingInQueue } from '../../shard/unfinished.ts';
+import type { RequestContext } from '../context.ts';
 import { define } from '../definition.ts';
 import { needs } from '../rights.ts';
-import { groupRef, listLimit, natural } from '../schemas.ts';
-import { summarize } from './message-summary.ts';
+import { groupRef, listLimit, natural, taskId } from '../schemas.ts';
+import { boundOf, type Letter, letterChoice, lettersOf, scanLetters } from './letter-scan.ts';
+import { summaryOf } from './message-summary.ts';
 
 /** In one step of a redrive, which must be answered in time. */
 const LOOKUPS_MS_MAX = 500;
 
 /** A bounded step through the dead letters below `before`. The caller repeats it, with the answer's, until `done`. */
-const stepRequest = groupRef.strict().extend({ before: natural.optional() });
+const stepRequest = groupRef.strict().extend({ before: natural.optional(), task: taskId.optional() });
+
+/** These have names of their own, so that a broker which knows no choices refuses them, and does not take all. */
+const chosenRange = { choice: letterChoice, topicId: natural, from: natural, before: natural };
+const chosenStepRequest = stepRequest.extend({ ...chosenRange, task: taskId });
+
+type StepRequest = z.output<typeof stepRequest> & Partial<z.output<typeof chosenStepRequest>>;
+
+type ShownLetter = Wire<Omit<DeadLetter, 'ref'>>;
 
 export interface DeadLetterPage {
   total: number;
-  deadLetters: Wire<DeadLetter>[];
+  deadLetters: ShownLetter[];
   /** Where those in `total` end. A dead-letter topic that is made again has another id, and the same offsets. */
   end?: { topicId: number; offset: number } | undefined;
+  /** Where the next page begins, if there is one. */
+  next?: number | undefined;
 }
 
 export interface DeadLetterStep {
   count: number;
   before: number;
   done: boolean;
+  /** Of the whole task so far. */
+  progress?: TaskProgress;
 }
 
+/** Looks at the start of a range, and gives a function that takes those letters without a wait. */
+type Plan = (
+  context: RequestContext,
+  subscription: Subscription,
+  range: OffsetRange,
+  request: StepRequest,
+) => Promise<() => TaskProgress>;
+
 const NONE: DeadLetterStep = { count: 0, before: 0, done: true };
+
+const drain = <Schema extends z.ZodType<StepRequest>>(schema: Schema, plan: Plan) =>
+  define({
+    schema,
+    rights: needs({ group: 'admin' }),
+    run: (request, context) => takeStep(context, request, plan),
+  });
 
 export const DEAD_LETTER_OPERATIONS = {
   /** Those that are neither redriven nor purged, oldest first. */
   listDeadLetters: define({
-    schema: groupRef.extend({ limit: listLimit }),
+    schema: groupRef.extend({ limit: listLimit, from: natural.optional() }),
     rights: needs({ group: 'read' }),
-    async run({ group, limit }, context): Promise<DeadLetterPage> {
-      const subscription = subscriptionOf(context.shard, group);
-      const deadLetters: Wire<DeadLetter>[] = [];
-      for (const entry of subscription ? await oldest(context.shard, subscription, limit) : []) {
-        const { summary, record } = await summarize(context, subscription!.topicName, entry);
-        const properties = record?.properties ?? {};
-        const topic = context.shard.state.deadLetters.homeOf(group, { properties });
-        if (![topic, subscription!.topicName].some((name) => context.access.isAllowed('read', 'topic', name)))
-          continue;
-        deadLetters.push({
-          ...summary,
-          topic,
-          attempts: Number(properties[Property.deadLetterAttempts]) || 0,
-          lastError: properties[Property.deadLetterError],
-        });
+    async run({ group, limit, from = 0 }, context): Promise<DeadLetterPage> {
+      const subscription = lettersOf(context.shard, group);
+      if (!subscription) return { total: 0, deadLetters: [] };
+      const before = boundOf(context.shard, subscription);
+      const deadLetters: ShownLetter[] = [];
+      for (let step = 0; step < limit && deadLetters.length < limit && from < before; step++) {
+        const scan = await scanLetters(context, subscription, [from, before], {}, limit - deadLetters.length);
+        deadLetters.push(...scan.letters.map((letter) => show(context, subscription, letter)));
+        from = scan.next;
+        await yieldToEventLoop();
       }
-      const source = subscription?.topic;
-      const end = source && { topicId: source.id, offset: source.nextOffset(0) };
-      return { total: context.shard.state.deadLetters.countOf(group), deadLetters, end };
+      const source = subscription.topic!;
+      const [more] = subscription.takenLetters.waitingIn([from, before]);
+      return {
+        total: context.shard.state.deadLetters.countOf(group),
+        deadLetters,
+        end: { topicId: source.id, offset: source.nextOffset(0) },
+        next: more?.[0],
+      };
     },
   }),
 
-  redriveDeadLetters: define({
-    schema: stepRequest,
-    rights: needs({ group: 'admin' }),
-    async run(request, { shard, access, node: { directory } }): Promise<DeadLetterStep> {
-      await directory.refresh();
-      const subscription = subscriptionOf(shard, request.group);
-      if (!subscription) return NONE;
-      // A message that fails again comes back at the end, and must not be redriven for ever.
-      const before = boundOf(shard, subscription, request.before);
-      let bytes = 0;
-      const entries = (await oldest(shard, subscription, LIMITS.batchMessages)).filter(
-        ({ offset, sizeBytes }) => offset < before && (bytes += sizeBytes) - sizeBytes < LIMITS.readBytes,
-      );
-      const records = await withTheirQueues(
-        shard,
-        request.group,
-        decodeRecords(await readRecords(shard.store, entries)),
-      );
-      if (records.length > 0)
-        shard.space.checkRoomForSend(entries.reduce((sum, { sizeBytes }) => sum + sizeBytes, 0));
-      // A member can write a dead letter that names any topic as its origin.
-      for (const record of records)
-        access.check('write', 'topic', shard.state.deadLetters.homeOf(request.group, record));
-      // Another redrive may have got there first.
-      const fresh = records.filter(
-        ({ offset }) => !subscription.isDeleted && offset >= subscription.floorOf(0),
-      );
-      const isOnlyHere = (topic: string): boolean => directory.sharesElsewhere(topic).length === 0;
-      for (const record of fresh) shard.state.deadLetters.redrive(subscription, record, isOnlyHere);
-      return { count: fresh.length, before, done: records.length === 0 || subscription.floorOf(0) >= before };
+  /** A step that counts the chosen letters from `from` on, and shows up to `limit` of them from `showFrom` on. */
+  findDeadLetters: define({
+    schema: groupRef.strict().extend({ ...chosenRange, showFrom: natural, limit: natural.max(1001) }),
+    rights: needs({ group: 'read' }),
+    async run(request, context): Promise<{ count: number; deadLetters: ShownLetter[]; next: number }> {
+      const { group, topicId, choice, from, before, showFrom, limit } = request;
+      const subscription = lettersOf(context.shard, group);
+      if (subscription?.topic!.id !== topicId) return { count: 0, deadLetters: [], next: before };
+      const { letters, next } = await scanLetters(context, subscription, [from, before], choice);
+      const shown = letters.filter(({ entry }) => entry.offset >= showFrom).slice(0, limit);
+      const deadLetters = shown.map((letter) => show(context, subscription, letter));
+      return { count: letters.length, deadLetters, next };
     },
   }),
 
-  purgeDeadLetters: define({
-    schema: stepRequest,
-    rights: needs({ group: 'admin' }),
-    run(request, { shard }): DeadLetterStep {
-      const subscription = subscriptionOf(shard, request.group);
-      if (!subscription) return NONE;
-      const before = boundOf(shard, subscription, request.before);
-      const count = Math.max(0, before - subscription.floorOf(0));
-      if (count > 0) {
-        subscription.setOffsets([[0, before]]);
-        shard.logger.warn({ group: request.group, count }, 'An operator purged dead letters');
-      }
-      return { count, before, done: true };
-    },
-  }),
+  redriveDeadLetters: drain(stepRequest, planRedrive),
+  redriveChosenDeadLetters: drain(chosenStepRequest, planRedrive),
+  purgeDeadLetters: drain(stepRequest, planPurge),
+  purgeChosenDeadLetters: drain(chosenStepRequest, planPurge),
 };
 
-/** The first letters, at least one. For those that do not name their queue, it is looked up. */
-async function withTheirQueues(
-  shard: Shard,
-  group: string,
-  letters: MessageRecord[],
-): Promise<MessageRecord[]> {
+async function takeStep(context: RequestContext, request: StepRequest, plan: Plan): Promise<DeadLetterStep> {
+  const { group, task = randomUUID(), topicId, from = 0 } = request;
+  for (;;) {
+    const subscription = lettersOf(context.shard, group);
+    if (!subscription || (topicId ?? subscription.topic!.id) !== subscription.topic!.id) return NONE;
+    const { tasks, takenLetters } = subscription;
+    // A message that fails again comes back at the end, and must not be redriven for ever.
+    const before = boundOf(context.shard, subscription, request.before);
+    const earlier = tasks.progressOf(task);
+    const [waiting] = takenLetters.waitingIn([Math.max(from, earlier.next), before]);
+    if (!waiting) return { count: 0, before, done: true, progress: earlier };
+
+    const take = await plan(context, subscription, [waiting[0], before], request);
+    if (subscription.isDeleted || tasks.progressOf(task) !== earlier) continue;
+    const step = take();
+    const progress = tasks.advance(task, step);
+    // A caller that names no task starts each step at the oldest letter, so a step must get it further.
+    if (request.task || step.count > 0)
+      return { count: step.count, before, done: step.next >= before, progress };
+    await yieldToEventLoop();
+  }
+}
+
+async function planRedrive(
+  ...[context, subscription, range, { group, choice }]: Parameters<Plan>
+): ReturnType<Plan> {
+  const { shard, access, node } = context;
   const { topics, deadLetters } = shard.state;
+  await node.directory.refresh();
+  const scan = await scanLetters(context, subscription, range, choice);
+  const letters = await withTheirQueues(shard, scan.letters);
+  return () => {
+    // Another redrive may have got there first.
+    const fresh = letters.filter(({ entry }) => !subscription.isFinished(entry));
+    const movable = fresh.filter(({ record, home }) => record && topics.find(home));
+    // A member can write a dead letter that names any topic as its origin.
+    for (const { record, home } of fresh) if (record && home) access.check('write', 'topic', home);
+    if (movable.length > 0)
+      shard.space.checkRoomForSend(movable.reduce((sum, { entry }) => sum + entry.sizeBytes, 0));
+    const isOnlyHere = (topic: string): boolean => node.directory.sharesElsewhere(topic).length === 0;
+    deadLetters.redrive(
+      subscription,
+      movable.map(({ record }) => record!),
+      isOnlyHere,
+    );
+    const left = fresh.length - movable.length;
+    if (left > 0)
+      shard.logger.warn({ group, count: left }, 'A redrive left letters that are damaged or have no topic');
+    return { next: scan.letters[letters.length]?.entry.offset ?? scan.next, count: movable.length, left };
+  };
+}
+
+async function planPurge(
+  ...[context, subscription, range, { group, choice }]: Parameters<Plan>
+): ReturnType<Plan> {
+  const { state, logger } = context.shard;
+  const scan = choice && (await scanLetters(context, subscription, range, choice));
+  return () => {
+    const ranges: OffsetRange[] = [];
+    for (const { entry } of scan?.letters ?? [])
+      if (!subscription.isFinished(entry)) ranges.push([entry.offset, entry.offset + 1]);
+    for (const waiting of scan ? [] : subscription.takenLetters.waitingIn(range))
+      if (ranges.push(waiting) === LIMITS.batchMessages) break;
+    state.deadLetters.purge(subscription, ranges);
+    const count = ranges.reduce((sum, [start, end]) => sum + end - start, 0);
+    if (count > 0) logger.warn({ group, count }, 'An operator purged dead letters');
+    return { next: scan?.next ?? ranges.at(-1)?.[1] ?? range[1], count, left: 0 };
+  };
+}
+
+function show(
+  context: RequestContext,
+  { topicName }: Subscription,
+  { entry, record, home }: Letter,
+): ShownLetter {
+  return {
+    ...summaryOf(context, topicName, entry, record),
+    topic: home,
+    attempts: Number(record?.properties[Property.deadLetterAttempts]) || 0,
+    lastError: record?.properties[Property.deadLetterError],
+  };
+}
+
+/** The first letters, at least one. For those that do not name their queue, it is looked up. */
+async function withTheirQueues(shard: Shard, letters: Letter[]): Promise<Letter[]> {
   const deadlineMs = shard.clock.steadyMs() + LOOKUPS_MS_MAX;
-  const placed: MessageRecord[] = [];
+  const placed: Letter[] = [];
   for (const letter of letters) {
-    const topic = topics.find(deadLetters.homeOf(group, letter));
-    const isLost = topic && !(Property.deadLetterQueueId in letter.properties);
-    const original = isLost ? await findOriginalOfLetter(shard.store, topic, letter) : undefined;
-    placed.push(original ? placedAs(letter, original) : letter);
+    const { record, home } = letter;
+    const topic = shard.state.topics.find(home);
+    const isLost = record && topic && !(Property.deadLetterQueueId in record.properties);
+    const original = isLost ? await findOriginalOfLetter(shard.store, topic, record) : undefined;
+    placed.push(original ? { ...letter, record: placedAs(record!, original) } : letter);
     if (shard.clock.steadyMs() > deadlineMs) break;
   }
   return placed;
@@ -138,22 +217,4 @@ function placedAs(letter: MessageRecord, { topic, queueId, systemFlags }: Messag
     properties: { ...letter.properties, ...notes },
     systemFlags: letter.systemFlags | (systemFlags & SystemFlag.orderMask),
   };
-}
-
-function subscriptionOf({ state }: Shard, group: string): Subscription | undefined {
-  const subscription = state.deadLetters.subscriptionOf(state.groups.get(group).name);
-  return subscription?.topic && subscription;
-}
-
-function boundOf(shard: Shard, { topic }: Subscription, before = Infinity): number {
-  return Math.min(before, endOffset(shard.store.catalog, topic!, 0));
-}
-
-async function oldest(shard: Shard, subscription: Subscription, limit: number): Promise<IndexEntry[]> {
-  const entries: IndexEntry[] = [];
-  for await (const page of waitingInQueue(shard.store, subscription, 0)) {
-    entries.push(...page.slice(0, limit - entries.length));
-    if (entries.length === limit) break;
-  }
-  return entries;
 }

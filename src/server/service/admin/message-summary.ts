@@ -9,14 +9,23 @@ const PREVIEW_BYTES = 200;
 
 /** A damaged message is summarized from the index alone: it is the one that an operator most needs to see. */
 export async function summarize(
-  { shard, client }: RequestContext,
+  context: RequestContext,
   topic: string,
   entry: IndexEntry,
 ): Promise<{ summary: Wire<MessageSummary>; record: MessageRecord | undefined }> {
-  const record = await readRecordIfIntact(shard.store, entry);
+  const record = await readRecordIfIntact(context.shard.store, entry);
+  return { summary: summaryOf(context, topic, entry, record), record };
+}
+
+export function summaryOf(
+  { shard, client }: RequestContext,
+  topic: string,
+  entry: IndexEntry,
+  record: MessageRecord | undefined,
+): Wire<MessageSummary> {
   const { key, tag, queueId, offset, position, storedAtMs } = entry;
   const isText = record && !(record.systemFlags & SystemFlag.compressed);
-  const summary = {
+  return {
     id: record?.properties[Property.id] ?? positionId(client.storeHost, position),
     key,
     tag,
@@ -29,5 +38,4 @@ export async function summarize(
       ? new TextDecoder().decode(record.body.subarray(0, PREVIEW_BYTES), { stream: true })
       : undefined,
   };
-  return { summary, record };
 }

@@ -1,4 +1,5 @@
 import type { Failure } from '../../../core/groups/failure.ts';
+import type { GivingUp } from '../../../core/groups/subscription.ts';
 import type { Gate } from '../../../core/topics/gates.ts';
 import type { LaneId } from '../../../model/consuming.ts';
 import type { SubscriptionDescription } from '../../../model/descriptions.ts';
@@ -19,7 +20,9 @@ export interface GroupOrdering {
   /** What an operator knows the lane by. */
   labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel;
   /** The parked first, then those of `stuckIds`, then the failing, and among equals the oldest. */
-  list(limit: number, stuckIds: ReadonlySet<LaneId>): AsyncIterable<UnfinishedLane>;
+  list(query: LaneQuery): AsyncIterable<UnfinishedLane>;
+  /** The lanes whose head has had a setback. Use it up without a wait. */
+  failures(): Iterable<readonly [LaneId, Failure]>;
   countLanes(): LaneCounts;
   /** How many messages are unfinished in each queue. */
   lags(): Promise<number[]>;
@@ -28,10 +31,12 @@ export interface GroupOrdering {
 
   /** False if the lane was neither parked nor backing off. */
   retry(id: LaneId): Promise<boolean>;
+  /** `retry` for one of many. False if the lane is no longer parked for this failure. */
+  release(id: LaneId, parked: Failure): boolean;
   /** Whether the next message could start beside a handler of the head, were that skipped now. */
   mustAwaitHandler(status: LaneStatus): boolean;
   /** `needsRecall`: a stock consumer may have the message in its cache. */
-  skip(head: IndexEntry, status: LaneStatus): { needsRecall: boolean };
+  skip(head: IndexEntry, status: LaneStatus, how: GivingUp): { needsRecall: boolean };
   /** A head that has used up its attempts, and is bound for the dead letters. */
   nextCondemned(): Condemned | undefined;
 }
@@ -41,9 +46,21 @@ export interface LaneLabel {
   readonly queueId: number | undefined;
 }
 
+/** A lane's place in a list: the more urgent first, then by position, then by name. */
+export type LaneRank = [urgency: number, position: number, name: string];
+
+export interface LaneQuery {
+  readonly limit: number;
+  readonly stuckIds: ReadonlySet<LaneId>;
+  readonly errorIncludes?: string | undefined;
+  readonly after?: LaneRank | undefined;
+}
+
 export interface UnfinishedLane {
   readonly id: LaneId;
-  readonly head: IndexEntry;
+  readonly rank: LaneRank;
+  /** Absent if it was finished meanwhile. */
+  readonly head: IndexEntry | undefined;
   /** With the head. */
   readonly count: number;
 }
@@ -59,8 +76,39 @@ export interface Condemned {
 }
 
 /** The higher, the earlier in a list. */
-export function urgencyOf(failure: Failure | undefined, isStuck = false): number {
+function urgencyOf(failure: Failure | undefined, isStuck = false): number {
   if (failure?.state === 'parked') return 3;
   if (isStuck) return 2;
   return failure && failure.state !== 'postponed' ? 1 : 0;
+}
+
+export function hasError(failure: Failure | undefined, text: string | undefined): boolean {
+  return text === undefined || !!failure?.error.includes(text);
+}
+
+/** The page that a query asks for. There may be millions of lanes, so only those that can be on it are sorted. */
+export function pageOf<Lane extends { id: LaneId; failure?: Failure | undefined }>(
+  lanes: Iterable<Lane>,
+  positionOf: (lane: Lane) => number | undefined,
+  { limit, stuckIds, errorIncludes, after }: LaneQuery,
+): { lane: Lane; rank: LaneRank }[] {
+  const page: { lane: Lane; rank: LaneRank }[] = [];
+  let last: LaneRank | undefined;
+  const cut = (): void => {
+    page.sort((a, b) => compare(a.rank, b.rank)).splice(limit);
+    last = page.at(-1)?.rank;
+  };
+  for (const lane of lanes) {
+    const position = positionOf(lane);
+    if (position === undefined || !hasError(lane.failure, errorIncludes)) continue;
+    const rank: LaneRank = [urgencyOf(lane.failure, stuckIds.has(lane.id)), position, String(lane.id)];
+    if ((after && compare(rank, after) <= 0) || (last && compare(rank, last) > 0)) continue;
+    if (page.push({ lane, rank }) >= 2 * limit) cut();
+  }
+  cut();
+  return page;
+}
+
+function compare(a: LaneRank, b: LaneRank): number {
+  return b[0] - a[0] || a[1] - b[1] || Number(a[2] > b[2]) - Number(a[2] < b[2]);
 }

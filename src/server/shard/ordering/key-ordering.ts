@@ -1,4 +1,5 @@
-import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Failure } from '../../../core/groups/failure.ts';
+import type { GivingUp, Subscription } from '../../../core/groups/subscription.ts';
 import type { Lane } from '../../../core/lanes/lane.ts';
 import { type Gate, markOf } from '../../../core/topics/gates.ts';
 import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
@@ -12,8 +13,9 @@ import {
   type GroupOrdering,
   type LaneCounts,
   type LaneLabel,
+  type LaneQuery,
+  pageOf,
   type UnfinishedLane,
-  urgencyOf,
 } from './group-ordering.ts';
 import { type LaneStatus, statusOfLane } from './lane-status.ts';
 
@@ -39,21 +41,20 @@ export class KeyOrdering implements GroupOrdering {
     return judgeFirst(this.#store, [head], demand, ([judged]) => statusOfLane(subscription, id, judged!));
   }
 
-  labelOf(id: LaneId): LaneLabel {
+  labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel {
     if (typeof id === 'string') return { key: id, queueId: undefined };
-    return { key: undefined, queueId: lonePositionOf(id) === undefined ? id : undefined };
+    const key = this.#subscription.topic?.record.global ? head?.key : undefined;
+    return { key, queueId: lonePositionOf(id) === undefined ? id : undefined };
   }
 
-  async *list(limit: number, stuckIds: ReadonlySet<LaneId>): AsyncIterable<UnfinishedLane> {
-    const urgency = ({ id, failure }: Lane): number => urgencyOf(failure, stuckIds.has(id));
-    const lanes = [...this.#subscription.lanes.table]
-      .filter(({ head }) => head !== Infinity)
-      .sort((a, b) => urgency(b) - urgency(a) || a.from - b.from)
-      .slice(0, limit);
-    for (const { id, count } of lanes) {
-      const head = await this.#headOf(id);
-      if (head) yield { id, head, count };
-    }
+  async *list(query: LaneQuery): AsyncIterable<UnfinishedLane> {
+    const positionOf = ({ head, from }: Lane): number | undefined => (head === Infinity ? undefined : from);
+    for (const { lane, rank } of pageOf(this.#subscription.lanes.table, positionOf, query))
+      yield { id: lane.id, rank, head: await this.#headOf(lane.id), count: lane.count };
+  }
+
+  *failures(): Iterable<readonly [LaneId, Failure]> {
+    for (const { id, failure } of this.#subscription.lanes.table) if (failure) yield [id, failure];
   }
 
   countLanes(): LaneCounts {
@@ -91,12 +92,16 @@ export class KeyOrdering implements GroupOrdering {
     return this.#subscription.lanes.retry(id);
   }
 
+  release(id: LaneId, parked: Failure): boolean {
+    return this.#subscription.lanes.release(id, parked);
+  }
+
   mustAwaitHandler({ state, failure }: LaneStatus): boolean {
     return state === 'running' && !failure;
   }
 
-  skip(head: IndexEntry): { needsRecall: boolean } {
-    this.#subscription.pass(head, 'skipped');
+  skip(head: IndexEntry, _status: LaneStatus, how: GivingUp): { needsRecall: boolean } {
+    this.#subscription.pass(head, how);
     return { needsRecall: false };
   }
 

@@ -1,4 +1,5 @@
-import type { Subscription } from '../../../core/groups/subscription.ts';
+import type { Failure } from '../../../core/groups/failure.ts';
+import type { GivingUp, Subscription } from '../../../core/groups/subscription.ts';
 import { type Gate, markOf } from '../../../core/topics/gates.ts';
 import { type LaneId, lonePositionOf } from '../../../model/consuming.ts';
 import type { IndexEntry } from '../../../model/log.ts';
@@ -11,8 +12,9 @@ import {
   type GroupOrdering,
   type LaneCounts,
   type LaneLabel,
+  type LaneQuery,
+  pageOf,
   type UnfinishedLane,
-  urgencyOf,
 } from './group-ordering.ts';
 import { type LaneStatus, statusInQueue } from './lane-status.ts';
 
@@ -46,22 +48,26 @@ export class QueueOrdering implements GroupOrdering {
   labelOf(id: LaneId, head: IndexEntry | undefined): LaneLabel {
     if (typeof id === 'string') return { key: id, queueId: head?.queueId };
     if (lonePositionOf(id) !== undefined) return { key: undefined, queueId: head?.queueId };
-    return { key: this.#subscription.topic?.record.global ? undefined : head?.key, queueId: id };
+    return { key: head?.key, queueId: id };
   }
 
-  async *list(limit: number, stuckIds: ReadonlySet<LaneId>): AsyncIterable<UnfinishedLane> {
+  async *list(query: LaneQuery): AsyncIterable<UnfinishedLane> {
     const { topic, queueFailures } = this.#subscription;
     if (!topic) return;
-    const heads: IndexEntry[] = [];
-    for (const queueId of topic.queueIds) {
-      const head = await this.#headOf(queueId);
-      if (head) heads.push(head);
+    const queues: { id: number; head: IndexEntry; failure: Failure | undefined }[] = [];
+    for (const id of topic.queueIds) {
+      const head = await this.#headOf(id);
+      if (head) queues.push({ id, head, failure: queueFailures.on(id) });
     }
-    const urgency = ({ queueId }: IndexEntry): number =>
-      urgencyOf(queueFailures.on(queueId), stuckIds.has(queueId));
-    heads.sort((a, b) => urgency(b) - urgency(a) || a.position - b.position);
-    for (const head of heads.slice(0, limit))
-      yield { id: head.queueId, head, count: endOffset(this.#catalog, topic, head.queueId) - head.offset };
+    for (const { lane, rank } of pageOf(queues, ({ head }) => head.position, query)) {
+      const { id, head } = lane;
+      yield { id, rank, head, count: endOffset(this.#catalog, topic, id) - head.offset };
+    }
+  }
+
+  failures(): Iterable<readonly [LaneId, Failure]> {
+    const { queueFailures } = this.#subscription;
+    return queueFailures.queueIds().map((queueId) => [queueId, queueFailures.on(queueId)!]);
   }
 
   countLanes(): LaneCounts {
@@ -92,14 +98,19 @@ export class QueueOrdering implements GroupOrdering {
     return !this.#subscription.isDeleted && this.#subscription.queueFailures.retry(head.queueId);
   }
 
+  release(id: LaneId, parked: Failure): boolean {
+    const { queueFailures } = this.#subscription;
+    return typeof id === 'number' && queueFailures.on(id) === parked && queueFailures.retry(id);
+  }
+
   /** A stock consumer reports no failure, and starts nothing in a queue while its listener still runs there. */
   mustAwaitHandler(status: LaneStatus): boolean {
     return status.state === 'running' && !status.failure && !this.#mayBeStock(status);
   }
 
-  skip(head: IndexEntry, status: LaneStatus): { needsRecall: boolean } {
+  skip(head: IndexEntry, status: LaneStatus, how: GivingUp): { needsRecall: boolean } {
     const needsRecall = this.#mayBeStock(status);
-    this.#subscription.pass(head, 'skipped');
+    this.#subscription.pass(head, how);
     if (needsRecall) this.#subscription.moves.begin([head.queueId]);
     return { needsRecall };
   }

@@ -1,0 +1,160 @@
+// Work on many keys, or on many messages of one. Each request is a bounded step of a task: see `Tasks`.
+import * as z from 'zod';
+import type { Failure } from '../../../core/groups/failure.ts';
+import type { Subscription } from '../../../core/groups/subscription.ts';
+import { replayFor } from '../../../core/messages/replay.ts';
+import type { LaneId } from '../../../model/consuming.ts';
+import type { KeyErrors } from '../../../model/descriptions.ts';
+import { LIMITS } from '../../../model/limits.ts';
+import type { IndexEntry } from '../../../model/log.ts';
+import { Property } from '../../../model/message.ts';
+import { decodeRecords } from '../../../protocol/message/record-list.ts';
+import { yieldToEventLoop } from '../../shard/job.ts';
+import { hasError } from '../../shard/ordering/group-ordering.ts';
+import { readRecords, withinOneRead } from '../../shard/read-records.ts';
+import type { Shard } from '../../shard/shard.ts';
+import { define } from '../definition.ts';
+import { needs } from '../rights.ts';
+import { errorIncludes, natural, subscriptionRef, taskId } from '../schemas.ts';
+
+const LANES_PER_STEP = 1024;
+/** About what a lane's row takes in the log, beside its key. */
+const ROW_BYTES = 64;
+/** Errors that name their order are all different, and only so many are told apart. */
+const ERRORS_COUNTED_MAX = 1000;
+const ERRORS_SHOWN_MAX = 100;
+const RETRIES_AT_ONCE_MAX = 8;
+
+type Parked = readonly [id: LaneId, failure: Failure];
+
+/**
+ * What each `retryKeys` has yet to release, last first. A key that parks again meanwhile has another failure,
+ * and stays. Not stored: the next leader takes the keys that are parked then.
+ */
+const unreleased = new WeakMap<Subscription, Map<string, Parked[]>>();
+
+const replayRequest = subscriptionRef.strict().extend({
+  key: z.string().min(1).max(LIMITS.keyBytes),
+  fromMs: z.number().optional(),
+  /** From the answer to the first step. */
+  before: natural.optional(),
+  task: taskId,
+});
+
+export const REPAIR_OPERATIONS = {
+  listKeyErrors: define({
+    schema: subscriptionRef.strict().extend({ errorIncludes }),
+    rights: needs({ topic: 'read', group: 'read' }),
+    run({ group, topic, errorIncludes }, { shard }): KeyErrors {
+      const totals = { parked: 0, failing: 0 };
+      const byError = new Map<string, KeyErrors['errors'][number]>();
+      const ordering = shard.orderingOf(shard.state.groups.getSubscription(group, topic));
+      for (const [, failure] of ordering.failures()) {
+        if (failure.state === 'postponed' || !hasError(failure, errorIncludes)) continue;
+        const { error } = failure;
+        const state = failure.state === 'parked' ? 'parked' : 'failing';
+        totals[state]++;
+        if (!byError.has(error) && byError.size < ERRORS_COUNTED_MAX)
+          byError.set(error, { error, parked: 0, failing: 0 });
+        const counts = byError.get(error);
+        if (counts) counts[state]++;
+      }
+      const errors = [...byError.values()].sort((a, b) => b.parked + b.failing - a.parked - a.failing);
+      return { ...totals, errors: errors.slice(0, ERRORS_SHOWN_MAX) };
+    },
+  }),
+
+  /** `count` is that of the whole task so far. */
+  retryKeys: define({
+    schema: subscriptionRef.strict().extend({ errorIncludes, task: taskId }),
+    rights: needs({ topic: 'read', group: 'admin' }),
+    run({ group, topic, errorIncludes, task }, { shard }): { count: number; done: boolean } {
+      const subscription = shard.state.groups.getSubscription(group, topic);
+      const { tasks } = subscription;
+      const ordering = shard.orderingOf(subscription);
+      // Its last step was made, and the reply lost.
+      if (tasks.progressOf(task).next === Number.MAX_SAFE_INTEGER)
+        return { count: tasks.progressOf(task).count, done: true };
+      const byTask = unreleased.get(subscription) ?? new Map<string, Parked[]>();
+      const parked = byTask.get(task) ?? parkedAmong(ordering.failures(), errorIncludes);
+      if (parked.length === 0) return { count: tasks.progressOf(task).count, done: true };
+
+      const step = parked.slice(-LANES_PER_STEP).reverse();
+      shard.space.checkRoomForAck(step.reduce((sum, [id]) => sum + ROW_BYTES + String(id).length, 0));
+      parked.length -= step.length;
+      const done = parked.length === 0;
+      byTask.delete(task);
+      if (!done)
+        unreleased.set(
+          subscription,
+          new Map([...byTask, [task, parked] as const].slice(-RETRIES_AT_ONCE_MAX)),
+        );
+      const released = step.filter(([id, failure]) => ordering.release(id, failure));
+      const next = done ? Number.MAX_SAFE_INTEGER : 0;
+      const { count } = tasks.advance(task, { next, count: released.length, left: 0 });
+      if (done) shard.logger.info({ group, topic, count }, 'An operator retried parked keys');
+      return { count, done };
+    },
+  }),
+
+  /** Copies the key's messages below the position `before`. `count` is that of the whole task so far. */
+  replayKey: define({
+    schema: replayRequest,
+    rights(access, request) {
+      needs({ topic: 'read', group: 'admin' })(access, request);
+      needs({ topic: 'write' })(access, request);
+    },
+    async run(
+      request,
+      { shard, node: { directory } },
+    ): Promise<{ count: number; before: number; done: boolean }> {
+      const { group, topic, task, before = shard.store.catalog.end } = request;
+      await directory.refresh();
+      for (;;) {
+        const subscription = shard.state.groups.getSubscription(group, topic);
+        const earlier = subscription.tasks.progressOf(task);
+        const entries = await nextToReplay(shard, subscription, { ...request, before }, earlier.next);
+        if (entries.length === 0) return { count: earlier.count, before, done: true };
+        const bytes = await readRecords(shard.store, entries);
+        if (subscription.isDeleted || subscription.tasks.progressOf(task) !== earlier) continue;
+
+        shard.space.checkRoomForSend(bytes.length);
+        const wanted = decodeRecords(bytes).filter(({ properties }) =>
+          subscription.filter.matches({ tag: properties[Property.tag] || undefined, properties }),
+        );
+        replayFor(shard.state.writer, subscription, wanted, directory.sharesElsewhere(topic).length === 0);
+        const step = { next: entries.at(-1)!.position + 1, count: wanted.length, left: 0 };
+        return { count: subscription.tasks.advance(task, step).count, before, done: false };
+      }
+    },
+  }),
+};
+
+function parkedAmong(failures: Iterable<Parked>, text: string | undefined): Parked[] {
+  const parked: Parked[] = [];
+  for (const lane of failures) if (lane[1].state === 'parked' && hasError(lane[1], text)) parked.push(lane);
+  return parked.reverse();
+}
+
+/** Earlier copies are not copied again. The time only finds the first, since the clock may have gone back since. */
+async function nextToReplay(
+  { store }: Shard,
+  subscription: Subscription,
+  { key, fromMs = -Infinity, before }: z.output<typeof replayRequest> & { before: number },
+  from: number,
+): Promise<IndexEntry[]> {
+  if (!subscription.topic) return [];
+  for await (const found of store.catalog.find(subscription.topic.id, { key }, from)) {
+    const entries = found.filter(
+      (entry) =>
+        entry.key === key &&
+        entry.onlyGroup === undefined &&
+        entry.position < before &&
+        entry.offset >= subscription.lowestOffset(entry.queueId),
+    );
+    const first = entries.findIndex(({ storedAtMs }) => from > 0 || storedAtMs >= fromMs);
+    if (first >= 0) return withinOneRead(entries.slice(first, first + LIMITS.batchMessages));
+    await yieldToEventLoop();
+  }
+  return [];
+}
