@@ -118,6 +118,8 @@ test('an account sees and does through the console only what its rights allow', 
   const actions = {
     retry: { ...order, ...group },
     skip: { ...order, ...group, position: head.position },
+    'retry-all': { ...group, topic: 'orders' },
+    replay: { ...order, ...group, from: 'first' },
     redrive: { ...group, upTo: 'none' },
     purge: { ...group, upTo: 'none' },
     resize: { topic: 'orders', from: '4', queues: '8' },

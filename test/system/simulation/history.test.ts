@@ -357,3 +357,31 @@ test('a group that expires on time in which no broker led expires early', async 
   history.outages.push({ fromMs: 70, untilMs: 90 });
   expect(history.check([], { expireAfterMs: 100 })).toMatchObject([{ rule: 'early expiry' }]);
 });
+
+test.each<[string, string[], Story]>([
+  ['a copy that nobody asked for', ['extra copy'], () => {}],
+  ['a copy of a dead letter', [], ({ deadLetter, start }) => [start(2).end(false), deadLetter('A2')]],
+  ['a copy by a replay', [], ({ history }) => history.replays.push({ group: 'g', key: 'A' })],
+])('repairs: %s breaks %j', async (_, rules, story) => {
+  const withCopy: Story = (stage) => {
+    stage.handle(1);
+    story(stage);
+    stage.store('A2', 4, { onlyGroup: 'g' });
+    stage.handle(2, 3, 4);
+  };
+  expect(await rulesBrokenBy(withCopy, [{ name: 'g' }])).toEqual(rules);
+});
+
+test.each([
+  ['skipped', []],
+  ['unknown', []],
+  ['handled', ['false outcome']],
+  ['purged', ['false outcome']],
+])('to call a skipped message %s breaks %j', async (outcome, rules) => {
+  const story: Story = ({ history, handle }) => {
+    history.skip('g', 'A2', 2);
+    handle(1, 3);
+    history.outcomes.push({ group: 'g', position: 2, outcome });
+  };
+  expect(await rulesBrokenBy(story, [{ name: 'g' }])).toEqual(rules);
+});
