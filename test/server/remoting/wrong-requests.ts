@@ -265,6 +265,8 @@ function plausible(name, { topic, small, flags, isSet, start, tags, properties }
     startTail: { topic, from: start },
     readTail: { topic, cursor: { scopeId: 'log.1', position, passed: small }, waitMs: 0 },
     previewReset: { ...named, to: start },
+    listLogFiles: {},
+    readLogFile: { tenure: 't', start: 0, generation: 0, fileOffset: small, lengthBytes: 9 },
     'explainKey listKeys retryKey skipKey': { ...named, lane: isSet ? lane : small, position, limit: 9 },
     deadLetterKey: { ...named, lane: isSet ? lane : small, position },
     retryKeys: { ...named, task: 'retry' },
