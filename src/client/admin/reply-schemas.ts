@@ -71,6 +71,12 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
   explainMessages: { outcomes: z.array(text) },
   listTransactions: { ...numbers('total', 'remaining'), transactions: list({ id: text, storedAt: number }) },
   recheckTransactions: numbers('count'),
+  listLogFiles: {
+    logId: text,
+    tenure: text,
+    ...numbers('format', 'end'),
+    files: list(numbers('start', 'generation', 'sizeBytes')),
+  },
 };
 
 export function checkReply(name: OperationName, reply: unknown): void {
