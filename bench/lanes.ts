@@ -158,20 +158,20 @@ async function split({ client, admin, load }: OrderMq): Promise<Row[]> {
   let count = 0;
   await using consumer = new PushConsumer({ ...client, group: 'billing', topic, ordering: 'queue' });
   await consumer.start(() => sleep(5).then(() => count++));
-  const drainRate = async () => {
+  const sendAndDrain = async () => {
     const wanted = count + keys.length;
     consumer.pause();
     await Promise.all(
       keys.map((_, index) => producer.send({ topic, key: keys[(index * 7919) % keys.length], body: 'x' })),
     );
+    const { hotKeys } = (await admin.describeTopic(topic)).load;
     consumer.resume();
-    return keys.length / (await secondsUntil(() => count === wanted));
+    return { hotKeys, rate: keys.length / (await secondsUntil(() => count === wanted)) };
   };
 
-  const before = await drainRate();
-  const { hotKeys } = (await admin.describeTopic(topic)).load;
+  const { hotKeys, rate: before } = await sendAndDrain();
   await admin.resizeTopic(topic, 16);
-  const after = await drainRate();
+  const { rate: after } = await sendAndDrain();
   const isTrue = hotKeys.every(({ key }, index) => key === `order-${index + 1}`) && hotKeys.length === 10;
   return [
     {

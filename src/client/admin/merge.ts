@@ -171,8 +171,12 @@ export function byAge(a: { storedAt: Date }, b: { storedAt: Date }): number {
   return a.storedAt.getTime() - b.storedAt.getTime();
 }
 
-export function sum<Field extends string>(parts: Record<NoInfer<Field>, number>[], field: Field): number {
-  return parts.reduce((total, part) => total + part[field], 0);
+/** During an upgrade, a shard may not report a count yet. */
+export function sum<Field extends string>(
+  parts: Partial<Record<NoInfer<Field>, number>>[],
+  field: Field,
+): number {
+  return parts.reduce((total, part) => total + (part[field] ?? 0), 0);
 }
 
 /** The least of a time that only some parts may have. */

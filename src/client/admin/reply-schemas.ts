@@ -33,15 +33,16 @@ const SHAPES: { readonly [Name in OperationName]?: z.ZodRawShape } = {
       hotKeys: list({ key: text, count: number }),
     }),
   },
+  resizeTopic: { changed: z.boolean() },
   listGroups: { groups: list({ name: text, topics: z.array(text), ...numbers('members', 'lag') }) },
   describeGroup: {
     members: list({ id: text, topics: z.array(text) }),
     refused: list({ id: text, reason: text }),
     topics: list({
       topic: text,
-      ...numbers('lag', 'overdue', 'filtered', 'skipped', 'deadLettered', 'expired'),
+      ...numbers('lag', 'filtered', 'skipped', 'deadLettered', 'expired'),
       filteredTags: list({ tag: text.optional(), count: number, by: text.optional() }),
-      lanes: z.object(numbers('unfinished', 'failing', 'parked', 'stuck')),
+      lanes: z.object(numbers('unfinished', 'failing', 'parked')),
       queues: list({}),
     }),
     deadLetters: number,
