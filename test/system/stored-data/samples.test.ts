@@ -50,7 +50,7 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   const groups = (await admin.listGroups()).filter(
     ({ name, topics }) =>
       name !== 'planned' &&
-      !topics.some((topic) => ['payments', 'regions', 'loans', 'events'].includes(topic)),
+      !topics.some((topic) => ['payments', 'regions', 'loans', 'events', 'receipts'].includes(topic)),
   );
   expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({
@@ -260,5 +260,20 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     for (const dedupId of ['reminder', 'overdue'])
       expect(await producer.cancelDelayed({ ...invoice, dedupId })).toEqual({ cancelled: true });
     expect((await admin.describeTopic(invoice.topic)).delayed).toBe(0);
+  },
+);
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
+  '%s knows a topic’s retention, and a group’s expiry and idle time',
+  async (sample) => {
+    const { admin, progress } = clientsOf((await brokerOn(sample)).address);
+    expect(await admin.describeTopic('receipts')).toMatchObject({ retentionMs: 100 * YEAR_MS });
+    expect(await admin.describeGroup('seasonal')).toMatchObject({
+      expireAfterMs: YEAR_MS,
+      topics: [{ topic: 'receipts', lag: 1 }],
+    });
+    const expiresInMs = async () => (await progress('seasonal')).expiresInMs;
+    await expect.poll(expiresInMs).toBeDefined();
+    expect(await expiresInMs()).toBeLessThanOrEqual(YEAR_MS - 1000);
   },
 );

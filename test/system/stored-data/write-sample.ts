@@ -203,6 +203,16 @@ const relay = producer.forRelay({ outbox: 'shop', term: 'first', round: 1 });
 await relay.send({ topic: 'relayed', key: 'X', body: 'X1' }, 'AB'.repeat(16));
 await relay.close();
 
+// A topic's own retention, and a group that has left one topic, and has long been idle on that one.
+await admin.createTopic('receipts', { queues: 1, retentionMs: 100 * YEAR_MS });
+await send('receipts', 'Y1');
+for (const topic of ['receipts', 'invoices'])
+  await admin.resetGroup({ group: 'seasonal', topic, to: 'first' });
+await admin.unsubscribe({ group: 'seasonal', topic: 'invoices' });
+await admin.configureGroup('seasonal', { expireAfterMs: 8000 });
+await until(async () => ((await progress('seasonal')).expiresInMs ?? Infinity) < 6000);
+await admin.configureGroup('seasonal', { expireAfterMs: YEAR_MS });
+
 // Payments, in the middle of everything. One group has two parked keys, with a redriven letter behind one, and the
 // other has dead letters and a backlog. Three messages are delayed, and a resize has not settled.
 const settlement = { topic: 'payments', group: 'settlement', retry: { maxAttempts: 1 } };
