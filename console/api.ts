@@ -1,6 +1,7 @@
 import type { ACTIONS, QUERIES } from '../src/server/http/api.ts';
 import type { Refusal } from '../src/server/http/views.ts';
 import { session } from './session.ts';
+import { words } from './words/words.ts';
 
 /** A value after its trip through JSON. */
 export type Json<T> = T extends Date | bigint
@@ -51,5 +52,6 @@ async function request<T>(url: string, init: RequestInit): Promise<T> {
   if (response.status === 401 && authorization === session.authorization) session.demandLogIn();
   // A proxy in between may answer with anything.
   const refusal: Partial<Refusal> = await response.json().catch(() => ({}));
-  throw new ApiError(response.status, refusal.message ?? `HTTP ${response.status}`);
+  const { code, message = `HTTP ${response.status}`, detail } = refusal;
+  throw new ApiError(response.status, code ? words.refusal({ code, message, detail }) : message);
 }

@@ -52,11 +52,14 @@ function Console(): VNode {
   const overview = useLive('overview');
   const history = useHistory(overview.data);
   const account = useLive('account', {}, RIGHTS_REFRESH_MS);
-  const stuck = total(overview.data?.groups ?? [], ({ parked, failing }) => parked + failing);
+  const troubled = total(
+    overview.data?.groups ?? [],
+    ({ parked, stuck, failing }) => parked + stuck + failing,
+  );
   useEffect(() => {
-    if (stuck > 0) document.title = `(${formatNumber(stuck)}) ordermq`;
+    if (troubled > 0) document.title = `(${formatNumber(troubled)}) ordermq`;
     return () => void (document.title = 'ordermq');
-  }, [stuck]);
+  }, [troubled]);
   useEffect(() => scrollTo(0, 0), [location.hash]);
 
   return (
@@ -111,7 +114,7 @@ function pageFor(
     case 'groups':
       return <GroupsPage overview={overview} />;
     case 'group':
-      return <GroupPage name={group} />;
+      return <GroupPage name={group} topic={fields.topic} />;
     case 'search':
       return <SearchPage text={text} />;
     case 'key':
@@ -124,10 +127,11 @@ function pageFor(
             queue: fields.queue,
             unordered: fields.unordered,
           }}
+          id={fields.id}
         />
       );
     case 'dead-letters':
-      return <DeadLettersPage overview={overview} chosen={fields.group} />;
+      return <DeadLettersPage overview={overview} fields={fields} />;
     case 'cluster':
       return <ClusterPage />;
     default:

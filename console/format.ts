@@ -33,14 +33,30 @@ export const formatMoment = (at: string): string => moment.format(new Date(at));
 export function formatFromNow(at: string): string {
   const aheadMs = Date.parse(at) - Date.now();
   const [unit, unitMs] = largestUnitIn(Math.abs(aheadMs));
-  return relative.format(Math.trunc(aheadMs / unitMs), unit);
+  return spaced(relative.format(Math.trunc(aheadMs / unitMs), unit));
 }
 
 /** As in "45 seconds" and "5 minutes". */
 export function formatDuration(durationMs: number): string {
   const [unit, unitMs] = largestUnitIn(durationMs);
-  const format = new Intl.NumberFormat(language, { style: 'unit', unit, unitDisplay: 'long' });
-  return format.format(Math.trunc(durationMs / unitMs));
+  return formatIn(unit, Math.trunc(durationMs / unitMs));
+}
+
+/** A setting, which is not rounded: "36 hours", and not "1 day". */
+export function formatExactly(durationMs: number): string {
+  const [unit, unitMs] = TIME_UNITS.find(
+    ([, sizeMs]) => durationMs >= sizeMs && durationMs % sizeMs === 0,
+  ) ?? ['millisecond', 1];
+  return formatIn(unit, durationMs / unitMs);
+}
+
+function formatIn(unit: string, count: number): string {
+  return spaced(new Intl.NumberFormat(language, { style: 'unit', unit, unitDisplay: 'long' }).format(count));
+}
+
+/** As the console's Chinese has it, between a digit and a character. */
+function spaced(text: string): string {
+  return text.replace(/\d(?=\p{Script=Han})/u, '$& ');
 }
 
 function largestUnitIn(durationMs: number): (typeof TIME_UNITS)[number] {

@@ -1,123 +1,207 @@
 import type { VNode } from 'preact';
-import { act, type Answer } from '../api.ts';
+import { useRef } from 'preact/hooks';
+import { act, type Answer, type Fields } from '../api.ts';
 import { type Live, useLive } from '../hooks.ts';
-import { linkTo } from '../links.ts';
+import { goTo, linkTo } from '../links.ts';
+import { Nothing, useAccess } from '../parts/account.tsx';
 import { ask } from '../parts/actions.tsx';
-import { Nothing } from '../parts/account.tsx';
 import { Badge, Card, Count, Empty, Fact, Heading, Loaded } from '../parts/layout.tsx';
-import { Table } from '../parts/table.tsx';
-import { FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
+import { CursorPager, useCursors } from '../parts/pager.tsx';
+import { Subject } from '../parts/repairs.tsx';
+import { Rows } from '../parts/table.tsx';
+import { FromNow, NameLink, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
+type Filter = Partial<Record<(typeof FILTER_FIELDS)[number], string>>;
+type Page = Answer<'dead-letters'>;
+type Letter = Page['deadLetters'][number];
+/** What a redrive or a purge is sent with. `upTo` keeps it to the letters that were there to be seen. */
+type Selection = Filter & { group: string; upTo: string; ref?: string };
+
+const FILTER_FIELDS = ['key', 'topic', 'id'] as const;
 const REFRESH_MS = 5000;
 const { terms, deadLetters: said } = words;
 
-/** Shows the letters of one group: `chosen`, or else the first that has any. */
-export function DeadLettersPage(props: {
-  overview: Live<Answer<'overview'>>;
-  chosen: string | undefined;
-}): VNode {
+/** Shows the letters of one group: the one in `fields`, or else the one that had most when the page opened. */
+export function DeadLettersPage(props: { overview: Live<Answer<'overview'>>; fields: Fields }): VNode {
+  const { key, topic, id } = props.fields;
+  const chosen = useRef(props.fields.group);
+  const groups = (props.overview.data?.groups ?? [])
+    .filter(({ name, deadLetters }) => deadLetters > 0 || name === chosen.current)
+    .sort((a, b) => b.deadLetters - a.deadLetters);
+  const group = (chosen.current ??= groups[0]?.name);
   return (
     <>
-      <Heading title={terms.deadLetters} />
-      <Loaded live={props.overview}>
-        {(overview) => {
-          const groups = overview.groups.filter(({ deadLetters }) => deadLetters > 0);
-          const group = props.chosen ?? groups[0]?.name;
-          const others = groups.filter(({ name }) => name !== group);
-          return (
-            <>
-              {others.length > 0 && (
-                <p class="names">
-                  {others.map(({ name, deadLetters }) => (
-                    <a key={name} href={linkTo('dead-letters', { group: name })}>
-                      <Badge tone="warn">
-                        <Text value={name} /> · {said.count(deadLetters)}
-                      </Badge>
-                    </a>
-                  ))}
-                </p>
-              )}
-              {group === undefined ? (
-                <Card>
-                  <Nothing among="group">{said.none}</Nothing>
-                </Card>
-              ) : (
-                <Letters key={group} group={group} />
-              )}
-            </>
-          );
-        }}
-      </Loaded>
+      <Heading title={terms.deadLetters}>
+        {groups.length > 1 && (
+          <select
+            aria-label={terms.group}
+            value={group}
+            onChange={({ currentTarget }) => goTo(linkTo('dead-letters', { group: currentTarget.value }))}
+          >
+            {groups.map(({ name, deadLetters }) => (
+              <option key={name} value={name}>
+                {name} · {said.count(deadLetters)}
+              </option>
+            ))}
+          </select>
+        )}
+      </Heading>
+      {group === undefined ? (
+        <Loaded live={props.overview}>
+          {() => (
+            <Card>
+              <Nothing among="group">{said.none}</Nothing>
+            </Card>
+          )}
+        </Loaded>
+      ) : (
+        <Letters group={group} filter={{ key, topic, id }} />
+      )}
     </>
   );
 }
 
-function Letters({ group }: { group: string }): VNode {
+function Letters({ group, filter }: { group: string; filter: Filter }): VNode {
+  const cursors = useCursors();
+  const live = useLive('dead-letters', { group, ...filter, after: cursors.after }, REFRESH_MS);
+  const isFiltered = FILTER_FIELDS.some((field) => filter[field] !== undefined);
   return (
-    <Loaded live={useLive('dead-letters', { group }, REFRESH_MS)}>
-      {({ total, deadLetters, upTo }) =>
-        total === 0 ? (
-          <Card>
-            <Empty>{said.none}</Empty>
-          </Card>
-        ) : (
-          <Card
-            title={<NameLink kind="group" name={group} />}
-            aside={
+    <Loaded live={live}>
+      {({ total, deadLetters, upTo, next }) => (
+        <Card
+          title={<NameLink kind="group" name={group} />}
+          aside={
+            total > 0 && (
               <>
                 {said.count(total)}
-                <button class="primary" onClick={() => askToDrain('redrive', { group, upTo }, total)}>
-                  {said.redrive}
-                </button>
-                <button onClick={() => askToDrain('purge', { group, upTo }, total)}>{said.purge}</button>
+                <Buttons selection={{ group, upTo, ...filter }} letters={deadLetters} total={total} />
               </>
-            }
-          >
-            <Table
-              rows={deadLetters}
-              idOf={({ queue, position }) => [queue.brokerName, position]}
-              columns={[
-                {
-                  title: terms.key,
-                  kind: 'name',
-                  cell: ({ topic, key }) => key !== undefined && <KeyLink topic={topic} name={key} />,
-                },
-                { title: terms.topic, kind: 'name', link: 'topic', value: ({ topic }) => topic },
-                { title: terms.tag, value: ({ tag }) => tag },
-                { title: terms.stored, cell: ({ storedAt }) => <FromNow at={storedAt} /> },
-                { title: terms.attempts, kind: 'number', value: ({ attempts }) => attempts },
-                { title: terms.body, kind: 'name', value: ({ preview }) => preview },
-                { title: terms.lastError, kind: 'prose', value: ({ lastError }) => lastError },
-              ]}
-            />
-          </Card>
-        )
-      }
+            )
+          }
+        >
+          {(total > 0 || isFiltered) && <FilterForm group={group} filter={filter} />}
+          {deadLetters.length > 0 && <LetterTable group={group} upTo={upTo} letters={deadLetters} />}
+          {total === 0 && <Empty>{isFiltered ? words.table.noMatch : said.none}</Empty>}
+          {total > 0 && deadLetters.length === 0 && (
+            <Empty>{cursors.after === undefined ? words.hidden.nothing : words.table.noMore}</Empty>
+          )}
+          <CursorPager cursors={cursors} next={next} />
+        </Card>
+      )}
     </Loaded>
   );
 }
 
-function askToDrain(
-  action: 'redrive' | 'purge',
-  shown: { group: string; upTo: string },
-  total: number,
-): void {
-  ask({
-    title: said[`${action}Title`],
-    effect: said[`${action}Effect`],
-    subject: (
-      <dl class="facts">
-        <Fact label={terms.group}>
-          <Text value={shown.group} isWhole />
-        </Fact>
-        <Fact label={terms.deadLetters}>
-          <Count value={total} />
-        </Fact>
-      </dl>
-    ),
-    confirm: said[`${action}Confirm`],
-    isDestructive: action === 'purge',
-    run: async () => (action === 'purge' ? said.purged : said.redriven)((await act(action, shown)).count),
-  });
+function FilterForm({ group, filter }: { group: string; filter: Filter }): VNode {
+  function submit(event: SubmitEvent): void {
+    event.preventDefault();
+    const given = [...new FormData(event.target as HTMLFormElement)].filter(([, value]) => value !== '');
+    goTo(linkTo('dead-letters', { group, ...(Object.fromEntries(given) as Fields) }));
+  }
+  return (
+    <form class="filters" onSubmit={submit}>
+      {FILTER_FIELDS.map((field) => (
+        <input
+          name={field}
+          defaultValue={filter[field]}
+          placeholder={terms[field]}
+          aria-label={terms[field]}
+          spellcheck={false}
+        />
+      ))}
+      <button>{words.table.filter}</button>
+    </form>
+  );
+}
+
+function LetterTable({ group, upTo, letters }: { group: string; upTo: string; letters: Letter[] }): VNode {
+  return (
+    <Rows
+      rows={letters}
+      idOf={({ ref }) => ref}
+      columns={[
+        {
+          title: terms.key,
+          kind: 'name',
+          cell: ({ topic, key, id }) => (
+            <>
+              <a
+                class="key"
+                href={key === undefined ? linkTo('search', { text: id }) : linkTo('key', { topic, key, id })}
+              >
+                <Text value={key ?? id} />
+              </a>
+              <div class="detail">
+                <NameLink kind="topic" name={topic} />
+              </div>
+            </>
+          ),
+        },
+        {
+          title: terms.body,
+          kind: 'prose',
+          cell: ({ tag, preview = '' }) => (
+            <>
+              {tag !== undefined && (
+                <Badge>
+                  <Text value={tag} />
+                </Badge>
+              )}{' '}
+              <Text value={preview} />
+            </>
+          ),
+        },
+        { title: terms.lastError, kind: 'prose', value: ({ lastError }) => lastError },
+        { title: terms.stored, cell: ({ storedAt }) => <FromNow at={storedAt} /> },
+        { title: terms.attempts, kind: 'number', value: ({ attempts }) => attempts },
+        {
+          title: '',
+          cell: (letter) => (
+            <Buttons selection={{ group, upTo, ref: letter.ref }} letters={[letter]} total={1} />
+          ),
+        },
+      ]}
+    />
+  );
+}
+
+/** `letters` are those of the selection that are on the page. */
+function Buttons(props: { selection: Selection; letters: Letter[]; total: number }): VNode | null {
+  const { selection, letters, total } = props;
+  const access = useAccess();
+  if (!access.isAllowed('admin', 'group', selection.group)) return null;
+  const mayRedrive = letters.every(({ topic }) => access.isAllowed('write', 'topic', topic));
+  const only = selection.ref === undefined ? undefined : letters[0];
+
+  function askTo(action: 'redrive' | 'purge'): void {
+    const { topic, key, id } = only ?? selection;
+    ask({
+      title: said[action].title(total),
+      effect: said[action].effect,
+      subject: (
+        <Subject group={selection.group} topic={topic}>
+          <Fact label={terms.key}>{key && <Text value={key} />}</Fact>
+          <Fact label={terms.id}>{id && <Text value={id} />}</Fact>
+          <Fact label={terms.deadLetters}>
+            <Count value={total} />
+          </Fact>
+        </Subject>
+      ),
+      confirm: said[action].confirm,
+      isDestructive: action === 'purge',
+      run: async () => said[action].done(await act(action, selection)),
+    });
+  }
+
+  return (
+    <div class="buttons">
+      {mayRedrive && (
+        <button class={only ? undefined : 'primary'} onClick={() => askTo('redrive')}>
+          {only ? said.redrive.one : said.redrive.all}
+        </button>
+      )}
+      <button onClick={() => askTo('purge')}>{only ? said.purge.one : said.purge.all}</button>
+    </div>
+  );
 }

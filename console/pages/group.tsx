@@ -1,18 +1,21 @@
 import type { VNode } from 'preact';
+import { useRef } from 'preact/hooks';
 import type { MemberDescription, SubscriptionDescription } from '../../src/model/descriptions.ts';
 import type { Answer } from '../api.ts';
-import { total } from '../format.ts';
 import { useLive } from '../hooks.ts';
 import { linkTo } from '../links.ts';
-import { LaneTable } from '../parts/lane-table.tsx';
-import { Badge, Card, Count, Empty, Figure, Heading, Loaded, Notice } from '../parts/layout.tsx';
+import { useAccess } from '../parts/account.tsx';
+import { Lanes } from '../parts/lanes.tsx';
+import { Badge, Card, Count, Figure, Heading, Loaded, Notice, Setting } from '../parts/layout.tsx';
+import { UnsubscribeButton } from '../parts/repairs.tsx';
 import { Table } from '../parts/table.tsx';
 import { NameLink, Names, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
+const TOPICS_A_PAGE = 10;
 const { terms } = words;
 
-export function GroupPage({ name }: { name: string }): VNode {
+export function GroupPage({ name, topic }: { name: string; topic: string | undefined }): VNode {
   const live = useLive('group', { group: name });
   const deadLetters = live.data?.deadLetters ?? 0;
   return (
@@ -24,22 +27,25 @@ export function GroupPage({ name }: { name: string }): VNode {
           </a>
         )}
       </Heading>
-      <Loaded live={live}>{(group) => <Group {...group} />}</Loaded>
+      <Loaded live={live}>{(group) => <Group {...group} chosenTopic={topic} />}</Loaded>
     </>
   );
 }
 
-function Group({ topics, lanes, members, refused }: Answer<'group'>): VNode {
-  const lag = total(topics, (subscription) => subscription.lag);
+/** Shows one topic in full: `chosenTopic`, or else the one that was worst when the page opened. */
+function Group(group: Answer<'group'> & { chosenTopic: string | undefined }): VNode {
+  const { name, members, refused } = group;
+  const topics = group.topics.toSorted(worstFirst);
+  const chosen = useRef(group.chosenTopic);
+  const shown = topics.find(({ topic }) => topic === chosen.current) ?? topics[0];
+  chosen.current = shown?.topic;
+  const mayRead = useAccess().isAllowed('read', 'topic', shown?.topic ?? '');
   return (
     <>
-      {members.length === 0 && <Notice tone={lag > 0 ? 'warn' : 'plain'}>{words.group.noMembers}</Notice>}
-      {topics.some((subscription) => subscription.lanes.limitReached) && (
-        <Notice tone="warn">{words.group.limitReached}</Notice>
+      <Policy {...group} />
+      {members.length === 0 && !shown?.abandoned && (
+        <Notice tone={topics.some(({ lag }) => lag > 0) ? 'warn' : 'plain'}>{words.group.noMembers}</Notice>
       )}
-      {topics.map((subscription) => (
-        <Subscription key={subscription.topic} {...subscription} />
-      ))}
       {refused.length > 0 && (
         <Card title={words.group.refused}>
           <Table
@@ -51,27 +57,93 @@ function Group({ topics, lanes, members, refused }: Answer<'group'>): VNode {
               {
                 title: words.group.reason,
                 kind: 'prose',
-                cell: ({ reason }) => <Text value={reason} isWhole />,
+                cell: (client) => (
+                  <Text value={words.refusal({ ...client, message: client.reason })} isWhole />
+                ),
               },
             ]}
           />
         </Card>
       )}
-      {(lanes.length > 0 || lag === 0) && (
-        <Card title={words.group.lanes}>
-          {lanes.length > 0 ? (
-            <LaneTable lanes={lanes} total={total(topics, (subscription) => subscription.lanes.unfinished)} />
-          ) : (
-            <Empty>{words.group.noLanes}</Empty>
-          )}
-        </Card>
-      )}
+      {topics.length > 1 && <Topics group={name} topics={topics} shown={shown} />}
+      {shown && <Subscription group={name} {...shown} />}
+      {shown && mayRead && <Lanes key={shown.topic} group={name} topic={shown.topic} />}
       {members.length > 0 && <Members members={members} />}
     </>
   );
 }
 
-function Subscription(subscription: SubscriptionDescription): VNode {
+function worstFirst(a: SubscriptionDescription, b: SubscriptionDescription): number {
+  const haltedIn = ({ lanes }: SubscriptionDescription): number => lanes.parked + lanes.stuck;
+  return haltedIn(b) - haltedIn(a) || b.lanes.failing - a.lanes.failing || b.lag - a.lag;
+}
+
+function Policy({ retry, retryDiffers, expireAfterMs }: Answer<'group'>): VNode {
+  const { group } = words;
+  return (
+    <>
+      <dl class="settings">
+        <Setting label={group.retry}>{retry ? group.retryPolicy(retry) : group.ownRetry}</Setting>
+        <Setting label={group.expiry}>{group.expiresAfter(expireAfterMs)}</Setting>
+      </dl>
+      {retryDiffers && <Notice tone="warn">{group.retryDiffers}</Notice>}
+    </>
+  );
+}
+
+function Topics(props: {
+  group: string;
+  topics: SubscriptionDescription[];
+  shown: SubscriptionDescription | undefined;
+}): VNode {
+  return (
+    <Card title={terms.topics}>
+      <Table
+        rows={props.topics}
+        pageRows={TOPICS_A_PAGE}
+        idOf={({ topic }) => topic}
+        columns={[
+          {
+            title: terms.topic,
+            kind: 'name',
+            value: ({ topic }) => topic,
+            cell: ({ topic }) => (
+              <a
+                href={linkTo('group', { group: props.group, topic })}
+                aria-current={topic === props.shown?.topic}
+              >
+                <Text value={topic} />
+              </a>
+            ),
+          },
+          { title: terms.lag, kind: 'number', value: ({ lag }) => lag },
+          { title: terms.failing, kind: 'number', value: ({ lanes }) => lanes.failing, tone: 'warn' },
+          { title: terms.parked, kind: 'number', value: ({ lanes }) => lanes.parked, tone: 'bad' },
+          { title: words.states.stuck, kind: 'number', value: ({ lanes }) => lanes.stuck, tone: 'bad' },
+        ]}
+      />
+    </Card>
+  );
+}
+
+function Warnings(subscription: SubscriptionDescription & { group: string }): VNode {
+  const { abandoned, farBehind, expiresInMs, lag, lanes } = subscription;
+  const { group } = words;
+  return (
+    <div class="padded stack">
+      {abandoned && (
+        <Notice tone="warn" action={<UnsubscribeButton {...subscription} />}>
+          {group.abandoned(lag, abandoned.forMs)}
+        </Notice>
+      )}
+      {farBehind && !abandoned && <Notice tone="warn">{group.farBehind(lag)}</Notice>}
+      {expiresInMs !== undefined && <Notice tone="plain">{group.expiresIn(expiresInMs)}</Notice>}
+      {lanes.limitReached && <Notice tone="warn">{group.limitReached}</Notice>}
+    </div>
+  );
+}
+
+function Subscription(subscription: SubscriptionDescription & { group: string }): VNode {
   const { topic, ordering, tags, filter, lanes, filteredTags, queues } = subscription;
   const { group } = words;
   const badges = (
@@ -91,13 +163,12 @@ function Subscription(subscription: SubscriptionDescription): VNode {
   );
   return (
     <Card title={<NameLink kind="topic" name={topic} />} aside={badges}>
+      <Warnings {...subscription} />
       <dl class="figures inner">
         <Figure label={terms.lag} value={subscription.lag} />
         <Figure label={terms.failing} value={lanes.failing} tone="warn" />
         <Figure label={terms.parked} value={lanes.parked} tone="bad" />
-        {ordering === 'queue' && (
-          <Figure label={words.states.stuck} value={queues.filter(({ stuck }) => stuck).length} tone="bad" />
-        )}
+        <Figure label={words.states.stuck} value={lanes.stuck} tone="bad" />
         <Figure label={group.filtered} value={subscription.filtered} />
         <Figure label={group.skipped} value={subscription.skipped} />
         <Figure label={group.deadLettered} value={subscription.deadLettered} />

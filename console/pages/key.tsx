@@ -1,4 +1,5 @@
 import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
 import type { MessageSummary } from '../../src/model/descriptions.ts';
 import type { Standing } from '../../src/server/http/views.ts';
 import { act, type Json } from '../api.ts';
@@ -7,6 +8,7 @@ import { ActionButton, ask } from '../parts/actions.tsx';
 import { mayRepair, Nothing, useAccess } from '../parts/account.tsx';
 import { LaneLink } from '../parts/lane-table.tsx';
 import { Badge, Card, Count, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
+import { Subject } from '../parts/repairs.tsx';
 import { Block, FromNow, KeyLink, NameLink, Text } from '../parts/text.tsx';
 import { Timeline } from '../parts/timeline.tsx';
 import { words } from '../words/words.ts';
@@ -17,13 +19,14 @@ type Lane = { topic: string; key?: string; shard?: string; queue?: string; unord
 const URGENCY = ['parked', 'stuck', 'failing', 'blocked'];
 const { terms } = words;
 
-export function KeyPage({ lane }: { lane: Lane }): VNode {
+export function KeyPage({ lane, id }: { lane: Lane; id: string | undefined }): VNode {
   const { topic, key, queue = '0', unordered } = lane;
   const [kind, title] =
     unordered === undefined
       ? [terms.queue, words.key.keyless(queue)]
       : [terms.position, words.key.unordered(unordered)];
-  const live = useLive('key', lane);
+  const [after, setAfter] = useState<string | undefined>(undefined);
+  const live = useLive('key', { ...lane, id, after });
   const place = (
     <>
       <NameLink kind="topic" name={topic} /> / {key === undefined ? kind : terms.key}
@@ -34,7 +37,7 @@ export function KeyPage({ lane }: { lane: Lane }): VNode {
       <Heading kind={place} title={key === undefined ? title : <Text value={key} isWhole />} />
       <Loaded live={live}>
         {(view) => (
-          <div class={key === undefined ? undefined : 'story'}>
+          <div class="story">
             <section class="stack" aria-label={words.key.standings}>
               {view.standings.length === 0 && (
                 <Card>
@@ -45,7 +48,7 @@ export function KeyPage({ lane }: { lane: Lane }): VNode {
                 <StandingCard key={standing.group} lane={lane} standing={standing} />
               ))}
             </section>
-            {key !== undefined && <Timeline {...view} />}
+            <Timeline {...view} onTurn={setAfter} />
           </div>
         )}
       </Loaded>
@@ -60,21 +63,18 @@ function byUrgency(a: Json<Standing>, b: Json<Standing>): number {
 }
 
 function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode {
-  const { group, state, head, attempts, lastError, holder, nextTryAt, stuck, queue } = standing;
-  const mayAct = mayRepair(useAccess(), { group, topic: lane.topic });
-  const retry = async (): Promise<string> =>
-    (await act('retry', { ...lane, group })).retried ? words.key.retried : words.key.movedOn;
+  const { group, state, cause, head, lastError, holder, nextTryAt, stuck, behind, queue } = standing;
   return (
     <article class={`card standing ${TONES[state]}`} aria-label={group}>
       <header>
         <h2>
           <NameLink kind="group" name={group} />
         </h2>
-        <StateBadge state={state} />
+        <StateBadge {...standing} />
       </header>
       <div class="stack">
         <p>
-          <Text value={words.key.why(standing)} isWhole />
+          <Text value={words.key.why(cause)} isWhole />
         </p>
         {lastError !== undefined && <Block value={lastError} isError />}
         {head && (
@@ -92,20 +92,19 @@ function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing>
                 <KeyLink topic={lane.topic} name={head.key} />
               )}
             </Fact>
-            <Fact label={terms.body}>
-              {lane.key === undefined && head.preview !== undefined && <Block value={head.preview} />}
-            </Fact>
             <Fact label={terms.behind}>
               <Count value={standing.waiting} />
             </Fact>
             <Fact label={terms.holder}>{holder && <Text value={holder} />}</Fact>
+            <Fact label={words.stuck.key}>
+              {(behind ?? (state !== 'stuck' && stuck)) && (
+                <LaneLink lane={{ topic: lane.topic, key: (behind ?? stuck)?.key, queue }} />
+              )}
+            </Fact>
             {stuck && (
               <>
                 <Fact label={words.stuck.message}>
                   <Text value={stuck.id ?? ''} isWhole />
-                </Fact>
-                <Fact label={words.stuck.key}>
-                  {state !== 'stuck' && <LaneLink lane={{ topic: lane.topic, key: stuck.key, queue }} />}
                 </Fact>
                 <Fact label={words.stuck.duration}>{words.stuck.time(stuck)}</Fact>
               </>
@@ -113,14 +112,32 @@ function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing>
             <Fact label={words.key.nextTry}>{nextTryAt && <FromNow at={nextTryAt} />}</Fact>
           </dl>
         )}
-        {head && mayAct && (attempts > 0 || state === 'stuck') && (
-          <div class="buttons">
-            {attempts > 0 && <ActionButton run={retry}>{words.key.retry}</ActionButton>}
-            <button onClick={() => askToSkip(lane, group, head)}>{words.key.skip}</button>
-          </div>
-        )}
+        <Repairs lane={lane} standing={standing} />
       </div>
     </article>
+  );
+}
+
+function Repairs({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode | null {
+  const { group, head, cause, attempts, state, behind } = standing;
+  const { topic, key } = lane;
+  if (!mayRepair(useAccess(), { group, topic })) return null;
+  const isHeld = state === 'running' || state === 'stuck';
+  const hasSetback = !behind && !isHeld && (attempts > 0 || state === 'parked' || cause.code === 'POSTPONED');
+  // Only a stock consumer can be made to give up a message that it holds.
+  const maySkip = hasSetback || (cause.code === 'QUEUE_STUCK' && cause.isStock);
+  const retry = async (): Promise<string> =>
+    (await act('retry', { ...lane, group })).retried ? words.key.retried : words.key.movedOn;
+  return (
+    <div class="buttons">
+      {hasSetback && <ActionButton run={retry}>{words.key.retry}</ActionButton>}
+      {maySkip && head && <button onClick={() => askToSkip(lane, group, head)}>{words.key.skip}</button>}
+      {key !== undefined && (
+        <button class="last" onClick={() => askToReplay({ group, topic, key })}>
+          {words.key.replay}
+        </button>
+      )}
+    </div>
   );
 }
 
@@ -129,19 +146,56 @@ function askToSkip(lane: Lane, group: string, { key, tag, position, preview }: J
     title: words.key.skipTitle,
     effect: words.key.skipEffect,
     subject: (
-      <dl class="facts">
-        <Fact label={terms.group}>
-          <Text value={group} isWhole />
-        </Fact>
+      <Subject group={group}>
         <Fact label={terms.key}>{key && <Text value={key} />}</Fact>
         <Fact label={terms.tag}>{tag && <Text value={tag} />}</Fact>
         <Fact label={terms.position}>{position}</Fact>
         <Fact label={terms.body}>{!!preview && <Block value={preview} />}</Fact>
-      </dl>
+        <Fact label={terms.deadLetters}>
+          <label>
+            <input name="deadLetter" type="checkbox" /> {words.key.keepAsLetter}
+          </label>
+        </Fact>
+      </Subject>
     ),
     confirm: words.key.skipConfirm,
     isDestructive: true,
-    run: async () =>
-      (await act('skip', { ...lane, group, position })).skipped ? words.key.skipped : words.key.movedOn,
+    async run(form) {
+      const deadLetter = form.has('deadLetter') ? 'on' : undefined;
+      const { skipped } = await act('skip', { ...lane, group, position, deadLetter });
+      if (!skipped) return words.key.movedOn;
+      return deadLetter ? words.key.keptAsLetter : words.key.skipped;
+    },
+  });
+}
+
+function askToReplay(lane: { group: string; topic: string; key: string }): void {
+  ask({
+    title: words.key.replayTitle,
+    effect: words.key.replayEffect,
+    subject: (
+      <Subject {...lane}>
+        <Fact label={terms.key}>
+          <Text value={lane.key} />
+        </Fact>
+        <Fact label={words.key.replayFrom}>
+          <input
+            name="from"
+            type="datetime-local"
+            step={1}
+            max="9999-12-31T23:59:59"
+            aria-label={words.key.replayFrom}
+          />
+          <p class="muted">{words.key.replayFromHint}</p>
+        </Fact>
+      </Subject>
+    ),
+    confirm: words.key.replayConfirm,
+    isDestructive: true,
+    async run(form) {
+      const time = form.get('from') as string;
+      const from = time === '' ? 'first' : new Date(time).toISOString();
+      return words.key.replayed((await act('replay', { ...lane, from })).count);
+    },
   });
 }

@@ -4,8 +4,8 @@ import { total } from '../format.ts';
 import type { Sample } from '../history.ts';
 import type { Live } from '../hooks.ts';
 import { useAccess } from '../parts/account.tsx';
+import { Attention, worriesOf } from '../parts/attention.tsx';
 import { Chart } from '../parts/chart.tsx';
-import { LaneTable } from '../parts/lane-table.tsx';
 import { Card, Figure, Loaded, Notice } from '../parts/layout.tsx';
 import { NameLink } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
@@ -23,25 +23,17 @@ export function OverviewPage(props: {
   return <Loaded live={props.overview}>{(data) => <Overview {...data} history={props.history} />}</Loaded>;
 }
 
-function Overview({
-  topics,
-  groups,
-  stuck,
-  isDiskFull,
-  history,
-}: Answer<'overview'> & { history: readonly Sample[] }): VNode {
+function Overview(props: Answer<'overview'> & { history: readonly Sample[] }): VNode {
+  const { topics, groups, stuck, isDiskFull, history } = props;
   const { terms, overview } = words;
   const seesAll = useAccess().canSeeAll('group');
   const sum = (field: Field): number => total(groups, (group) => group[field]);
   const figure = (field: Field): number | undefined =>
     !seesAll && groups.length === 0 ? undefined : sum(field);
   const rates = history.at(-1)?.rates;
-  const unattended = groups
-    .filter(({ members, lag }) => members === 0 && lag > 0)
-    .sort((a, b) => b.lag - a.lag);
+  const worries = worriesOf(props);
   const undecided = topics.filter(({ setAsideTransactions }) => setAsideTransactions);
-  const troubled = sum('parked') + sum('stuck') + sum('failing');
-  const isWell = !isDiskFull && groups.length > 0 && unattended.length + undecided.length + troubled === 0;
+  const isWell = !isDiskFull && groups.length > 0 && worries.length + undecided.length === 0;
   return (
     <>
       <dl class="figures">
@@ -49,26 +41,17 @@ function Overview({
         <Figure label={terms.lag} value={figure('lag')} />
         <Figure label={overview.failingLanes} value={figure('failing')} tone="warn" />
         <Figure label={overview.parkedLanes} value={figure('parked')} tone="bad" />
-        <Figure label={overview.stuckQueues} value={figure('stuck')} tone="bad" />
+        <Figure label={overview.stuckLanes} value={figure('stuck')} tone="bad" />
         <Figure label={terms.deadLetters} value={figure('deadLetters')} tone="warn" />
       </dl>
       {isDiskFull && <Notice tone="bad">{overview.diskFull}</Notice>}
       {isWell && <Notice tone="good">{seesAll ? overview.allWell : words.hidden.allWell}</Notice>}
-      {unattended.slice(0, NOTICES_MAX).map(({ name, lag }) => (
-        <Notice key={name} tone="warn">
-          <NameLink kind="group" name={name} /> {overview.unattended(lag)}
-        </Notice>
-      ))}
       {undecided.slice(0, NOTICES_MAX).map(({ name, setAsideTransactions = 0 }) => (
         <Notice key={name} tone="bad">
           <NameLink kind="topic" name={name} /> {overview.setAside(setAsideTransactions)}
         </Notice>
       ))}
-      {stuck.length > 0 && (
-        <Card title={overview.stuck}>
-          <LaneTable lanes={stuck} total={troubled} showsGroup />
-        </Card>
-      )}
+      {worries.length > 0 && <Attention worries={worries} lanes={stuck} />}
       <div class="columns">
         <Card title={overview.rateChart}>
           {topics.length > 0 ? <Chart history={history} field="rates" /> : <NoTopics />}

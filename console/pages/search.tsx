@@ -1,11 +1,13 @@
 import type { VNode } from 'preact';
 import { useEffect, useRef } from 'preact/hooks';
-import { refresh, useLive } from '../hooks.ts';
-import { linkTo } from '../links.ts';
+import type { Answer } from '../api.ts';
+import { useLive } from '../hooks.ts';
+import { goTo, type LaneName, linkTo, linkToLane } from '../links.ts';
 import { Nothing } from '../parts/account.tsx';
+import { LaneLink } from '../parts/lane-table.tsx';
 import { Card, Heading, Loaded } from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
-import { FromNow, KeyLink, Text } from '../parts/text.tsx';
+import { FromNow, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
 export function SearchBox(): VNode {
@@ -23,9 +25,7 @@ export function SearchBox(): VNode {
 
   function submit(event: SubmitEvent): void {
     event.preventDefault();
-    const link = linkTo('search', { text: input.current!.value });
-    if (location.hash === link) refresh();
-    else location.hash = link;
+    goTo(linkTo('search', { text: input.current!.value }));
   }
 
   const label = words.key.search;
@@ -41,7 +41,7 @@ export function SearchPage({ text }: { text: string }): VNode {
   const live = useLive('search', { text }, Infinity);
   useEffect(() => {
     const [only, another] = live.data?.matches ?? [];
-    if (only && !another) location.replace(linkTo('key', { topic: only.topic, key: only.key }));
+    if (only && !another) location.replace(linkToLane(laneOf(only), only.id));
   }, [live.data]);
 
   return (
@@ -60,7 +60,7 @@ export function SearchPage({ text }: { text: string }): VNode {
                   {
                     title: words.terms.key,
                     kind: 'name',
-                    cell: ({ topic, key }) => <KeyLink topic={topic} name={key} />,
+                    cell: (match) => <LaneLink lane={laneOf(match)} id={match.id} />,
                   },
                   { title: words.terms.topic, kind: 'name', link: 'topic', value: ({ topic }) => topic },
                   { title: words.key.lastMessage, cell: ({ storedAt }) => <FromNow at={storedAt} /> },
@@ -72,4 +72,13 @@ export function SearchPage({ text }: { text: string }): VNode {
       </Loaded>
     </>
   );
+}
+
+function laneOf({ topic, key, shard = '', queue, unordered }: Answer<'search'>['matches'][number]): LaneName {
+  return {
+    topic,
+    key,
+    queue: queue === undefined ? undefined : { topic, brokerName: shard, queueId: queue },
+    unordered: unordered === undefined ? undefined : { brokerName: shard, position: unordered },
+  };
 }

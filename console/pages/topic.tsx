@@ -1,18 +1,31 @@
 import type { VNode } from 'preact';
-import type { ResizeDescription, TopicDescription } from '../../src/model/descriptions.ts';
+import type { TopicDescription } from '../../src/model/descriptions.ts';
 import { ownerOf } from '../../src/model/names.ts';
 import { act, type Fields } from '../api.ts';
-import { total } from '../format.ts';
+import { formatExactly, total } from '../format.ts';
 import { useLive } from '../hooks.ts';
 import { ask } from '../parts/actions.tsx';
 import { Nothing, useAccess } from '../parts/account.tsx';
-import { Badge, Card, Count, Empty, Fact, Figure, Heading, Loaded, Notice, Share } from '../parts/layout.tsx';
+import {
+  Badge,
+  Card,
+  Count,
+  Empty,
+  Fact,
+  Figure,
+  Heading,
+  Loaded,
+  Notice,
+  Setting,
+  Share,
+} from '../parts/layout.tsx';
 import { Table } from '../parts/table.tsx';
 import { KeyLink, NameLink, Names, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
 /** Describing a topic reads a long stretch of its index. */
 const REFRESH_MS = 5000;
+const DONE_SHOWN_MS = 7 * 86_400_000;
 const QUEUES_A_PAGE = 16;
 const { terms } = words;
 
@@ -34,10 +47,11 @@ export function TopicPage({ name }: { name: string }): VNode {
 }
 
 function Topic(topic: TopicDescription): VNode {
-  const { queues, removedQueues, load, resize, groups, keySuggestion } = topic;
+  const { queues, removedQueues, load, groups, keySuggestion } = topic;
   const retained = total([...queues, ...removedQueues], (queue) => queue.maxOffset - queue.minOffset);
   return (
     <>
+      <Settings {...topic} />
       <dl class="figures">
         <Figure label={terms.rate} value={total(queues, ({ rate }) => rate)} />
         <Figure label={terms.retained} value={retained} />
@@ -45,8 +59,8 @@ function Topic(topic: TopicDescription): VNode {
         <Figure label={words.topic.skew} value={load.skew} hint={words.topic.skewHint} />
         <Figure label={words.topic.delayed} value={topic.delayed} />
       </dl>
-      {load.remedy !== 'none' && (
-        <Notice tone="warn">
+      {load.finding.code !== 'HEALTHY' && (
+        <Notice tone={['RESIZING', 'UNEVEN'].includes(load.finding.code) ? 'plain' : 'warn'}>
           <Text value={words.topic.advice(load)} isWhole />
         </Notice>
       )}
@@ -57,7 +71,7 @@ function Topic(topic: TopicDescription): VNode {
           <code>ordermq topic configure TOPIC --key-property {keySuggestion.keyProperty}</code>
         </Notice>
       )}
-      {resize && <Resize {...resize} />}
+      <Resize {...topic} />
       <div class="columns">
         <Queues {...topic} />
         <div class="stack">
@@ -73,6 +87,28 @@ function Topic(topic: TopicDescription): VNode {
           </Card>
         </div>
       </div>
+    </>
+  );
+}
+
+function Settings(topic: TopicDescription): VNode {
+  const { permission, retentionMs, hasOwnRetention, dedupWindowMs, keyProperty } = topic;
+  const said = words.topic;
+  return (
+    <>
+      <dl class="settings">
+        <Setting label={said.permission}>{said.permissions[permission]}</Setting>
+        <Setting label={said.retention}>
+          {formatExactly(retentionMs)} {!hasOwnRetention && said.brokersDefault}
+        </Setting>
+        <Setting label={said.dedupWindow}>{formatExactly(dedupWindowMs)}</Setting>
+        {keyProperty !== undefined && (
+          <Setting label={said.keyProperty}>
+            <Text value={keyProperty} />
+          </Setting>
+        )}
+      </dl>
+      {permission !== 'read-write' && <Notice tone="warn">{said.restrictions[permission]}</Notice>}
     </>
   );
 }
@@ -134,32 +170,33 @@ function HotKeys({ name, load: { hotKeys, sampled } }: TopicDescription): VNode 
   );
 }
 
-function Resize({
-  phase,
-  fromQueues,
-  toQueues,
-  funnelQueues = 1,
-  settlesInMs = 0,
-  waitingFor,
-}: ResizeDescription): VNode {
+function Resize({ resize, lastResize }: TopicDescription): VNode | null {
+  const said = words.topic;
+  if (!resize) {
+    if (!lastResize || lastResize.startedAgoMs > DONE_SHOWN_MS) return null;
+    const { fromQueues, toQueues, startedAgoMs } = lastResize;
+    return (
+      <Notice tone="good">
+        {said.resized(fromQueues, toQueues)} {said.began(startedAgoMs)}
+      </Notice>
+    );
+  }
+  const { phase, fromQueues, toQueues, funnelQueues = 1, settlesInMs = 0, waitingFor } = resize;
   const isFunnel = phase === 'funnel';
   return (
-    <Card title={words.topic.resizing(fromQueues, toQueues)}>
+    <Card title={said.resizing(fromQueues, toQueues)}>
       <ol class="steps">
         <li class={isFunnel ? 'busy' : 'good'} aria-current={isFunnel ? 'step' : undefined}>
-          <strong>{words.topic.funnel}</strong>
-          {isFunnel && <p>{words.topic.funnelDetail(funnelQueues, Math.ceil(settlesInMs / 1000))}</p>}
+          <strong>{said.funnel}</strong>
+          {isFunnel && <p>{said.funnelDetail(funnelQueues, Math.ceil(settlesInMs / 1000))}</p>}
         </li>
         <li class={isFunnel ? 'plain' : 'busy'} aria-current={isFunnel ? undefined : 'step'}>
-          <strong>{words.topic.gate}</strong>
+          <strong>{said.gate}</strong>
           {waitingFor.map(({ group, queueIds }) => (
             <p key={group}>
-              <NameLink kind="group" name={group} /> {words.topic.waitsIn(queueIds)}
+              <NameLink kind="group" name={group} /> {said.waitsIn(queueIds)}
             </p>
           ))}
-        </li>
-        <li class="plain">
-          <strong>{words.topic.done}</strong>
         </li>
       </ol>
     </Card>
@@ -196,12 +233,14 @@ function askToResize({ name, queues }: TopicDescription): void {
     confirm: words.topic.resize,
     isDestructive: false,
     async run(form) {
-      await act('resize', {
+      const outcome = await act('resize', {
         topic: name,
         from: String(queues.length),
         ...(Object.fromEntries(form) as Fields),
       });
-      return words.topic.resizeStarted;
+      const { unchanged, resized, resizeStarted } = words.topic;
+      if (!outcome.changed) return unchanged(outcome.toQueues);
+      return outcome.done ? resized(outcome.fromQueues, outcome.toQueues) : resizeStarted;
     },
   });
 }

@@ -57,6 +57,24 @@ export function ActionButton({ run, children }: { run: () => Promise<string>; ch
   );
 }
 
+/** Its question needs an answer from the broker first. */
+export function QuestionButton(props: { prepare: () => Promise<Question>; children: string }): VNode {
+  const button = useRef<HTMLButtonElement>(null);
+  function prepare(): void {
+    const tell = teller();
+    props.prepare().then(
+      // The operator may have left the page meanwhile.
+      (next) => button.current && !question && ask(next),
+      (error: ApiError) => tell('bad', error.status > 0 ? error.message : words.unreachable),
+    );
+  }
+  return (
+    <button ref={button} class="primary" onClick={prepare}>
+      {props.children}
+    </button>
+  );
+}
+
 /** The open question, and the outcome of the last action. Neither outlasts a log-in, nor a question its page. */
 export function Actions(): VNode {
   useEvent(changes, 'change');

@@ -5,26 +5,32 @@ import { type LaneName, linkToLane } from '../links.ts';
 import { words } from '../words/words.ts';
 import { StateBadge } from './layout.tsx';
 import { Rows } from './table.tsx';
-import { FromNow, Text } from './text.tsx';
+import { FromNow, NameLink, Text } from './text.tsx';
 
 type Lane = Json<GroupLane>;
 
-export function LaneTable(props: { lanes: Lane[]; total: number; showsGroup?: boolean }): VNode {
+/** In the broker's order, which is worst first. */
+export function LaneTable({ lanes, showsGroup = false }: { lanes: Lane[]; showsGroup?: boolean }): VNode {
   const { terms } = words;
   return (
     <Rows
-      rows={props.lanes}
+      rows={lanes}
       idOf={({ group, topic, key, queue, unordered }) => [group, topic, key, queue, unordered]}
       columns={[
         { title: terms.key, kind: 'name', cell: (lane) => <LaneLink lane={lane} /> },
-        { title: terms.state, cell: ({ state }) => <StateBadge state={state} /> },
-        !!props.showsGroup && {
+        { title: terms.state, cell: (lane) => <StateBadge {...lane} /> },
+        showsGroup && {
           title: terms.group,
           kind: 'name',
-          link: 'group',
-          value: ({ group }) => group,
+          cell: ({ group, topic }) => (
+            <>
+              <NameLink kind="group" name={group} />
+              <div class="detail">
+                <NameLink kind="topic" name={topic} />
+              </div>
+            </>
+          ),
         },
-        { title: terms.topic, kind: 'name', link: 'topic', value: ({ topic }) => topic },
         { title: terms.stored, cell: ({ head }) => head && <FromNow at={head.storedAt} /> },
         { title: terms.behind, kind: 'number', value: ({ waiting }) => waiting },
         {
@@ -32,29 +38,43 @@ export function LaneTable(props: { lanes: Lane[]; total: number; showsGroup?: bo
           kind: 'number',
           value: ({ attempts, stuck }) => (stuck ? undefined : attempts),
         },
-        { title: terms.problem, kind: 'prose', cell: (lane) => <Problem lane={lane} /> },
+        { title: terms.problem, kind: 'prose', cell: (lane) => <Problem {...lane} /> },
       ]}
     />
   );
 }
 
-function Problem({ lane: { stuck, queue, lastError = '' } }: { lane: Lane }): VNode {
-  if (!stuck) return <Text value={lastError} />;
-  return (
-    <>
-      <div>{words.stuck.summary(queue?.queueId ?? 0, stuck.offset, words.stuck.time(stuck))}</div>
-      <div class="muted">
-        <Text value={stuck.id ?? ''} />
-      </div>
-    </>
-  );
+function Problem({ state, cause, stuck, queue, lastError, nextTryAt }: Lane): VNode {
+  if (stuck) {
+    const time = words.stuck.time(stuck);
+    return (
+      <>
+        <div>
+          {cause.code === 'HANDLER_STUCK'
+            ? words.stuck.handler(time)
+            : words.stuck.summary(queue?.queueId ?? 0, stuck.offset, time)}
+        </div>
+        <div class="detail">
+          <Text value={stuck.id ?? ''} />
+        </div>
+      </>
+    );
+  }
+  if (cause.code === 'POSTPONED' && nextTryAt) {
+    return (
+      <>
+        {words.key.nextTry} <FromNow at={nextTryAt} />
+      </>
+    );
+  }
+  return <Text value={state === 'blocked' ? words.key.why(cause) : (lastError ?? '')} />;
 }
 
-export function LaneLink({ lane }: { lane: LaneName }): VNode {
+export function LaneLink({ lane, id }: { lane: LaneName; id?: string | undefined }): VNode {
   const { key, queue, unordered } = lane;
-  if (unordered) return <a href={linkToLane(lane)}>{words.key.unordered(unordered.position)}</a>;
+  if (unordered) return <a href={linkToLane(lane, id)}>{words.key.unordered(unordered.position)}</a>;
   return (
-    <a class={key === undefined ? undefined : 'key'} href={linkToLane(lane)}>
+    <a class={key === undefined ? undefined : 'key'} href={linkToLane(lane, id)}>
       {key === undefined ? words.key.keyless(String(queue?.queueId ?? 0)) : <Text value={key} />}
     </a>
   );

@@ -1,5 +1,5 @@
 import type { ComponentChildren, VNode } from 'preact';
-import type { LaneState } from '../../src/model/descriptions.ts';
+import type { LaneState, LaneSummary } from '../../src/model/descriptions.ts';
 import { formatNumber, formatShare } from '../format.ts';
 import type { Live } from '../hooks.ts';
 import { words } from '../words/words.ts';
@@ -71,10 +71,11 @@ export function Card(props: Content & { title?: ComponentChildren; aside?: Compo
   );
 }
 
-export function Notice({ tone, children }: Content & { tone: Tone }): VNode {
+export function Notice({ tone, action, children }: Content & { tone: Tone; action?: VNode }): VNode {
   return (
     <p class={`notice ${tone}`} role={tone === 'bad' ? 'alert' : undefined}>
-      {children}
+      <span>{children}</span>
+      {action}
     </p>
   );
 }
@@ -92,8 +93,12 @@ export function Badge({ tone = 'plain', children }: Content & { tone?: Tone }): 
   return <span class={`badge ${tone}`}>{children}</span>;
 }
 
-export function StateBadge({ state }: { state: LaneState }): VNode {
-  return <Badge tone={TONES[state]}>{words.states[state]}</Badge>;
+export function StateBadge(lane: Pick<LaneSummary, 'state' | 'cause'>): VNode {
+  return <Badge tone={TONES[lane.state]}>{stateOf(lane)}</Badge>;
+}
+
+export function stateOf({ state, cause }: Pick<LaneSummary, 'state' | 'cause'>): string {
+  return words.states[cause.code === 'POSTPONED' ? 'postponed' : state];
 }
 
 /** Takes its tone only when it is not zero. */
@@ -127,6 +132,15 @@ export function Fact({ label, children }: Content & { label: ComponentChildren }
       <dt>{label}</dt>
       <dd>{children}</dd>
     </>
+  );
+}
+
+/** One entry of a `<dl class="settings">`. */
+export function Setting({ label, children }: Content & { label: string }): VNode {
+  return (
+    <div>
+      <Fact label={label}>{children}</Fact>
+    </div>
   );
 }
 

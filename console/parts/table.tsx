@@ -41,7 +41,8 @@ const FILTERED_FROM_ROWS = 10;
 const collator = new Intl.Collator(language, { numeric: true });
 
 /** Sorts, filters and pages rows that are all here. */
-export function Table<Row>({ pageRows = 25, ...props }: TableProps<Row> & { pageRows?: number }): VNode {
+export function Table<Row>(props: TableProps<Row> & { pageRows?: number; hasFilter?: boolean }): VNode {
+  const { pageRows = 25, hasFilter = props.rows.length > FILTERED_FROM_ROWS } = props;
   const [order, setOrder] = useState<Order | undefined>(undefined);
   const [filter, setFilter] = useState('');
   const [wantedPage, setPage] = useState(0);
@@ -60,7 +61,7 @@ export function Table<Row>({ pageRows = 25, ...props }: TableProps<Row> & { page
 
   return (
     <>
-      {(props.rows.length > FILTERED_FROM_ROWS || filter !== '') && (
+      {(hasFilter || filter !== '') && (
         <div class="filters">
           <input
             placeholder={words.table.filter}

@@ -1,46 +1,65 @@
 import type { VNode } from 'preact';
+import { useLayoutEffect, useRef } from 'preact/hooks';
 import type { KeyMessage, Progress, Standing } from '../../src/server/http/views.ts';
 import type { Answer, Json } from '../api.ts';
 import { formatMoment } from '../format.ts';
 import { words } from '../words/words.ts';
-import { Badge, Card, Empty, Fact, type Tone, TONES } from './layout.tsx';
+import { Badge, Card, Empty, Fact, stateOf, type Tone, TONES } from './layout.tsx';
+import { Pager } from './pager.tsx';
 import { Block, Text } from './text.tsx';
 
-const PROGRESS_TONES = {
+const PROGRESS_TONES: Record<Exclude<Progress, 'head' | 'otherGroup'>, Tone> = {
   finished: 'good',
-  filtered: 'plain',
+  skipped: 'warn',
   deadLettered: 'warn',
+  redriven: 'plain',
+  purged: 'warn',
+  filtered: 'plain',
+  unknown: 'plain',
   behind: 'plain',
-} as const;
+};
 const { terms } = words;
 
-export function Timeline({ messages, standings, isPartial }: Answer<'key'>): VNode {
-  const hint = isPartial ? words.key.partial : standings.length > 0 && words.key.finishedHint;
+export function Timeline(props: Answer<'key'> & { onTurn: (after: string) => void }): VNode {
+  const { messages, standings, focus, older, newer, onTurn } = props;
+  const list = useRef<HTMLOListElement>(null);
+  // Once for each page, and not whenever the focus moves: the operator may be reading.
+  useLayoutEffect(() => {
+    const focused = list.current!.querySelector<HTMLElement>('[aria-current=true]');
+    list.current!.scrollTop = focused ? focused.offsetTop - list.current!.clientHeight / 3 : 0;
+  }, [messages[0]?.position]);
   return (
-    <Card title={words.key.timeline} aside={messages.length > 0 && hint}>
+    <Card title={words.key.timeline}>
       {messages.length === 0 && <Empty>{words.key.noMessages}</Empty>}
-      <ol class="timeline">
+      <ol class="timeline" ref={list}>
         {messages.map((message) => (
           <Entry
             key={`${message.queue.brokerName} ${message.position}`}
             message={message}
             standings={standings}
+            isFocus={message.position === focus?.position && message.queue.brokerName === focus.brokerName}
           />
         ))}
       </ol>
+      <Pager
+        labels={[words.key.older, words.key.newer]}
+        onPrevious={older !== undefined && (() => onTurn(older))}
+        onNext={newer !== undefined && (() => onTurn(newer))}
+      />
     </Card>
   );
 }
 
-function Entry({ message, standings }: { message: Json<KeyMessage>; standings: Json<Standing>[] }): VNode {
-  const { tag, storedAt, dueAt, body, progress } = message;
-  const marks = progress.map((step, index) => markOf(step, standings[index]!));
-  const isBehind = progress.includes('behind') || progress.length === 0;
+function Entry(props: { message: Json<KeyMessage>; standings: Json<Standing>[]; isFocus: boolean }): VNode {
+  const { message, standings, isFocus } = props;
+  const { tag, storedAt, dueAt, copy, body, progress } = message;
+  const marks = progress.flatMap((step, index) => markOf(step, standings[index]!));
+  const isDone = progress.includes('finished') && !progress.includes('behind') && !progress.includes('head');
   const tone = (['bad', 'warn', 'busy'] as const).find((urgent) =>
     marks.some((mark) => mark.tone === urgent),
   );
   return (
-    <li class={tone ?? (isBehind || progress.includes('head') ? 'plain' : 'good')}>
+    <li class={tone ?? (isDone ? 'good' : 'plain')} aria-current={isFocus}>
       <header>
         {tag !== undefined && (
           <strong>
@@ -59,6 +78,11 @@ function Entry({ message, standings }: { message: Json<KeyMessage>; standings: J
           ))}
         </span>
       </header>
+      {copy && (
+        <p class="muted">
+          <Text value={words.key.copy[copy.kind](copy.group, copy.of)} isWhole />
+        </p>
+      )}
       {!dueAt && progress.length < standings.length && <p class="muted">{words.key.otherLane}</p>}
       <Block value={bodyText(body)} />
       <Details {...message} />
@@ -92,12 +116,12 @@ function Details({ id, queue, offset, position, body, properties }: Json<KeyMess
   );
 }
 
-function markOf(
-  step: Progress,
-  { group, state }: Json<Standing>,
-): { group: string; tone: Tone; label: string } {
-  if (step === 'head') return { group, tone: TONES[state], label: words.states[state] };
-  return { group, tone: PROGRESS_TONES[step], label: words.key.progress[step] };
+/** A copy says whose it is, so the other groups get no mark on it. */
+function markOf(step: Progress, standing: Json<Standing>): { group: string; tone: Tone; label: string }[] {
+  const { group, state } = standing;
+  if (step === 'otherGroup') return [];
+  if (step === 'head') return [{ group, tone: TONES[state], label: stateOf(standing) }];
+  return [{ group, tone: PROGRESS_TONES[step], label: words.key.progress[step] }];
 }
 
 function bodyText({ encoding, start, isWhole }: KeyMessage['body']): string {

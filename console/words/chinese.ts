@@ -1,4 +1,5 @@
-import { formatDuration, formatNumber } from '../format.ts';
+import { formatDuration, formatExactly, formatNumber } from '../format.ts';
+import { adviceInChinese, reasonInChinese, refusalInChinese } from './chinese-facts.ts';
 import type { english } from './english.ts';
 
 export const chinese: typeof english = {
@@ -10,6 +11,7 @@ export const chinese: typeof english = {
   unreachable: 'Broker 没有响应。',
   stale: '当前显示的数据可能已过时。',
   outcomeUnknown: '没有收到响应。重试之前，请先确认操作是否已生效。',
+  refusal: refusalInChinese,
   more: (count) => `另有 ${formatNumber(count)} 个`,
 
   table: {
@@ -17,6 +19,8 @@ export const chinese: typeof english = {
     noMatch: '没有符合筛选条件的结果。',
     range: (first, last, all) =>
       `第 ${formatNumber(first)}–${formatNumber(last)} 项，共 ${formatNumber(all)} 项`,
+    noMore: '这一页已经没有内容。',
+    page: (page) => `第 ${formatNumber(page)} 页`,
     previous: '上一页',
     next: '下一页',
   },
@@ -72,6 +76,7 @@ export const chinese: typeof english = {
   states: {
     idle: '已消费完',
     waiting: '等待中',
+    postponed: '已推迟',
     running: '处理中',
     failing: '重试中',
     parked: '已挂起',
@@ -82,6 +87,7 @@ export const chinese: typeof english = {
   stuck: {
     time: ({ forMs, mayBeLonger }) => `${mayBeLonger ? '至少 ' : ''}${formatDuration(forMs)}`,
     summary: (queueId, offset, time) => `队列 ${queueId} 在位点 ${offset} 已停留 ${time}`,
+    handler: (time) => `处理函数已有 ${time}没有返回`,
     message: '卡住的消息',
     key: '正在等待',
     duration: '卡住时长',
@@ -90,13 +96,23 @@ export const chinese: typeof english = {
   overview: {
     allWell: '没有卡住的消息。',
     diskFull: '该 Broker 的磁盘已满，正在拒绝发送。请消费完、重置或删除有堆积的消费组，或者扩容磁盘。',
-    stuck: '需要处理',
-    unattended: (lag) => `没有运行中的消费者，还有 ${formatNumber(lag)} 条消息待处理。`,
+    attention: '需要处理',
+    worries: {
+      PARKED: ({ lanes }) => `${formatNumber(lanes)} 条通道已挂起`,
+      FAILING: ({ lanes }) => `${formatNumber(lanes)} 条通道正在重试`,
+      STUCK: ({ lanes, forMs }) => `${formatNumber(lanes)} 条通道已卡住，最长 ${formatDuration(forMs)}`,
+      FAR_BEHIND: ({ lag, members }) =>
+        `落后 ${formatNumber(lag)} 条消息，${members ? `有 ${members} 个` : '没有'}消费者`,
+      ABANDONED: ({ lag, forMs }) =>
+        `已有 ${formatDuration(forMs)}没有消费者，${formatNumber(lag)} 条消息使日志无法清理`,
+      UNATTENDED: ({ lag }) => `没有运行中的消费者，还有 ${formatNumber(lag)} 条消息待处理`,
+    },
+    worstLanes: '最紧急的通道',
     setAside: (count) =>
       `有 ${formatNumber(count)} 个事务已搁置，等待人工决定。请用 "ordermq transaction list" 查看。`,
     parkedLanes: '已挂起的通道',
     failingLanes: '重试中的通道',
-    stuckQueues: '卡住的队列',
+    stuckLanes: '卡住的通道',
     rateChart: '各主题每秒写入的消息数',
     lagChart: '各消费组的堆积',
     measuring: '正在采样…',
@@ -105,24 +121,28 @@ export const chinese: typeof english = {
   },
 
   topic: {
+    permission: '权限',
+    permissions: { 'read-write': '可读可写', 'read-only': '只读', 'write-only': '只写' },
+    restrictions: {
+      'read-only': '该主题处于只读状态，发送会被拒绝。',
+      'write-only': '该主题处于只写状态，消息会保留，但不会投递。',
+    },
+    retention: '保留期限',
+    brokersDefault: '（沿用 Broker 的设置）',
+    dedupWindow: '去重窗口',
+    keyProperty: '顺序键属性',
     skew: '倾斜度',
     skewHint: '最忙的队列与平均值之比，1 表示均匀。',
     delayed: '延迟消息',
     share: '负载占比',
     hotKeys: '热点键',
     noHotKeys: '没有明显的热点键。',
-    sample: (count) => `基于最近 ${formatNumber(count)} 条消息`,
+    sample: (count) => `基于最近一分钟的 ${formatNumber(count)} 条消息`,
     removed: '已移除',
     mixedKeys: '该主题同时包含有键和无键的消息。按键保序时，这两类消息之间不保证顺序。',
     keySuggestion: ({ keyProperty, sampled, carrying, example }) =>
       `最近 ${sampled} 条无键消息中有 ${carrying} 条带有 ${keyProperty}，例如“${example}”。如果它标识的正是需要保序的对象，可以将它用作新消息的顺序键：`,
-    advice: ({ remedy }) =>
-      ({
-        none: '目前无需调整。',
-        split: '负载分散在多个键上，增加队列可以缓解堆积。',
-        'order-by-key': "多个键挤在同一个队列中。让消费组按键保序（ordering: 'key'），即可并行处理。",
-        neither: '负载集中在一条通道上，增加队列或按键保序都无济于事。请加快处理速度，或使用更细的键。',
-      })[remedy],
+    advice: ({ finding }) => adviceInChinese(finding),
     resize: '调整队列数',
     resizeTitle: '调整该主题的队列数？',
     resizeEffect: '消息顺序保持不变。按队列保序的消费组可能需要先处理完之前的消息。',
@@ -134,11 +154,27 @@ export const chinese: typeof english = {
     funnelDetail: (queues, seconds) => `消息暂时写入 ${queues} 个队列，约 ${seconds} 秒后结束。`,
     gate: '消费组处理完之前的消息',
     waitsIn: (queueIds) => `在队列 ${queueIds.join('、')} 上等待`,
-    done: '完成',
+    unchanged: (queues) => `未执行任何操作：队列数已经是 ${queues}。`,
+    resized: (from, to) => `已完成：队列数已从 ${from} 调整为 ${to}。`,
+    began: (agoMs) => `这次调整开始于 ${formatDuration(agoMs)}前。`,
   },
 
   group: {
     noMembers: '没有运行中的消费者。',
+    retry: '重试策略',
+    ownRetry: '由消费者各自指定',
+    retryPolicy({ maxAttempts, delayMs, maxDelayMs, onExhausted }) {
+      const delays = `间隔 ${formatExactly(delayMs)}至 ${formatExactly(maxDelayMs)}`;
+      if (maxAttempts === undefined) return `gRPC 消费者：不限次数，${delays}`;
+      return `gRPC 消费者：最多尝试 ${formatNumber(maxAttempts)} 次，${delays}，之后${onExhausted === 'park' ? '挂起' : '转入死信'}`;
+    },
+    retryDiffers: '部分分片的重试策略与此不同。"ordermq group configure" 会统一设置所有分片。',
+    expiry: '自动过期',
+    expiresAfter: (afterMs) => (afterMs === undefined ? '永不' : `闲置 ${formatExactly(afterMs)}后`),
+    expiresIn: (inMs) => `如果没有消费者启动，该消费组将在 ${formatDuration(inMs)}后退订这个主题。`,
+    abandoned: (lag, forMs) =>
+      `已有 ${formatDuration(forMs)}没有消费者，${formatNumber(lag)} 条未完成的消息使日志无法清理，磁盘会被逐渐占满。请启动消费者；如果不再需要，请取消订阅。`,
+    farBehind: (lag) => `该消费组已落后 ${formatNumber(lag)} 条消息。主题页上有处理建议。`,
     client: '客户端',
     disconnected: '连接已断开',
     refused: '被拒绝的客户端',
@@ -168,32 +204,29 @@ export const chinese: typeof english = {
     unordered: (position) => `位置 ${position} 的无序消息`,
     standings: '各消费组的进度',
     noGroups: '没有消费组订阅该主题。',
-    why({ state, attempts, members, reason, stuck, queue }) {
-      const restarted = stuck?.mayBeLonger ? '时长从该 Broker 启动或成为主节点时算起，实际可能更久。' : '';
-      const stands = `消费者持有队列 ${queue?.queueId}，但一直没有越过位点 ${stuck?.offset} 的消息。${restarted}`;
-      const unattended = members === 0 ? '该消费组没有运行中的消费者。' : '';
-      return {
-        idle: '没有未完成的消息。',
-        waiting: unattended || '正在排队，等待消费者处理。',
-        running: '消费者已取走，尚未处理完。',
-        failing: `第一条消息已失败 ${attempts} 次，稍后会自动重试。${unattended}`,
-        parked: `第一条消息已失败 ${attempts} 次，现已挂起，需要人工重试或跳过。`,
-        stuck: `${stands}原生客户端不会上报失败，请查看该消费者的日志。`,
-        // Only the broker knows which of several causes it is.
-        blocked: stuck
-          ? `该消费组按队列保序，前面有一条消息卡住了：${stands}`
-          : `需要等待其他消息先完成：${reason}`,
-      }[state];
-    },
+    why: reasonInChinese,
     head: '首条未完成消息',
     nextTry: '下次重试',
     timeline: '消息',
-    noMessages: '保留的消息中没有这个键。',
-    partial: '更早的消息可能未列出。',
-    finishedHint: '“已完成”指已处理或已跳过。',
+    noMessages: '没有可显示的消息。',
+    older: '更早',
+    newer: '更新',
+    copy: {
+      redriven: (group, of) => `位置 ${of} 的消息的副本，只重新投递给 ${group}。`,
+      replayed: (group, of) => `位置 ${of} 的消息的副本，只为 ${group} 重放。`,
+    },
     due: (moment) => `延时至 ${moment}`,
     otherLane: '这条消息只是提到了该键，它在另一条通道中保序。',
-    progress: { finished: '已完成', filtered: '已过滤', deadLettered: '已转入死信', behind: '等待中' },
+    progress: {
+      finished: '已处理',
+      skipped: '已跳过',
+      redriven: '转入死信后已重新投递',
+      purged: '转入死信后已丢弃',
+      unknown: '已越过，结果未知',
+      filtered: '已过滤',
+      deadLettered: '已转入死信',
+      behind: '等待中',
+    },
     binary: '二进制',
     size: (bytes) => `${formatNumber(bytes)} 字节`,
     details: '详情',
@@ -201,25 +234,58 @@ export const chinese: typeof english = {
     retried: '即将重试。',
     skip: '跳过…',
     skipTitle: '跳过这条消息？',
-    skipEffect: '该消费组将不再处理这条消息，直接处理下一条。此操作无法撤销。',
+    skipEffect: '该消费组将不处理这条消息，直接处理下一条。',
+    keepAsLetter: '转入死信，以便日后重新投递',
+    keptAsLetter: '该消息已转入死信。',
     skipConfirm: '确认跳过',
     skipped: '已跳过该消息。',
+    replay: '重放…',
+    replayTitle: '重放这个键的消息？',
+    replayEffect:
+      '这些消息会按顺序再次投递给该消费组，排在它未完成的消息之后，其他消费组不受影响。消息的效果可能重复发生。',
+    replayFrom: '起始时间',
+    replayFromHint: '留空表示所有保留的消息。',
+    replayConfirm: '重放',
+    replayed: (count) => `将再次投递 ${formatNumber(count)} 条消息。`,
     movedOn: '未执行任何操作：该通道的状态已经改变。',
   },
 
   deadLetters: {
     none: '没有死信。',
     count: (count) => `${formatNumber(count)} 条死信`,
-    redrive: '重新投递…',
-    redriveTitle: '重新投递这些死信？',
-    redriveEffect: '每条死信会回到所属通道的末尾，排在同一个键的后续消息之后，且只投递给该消费组。',
-    redriveConfirm: '重新投递',
-    redriven: (count) => `已重新投递 ${formatNumber(count)} 条消息。`,
-    purge: '清空…',
-    purgeTitle: '清空这些死信？',
-    purgeEffect: '这些消息将被直接丢弃。此操作无法撤销。',
-    purgeConfirm: '清空',
-    purged: (count) => `已丢弃 ${formatNumber(count)} 条消息。`,
+    redrive: {
+      one: '重新投递…',
+      all: '全部重新投递…',
+      title: (count) => `重新投递${count === 1 ? '这条' : '这些'}死信？`,
+      effect: '每条死信会回到所属通道的末尾，排在同一个键的后续消息之后，且只投递给该消费组。',
+      confirm: '重新投递',
+      done: ({ count, left }) =>
+        `已重新投递 ${formatNumber(count)} 条消息。${left ? `另有 ${formatNumber(left)} 条无法投递：消息已损坏，或主题已删除。` : ''}`,
+    },
+    purge: {
+      one: '丢弃…',
+      all: '全部丢弃…',
+      title: (count) => `丢弃${count === 1 ? '这条' : '这些'}死信？`,
+      effect: '消息将不经处理直接丢弃。此操作无法撤销。',
+      confirm: '丢弃',
+      done: ({ count }) => `已丢弃 ${formatNumber(count)} 条消息。`,
+    },
+  },
+
+  repair: {
+    errorIncludes: '错误信息包含',
+    retryAll: '全部重试…',
+    retryMatching: '重试这些…',
+    retryAllTitle: '重试已挂起的通道？',
+    retryAllEffect: '每条通道会从失败的那条消息起按顺序继续。请先排除故障，否则它们会再次挂起。',
+    retryAllConfirm: '重试',
+    retriedAll: (count) => `已恢复 ${formatNumber(count)} 条通道。`,
+    unsubscribe: '取消订阅…',
+    unsubscribeTitle: '取消该消费组的订阅？',
+    unsubscribeEffect:
+      '该消费组将放弃这个主题中未完成的消息，这些消息随后可能因超过保留期限而被删除。死信不受影响。',
+    unsubscribeConfirm: '取消订阅',
+    unsubscribed: (count) => `已取消订阅，放弃了 ${formatNumber(count)} 条消息。`,
   },
 
   cluster: {

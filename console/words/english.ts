@@ -1,10 +1,27 @@
+import type { RetryPolicy } from '../../src/model/consuming.ts';
 import type { KeySuggestion, StuckMessage, TopicLoad } from '../../src/model/descriptions.ts';
-import type { Standing } from '../../src/server/http/views.ts';
-import type { Json } from '../api.ts';
-import { formatDuration, formatNumber } from '../format.ts';
+import { reasonOf } from '../../src/model/lane-cause.ts';
+import type { Wording } from '../../src/model/wording.ts';
+import type { Concern, Refusal } from '../../src/server/http/views.ts';
+import { formatDuration, formatExactly, formatNumber } from '../format.ts';
+
+/** The broker waits a while before it minds a group without a consumer. Someone who looks should know at once. */
+export type Worry = Concern | { code: 'UNATTENDED'; group: string; topic: string; lag: number };
 
 const counted = (count: number, noun: string): string =>
   `${formatNumber(count)} ${noun}${count === 1 ? '' : 's'}`;
+
+const worries: Wording<Worry> = {
+  PARKED: ({ lanes }) => `${counted(lanes, 'lane')} parked`,
+  FAILING: ({ lanes }) => `${counted(lanes, 'lane')} failing`,
+  STUCK: ({ lanes, forMs }) =>
+    `${counted(lanes, 'lane')} stuck, for ${lanes > 1 ? 'up to ' : ''}${formatDuration(forMs)}`,
+  FAR_BEHIND: ({ lag, members }) =>
+    `${counted(lag, 'message')} behind, with ${members ? counted(members, 'consumer') : 'no consumer'}`,
+  ABANDONED: ({ lag, forMs }) =>
+    `No consumer for ${formatDuration(forMs)}, and ${counted(lag, 'message')} holding the log`,
+  UNATTENDED: ({ lag }) => `No running consumer, and ${counted(lag, 'message')} to handle`,
+};
 
 export const english = {
   otherLanguage: '中文',
@@ -15,6 +32,7 @@ export const english = {
   unreachable: 'The broker does not answer.',
   stale: 'What you see may be out of date.',
   outcomeUnknown: 'No answer came. Check whether it took effect before you try again.',
+  refusal: ({ message }: Refusal): string => (message.endsWith('.') ? message : `${message}.`),
   more: (count: number): string => `and ${formatNumber(count)} more`,
 
   table: {
@@ -22,6 +40,8 @@ export const english = {
     noMatch: 'Nothing matches the filter.',
     range: (first: number, last: number, all: number): string =>
       `${formatNumber(first)}–${formatNumber(last)} of ${formatNumber(all)}`,
+    noMore: 'Nothing is left on this page.',
+    page: (page: number): string => `Page ${formatNumber(page)}`,
     previous: 'Previous',
     next: 'Next',
   },
@@ -83,6 +103,7 @@ export const english = {
   states: {
     idle: 'Up to date',
     waiting: 'Waiting',
+    postponed: 'Postponed',
     running: 'Running',
     failing: 'Failing',
     parked: 'Parked',
@@ -95,6 +116,7 @@ export const english = {
       `${mayBeLonger ? 'at least ' : ''}${formatDuration(forMs)}`,
     summary: (queueId: number, offset: number, time: string): string =>
       `Queue ${queueId} has stood at offset ${offset} for ${time}`,
+    handler: (time: string): string => `Its handler has not returned for ${time}`,
     message: 'Stuck message',
     key: 'Waits for',
     duration: 'Stuck for',
@@ -104,13 +126,14 @@ export const english = {
     allWell: 'Nothing is stuck.',
     diskFull:
       'This broker refuses sends: its disk is full. Finish, reset or delete the groups that lag, or add space.',
-    stuck: 'Needs attention',
-    unattended: (lag: number): string => `has no running consumer, and ${counted(lag, 'message')} to handle.`,
+    attention: 'Needs attention',
+    worries,
+    worstLanes: 'The most urgent lanes',
     setAside: (count: number): string =>
       `has ${counted(count, 'transaction')} set aside, for you to decide. See "ordermq transaction list".`,
     parkedLanes: 'Parked lanes',
     failingLanes: 'Failing lanes',
-    stuckQueues: 'Stuck queues',
+    stuckLanes: 'Stuck lanes',
     rateChart: 'Messages stored a second, by topic',
     lagChart: 'Lag, by group',
     measuring: 'Measuring…',
@@ -119,13 +142,23 @@ export const english = {
   },
 
   topic: {
+    permission: 'Permission',
+    permissions: { 'read-write': 'Read and write', 'read-only': 'Read-only', 'write-only': 'Write-only' },
+    restrictions: {
+      'read-only': 'The topic is read-only, so sends are refused.',
+      'write-only': 'The topic is write-only, so its messages are kept and not delivered.',
+    },
+    retention: 'Retention',
+    brokersDefault: "(the broker's)",
+    dedupWindow: 'Dedup window',
+    keyProperty: 'Key property',
     skew: 'Skew',
     skewHint: 'The busiest queue over the mean. 1 is even.',
     delayed: 'Delayed',
     share: 'Share of load',
     hotKeys: 'Hot keys',
     noHotKeys: 'No key stands out.',
-    sample: (count: number): string => `Of the newest ${counted(count, 'message')}`,
+    sample: (count: number): string => `Of ${counted(count, 'message')} in the last minute`,
     removed: 'Removed',
     mixedKeys:
       'It has messages with and without a key. Ordering by key does not order the two against each other.',
@@ -145,11 +178,30 @@ export const english = {
     gate: 'Groups finish earlier messages',
     waitsIn: (queueIds: number[]): string =>
       `waits in queue${queueIds.length === 1 ? '' : 's'} ${queueIds.join(', ')}`,
-    done: 'Done',
+    unchanged: (queues: number): string => `Nothing was done: it has ${counted(queues, 'queue')} already.`,
+    resized: (from: number, to: number): string => `Done: resized from ${from} to ${counted(to, 'queue')}.`,
+    began: (agoMs: number): string => `That began ${formatDuration(agoMs)} ago.`,
   },
 
   group: {
     noMembers: 'No consumer is running.',
+    retry: 'Retry policy',
+    ownRetry: 'As its consumers state',
+    retryPolicy: ({ maxAttempts, delayMs, maxDelayMs, onExhausted }: RetryPolicy): string => {
+      const delays = `${formatExactly(delayMs)} to ${formatExactly(maxDelayMs)} apart`;
+      if (maxAttempts === undefined) return `For gRPC consumers: attempts without limit, ${delays}`;
+      return `For gRPC consumers: ${counted(maxAttempts, 'attempt')}, ${delays}, then ${onExhausted === 'park' ? 'parked' : 'dead-lettered'}`;
+    },
+    retryDiffers: 'Some shards have another retry policy. "ordermq group configure" sets it on all.',
+    expiry: 'Expires',
+    expiresAfter: (afterMs: number | undefined): string =>
+      afterMs === undefined ? 'Never' : `After ${formatExactly(afterMs)} without use`,
+    expiresIn: (inMs: number): string =>
+      `Unless a consumer starts, the group leaves this topic in ${formatDuration(inMs)}.`,
+    abandoned: (lag: number, forMs: number): string =>
+      `It has had no consumer for ${formatDuration(forMs)}, and holds the log for ${counted(lag, 'message')}, so the disk fills. Start a consumer, or unsubscribe the group if nobody needs it.`,
+    farBehind: (lag: number): string =>
+      `The group is far behind, by ${counted(lag, 'message')}. The topic's page says what would help.`,
     client: 'Client',
     disconnected: 'Disconnected',
     refused: 'Refused clients',
@@ -179,17 +231,27 @@ export const english = {
     unordered: (position: string): string => `Unordered message at ${position}`,
     standings: 'Where each group stands',
     noGroups: 'No group consumes this topic.',
-    why: (standing: Json<Standing>): string => standing.reason,
+    why: reasonOf,
     head: 'First unfinished',
     nextTry: 'Next try',
     timeline: 'Messages',
-    noMessages: 'No retained message has this key.',
-    partial: 'Older messages may be left out.',
-    finishedHint: 'Finished means handled or skipped.',
+    noMessages: 'There is no message to show.',
+    older: 'Older',
+    newer: 'Newer',
+    copy: {
+      redriven: (group: string, of: string): string =>
+        `A copy of the message at ${of}, redriven for ${group} alone.`,
+      replayed: (group: string, of: string): string =>
+        `A copy of the message at ${of}, replayed for ${group} alone.`,
+    },
     due: (moment: string): string => `Delayed until ${moment}`,
     otherLane: 'It only mentions this key, and is ordered in another lane.',
     progress: {
-      finished: 'Finished',
+      finished: 'Handled',
+      skipped: 'Skipped',
+      redriven: 'Dead-lettered, then redriven',
+      purged: 'Dead-lettered, then purged',
+      unknown: 'Passed, outcome unknown',
       filtered: 'Filtered',
       deadLettered: 'Dead-lettered',
       behind: 'Waiting',
@@ -201,26 +263,60 @@ export const english = {
     retried: 'It will be tried again now.',
     skip: 'Skip…',
     skipTitle: 'Skip this message?',
-    skipEffect: 'This group will never handle it, and goes on with the next. This cannot be undone.',
+    skipEffect: 'This group goes on with the next message, and leaves this one unhandled.',
+    keepAsLetter: 'Keep it there, to be redriven later',
+    keptAsLetter: 'The message was moved to the dead letters.',
     skipConfirm: 'Skip it',
     skipped: 'The message was skipped.',
+    replay: 'Replay…',
+    replayTitle: 'Replay this key?',
+    replayEffect:
+      'This group alone gets the messages again, in order, after those that it has left. Their effects may happen twice.',
+    replayFrom: 'From',
+    replayFromHint: 'Leave it empty for every retained message.',
+    replayConfirm: 'Replay',
+    replayed: (count: number): string => `${counted(count, 'message')} will be delivered again.`,
     movedOn: 'Nothing was done: the lane had moved on.',
   },
 
   deadLetters: {
     none: 'There are no dead letters.',
     count: (count: number): string => counted(count, 'dead letter'),
-    redrive: 'Redrive…',
-    redriveTitle: 'Redrive these dead letters?',
-    redriveEffect:
-      'Each returns to the end of its lane, after any later messages of its key, for this group alone.',
-    redriveConfirm: 'Redrive',
-    redriven: (count: number): string => `${counted(count, 'message')} redriven.`,
-    purge: 'Purge…',
-    purgeTitle: 'Purge these dead letters?',
-    purgeEffect: 'They are discarded without being handled. This cannot be undone.',
-    purgeConfirm: 'Purge',
-    purged: (count: number): string => `${counted(count, 'message')} discarded.`,
+    redrive: {
+      one: 'Redrive…',
+      all: 'Redrive all…',
+      title: (count: number): string => `Redrive ${count === 1 ? 'this dead letter' : 'these dead letters'}?`,
+      effect:
+        'Each returns to the end of its lane, after any later messages of its key, for this group alone.',
+      confirm: 'Redrive',
+      done: ({ count, left }: { count: number; left?: number | undefined }): string =>
+        `${counted(count, 'message')} redriven.${left ? ` ${formatNumber(left)} cannot return: damaged, or of a deleted topic.` : ''}`,
+    },
+    purge: {
+      one: 'Purge…',
+      all: 'Purge all…',
+      title: (count: number): string => `Purge ${count === 1 ? 'this dead letter' : 'these dead letters'}?`,
+      effect: 'Each is discarded without being handled. This cannot be undone.',
+      confirm: 'Purge',
+      done: ({ count }: { count: number }): string => `${counted(count, 'message')} discarded.`,
+    },
+  },
+
+  repair: {
+    errorIncludes: 'Error includes',
+    retryAll: 'Retry all…',
+    retryMatching: 'Retry these…',
+    retryAllTitle: 'Retry the parked lanes?',
+    retryAllEffect:
+      'Each goes on from the message that failed, in order. Fix the cause first, or they park again.',
+    retryAllConfirm: 'Retry',
+    retriedAll: (count: number): string => `${counted(count, 'lane')} released.`,
+    unsubscribe: 'Unsubscribe…',
+    unsubscribeTitle: 'Unsubscribe this group?',
+    unsubscribeEffect:
+      'The group gives up its unfinished messages of this topic, and retention may then delete them. Its dead letters stay.',
+    unsubscribeConfirm: 'Unsubscribe',
+    unsubscribed: (count: number): string => `Unsubscribed. ${counted(count, 'message')} given up.`,
   },
 
   cluster: {

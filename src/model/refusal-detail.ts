@@ -23,6 +23,7 @@ export type RefusalDetail =
   | { code: 'NO_TOPIC'; topic: string }
   | { code: 'NO_GROUP'; group: string }
   | { code: 'NO_SUBSCRIPTION'; group: string; topic: string }
+  | { code: 'HAS_CONSUMERS'; group: string; topic: string }
   | { code: 'NO_QUEUE'; topic: string; queueId: number; queues: number }
   | { code: 'CANNOT_SKIP'; cause: LaneCause }
   | { code: 'RESIZE_ONE_QUEUE'; topic: string; isGlobal: boolean }

@@ -16,6 +16,7 @@ const ERROR_CODES: Record<RefusalDetail['code'], ErrorCode> = {
   NO_TOPIC: 'TOPIC_NOT_FOUND',
   NO_GROUP: 'GROUP_NOT_FOUND',
   NO_SUBSCRIPTION: 'GROUP_NOT_FOUND',
+  HAS_CONSUMERS: 'CONFLICT',
   NO_QUEUE: 'INVALID_ARGUMENT',
   CANNOT_SKIP: 'CONFLICT',
   RESIZE_ONE_QUEUE: 'INVALID_ARGUMENT',
@@ -44,6 +45,8 @@ const ENGLISH: Wording<RefusalDetail> = {
   NO_GROUP: ({ group }) => `There is no group ${quote(group)}`,
   NO_SUBSCRIPTION: ({ group, topic }) =>
     `The group ${quote(group)} does not consume the topic ${quote(topic)}`,
+  HAS_CONSUMERS: ({ group, topic }) =>
+    `The group ${quote(group)} has consumers on ${quote(topic)}. Stop them first`,
   NO_QUEUE: ({ topic, queueId, queues }) =>
     `The topic ${quote(topic)} has no queue ${queueId}: its queues are 0 to ${queues - 1}`,
   CANNOT_SKIP: ({ cause }) => `The message cannot be skipped now. ${reasonOf(cause)}`,

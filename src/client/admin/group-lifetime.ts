@@ -1,6 +1,7 @@
 // A group's settings, and its leaving a topic.
-import { OrderMqError, quote } from '../../model/errors.ts';
+import { OrderMqError } from '../../model/errors.ts';
 import { checkGroupName, checkTopicName } from '../../model/names.ts';
+import { refusal } from '../../model/refusals.ts';
 import { toRetryPolicy } from '../consumer/options.ts';
 import { checkDurations } from '../options.ts';
 import { type AdminOperation, requireOrderMq, unless } from './admin-operation.ts';
@@ -34,10 +35,8 @@ export async function unsubscribe(
   requireOrderMq(shards, 'unsubscribe');
   const parts = await operation.callWherePresent(shards, 'describeGroup', { group }, 'GROUP_NOT_FOUND');
   // Each shard knows only its own members, and one must not forget a place that another refuses to.
-  if (parts.some(({ members }) => members.some(({ topics }) => topics.includes(topic)))) {
-    const problem = `The group ${quote(group)} has consumers on ${quote(topic)}`;
-    throw new OrderMqError('CONFLICT', `${problem}. Stop them first`);
-  }
+  if (parts.some(({ members }) => members.some(({ topics }) => topics.includes(topic))))
+    throw refusal({ code: 'HAS_CONSUMERS', group, topic });
   const described = parts.flatMap(({ topics }) => topics.filter((on) => on.topic === topic));
   const leaving = operation.callWherePresent(shards, 'unsubscribe', { group, topic }, 'GROUP_NOT_FOUND');
   // If it was there a moment ago, "not found" answers a retry whose first reply was lost, with its count.

@@ -6,7 +6,7 @@ import type { LaneOptions } from '../../client/admin/options.ts';
 import { OrderMqError } from '../../model/errors.ts';
 import { refusal } from '../../model/refusals.ts';
 import { search, viewKey } from './key-view.ts';
-import { type Scene, viewGroup, viewOverview } from './overview.ts';
+import { type Scene, viewOverview } from './overview.ts';
 import type { KeysView } from './views.ts';
 
 /** `input` is a GET's query, or a POST's JSON body. */
@@ -34,7 +34,7 @@ export const QUERIES = {
   account: call({}, async (_, __, { access }) => access.grants),
   overview: call({}, (admin, _, scene) => viewOverview(admin, scene)),
   topic: call({ topic }, (admin, input) => admin.describeTopic(input.topic)),
-  group: call({ group }, (admin, input) => viewGroup(admin, input.group)),
+  group: call({ group }, (admin, input) => admin.describeGroup(input.group)),
   search: call({ text: z.string().min(1) }, (admin, input) => search(admin, input.text)),
   key: call({ ...lane, id: optional, after: optional }, (admin, input) =>
     viewKey(admin, laneOf(input), input),
@@ -69,6 +69,7 @@ export const ACTIONS = {
   ),
   redrive: call(drain, (admin, input) => admin.redriveDeadLetters(input)),
   purge: call(drain, (admin, input) => admin.purgeDeadLetters(input)),
+  unsubscribe: call({ group, topic }, (admin, input) => admin.unsubscribe(input)),
   resize: call(
     { topic, from: digits, queues: digits, force: z.literal('on').optional() },
     async (admin, input) => {

@@ -89,7 +89,6 @@ export async function viewKey(admin: Admin, lane: Lane, { id, after }: Opening):
     older: messages.next,
     newer: messages.previous,
     focus: focus && { brokerName: focus.queue.brokerName, position: focus.position },
-    isPartial: (messages.next ?? messages.previous) !== undefined,
   };
 }
 

@@ -5,7 +5,7 @@ import type { BrokerNode } from '../node/node.ts';
 import type { Access } from '../security/access.ts';
 import { listConcerns } from './attention.ts';
 import { describeGroups, gather, listOwnTopics } from './listings.ts';
-import type { GroupHealth, GroupLane, GroupView, Overview } from './views.ts';
+import type { GroupHealth, GroupLane, Overview } from './views.ts';
 
 /** What a call knows besides what `Admin` tells it. */
 export interface Scene {
@@ -14,9 +14,10 @@ export interface Scene {
 }
 
 const STUCK_LANES_MAX = 10;
-const GROUP_LANES_MAX = 50;
+/** So that one group's outage does not hide the others' trouble. */
+const LANES_EACH_MAX = 3;
 
-export async function viewOverview(admin: Admin, { node, access }: Scene): Promise<Overview> {
+export async function viewOverview(admin: Admin, { node }: Scene): Promise<Overview> {
   const topics = await listOwnTopics(admin);
   const at = new Date();
   const groups = await describeGroups(admin);
@@ -25,10 +26,9 @@ export async function viewOverview(admin: Admin, { node, access }: Scene): Promi
     .filter(({ parked, stuck, failing }) => parked + stuck + failing > 0)
     .sort((a, b) => b.parked - a.parked || b.stuck - a.stuck)
     .slice(0, STUCK_LANES_MAX);
-  const lanes = await listLanes(admin, troubled, STUCK_LANES_MAX);
+  const lanes = await listWorstLanes(admin, troubled);
   return {
     at,
-    hides: { topics: !access.canSeeAll('topic'), groups: !access.canSeeAll('group') },
     isDiskFull: node.shard?.space.isFull ?? false,
     topics,
     groups: groups.map(healthOf),
@@ -37,21 +37,18 @@ export async function viewOverview(admin: Admin, { node, access }: Scene): Promi
   };
 }
 
-export async function viewGroup(admin: Admin, group: string): Promise<GroupView> {
-  const description = await admin.describeGroup(group);
-  const behind = description.topics.filter(({ lag }) => lag > 0).map(({ topic }) => ({ group, topic }));
-  return { ...description, lanes: await listLanes(admin, behind, GROUP_LANES_MAX) };
-}
-
-async function listLanes(
+async function listWorstLanes(
   admin: Admin,
   subscriptions: { group: string; topic: string }[],
-  limit: number,
 ): Promise<GroupLane[]> {
   const lists = await gather(subscriptions, async ({ group, topic }) =>
-    (await admin.listKeys({ group, topic, limit })).map((lane) => ({ ...lane, group, topic })),
+    (await admin.listKeys({ group, topic, limit: LANES_EACH_MAX })).map((lane) => ({
+      ...lane,
+      group,
+      topic,
+    })),
   );
-  return lists.flat().sort(byUrgency).slice(0, limit);
+  return lists.flat().sort(byUrgency).slice(0, STUCK_LANES_MAX);
 }
 
 function healthOf({ name, members, topics, deadLetters }: GroupDescription): GroupHealth {

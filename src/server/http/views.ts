@@ -1,7 +1,6 @@
 // What the console's API answers. The console imports these types; they are not a public interface.
 import type { StoredMessage } from '../../client/admin/find-messages.ts';
 import type {
-  GroupDescription,
   KeyErrors,
   KeyExplanation,
   LaneSummary,
@@ -12,15 +11,8 @@ import type {
 import type { ErrorCode } from '../../model/errors.ts';
 import type { RefusalDetail } from '../../model/refusal-detail.ts';
 
-/** Whether the caller's rights may keep some out of every answer. */
-export interface Hides {
-  topics: boolean;
-  groups: boolean;
-}
-
 export interface Overview {
   at: Date;
-  hides: Hides;
   /** Of the node that answers. */
   isDiskFull: boolean;
   /** Without the groups' retry and dead-letter topics. */
@@ -56,10 +48,6 @@ export interface GroupLane extends LaneSummary {
   topic: string;
 }
 
-export interface GroupView extends GroupDescription {
-  lanes: GroupLane[];
-}
-
 export interface KeysView {
   lanes: GroupLane[];
   next?: string | undefined;
@@ -89,8 +77,6 @@ export interface KeyView {
   newer?: string | undefined;
   /** The message that the page was opened at. */
   focus?: { brokerName: string; position: bigint } | undefined;
-  /** There are other pages. */
-  isPartial: boolean;
 }
 
 export interface Standing extends KeyExplanation {

@@ -51,3 +51,35 @@ export async function searchFor(page, text) {
   await page.getByRole('searchbox').fill(text);
   await page.keyboard.press('Enter');
 }
+
+export function goTo(page, place) {
+  return page.evaluate((hash) => (location.hash = hash), `#/${place}`);
+}
+
+/** Presses a button that asks first, and confirms. */
+export async function confirm(scope, button, confirmation) {
+  await click(scope, 'button', button);
+  const dialog = (scope.page?.() ?? scope).getByRole('dialog');
+  await click(dialog, 'button', confirmation);
+  await dialog.waitFor({ state: 'detached' });
+}
+
+/** How far anything reaches beyond the right edge of the page or of its table. */
+export function pixelsOutOfSight(page) {
+  return page
+    .locator('html, .table')
+    .evaluateAll((boxes) => Math.max(...boxes.map((box) => box.scrollWidth - box.clientWidth)));
+}
+
+/** Whether all of it is on the screen, and nothing covers or clips it. */
+export function isInView(locator) {
+  return locator.evaluate((element) => {
+    const { left, right, top, bottom } = element.getBoundingClientRect();
+    const middle = (left + right) / 2;
+    return [top + 2, bottom - 2].every((y) => element.contains(document.elementFromPoint(middle, y)));
+  });
+}
+
+export function times(count, make) {
+  return Promise.all(Array.from({ length: count }, (_, n) => make(n)));
+}

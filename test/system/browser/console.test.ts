@@ -1,6 +1,6 @@
 import { expect, test } from 'vitest';
 import { ACCOUNTS, DEAD_LETTERING, declinePayments, ROOT, stage } from '../../server/http/stage.ts';
-import { click, logIn, openConsole, searchFor, textOf } from './browser.ts';
+import { click, goTo, logIn, openConsole, pixelsOutOfSight, searchFor, textOf } from './browser.ts';
 
 test('an operator finds a stuck order, releases it, and sees it finish in order', async () => {
   const { broker, sendOrder, consume } = await stage();
@@ -16,7 +16,7 @@ test('an operator finds a stuck order, releases it, and sees it finish in order'
   await textOf(page.getByRole('row')).toMatch(/order-17 Parked billing orders .* card declined/);
   await expect.poll(() => page.title()).toBe('(1) ordermq');
   await searchFor(page, 'order-17');
-  await textOf(page.locator('.timeline')).toMatch(/created.*Finished.*paid.*Parked.*shipped.*Waiting/);
+  await textOf(page.locator('.timeline')).toMatch(/created.*Handled.*paid.*Parked.*shipped.*Waiting/);
 
   isBroken = false;
   await click(page, 'button', 'Retry now');
@@ -41,7 +41,7 @@ test('skipping asks first, and skips only the message that was shown', async () 
   await click(page, 'button', 'Skip…');
   const lane = { group: 'billing', topic: 'orders', key: 'order-17' };
   await admin.skipKey({ ...lane, position: (await admin.explainKey(lane)).head.position });
-  await textOf(page.locator('.timeline')).toMatch(/Finished.*paid.*Parked/);
+  await textOf(page.locator('.timeline')).toMatch(/Skipped.*paid.*Parked/);
   await click(dialog, 'button', 'Skip it');
   await textOf(page.getByRole('status')).toContain('Nothing was done');
 
@@ -57,7 +57,7 @@ test('a lane without a key has a page too', async () => {
   await consume('billing', declinePayments);
   const page = await openConsole(broker, 'group?group=billing');
   await click(page, 'link', 'Queue 0, without a key');
-  await textOf(page.getByRole('article')).toMatch(/Parked.*no key here/);
+  await textOf(page.getByRole('main')).toMatch(/Parked.*no key here/);
   await click(page, 'button', 'Skip…');
   await click(page, 'button', 'Skip it');
   await reaches('billing', { lag: 0, skipped: 1 });
@@ -68,12 +68,12 @@ test('dead letters are redriven, and purged, after a question', async () => {
   await sendOrder('order-17');
   await consume('billing', declinePayments, DEAD_LETTERING);
   const page = await openConsole(broker, 'dead-letters');
-  await textOf(page.getByRole('row')).toMatch(/order-17 orders paid .* card declined/);
+  await textOf(page.getByRole('row')).toMatch(/order-17 orders paid .*card declined/);
 
-  await click(page, 'button', 'Redrive…');
+  await click(page, 'button', 'Redrive all…');
   await click(page.getByRole('dialog'), 'button', 'Redrive');
   await reaches('billing', { deadLettered: 2 });
-  await click(page, 'button', 'Purge…');
+  await click(page, 'button', 'Purge all…');
   await click(page.getByRole('dialog'), 'button', 'Purge');
   await textOf(page.getByRole('main')).toContain('There are no dead letters');
   expect((await admin.describeGroup('billing')).deadLetters).toBe(0);
@@ -90,7 +90,7 @@ test('an empty broker says how to begin, and the charts follow the first message
     .poll(legends, { interval: 200 })
     .toEqual([expect.stringMatching(/^orders(?!0$)\d/), expect.stringMatching(/^billing[1-9]/)]);
   expect(await page.locator('canvas').count()).toBe(2);
-  await textOf(page.getByRole('main')).toContain('billing has no running consumer');
+  await textOf(page.getByRole('main')).toContain('billing orders No running consumer');
 
   await broker.close();
   await textOf(page.getByRole('alert')).toContain('What you see may be out of date');
@@ -167,14 +167,11 @@ test('on a phone, no column is out of sight', async () => {
     'dead-letters',
     'cluster',
   ]) {
-    await page.evaluate((hash) => (location.hash = hash), `#/${place}`);
+    await goTo(page, place);
     // So that the table that is waited for is not the last page's.
     await page.reload();
     await page.locator('td:visible').first().waitFor();
-    const hiddenPixels = await page
-      .locator('html, .table')
-      .evaluateAll((boxes) => Math.max(...boxes.map((box) => box.scrollWidth - box.clientWidth)));
-    expect(hiddenPixels, place).toBe(0);
+    expect(await pixelsOutOfSight(page), place).toBe(0);
   }
 });
 

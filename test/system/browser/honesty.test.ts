@@ -3,7 +3,7 @@ import { expect, test } from 'vitest';
 import { ACCOUNTS, DEAD_LETTERING, declinePayments, stage } from '../../server/http/stage.ts';
 import { announceBroadcaster } from '../../support/broadcaster.ts';
 import { stockProducer } from '../../support/stock-producer.ts';
-import { click, logIn, openConsole, textOf } from './browser.ts';
+import { click, goTo, logIn, openConsole, textOf } from './browser.ts';
 
 test.for([
   ['Purge', '299 messages discarded'],
@@ -20,7 +20,7 @@ test.for([
   const consumer = await consume('billing', declinePayments, DEAD_LETTERING);
   await reaches('billing', { deadLettered: 299 });
   const page = await openConsole(broker, 'dead-letters');
-  await click(page, 'button', `${action}…`);
+  await click(page, 'button', `${action} all…`);
 
   await pay('late-', 5);
   await textOf(page.getByRole('main')).toContain('304 dead letters');
@@ -74,7 +74,7 @@ test('an account that may see no group is not told that there is none, or no lag
     'topic?topic=orders': /150 .*Groups None that this account may see/,
     'key?topic=orders&key=order-1': /order-1 None that this account may see/,
   })) {
-    await page.evaluate((hash) => (location.hash = hash), `#/${place}`);
+    await goTo(page, place);
     await textOf(main).toMatch(truth);
     await textOf(main).not.toMatch(/payroll|no groups yet|No group consumes|Nothing is stuck/);
   }

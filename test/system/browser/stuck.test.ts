@@ -15,10 +15,10 @@ test('a stuck stock consumer needs attention, and a key behind it leads to the m
 
   await searchFor(page, 'order-3');
   const standing = page.getByRole('article', { name: 'billing' });
-  await textOf(standing).toMatch(/Blocked.*Stuck message ID-2 Waits for order-2 Stuck for \d+ second/);
-  expect(await standing.getByRole('button').count()).toBe(0);
+  await textOf(standing).toMatch(/Blocked.*Waits for order-2 Stuck message ID-2 Stuck for \d+ second/);
+  await textOf(standing.getByRole('button')).toBe('Replay…');
   await click(standing, 'link', 'order-2');
-  await textOf(standing.getByRole('button')).toBe('Skip…');
+  await textOf(standing.getByRole('button')).toBe('Skip… Replay…');
   await click(standing, 'button', 'Skip…');
   await click(page.getByRole('dialog'), 'button', 'Skip it');
   await reaches('billing', { skipped: 1 });
@@ -29,9 +29,9 @@ test('it is told in Chinese too', async () => {
   await getStuck(broker.address);
   const page = await openConsole(broker, '', { locale: 'zh-CN' });
   const main = page.getByRole('main');
-  await textOf(main).toMatch(/需要处理.*order-2 已卡住.*队列 0 在位点 1 已停留 \d+秒钟 ID-2/);
+  await textOf(main).toMatch(/需要处理.*order-2 已卡住.*队列 0 在位点 1 已停留 \d+ 秒钟 ID-2/);
   await click(main, 'link', 'order-2');
-  await textOf(main).toMatch(/消费者持有队列 0，但一直没有越过位点 1 的消息.*卡住的消息 ID-2 卡住时长/);
+  await textOf(main).toMatch(/持有队列 0，但在位点 1 的消息上已停留.*卡住的消息 ID-2 卡住时长/);
 });
 
 test.for([

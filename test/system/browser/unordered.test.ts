@@ -17,7 +17,7 @@ test('each parked unordered message has a page of its own, which skips it alone'
   const page = await openConsole(broker);
   await click(page.getByRole('main'), 'link', `Unordered message at ${second!.unordered!.position}`);
   const standing = page.getByRole('article', { name: 'billing' });
-  await textOf(standing).toMatch(/Parked.*No such account.*second/);
+  await textOf(page.getByRole('main')).toMatch(/Parked.*No such account.*second/);
   await click(standing, 'button', 'Skip…');
   await click(page.getByRole('dialog'), 'button', 'Skip it');
   await reaches('billing', { skipped: 1 });

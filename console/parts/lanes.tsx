@@ -1,0 +1,98 @@
+import type { VNode } from 'preact';
+import { useState } from 'preact/hooks';
+import type { Answer } from '../api.ts';
+import { useLive } from '../hooks.ts';
+import { words } from '../words/words.ts';
+import { LaneTable } from './lane-table.tsx';
+import { Card, Empty, Loaded } from './layout.tsx';
+import { CursorPager, useCursors } from './pager.tsx';
+import { RetryAllButton } from './repairs.tsx';
+import { Table } from './table.tsx';
+import { Text } from './text.tsx';
+
+type Subscription = { group: string; topic: string };
+
+const ERRORS_A_PAGE = 5;
+const { terms, repair } = words;
+
+/** A group's unfinished lanes of one topic, and their errors. */
+export function Lanes(subscription: Subscription): VNode {
+  const [errorIncludes, setErrorIncludes] = useState<string | undefined>(undefined);
+  const cursors = useCursors();
+  const live = useLive('keys', { ...subscription, errorIncludes, after: cursors.after });
+
+  function narrow(text: string): void {
+    setErrorIncludes(text || undefined);
+    cursors.setTrail([]);
+  }
+
+  return (
+    <Loaded live={live}>
+      {({ lanes, next, errors }) => (
+        <Card
+          title={words.group.lanes}
+          aside={
+            <>
+              {(errors.errors.length > 0 || errorIncludes !== undefined) && (
+                <input
+                  placeholder={repair.errorIncludes}
+                  aria-label={repair.errorIncludes}
+                  spellcheck={false}
+                  value={errorIncludes ?? ''}
+                  onInput={({ currentTarget }) => narrow(currentTarget.value)}
+                />
+              )}
+              {errors.parked > 0 && (
+                <RetryAllButton {...subscription} errorIncludes={errorIncludes}>
+                  {errorIncludes === undefined ? repair.retryAll : repair.retryMatching}
+                </RetryAllButton>
+              )}
+            </>
+          }
+        >
+          {errors.errors.length > 0 && <Errors {...subscription} errors={errors.errors} />}
+          <div class="section">
+            {lanes.length > 0 ? (
+              <LaneTable lanes={lanes} />
+            ) : (
+              <Empty>{emptiness(errorIncludes, cursors.after)}</Empty>
+            )}
+          </div>
+          <CursorPager cursors={cursors} next={next} />
+        </Card>
+      )}
+    </Loaded>
+  );
+}
+
+function Errors({ errors, ...subscription }: Subscription & Pick<Answer<'keys'>['errors'], 'errors'>): VNode {
+  return (
+    <Table
+      rows={errors}
+      pageRows={ERRORS_A_PAGE}
+      hasFilter={false}
+      idOf={({ error }) => error}
+      columns={[
+        { title: terms.lastError, kind: 'prose', cell: ({ error }) => <Text value={error} /> },
+        { title: terms.parked, kind: 'number', value: ({ parked }) => parked, tone: 'bad' },
+        { title: terms.failing, kind: 'number', value: ({ failing }) => failing, tone: 'warn' },
+        {
+          title: '',
+          cell: ({ error, parked }) =>
+            parked > 0 && (
+              <div class="buttons">
+                <RetryAllButton {...subscription} errorIncludes={error || undefined}>
+                  {repair.retryMatching}
+                </RetryAllButton>
+              </div>
+            ),
+        },
+      ]}
+    />
+  );
+}
+
+function emptiness(errorIncludes: string | undefined, after: string | undefined): string {
+  if (after !== undefined) return words.table.noMore;
+  return errorIncludes === undefined ? words.group.noLanes : words.table.noMatch;
+}
