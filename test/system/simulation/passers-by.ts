@@ -19,8 +19,10 @@ export async function click(cast: Cast): Promise<void> {
 /** Commits an offset, as a stock pull consumer does that is never a member, or takes that group off the topic. */
 export async function visit(cast: Cast): Promise<void> {
   const { history, plan } = cast;
-  if (world.random.chance(0.1))
-    return void (await cast.operate((admin) => admin.unsubscribe({ group: VISITOR, topic: TOPIC })));
+  if (world.random.chance(0.1)) {
+    await cast.operate((admin) => admin.unsubscribe({ group: VISITOR, topic: TOPIC }));
+    return;
+  }
   await cast.operate((admin) => admin.configureGroup(VISITOR, { expireAfterMs: plan.expireAfterMs }));
   const fields = { consumerGroup: VISITOR, topic: TOPIC, queueId: 0, commitOffset: 0 };
   const calledAtMs = world.nowMs;
