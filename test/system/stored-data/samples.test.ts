@@ -277,3 +277,19 @@ test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))(
     expect(await expiresInMs()).toBeLessThanOrEqual(YEAR_MS - 1000);
   },
 );
+
+test.for(SAMPLES.filter((name) => !name.startsWith('format-1')))('%s has its repairs', async (sample) => {
+  const { admin } = clientsOf((await brokerOn(sample)).address);
+  const [group, topic] = ['adjusting', 'claims'];
+  expect(await admin.listDeadLetters({ group })).toMatchObject({ total: 1 });
+  const found = await Promise.all(['K', 'L', 'M'].map((key) => admin.findMessages({ topic, key })));
+  const messages = found.flat();
+  const outcomes = await admin.explainMessages({ group, topic, messages });
+  expect(outcomes.map((outcome, at) => `${messages[at]!.copy?.kind ?? 'sent'} ${outcome}`).sort()).toEqual([
+    'redriven unfinished',
+    'replayed unfinished',
+    'sent deadLettered',
+    'sent purged',
+    'sent redriven',
+  ]);
+});

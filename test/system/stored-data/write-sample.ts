@@ -221,6 +221,15 @@ const deadLetter = (options: PushConsumerOptions, bad: string) =>
     const { deadLetters, topics } = await admin.describeGroup(options.group);
     return deadLetters === bad.split(' ').length && topics[0]!.lag === 0;
   });
+// Dead letters that were taken out of order, and a replay.
+const claims = { topic: 'claims', group: 'adjusting' };
+await send(claims.topic, 'K1 L1 M1');
+await deadLetter(claims, 'K1 L1 M1');
+const [, purged, redriven] = (await admin.listDeadLetters({ group: claims.group })).deadLetters;
+await admin.purgeDeadLetters({ group: claims.group, ref: purged!.ref });
+await admin.redriveDeadLetters({ group: claims.group, ref: redriven!.ref });
+await admin.replayKey({ ...claims, key: purged!.key!, from: 'first' });
+
 await admin.createTopic('payments', { queues: 2 });
 await send('payments', 'P1 Q1');
 await deadLetter(settlement, 'P1');

@@ -63,7 +63,7 @@ test('a dead letter of a deleted topic does not go to one of that name without t
   await giveUp('paid');
   await admin.deleteTopic(topic);
 
-  await expect(admin.redriveDeadLetters({ group })).rejects.toThrow(topic);
+  expect(await admin.redriveDeadLetters({ group })).toEqual({ count: 0, left: 1 });
   expect(await stored(nameServer, 'orders', group)).toEqual([]);
 });
 
