@@ -118,12 +118,20 @@ export class DeadLetters {
       const queueId = queueIn(topic, record, formerQueueOf(record, topic), isOnlyHere(topic.name));
       return { topic, copy: copyOf({ ...record, reconsumeCount: 0 }, changes, queueId) };
     });
+    for (const { topic } of copies) this.#rejoin(subscription.group, topic);
     this.#take(
       subscription,
       letters.map(({ offset }) => [offset, offset + 1]),
       'redriven',
     );
     for (const { topic, copy } of copies) this.#writer.store(topic, [copy]);
+  }
+
+  /** The group may have left the topic since, and then nothing would keep a copy from retention. */
+  #rejoin(group: string, topic: Topic): void {
+    if (this.#groups.findSubscription(group, topic.name)) return;
+    const subscription = this.#groups.ensureSubscription(group, topic.name);
+    subscription.setOffsets(topic.queueIds.map((queueId) => [queueId, topic.minOffset(queueId)]));
   }
 
   /** The ranges must be in order, and have only letters that wait. */
