@@ -1,5 +1,5 @@
 // Lists that span shards. A cursor says where each shard's part goes on, so no entry is missed or shown twice.
-import { OrderMqError, quote } from '../../model/errors.ts';
+import { messageOf, OrderMqError, quote } from '../../model/errors.ts';
 
 /** Up to `limit` entries, and of each list those that it gave. A list's own order stands, whatever `compare` says. */
 export function mergeLists<Entry>(
@@ -46,7 +46,7 @@ export function decodeCursor<Place>(
   }
   throw new OrderMqError(
     'INVALID_ARGUMENT',
-    `after must be what the page before gave, not ${quote(String(cursor))}`,
+    `after must be what the page before gave, not ${quote(messageOf(cursor))}`,
   );
 }
 

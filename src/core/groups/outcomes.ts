@@ -1,5 +1,6 @@
 import type { IndexEntry } from '../../model/log.ts';
-import type { Outcome, OutcomeRow, OutcomesRecord } from '../records.ts';
+import type { QueueOffsets } from '../queues/queue-offsets.ts';
+import type { Outcome, OutcomeRow, OutcomesRecord, QueueOffset } from '../records.ts';
 import type { Selection } from './selection.ts';
 import { type OffsetRange, Spans } from './spans.ts';
 import type { SubscriptionLog } from './subscription-log.ts';
@@ -18,11 +19,13 @@ export class Outcomes {
   isKept = false;
   readonly #log: SubscriptionLog;
   readonly #selection: Selection;
+  readonly #offsets: QueueOffsets;
   readonly #byQueue = new Map<number, Spans<Outcome>>();
 
-  constructor(log: SubscriptionLog, selection: Selection) {
-    this.#selection = selection;
+  constructor(log: SubscriptionLog, selection: Selection, offsets: QueueOffsets) {
     this.#log = log;
+    this.#selection = selection;
+    this.#offsets = offsets;
   }
 
   of({ queueId, offset }: QueuePlace): Outcome | undefined {
@@ -41,20 +44,32 @@ export class Outcomes {
     this.write([[queueId, offset, offset + 1, outcome]]);
   }
 
-  /** For the messages of a range that have no outcome yet. */
-  fill(queueId: number, range: OffsetRange, outcome: Outcome): void {
-    if (range[0] < range[1]) this.write(this.#rowsFilling(queueId, range, outcome));
+  /** A client may seek: back, to go through messages again, or past `reach`, to which it has been sent them. */
+  noteCommit(queueId: number, offset: number, reach: number): void {
+    const floor = this.#offsets.floorOf(queueId);
+    if (offset < floor) this.write(this.#rowsErasing(queueId, offset));
+    else if (offset > reach)
+      this.write(this.#rowsFilling(queueId, [Math.max(floor, reach), offset], 'unknown'));
   }
 
+  /** Offsets that are about to be stored. With its first in a queue, the group may only now have come there. */
+  noteArrivals(offsets: readonly QueueOffset[]): void {
+    for (const [queueId, offset] of offsets) {
+      if (this.#offsets.committed(queueId) === undefined)
+        this.write(this.#rowsFilling(queueId, [this.#offsets.floorOf(queueId), offset], 'unknown'));
+    }
+  }
+
+  /** For the messages of each queue's range that have no outcome yet. */
   fillEach(rangeOf: (queueId: number) => OffsetRange, outcome: Outcome): void {
     const queueIds = this.#selection.topic?.queueIds ?? [];
     this.write(queueIds.flatMap((queueId) => this.#rowsFilling(queueId, rangeOf(queueId), outcome)));
   }
 
-  /** The group is to go through these messages again. */
-  forgetFrom(queueId: number, offset: number): void {
-    const end = this.#byQueue.get(queueId)?.all.at(-1)?.[1] ?? 0;
-    if (offset < end) this.write([[queueId, offset, end, null]]);
+  /** The group is to go through the messages from these offsets on again. */
+  forgetFrom(offsets: readonly number[]): void {
+    const { queueIds } = this.#selection.topic!;
+    this.write(queueIds.flatMap((queueId) => this.#rowsErasing(queueId, offsets[queueId] ?? 0)));
   }
 
   /** Those of one queue must be in order. */
@@ -84,6 +99,12 @@ export class Outcomes {
       all.map((span): OutcomeRow => [queueId, ...span]),
     );
     yield { type: 'outcomes', rows };
+  }
+
+  #rowsErasing(queueId: number, from: number): OutcomeRow[] {
+    const start = Math.max(from, this.#offsets.lowest(queueId));
+    const end = this.#byQueue.get(queueId)?.all.at(-1)?.[1] ?? 0;
+    return start < end ? [[queueId, start, end, null]] : [];
   }
 
   #rowsFilling(queueId: number, range: OffsetRange, outcome: Outcome): OutcomeRow[] {

@@ -112,7 +112,7 @@ export class Subscription {
     this.locks = new QueueLocks(context, members, changeTerms);
     this.lateCommits = new LateCommits(selection, offsets, this.locks, this.commitOffset.bind(this));
     this.queueFailures = new QueueFailures(context, selection, offsets, this.locks);
-    this.outcomes = new Outcomes(log, selection);
+    this.outcomes = new Outcomes(log, selection, offsets);
     this.takenLetters = new TakenLetters(log, () => offsets.floorOf(0));
     this.tasks = new Tasks(log);
     this.lanes = new Lanes(context, {
@@ -218,10 +218,7 @@ export class Subscription {
       const end = `the end of queue ${queueId} of ${quote(topic.name)}, ${topic.nextOffset(queueId)}`;
       throw new OrderMqError('INVALID_ARGUMENT', `The offset ${offset} is beyond ${end}`);
     }
-    const floor = this.floorOf(queueId);
-    // A client may seek: back, to go through messages again, or past some that it was never sent.
-    if (offset < floor) this.outcomes.forgetFrom(queueId, Math.max(offset, this.lowestOffset(queueId)));
-    else this.outcomes.fill(queueId, [Math.max(floor, this.moves.reachOf(queueId)), offset], 'unknown');
+    this.outcomes.noteCommit(queueId, offset, this.moves.reachOf(queueId));
     this.#storeOffsets([[queueId, Math.max(offset, this.lowestOffset(queueId))]]);
   }
 
@@ -235,7 +232,7 @@ export class Subscription {
   /** Makes all from a position on unfinished, and finishes nothing. `offsets` are that position's. */
   rewind(offsets: readonly number[], position: number, metAgain: ReadonlyMap<LaneId, number>): void {
     const taken = this.takenLetters.rangesBefore(offsets[0] ?? 0);
-    this.#forgetOutcomesFrom(offsets);
+    this.outcomes.forgetFrom(offsets);
     this.#moveOffsets(offsets.map((offset, queueId) => Math.min(offset, this.floorOf(queueId))));
     this.takenLetters.add(taken);
     this.lanes.rewind(position, metAgain);
@@ -247,7 +244,7 @@ export class Subscription {
     const outcome = this.terms.holdsLog && this.lanes.table.cursor === 0 ? 'resetPast' : 'unknown';
     this.change({ holdsLog: true });
     this.outcomes.fillEach((queueId) => [this.floorOf(queueId), offsets[queueId] ?? 0], outcome);
-    this.#forgetOutcomesFrom(offsets);
+    this.outcomes.forgetFrom(offsets);
     this.#moveOffsets(offsets);
     this.lanes.rewind(0);
   }
@@ -406,10 +403,7 @@ export class Subscription {
         this.queueFailures.set(queueId, undefined);
     }
     this.change({ holdsLog: true });
-    // The group may have come to the queue only now.
-    for (const [queueId, offset] of changed)
-      if (this.committed(queueId) === undefined)
-        this.outcomes.fill(queueId, [this.floorOf(queueId), offset], 'unknown');
+    this.outcomes.noteArrivals(changed);
     const movesGates = this.#offsets.crossMark(changed);
     this.commit({ type: 'offsets', offsets: changed });
     if (movesGates) this.#context.changed();
@@ -425,11 +419,6 @@ export class Subscription {
     this.idleness.noteUse();
     for (const queueId of queueIds) this.locks.renewEpoch(queueId, { isReset: true });
     this.#context.changed();
-  }
-
-  #forgetOutcomesFrom(offsets: readonly number[]): void {
-    for (const queueId of this.topic!.queueIds)
-      this.outcomes.forgetFrom(queueId, Math.max(offsets[queueId] ?? 0, this.lowestOffset(queueId)));
   }
 
   /** No message from this offset on has been judged by the group's filter. */

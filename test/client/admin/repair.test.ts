@@ -65,7 +65,7 @@ describe('keys', () => {
     expect(
       pages
         .flat()
-        .map(({ key }) => key)
+        .map(({ key }) => String(key))
         .sort(),
     ).toEqual(numbered(30).sort());
     expect(await admin.listKeyErrors(orders)).toEqual({
