@@ -98,7 +98,9 @@ test('dlq: list, redrive and purge', async () => {
   const untilDead = () => expect.poll(() => admin.listDeadLetters({ group })).toMatchObject({ total: 1 });
 
   await untilDead();
-  expect((await ordermq('dlq', 'list', '--group', group)).stdout).toMatch(/orders +a +1 +declined +bad\n/);
+  expect((await ordermq('dlq', 'list', '--group', group)).stdout).toMatch(
+    /orders +a +\w+ +1 +declined +bad\n/,
+  );
   expect(await json('dlq', 'redrive', '--group', group)).toEqual([{ count: 1 }]);
   await untilDead();
   const [, upTo] = /--up-to (\S+)/.exec((await ordermq('dlq', 'list', '--group', group)).stderr);

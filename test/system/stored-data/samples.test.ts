@@ -50,7 +50,9 @@ test.for(SAMPLES)('%s opens whole', async (sample) => {
   const groups = (await admin.listGroups()).filter(
     ({ name, topics }) =>
       name !== 'planned' &&
-      !topics.some((topic) => ['payments', 'regions', 'loans', 'events', 'receipts'].includes(topic)),
+      !topics.some((topic) =>
+        ['payments', 'claims', 'regions', 'loans', 'events', 'receipts'].includes(topic),
+      ),
   );
   expect(groups.map(({ name }) => name).sort()).toEqual(['audit', 'billing', 'crashed', 'stuck']);
   expect(await admin.describeTopic(ledger.topic)).toMatchObject({

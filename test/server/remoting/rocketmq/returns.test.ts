@@ -25,6 +25,8 @@ async function sentSeveralTimes(sends: [queueId: number, body: string][]) {
     nameServer,
     admin,
     subscribe: () => ask(RequestCode.pull, pull),
+    commit: (commitOffset: number) =>
+      ask(RequestCode.commitOffset, { consumerGroup: group, topic, queueId: 0, commitOffset }),
     giveUp: (body: string) => ask(RequestCode.send, fields, Buffer.from(body)),
     queues: async () =>
       (await stored(nameServer, topic, group)).map(({ queueId, text }) => `${queueId} ${text}`),
@@ -46,6 +48,28 @@ test('messages that share an id are told apart, and each keeps its queue and its
   expect((await stored(nameServer, `%DLQ%${group}`)).map(originOf)).toEqual(origins);
   await admin.redriveDeadLetters({ group });
   expect(await queues()).toEqual(['1 created', '2 paid', '2 paid', '3 paid', '3 paid']);
+});
+
+test('a message that a stock consumer gave up on and committed is dead, and one that it sought past is unknown', async () => {
+  const { nameServer, admin, subscribe, commit, giveUp } = await sentSeveralTimes([
+    [0, 'created'],
+    [0, 'paid'],
+  ]);
+  await commit(0);
+  await subscribe();
+  await giveUp('paid');
+  await rawClient(nameServer).ask(
+    RequestCode.send,
+    { topic, queueId: 0, properties: encodeProperties({ UNIQ_KEY: 'same' }) },
+    Buffer.from('shipped'),
+  );
+  await commit(3);
+  const messages = await admin.findMessages({ topic, id: 'same' });
+  expect(await admin.explainMessages({ group, topic, messages })).toEqual([
+    'handled',
+    'deadLettered',
+    'unknown',
+  ]);
 });
 
 test('a dead letter that does not name its queue is traced when it is redriven', async () => {
