@@ -52,7 +52,7 @@ export function linesOf(history: readonly Sample[], field: 'rates' | 'lags'): Li
     .map((name) => ({ name, height: heightOf(name) }))
     .sort((a, b) => b.height - a.height)
     .slice(0, LINES_MAX)
-    .map(({ name }) => name)
-    .sort()
-    .map((name) => ({ name, values: history.map((sample) => sample[field]?.get(name) ?? null) }));
+    .map(({ name }) => ({ name, values: history.map((sample) => sample[field]?.get(name) ?? null) }))
+    .filter(({ values }, rank) => rank === 0 || values.some(Boolean))
+    .sort((a, b) => (a.name < b.name ? -1 : 1));
 }

@@ -65,7 +65,6 @@ export function DeadLettersPage(props: { overview: Live<Answer<'overview'>>; fie
 function Letters({ group, filter }: { group: string; filter: Filter }): VNode {
   const cursors = useCursors();
   const live = useLive('dead-letters', { group, ...filter, after: cursors.after }, REFRESH_MS);
-  const isFiltered = FILTER_FIELDS.some((field) => filter[field] !== undefined);
   return (
     <Loaded live={live}>
       {({ total, deadLetters, upTo, next }) => (
@@ -80,9 +79,9 @@ function Letters({ group, filter }: { group: string; filter: Filter }): VNode {
             )
           }
         >
-          {(total > 0 || isFiltered) && <FilterForm group={group} filter={filter} />}
+          {(total > 0 || isFiltered(filter)) && <FilterForm group={group} filter={filter} />}
           {deadLetters.length > 0 && <LetterTable group={group} upTo={upTo} letters={deadLetters} />}
-          {total === 0 && <Empty>{isFiltered ? words.table.noMatch : said.none}</Empty>}
+          {total === 0 && <Empty>{isFiltered(filter) ? words.table.noMatch : said.none}</Empty>}
           {total > 0 && deadLetters.length === 0 && (
             <Empty>{cursors.after === undefined ? words.hidden.nothing : words.table.noMore}</Empty>
           )}
@@ -91,6 +90,10 @@ function Letters({ group, filter }: { group: string; filter: Filter }): VNode {
       )}
     </Loaded>
   );
+}
+
+function isFiltered(filter: Filter): boolean {
+  return FILTER_FIELDS.some((field) => filter[field] !== undefined);
 }
 
 function FilterForm({ group, filter }: { group: string; filter: Filter }): VNode {
@@ -173,6 +176,7 @@ function Buttons(props: { selection: Selection; letters: Letter[]; total: number
   if (!access.isAllowed('admin', 'group', selection.group)) return null;
   const mayRedrive = letters.every(({ topic }) => access.isAllowed('write', 'topic', topic));
   const only = selection.ref === undefined ? undefined : letters[0];
+  const scope = only ? 'one' : isFiltered(selection) ? 'matching' : 'all';
 
   function askTo(action: 'redrive' | 'purge'): void {
     const { topic, key, id } = only ?? selection;
@@ -198,10 +202,10 @@ function Buttons(props: { selection: Selection; letters: Letter[]; total: number
     <div class="buttons">
       {mayRedrive && (
         <button class={only ? undefined : 'primary'} onClick={() => askTo('redrive')}>
-          {only ? said.redrive.one : said.redrive.all}
+          {said.redrive[scope]}
         </button>
       )}
-      <button onClick={() => askTo('purge')}>{only ? said.purge.one : said.purge.all}</button>
+      <button onClick={() => askTo('purge')}>{said.purge[scope]}</button>
     </div>
   );
 }

@@ -12,6 +12,7 @@ import { Table } from '../parts/table.tsx';
 import { NameLink, Names, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
+const MEMBERS_A_PAGE = 5;
 const TOPICS_A_PAGE = 10;
 const { terms } = words;
 
@@ -67,8 +68,8 @@ function Group(group: Answer<'group'> & { chosenTopic: string | undefined }): VN
       )}
       {topics.length > 1 && <Topics group={name} topics={topics} shown={shown} />}
       {shown && <Subscription group={name} {...shown} />}
-      {shown && mayRead && <Lanes key={shown.topic} group={name} topic={shown.topic} />}
       {members.length > 0 && <Members members={members} />}
+      {shown && mayRead && <Lanes key={shown.topic} group={name} topic={shown.topic} />}
     </>
   );
 }
@@ -207,6 +208,7 @@ function Members({ members }: { members: MemberDescription[] }): VNode {
     <Card title={terms.members}>
       <Table
         rows={members.toSorted((a, b) => Number(!!a.address) - Number(!!b.address))}
+        pageRows={MEMBERS_A_PAGE}
         idOf={({ id }) => id}
         columns={[
           { title: terms.id, kind: 'name', value: ({ id }) => id },

@@ -9,7 +9,6 @@ import { Nothing, useAccess } from '../parts/account.tsx';
 import {
   Badge,
   Card,
-  Count,
   Empty,
   Fact,
   Figure,

@@ -148,7 +148,9 @@ function Confirmation({ title, effect, subject, confirm, isDestructive, run }: Q
 /** An answer may come after someone else has logged in. */
 function teller(): (tone: 'good' | 'bad', text: string) => void {
   const { accessKey } = session;
-  return (tone, text) => void (accessKey === session.accessKey && show({ tone, text }));
+  return (tone, text) => {
+    if (accessKey === session.accessKey) show({ tone, text });
+  };
 }
 
 function show(next: typeof outcome): void {

@@ -17,49 +17,53 @@ const { terms, repair } = words;
 
 /** A group's unfinished lanes of one topic, and their errors. */
 export function Lanes(subscription: Subscription): VNode {
-  const [errorIncludes, setErrorIncludes] = useState<string | undefined>(undefined);
+  // Once it has been typed in, the field stays, whatever the broker answers.
+  const [typed, setTyped] = useState<string | undefined>(undefined);
+  const errorIncludes = typed || undefined;
   const cursors = useCursors();
   const live = useLive('keys', { ...subscription, errorIncludes, after: cursors.after });
 
   function narrow(text: string): void {
-    setErrorIncludes(text || undefined);
+    setTyped(text);
     cursors.setTrail([]);
   }
 
   return (
     <Loaded live={live}>
       {({ lanes, next, errors }) => (
-        <Card
-          title={words.group.lanes}
-          aside={
-            <>
-              {(errors.errors.length > 0 || errorIncludes !== undefined) && (
-                <input
-                  placeholder={repair.errorIncludes}
-                  aria-label={repair.errorIncludes}
-                  spellcheck={false}
-                  value={errorIncludes ?? ''}
-                  onInput={({ currentTarget }) => narrow(currentTarget.value)}
-                />
-              )}
-              {errors.parked > 0 && (
-                <RetryAllButton {...subscription} errorIncludes={errorIncludes}>
-                  {errorIncludes === undefined ? repair.retryAll : repair.retryMatching}
-                </RetryAllButton>
-              )}
-            </>
-          }
-        >
-          {errors.errors.length > 0 && <Errors {...subscription} errors={errors.errors} />}
-          <div class="section">
+        <>
+          {(errors.errors.length > 0 || typed !== undefined) && (
+            <Card
+              title={repair.errors}
+              aside={
+                <>
+                  <input
+                    placeholder={repair.errorIncludes}
+                    aria-label={repair.errorIncludes}
+                    spellcheck={false}
+                    value={errorIncludes ?? ''}
+                    onInput={({ currentTarget }) => narrow(currentTarget.value)}
+                  />
+                  {errors.parked > 0 && (
+                    <RetryAllButton {...subscription} errorIncludes={errorIncludes}>
+                      {errorIncludes === undefined ? repair.retryAll : repair.retryMatching}
+                    </RetryAllButton>
+                  )}
+                </>
+              }
+            >
+              {errors.errors.length > 0 && <Errors {...subscription} errors={errors.errors} />}
+            </Card>
+          )}
+          <Card title={words.group.lanes}>
             {lanes.length > 0 ? (
               <LaneTable lanes={lanes} />
             ) : (
               <Empty>{emptiness(errorIncludes, cursors.after)}</Empty>
             )}
-          </div>
-          <CursorPager cursors={cursors} next={next} />
-        </Card>
+            <CursorPager cursors={cursors} next={next} />
+          </Card>
+        </>
       )}
     </Loaded>
   );

@@ -14,7 +14,7 @@ export function Pager(props: {
   const { onPrevious, onNext, labels = [words.table.previous, words.table.next] } = props;
   if (!onPrevious && !onNext) return null;
   return (
-    <div class="pager">
+    <div class="pager" onClick={showStart}>
       <span>{props.children}</span>
       <button disabled={!onPrevious} onClick={onPrevious || undefined}>
         {labels[0]}
@@ -24,6 +24,12 @@ export function Pager(props: {
       </button>
     </div>
   );
+}
+
+/** A page is read from its top. */
+function showStart({ target }: MouseEvent): void {
+  const card = target instanceof HTMLButtonElement ? target.closest('.card') : null;
+  if (card && card.getBoundingClientRect().top < 0) card.scrollIntoView();
 }
 
 /** The way to the open page, in a list that the broker pages forwards. */

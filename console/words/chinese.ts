@@ -209,8 +209,8 @@ export const chinese: typeof english = {
     nextTry: '下次重试',
     timeline: '消息',
     noMessages: '没有可显示的消息。',
-    older: '更早',
-    newer: '更新',
+    older: '较早的消息',
+    newer: '较新的消息',
     copy: {
       redriven: (group, of) => `位置 ${of} 的消息的副本，只重新投递给 ${group}。`,
       replayed: (group, of) => `位置 ${of} 的消息的副本，只为 ${group} 重放。`,
@@ -234,7 +234,7 @@ export const chinese: typeof english = {
     retried: '即将重试。',
     skip: '跳过…',
     skipTitle: '跳过这条消息？',
-    skipEffect: '该消费组将不处理这条消息，直接处理下一条。',
+    skipEffect: '该消费组将不处理这条消息，直接处理下一条。如果不转入死信，就只能通过重放或重置找回。',
     keepAsLetter: '转入死信，以便日后重新投递',
     keptAsLetter: '该消息已转入死信。',
     skipConfirm: '确认跳过',
@@ -242,7 +242,7 @@ export const chinese: typeof english = {
     replay: '重放…',
     replayTitle: '重放这个键的消息？',
     replayEffect:
-      '这些消息会按顺序再次投递给该消费组，排在它未完成的消息之后，其他消费组不受影响。消息的效果可能重复发生。',
+      '这些消息会按顺序再次投递给该消费组，排在它未完成的消息之后（未完成的消息也会被复制），其他消费组不受影响。除非使用了 idempotent()，消息会再次生效。',
     replayFrom: '起始时间',
     replayFromHint: '留空表示所有保留的消息。',
     replayConfirm: '重放',
@@ -255,6 +255,7 @@ export const chinese: typeof english = {
     count: (count) => `${formatNumber(count)} 条死信`,
     redrive: {
       one: '重新投递…',
+      matching: '重新投递这些…',
       all: '全部重新投递…',
       title: (count) => `重新投递${count === 1 ? '这条' : '这些'}死信？`,
       effect: '每条死信会回到所属通道的末尾，排在同一个键的后续消息之后，且只投递给该消费组。',
@@ -264,6 +265,7 @@ export const chinese: typeof english = {
     },
     purge: {
       one: '丢弃…',
+      matching: '丢弃这些…',
       all: '全部丢弃…',
       title: (count) => `丢弃${count === 1 ? '这条' : '这些'}死信？`,
       effect: '消息将不经处理直接丢弃。此操作无法撤销。',
@@ -273,6 +275,7 @@ export const chinese: typeof english = {
   },
 
   repair: {
+    errors: '错误',
     errorIncludes: '错误信息包含',
     retryAll: '全部重试…',
     retryMatching: '重试这些…',

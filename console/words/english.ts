@@ -186,7 +186,7 @@ export const english = {
   group: {
     noMembers: 'No consumer is running.',
     retry: 'Retry policy',
-    ownRetry: 'As its consumers state',
+    ownRetry: 'Set by each consumer',
     retryPolicy: ({ maxAttempts, delayMs, maxDelayMs, onExhausted }: RetryPolicy): string => {
       const delays = `${formatExactly(delayMs)} to ${formatExactly(maxDelayMs)} apart`;
       if (maxAttempts === undefined) return `For gRPC consumers: attempts without limit, ${delays}`;
@@ -263,7 +263,8 @@ export const english = {
     retried: 'It will be tried again now.',
     skip: 'Skip…',
     skipTitle: 'Skip this message?',
-    skipEffect: 'This group goes on with the next message, and leaves this one unhandled.',
+    skipEffect:
+      'This group goes on with the next message, and leaves this one unhandled. Unless you keep it, only a replay or a reset brings it back.',
     keepAsLetter: 'Keep it there, to be redriven later',
     keptAsLetter: 'The message was moved to the dead letters.',
     skipConfirm: 'Skip it',
@@ -271,7 +272,7 @@ export const english = {
     replay: 'Replay…',
     replayTitle: 'Replay this key?',
     replayEffect:
-      'This group alone gets the messages again, in order, after those that it has left. Their effects may happen twice.',
+      'This group alone gets a copy of each message, in order, after its unfinished ones, which are copied too. Their effects happen again, except under idempotent().',
     replayFrom: 'From',
     replayFromHint: 'Leave it empty for every retained message.',
     replayConfirm: 'Replay',
@@ -284,6 +285,7 @@ export const english = {
     count: (count: number): string => counted(count, 'dead letter'),
     redrive: {
       one: 'Redrive…',
+      matching: 'Redrive these…',
       all: 'Redrive all…',
       title: (count: number): string => `Redrive ${count === 1 ? 'this dead letter' : 'these dead letters'}?`,
       effect:
@@ -294,6 +296,7 @@ export const english = {
     },
     purge: {
       one: 'Purge…',
+      matching: 'Purge these…',
       all: 'Purge all…',
       title: (count: number): string => `Purge ${count === 1 ? 'this dead letter' : 'these dead letters'}?`,
       effect: 'Each is discarded without being handled. This cannot be undone.',
@@ -303,6 +306,7 @@ export const english = {
   },
 
   repair: {
+    errors: 'Errors',
     errorIncludes: 'Error includes',
     retryAll: 'Retry all…',
     retryMatching: 'Retry these…',

@@ -74,6 +74,8 @@ export async function drainDeadLetters(
   const totals = { count: 0, left: 0 };
   for (const { shard, end } of lists) {
     const letter = only?.get(shard.name);
+    // So that an account without the right is refused, whether or not there are letters.
+    if (!end) await unless('GROUP_NOT_FOUND', operation.call(shard, drain, { group, before: 0 }));
     if (!end || (only && letter?.topicId !== end.topicId)) continue;
     const shownEnd = shownEnds ? offsetOf(shownEnds.get(shard.name), end) : end.offset;
     const [from, before] = letter ? [letter.offset, Math.min(letter.offset + 1, shownEnd)] : [0, shownEnd];

@@ -98,7 +98,7 @@ test('an action takes JSON alone, and not much of it', async () => {
 });
 
 test('an account sees and does through the console only what its rights allow', async () => {
-  const { get, post, sendOrder, consume, reaches } = await stage({ accounts: ACCOUNTS });
+  const { admin, get, post, sendOrder, consume, reaches } = await stage({ accounts: ACCOUNTS });
   await Promise.all([sendOrder('order-1'), sendOrder('order-1', 'salaries')]);
   await Promise.all([consume('billing', declinePayments), consume('payroll', declinePayments)]);
   for (const group of ['billing', 'payroll']) await reaches(group, { lanes: { parked: 1 } });
@@ -113,6 +113,8 @@ test('an account sees and does through the console only what its rights allow', 
   }
   expect(await get('key', { ...order, topic: 'salaries' }, viewer)).toMatchObject({ code: 'ACCESS_DENIED' });
 
+  expect(await get('account', {}, viewer)).toEqual({ ...ACCOUNTS[1], admin: false, secretKey: undefined });
+
   const group = { group: 'billing' };
   const [{ head }] = (await get('key', order, viewer)).standings;
   const actions = {
@@ -123,7 +125,9 @@ test('an account sees and does through the console only what its rights allow', 
     redrive: { ...group, upTo: 'none' },
     purge: { ...group, upTo: 'none' },
     resize: { topic: 'orders', from: '4', queues: '8' },
+    unsubscribe: { ...group, topic: 'salaries' },
   };
+  await admin.resetGroup({ ...group, topic: 'salaries', to: 'first' });
   for (const name of Object.keys(ACTIONS)) {
     expect((await post(name, actions[name], viewer)).status, name).toBe(403);
     expect((await post(name, actions[name], basic(ROOT))).status, name).toBe(200);

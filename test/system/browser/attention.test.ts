@@ -14,17 +14,20 @@ test('a handler that hangs and a group that is far behind both need attention', 
   let release;
   const hang = new Promise((resolve) => (release = resolve));
   await consume('billing', () => hang);
+  await consume('mail', () => hang, { handlerTimeoutMs: 100 });
   await consume('stats', () => Promise.race([sleep(200), hang]), { topic: 'clicks', concurrency: 1 });
   onTestFinished(() => release());
 
   const page = await openConsole(broker);
   const main = page.getByRole('main');
   await textOf(main).toMatch(/billing orders 1 lane stuck, for \d+ second/);
+  await textOf(main).toMatch(/mail orders 1 lane stuck/);
   await textOf(main).toMatch(/stats clicks [89],\d{3} messages behind, with 1 consumer/);
   await textOf(main).not.toContain('Nothing is stuck');
   await goTo(page, 'key?topic=orders&key=order-1');
-  await textOf(page.getByRole('article')).toMatch(/Stuck.*restart that consumer/);
-  await textOf(page.getByRole('article').getByRole('button')).toBe('Replay…');
+  const standing = page.getByRole('article', { name: 'billing' });
+  await textOf(standing).toMatch(/Stuck.*restart that consumer/);
+  await textOf(standing.getByRole('button')).toBe('Replay…');
 });
 
 test('an idle group that holds the log is flagged, and can be unsubscribed', async () => {

@@ -21,12 +21,13 @@ test('the next account sees nothing of the question that was open', async () => 
   const { broker, admin, sendOrder, consume } = await stage({ accounts: ACCOUNTS });
   await admin.createTopic('orders');
   await sendOrder('ceo', 'salaries');
-  await consume('payroll', declinePayments, { topic: 'salaries' });
+  const consumer = await consume('payroll', declinePayments, { topic: 'salaries' });
   const page = await openConsole(broker);
   await logIn(page, ROOT);
   await click(page, 'button', 'Retry all…');
   await textOf(page.getByRole('dialog')).toContain('salaries');
 
+  await consumer.close();
   await broker.reload({ accounts: [{ ...ACCOUNTS[0], secretKey: 'another secret' }, ACCOUNTS[1]] });
   await logIn(page, VIEWER);
   await textOf(page.getByRole('main')).toContain('may not see every topic');

@@ -91,7 +91,7 @@ test('the 250th dead letter is reached by pages or by a filter, and has actions 
   await page.getByLabel('Key', { exact: true }).fill('order-251');
   await page.keyboard.press('Enter');
   await textOf(page.locator('a.key')).toBe('order-251');
-  await confirm(page, 'Purge all…', 'Purge');
+  await confirm(page, 'Purge these…', 'Purge');
   await textOf(main).toContain('Nothing matches the filter');
   expect((await admin.describeGroup('billing')).deadLetters).toBe(298);
 });

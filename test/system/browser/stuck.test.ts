@@ -1,4 +1,4 @@
-import { expect, test } from 'vitest';
+import { test } from 'vitest';
 import { stage } from '../../server/http/stage.ts';
 import { getStuck, stockSender } from '../../support/stock-frames.ts';
 import { click, openConsole, searchFor, textOf } from './browser.ts';
