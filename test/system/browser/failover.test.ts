@@ -1,6 +1,7 @@
 import { expect, test } from 'vitest';
 import { PushConsumer } from '../../../src/index.ts';
 import { declinePayments } from '../../server/http/stage.ts';
+import { testBrokerProcess } from '../../support/broker-process.ts';
 import { clientsOf, testCluster } from '../cluster/support/rig.ts';
 import { click, confirm, goTo, openConsole, textOf, times } from './browser.ts';
 
@@ -9,7 +10,12 @@ test(
   { timeout: 600_000 },
   async () => {
     const cluster = await testCluster();
-    const west = await cluster.broker({ shard: 'west' });
+    const west = await testBrokerProcess([
+      '--shard=west',
+      `--nats=${cluster.nats.urls}`,
+      `--nats-monitor=${cluster.nats.monitors}`,
+      '--nats-replicas=1',
+    ]);
     const [standby, east] = await Promise.all([
       cluster.broker({ shard: 'west' }),
       cluster.broker({ shard: 'east', httpPort: 0 }),
@@ -35,7 +41,7 @@ test(
     await textOf(main).toContain('40 lanes parked');
 
     await click(page, 'link', 'Cluster');
-    await west.close();
+    await west.kill();
     await textOf(main).toMatch(new RegExp(`west Epoch 2 .*No standby is ready .*Leader ${standby.address}`));
     isBroken = false;
     await click(page, 'link', 'Overview');

@@ -1,5 +1,5 @@
 import { expect, test } from 'vitest';
-import { declinePayments, stage } from '../../server/http/stage.ts';
+import { DEAD_LETTERING, declinePayments, stage } from '../../server/http/stage.ts';
 import { click, goTo, isInView, openConsole, pixelsOutOfSight, textOf, times } from './browser.ts';
 
 const topicOf = (n) => `TOPIC_trade_order_fulfilment_eu_${n}`;
@@ -62,4 +62,31 @@ test('the chart shows the groups that lag now, and not those that once did', asy
 
   await times(5, (n) => reset(`former-${n}`, 'last'));
   await textOf(legend).toMatch(/^present 3 /);
+});
+
+test("a group's page opens at its worst topic, and the dead letters at the group that has most", async () => {
+  const { broker, admin, sendOrder, consume, reaches } = await stage();
+  await Promise.all([
+    sendOrder('order-1'),
+    sendOrder('refund-1', 'refunds'),
+    sendOrder('refund-2', 'refunds'),
+  ]);
+  await consume('billing', declinePayments, { topic: undefined, topics: { orders: '*', refunds: '*' } });
+  await consume('audit', declinePayments, DEAD_LETTERING);
+  await consume('mail', declinePayments, { ...DEAD_LETTERING, topic: 'refunds' });
+  await reaches('audit', { deadLettered: 1 });
+  await reaches('mail', { deadLettered: 2 });
+  await expect
+    .poll(async () => (await admin.listKeyErrors({ group: 'billing', topic: 'refunds' })).parked)
+    .toBe(2);
+
+  const page = await openConsole(broker, 'group?group=billing');
+  await textOf(page.locator('a.key')).toMatch(/^refund-\d refund-\d$/);
+  await click(page, 'link', 'orders');
+  await textOf(page.locator('a.key')).toBe('order-1');
+
+  await click(page, 'link', 'Dead letters');
+  await textOf(page.getByRole('heading', { level: 2 })).toBe('mail');
+  await page.getByRole('combobox').selectOption('audit');
+  await textOf(page.locator('a.key')).toBe('order-1');
 });
