@@ -9,7 +9,7 @@ import { Badge, Card, Count, Empty, Fact, Heading, Loaded } from '../parts/layou
 import { CursorPager, useCursors } from '../parts/pager.tsx';
 import { Subject } from '../parts/repairs.tsx';
 import { Rows } from '../parts/table.tsx';
-import { FromNow, NameLink, Text } from '../parts/text.tsx';
+import { FromNow, NameLink, OnTopic, Text } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 
 type Filter = Partial<Record<(typeof FILTER_FIELDS)[number], string>>;
@@ -135,9 +135,7 @@ function LetterTable({ group, upTo, letters }: { group: string; upTo: string; le
               >
                 <Text value={key ?? id} />
               </a>
-              <div class="detail">
-                <NameLink kind="topic" name={topic} />
-              </div>
+              <OnTopic name={topic} />
             </>
           ),
         },

@@ -8,7 +8,7 @@ import { LaneTable } from './lane-table.tsx';
 import { Card, type Tone } from './layout.tsx';
 import { RetryAllButton, UnsubscribeButton } from './repairs.tsx';
 import { Table } from './table.tsx';
-import { NameLink, Text } from './text.tsx';
+import { OnTopic, Text } from './text.tsx';
 
 const ROWS_A_PAGE = 10;
 const TONES: Record<Worry['code'], Tone> = {
@@ -49,9 +49,7 @@ export function Attention(props: { worries: Worry[]; lanes: Answer<'overview'>['
                 <a href={linkTo('group', { group, topic })}>
                   <Text value={group} />
                 </a>
-                <div class="detail">
-                  <NameLink kind="topic" name={topic} />
-                </div>
+                <OnTopic name={topic} />
               </>
             ),
           },

@@ -5,7 +5,7 @@ import { type LaneName, linkToLane } from '../links.ts';
 import { words } from '../words/words.ts';
 import { StateBadge } from './layout.tsx';
 import { Rows } from './table.tsx';
-import { FromNow, NameLink, Text } from './text.tsx';
+import { FromNow, NameLink, OnTopic, Text } from './text.tsx';
 
 type Lane = Json<GroupLane>;
 
@@ -25,9 +25,7 @@ export function LaneTable({ lanes, showsGroup = false }: { lanes: Lane[]; showsG
           cell: ({ group, topic }) => (
             <>
               <NameLink kind="group" name={group} />
-              <div class="detail">
-                <NameLink kind="topic" name={topic} />
-              </div>
+              <OnTopic name={topic} />
             </>
           ),
         },

@@ -55,6 +55,15 @@ export function Names(props: { kind: 'topic' | 'group'; names: string[]; isWhole
   );
 }
 
+/** The second line of a cell. */
+export function OnTopic({ name }: { name: string }): VNode {
+  return (
+    <div class="detail">
+      <NameLink kind="topic" name={name} />
+    </div>
+  );
+}
+
 export function KeyLink({ topic, name }: { topic: string; name: string }): VNode {
   return (
     <a class="key" href={linkTo('key', { topic, key: name })}>
