@@ -6,5 +6,5 @@ configMapGenerator:
   - name: ordermq-nats
     files: [nats.conf]
 images:
-  # Where you have pushed the image.
-  - { name: ordermq, newName: ordermq, newTag: latest }
+  # Where you have pushed the image. Never "latest": a pod that restarts would upgrade its data unasked.
+  - { name: ordermq, newName: ordermq, newTag: 0.1.0 }

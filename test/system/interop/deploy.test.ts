@@ -97,6 +97,8 @@ test('systemd finds no fault in the unit', async () => {
     const status = await check.exited;
     return { status, lines: check.transcript.split('\n').filter((line) => line.includes('ordermq.service')) };
   }
+  // An address that is not up yet ends the broker with the status of a wrong setting.
+  expect(unit).not.toContain('RestartPreventExitStatus');
   expect(await complaintsAbout(unit)).toEqual({ status: 0, lines: [] });
   expect((await complaintsAbout(unit.replace('ExecReload', 'ExecRelaod'))).lines).toHaveLength(1);
 });

@@ -13,6 +13,8 @@ import { CHECKOUT, ENVIRONMENT, run } from './installs.ts';
 /** Gives the last stage. */
 async function build(dir: string) {
   const lines = (await readFile(join(CHECKOUT, 'deploy', 'Dockerfile'), 'utf8')).split('\n');
+  const context = (await readFile(join(CHECKOUT, '.dockerignore'), 'utf8')).split('\n');
+  expect(context).toContain('*');
   const image = {
     root: '',
     workDir: '/',
@@ -29,6 +31,7 @@ async function build(dir: string) {
       const stage = words.find((word) => word.startsWith('--from='))?.split('=')[1];
       const sources = words.filter((word) => !word.startsWith('--'));
       const target = inImage(sources.pop());
+      if (!stage) expect(context).toEqual(expect.arrayContaining(sources.map((path) => `!${path}`)));
       for (const source of sources.map((path) => join(stage ? join(dir, stage) : CHECKOUT, path))) {
         const to = (await stat(source)).isDirectory() ? target : join(target, basename(source));
         await cp(source, to, { recursive: true, verbatimSymlinks: true });
