@@ -16,6 +16,7 @@ import { addTailCommand } from './commands/tail.ts';
 import { addTopicCommands } from './commands/topic.ts';
 import { addTransactionCommands } from './commands/transaction.ts';
 import { messageOf, UsageError } from './errors.ts';
+import { didYouMean } from './near-match.ts';
 import { Output } from './output.ts';
 import { Session } from './session.ts';
 import { escapeText } from './text.ts';
@@ -61,11 +62,25 @@ export async function run(args: string[]): Promise<number> {
   } catch (error) {
     if (error instanceof CommanderError)
       return error.exitCode === 0 ? ExitStatus.done : ExitStatus.wrongUsage;
-    output.note(`error: ${messageOf(error)}`);
+    output.note(`error: ${await withNearMatch(session, error)}`);
     return isWrongUsage(error) ? ExitStatus.wrongUsage : ExitStatus.failed;
   } finally {
     await session.close();
   }
+}
+
+/** The error's message, and for a group or a topic that does not exist, the one that may have been meant. */
+async function withNearMatch(session: Session, error: unknown): Promise<string> {
+  const detail = error instanceof OrderMqError ? error.detail : undefined;
+  if (detail?.code !== 'NO_GROUP' && detail?.code !== 'NO_TOPIC') return messageOf(error);
+  const isGroup = detail.code === 'NO_GROUP';
+  const known = await session
+    .admin()
+    .then<{ name: string }[]>((admin) => (isGroup ? admin.listGroups() : admin.listTopics()))
+    .catch(() => []);
+  const names = known.map(({ name }) => name);
+  const hint = didYouMean(isGroup ? detail.group : detail.topic, names);
+  return messageOf(error) + (hint && `.${hint}`);
 }
 
 function isWrongUsage(error: unknown): boolean {

@@ -46,6 +46,22 @@ test('no way of looking writes to the log, whatever is mistyped', async () => {
   expect(await admin.clusterStatus()).toEqual(before);
 });
 
+test('a command that fails for a mistyped group or topic names the near match', async () => {
+  const { admin, ordermq } = await testSetup();
+  await admin.createTopic(topic);
+  await admin.resetGroup({ group: 'billing', topic, to: 'first' });
+  const runs = await Promise.all([
+    ordermq('key', 'list', topic, '--group', 'biling'),
+    ordermq('topic', 'describe', 'Orders'),
+    ordermq('group', 'delete', 'shipping'),
+  ]);
+  expect(runs).toMatchObject([
+    { status: 1, stderr: 'error: There is no group "biling". Did you mean "billing"?\n' },
+    { status: 1, stderr: 'error: There is no topic "Orders". Did you mean "orders"?\n' },
+    { status: 1, stderr: 'error: There is no group "shipping"\n' },
+  ]);
+});
+
 test('an interrupted bench leaves no topic and no group', async () => {
   const { admin, launch } = await testSetup();
   const { child, ended } = launch('bench', '--messages', '50', '--rate', '10');
