@@ -1,9 +1,11 @@
 // How the client commands prove who they are, and whom they trust. Other users can see a command line, so no
 // flag takes a secret.
-import { readFile } from 'node:fs/promises';
+import { createReadStream } from 'node:fs';
+import { text as textOf } from 'node:stream/consumers';
 import type { Command } from 'commander';
 import type { ClientOptions } from '../index.ts';
 import { messageOf, UsageError } from './errors.ts';
+import { toUtf8 } from './input/encoding.ts';
 import { quote } from './text.ts';
 import { parseBoolean } from './values.ts';
 
@@ -47,7 +49,7 @@ function isTlsInEnvironment(): boolean {
 }
 
 async function readAuthorities(path: string): Promise<string> {
-  const text = await readFile(path, 'utf8').catch((error: unknown) => {
+  const text = await textOf(toUtf8(createReadStream(path))).catch((error: unknown) => {
     throw new UsageError(`Cannot read the authorities in ${quote(path)}: ${messageOf(error)}`);
   });
   // Node takes an empty list for no list, and would trust its own authorities.

@@ -4,7 +4,7 @@ import { hasCode, OrderMqError } from '../../model/errors.ts';
 import type { Frame } from '../../protocol/remoting/frame.ts';
 import { toRefusal } from '../../protocol/remoting/refusal.ts';
 import { listen } from '../listen.ts';
-import { REVOKED, type Security } from '../security/security.ts';
+import type { Security } from '../security/security.ts';
 import { Budget } from './budget.ts';
 import { LISTENER_LIMITS, type ListenerLimits } from './limits.ts';
 import { Peer, type PeerOptions } from './peer.ts';
@@ -109,8 +109,10 @@ export class Listener {
       return server.once('listening', () => server.on('error', onError));
     };
     security?.onReload(() => {
-      for (const connection of this.#connections())
-        if (security.isRevoked(connection)) connection.destroy(REVOKED);
+      for (const connection of this.#connections()) {
+        const revocation = security.revocationOf(connection);
+        if (revocation) connection.destroy(revocation);
+      }
     });
     this.#vipServer = serverFor(true);
     this.#server = serverFor(false).on('listening', () => {

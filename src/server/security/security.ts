@@ -1,12 +1,15 @@
 import pLimit from 'p-limit';
 import type { Logger } from 'pino';
-import { messageOf, OrderMqError } from '../../model/errors.ts';
+import { parseAddress } from '../../model/address.ts';
+import { messageOf, type OrderMqError } from '../../model/errors.ts';
 import { Accounts, type Login } from './accounts.ts';
 import { type Reloadable, type SecurityOptions, toReloaded } from './settings.ts';
-import { checkIsValidNow, loadTls, type Tls } from './tls.ts';
+import { checkIsValidNow, checkStillNames, loadTls, type Tls } from './tls.ts';
 
 /** A function is called in its turn, and what it throws refuses the reload. */
 export type ReloadSource = Reloadable | (() => Reloadable | Promise<Reloadable>);
+
+type Options = SecurityOptions & { readonly advertise?: string | undefined };
 
 /** The accounts and the certificate in force. Whoever needs one asks each time, since a reload replaces them. */
 export class Security {
@@ -15,20 +18,22 @@ export class Security {
   loadedAtMs = Date.now();
   wasReloadRefused = false;
   #options: SecurityOptions;
+  readonly #advertise: string | undefined;
   readonly #logger: Logger;
   /** For each connection, the last login of each account. */
   readonly #logins = new WeakMap<object, Map<string, Login>>();
   readonly #listeners: (() => void)[] = [];
   readonly #inTurn = pLimit(1);
 
-  static async load(options: SecurityOptions, logger: Logger): Promise<Security> {
+  static async load(options: Options, logger: Logger): Promise<Security> {
     return new Security(options, await loadTls(options), logger);
   }
 
-  private constructor(options: SecurityOptions, tls: Tls | undefined, logger: Logger) {
+  private constructor(options: Options, tls: Tls | undefined, logger: Logger) {
     this.accounts = options.accounts && new Accounts(options.accounts);
     this.tls = tls;
     this.#options = options;
+    this.#advertise = options.advertise;
     this.#logger = logger;
   }
 
@@ -68,8 +73,10 @@ export class Security {
    * Each request is judged anew, but a long poll, a stream, a membership and a producer's registration outlast
    * their requests. They all end with their connection, so one that has lost a secret or a right must be closed.
    */
-  isRevoked(connection: object): boolean {
-    return [...(this.#logins.get(connection)?.values() ?? [])].some((login) => !this.accounts?.uphold(login));
+  revocationOf(connection: object): OrderMqError | undefined {
+    const logins = [...(this.#logins.get(connection)?.values() ?? [])];
+    const lost = logins.find((login) => !this.accounts?.uphold(login));
+    return lost?.access.denial('has lost this secret, or a right, in a reload');
   }
 
   async #read(source: ReloadSource): Promise<{ options: SecurityOptions; tls: Tls | undefined }> {
@@ -77,11 +84,8 @@ export class Security {
     const tls = await loadTls(options);
     // One that has run out while in force must not keep a secret from being removed.
     if (tls && !tls.cert.equals(this.tls!.cert)) checkIsValidNow(tls);
+    if (tls && this.#advertise !== undefined)
+      checkStillNames(parseAddress(this.#advertise).host, this.tls!, tls);
     return { options, tls };
   }
 }
-
-export const REVOKED = new OrderMqError(
-  'ACCESS_DENIED',
-  'A reload has removed its secret, or a right of its account',
-);

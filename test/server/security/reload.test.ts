@@ -200,7 +200,7 @@ test('a new certificate serves every port, and a bad one none', async () => {
   await expect(broker.reload()).rejects.toThrow('a certificate and its unencrypted key');
   for (const halfWritten of ['', pem.slice(0, 200), `${pem}\n${second.ca.slice(0, 200)}`]) {
     await writeFile(tlsCert, halfWritten);
-    await expect(broker.reload()).rejects.toThrow('a certificate and its unencrypted key');
+    await expect(broker.reload()).rejects.toThrow(halfWritten ? 'its unencrypted key' : 'it is empty');
   }
   expect(await served()).toEqual([original]);
 

@@ -1,12 +1,13 @@
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
-import { readFile } from 'node:fs/promises';
+import { readFile, writeFile } from 'node:fs/promises';
 import { type AddressInfo, connect } from 'node:net';
 import { createServer } from 'node:tls';
 import { expect, test, vi } from 'vitest';
 import { startBroker } from '../../../src/broker.ts';
 import { Admin, Producer, PushConsumer } from '../../../src/index.ts';
 import { parseAddress } from '../../../src/model/address.ts';
+import { run, testFolder } from '../../cli/run.ts';
 import { temporaryFolder, testBroker } from '../../support/broker.ts';
 import { writeCertificates } from '../../support/certificates.ts';
 import { closedAfterTest, credentialsOf } from './setup.ts';
@@ -109,4 +110,42 @@ test('bad TLS settings are named, and the key is not shown', async () => {
   await expect(start({ tlsKey: await readFile(settings.tlsKey, 'utf8') })).rejects.toThrow(
     /^Cannot read the file that tlsKey names: E[A-Z]+$/,
   );
+});
+
+test('PEM files work as Windows saves them, and a refusal says which one is wrong', async () => {
+  const { ca, settings } = await certificates();
+  const inUtf16 = (text) => Buffer.from(`\ufeff${text}`.replaceAll('\n', '\r\n'), 'utf16le');
+  for (const path of [settings.tlsCert, settings.tlsKey])
+    await writeFile(path, inUtf16(await readFile(path)));
+  const { address, reload } = await testBroker({ ...settings, logLevel: 'silent' });
+  const cwd = await testFolder({ 'ca.pem': inUtf16(ca) });
+  expect(await run(['topic', 'list', '-n', address, '--tls-ca', 'ca.pem'], { cwd })).toMatchObject({
+    status: 0,
+  });
+
+  await expect(reload({ tlsKey: settings.tlsCert })).rejects.toThrow('tlsKey names: it holds no private key');
+  await writeFile(settings.tlsCert, '');
+  await expect(reload()).rejects.toThrow('tlsCert names: it is empty');
+});
+
+test('a reload refuses a certificate that has lost the advertised host', async () => {
+  const [first, renewed, foreign] = [
+    await certificates(),
+    await certificates(),
+    await certificates('127.0.0.2'),
+  ];
+  const { reload } = await testBroker({ ...first.settings, advertise: '127.0.0.1:9876', logLevel: 'silent' });
+  await expect(reload(foreign.settings)).rejects.toThrow('does not name "127.0.0.1"');
+  await reload(renewed.settings);
+});
+
+test('the log names the account of a connection that a reload has closed', async () => {
+  const [root, shop] = ['root', 'shop'].map(credentialsOf);
+  const { address, reload } = await testBroker({ accounts: [root, shop], logLevel: 'warn' });
+  await closedAfterTest(new Admin({ nameServer: address, credentials: shop })).listTopics();
+  using log = vi.spyOn(process.stderr, 'write').mockReturnValue(true);
+  await reload({ accounts: [root] });
+  await expect
+    .poll(() => log.mock.calls.join())
+    .toMatch(/Closed a connection. The account \\"shop\\" has lost/);
 });
