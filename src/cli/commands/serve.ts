@@ -18,6 +18,8 @@ export function addServeCommand(program: Command, session: Session): void {
 async function serve(session: Session, flags: Record<string, unknown>): Promise<void> {
   const { output } = session;
   const hangUps = new HangUps();
+  // So it does what that signal would, however far the start has got.
+  hangUps.terminalClosed.addEventListener('abort', () => process.kill(process.pid, 'SIGTERM'));
   const settings = await gatherSettings(flags, (text) => output.warn(text));
   const { startBroker } = await import('../../broker.ts');
   const broker = await startBroker(settings).catch((error: unknown) => {
