@@ -1,8 +1,8 @@
 import { SingleBar } from 'cli-progress';
 import type { Command } from 'commander';
-import type { BackupOptions, BackupReport, DataReport, RestoreOptions } from '../../broker.ts';
+import type { BackupOptions, BackupReport, DataReport, RestoreOptions, RestoreReport } from '../../broker.ts';
 import type { Session } from '../session.ts';
-import { counted, formatNumber } from '../text.ts';
+import { counted, formatDuration, formatNumber } from '../text.ts';
 import type { View } from '../view.ts';
 
 export function addDataFolderCommands(program: Command, session: Session): void {
@@ -42,6 +42,8 @@ export function addDataFolderCommands(program: Command, session: Session): void 
         view.text(
           `Groups were put back to position ${report.groupsRewoundTo}, and will repeat what followed.`,
         );
+        drawTopicsKept(view, report);
+        drawExpiriesRemoved(view, report);
       });
     });
 }
@@ -74,6 +76,28 @@ function drawBackup(view: View, { path, shards }: BackupReport): void {
     shard: ({ name }) => name,
     messages: ({ messages }) => messages,
     bytes: ({ bytes }) => bytes,
+  });
+}
+
+function drawTopicsKept(view: View, { topicsKept }: RestoreReport): void {
+  if (topicsKept.length === 0) return;
+  view.text(
+    'These topics may have lost their retention, so they now keep their messages for ten years.',
+    'Set each with "ordermq topic configure", and --retention or --default-retention.',
+  );
+  view.table(topicsKept, {
+    topic: ({ topic }) => topic,
+    'last known retention': ({ lastRetentionMs }) =>
+      lastRetentionMs === undefined ? 'none of its own' : formatDuration(lastRetentionMs),
+  });
+}
+
+function drawExpiriesRemoved(view: View, { expiriesRemoved }: RestoreReport): void {
+  if (expiriesRemoved.length === 0) return;
+  view.text('These groups no longer expire. If they should, use "ordermq group configure --expire-after".');
+  view.table(expiriesRemoved, {
+    group: ({ group }) => group,
+    'last known expiry': ({ expireAfterMs }) => formatDuration(expireAfterMs),
   });
 }
 

@@ -12,10 +12,18 @@ import { segmentName } from '../../store/segment-file.ts';
 import { logFoldersIn } from './backup-manifest.ts';
 import { checkIsEmpty, fillNewFolder } from './new-folder.ts';
 import { type DataReport, Survey } from './survey.ts';
+import type { TolerantReplay } from './tolerant-replay.ts';
 
 export interface RestoreReport extends DataReport {
   /** Set if groups were put back to where they stood at this position. They repeat what came after it. */
   groupsRewoundTo?: number | undefined;
+  /**
+   * The topics whose retention a salvage could not vouch for, each with the last of its own that is known. They now
+   * keep their messages for ten years, until they are configured again.
+   */
+  topicsKept: { topic: string; lastRetentionMs?: number | undefined }[];
+  /** The groups whose expiry may have been called off in the damage. They no longer expire. */
+  expiriesRemoved: { group: string; expireAfterMs: number }[];
   /** The name to start its broker under, if the backup tells. */
   shard?: string | undefined;
 }
@@ -25,6 +33,8 @@ export interface RestoreOptions {
   /** Which one, of a backup that has several. */
   shard?: string | undefined;
 }
+
+const RETENTION_IN_DOUBT_MS = 3650 * 86_400_000;
 
 /** Checks every byte of a backup, or of a data folder that no broker is using. It changes nothing. */
 export async function verifyDataFolder(dataDir: string): Promise<DataReport> {
@@ -85,6 +95,7 @@ async function copyInto(disk: Disk, logDirectory: string, survey: Survey): Promi
   });
 
   const { state, holePosition } = survey.replay;
+  const changes = keepWhatIsInDoubt(survey.replay);
   const position = survey.end + RESTORE_LEAP;
   for (const gap of [...survey.gaps, { start: survey.end, end: position }]) {
     state.replayState({ type: 'retired', ...gap, isWhole: true, minOffsets: [] });
@@ -94,5 +105,25 @@ async function copyInto(disk: Disk, logDirectory: string, survey: Survey): Promi
   for (const record of state.snapshot()) if (record.type !== 'producer') checkpoint.addState(record);
   await writeFileAtomically(disk, segmentName(logDirectory, position, 0).path, checkpoint.seal(position));
   await disk.syncDirectory(logDirectory);
-  return { ...survey.report, groupsRewoundTo: holePosition };
+  return { ...survey.report, groupsRewoundTo: holePosition, ...changes };
+}
+
+/** A setting that is out of date must not have the next start delete what has just been saved. */
+function keepWhatIsInDoubt({
+  state,
+  topicsInDoubt,
+  groupsInDoubt,
+}: TolerantReplay): Pick<RestoreReport, 'topicsKept' | 'expiriesRemoved'> {
+  const topicsKept: RestoreReport['topicsKept'] = [];
+  for (const { name, record } of topicsInDoubt) {
+    topicsKept.push({ topic: name, lastRetentionMs: record.retentionMs });
+    state.replayState({ ...record, retentionMs: Math.max(record.retentionMs ?? 0, RETENTION_IN_DOUBT_MS) });
+  }
+  const expiriesRemoved: RestoreReport['expiriesRemoved'] = [];
+  for (const { name, settings } of groupsInDoubt) {
+    if (settings.expireAfterMs === undefined) continue;
+    expiriesRemoved.push({ group: name, expireAfterMs: settings.expireAfterMs });
+    state.replayState({ type: 'groupSettings', name, retry: settings.retry });
+  }
+  return { topicsKept, expiriesRemoved };
 }

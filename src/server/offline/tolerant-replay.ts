@@ -1,5 +1,7 @@
+import type { Group } from '../../core/groups/group.ts';
 import type { StateRecord } from '../../core/records.ts';
 import { ShardState } from '../../core/shard-state.ts';
+import type { Topic } from '../../core/topics/topic.ts';
 import { DELAY_TOPIC } from '../../model/names.ts';
 import { decodeRecords } from '../../protocol/message/record-list.ts';
 import {
@@ -19,9 +21,24 @@ export class TolerantReplay {
   state = emptyState();
   /** The first hole since the last sound checkpoint. */
   holePosition: number | undefined;
+  /** The topics and groups whose settings have come since the last hole. */
+  readonly #vouched = { topicIds: new Set<number>(), groups: new Set<string>() };
+
+  /** Those whose settings may have been made, or changed, in a hole. */
+  get topicsInDoubt(): Topic[] {
+    if (this.holePosition === undefined) return [];
+    return [...this.state.topics].filter(({ id }) => !this.#vouched.topicIds.has(id));
+  }
+
+  get groupsInDoubt(): Group[] {
+    if (this.holePosition === undefined) return [];
+    return [...this.state.groups].filter(({ name }) => !this.#vouched.groups.has(name));
+  }
 
   noteHole(position: number): void {
     this.holePosition ??= position;
+    this.#vouched.topicIds.clear();
+    this.#vouched.groups.clear();
     // Its consumers may have come back since.
     for (const { idleness } of this.state.groups.subscriptions) idleness.apply({ type: 'idle', forMs: 0 });
   }
@@ -53,7 +70,11 @@ export class TolerantReplay {
       }
       return;
     }
-    if (record.type === 'topic') this.#dropNamesake(record.name, record.id);
+    if (record.type === 'topic') {
+      this.#dropNamesake(record.name, record.id);
+      this.#vouched.topicIds.add(record.id);
+    }
+    if (record.type === 'groupSettings') this.#vouched.groups.add(record.name);
     if (record.type === 'topicDeleted' && !state.topics.find(record.name)) return;
     if (record.type === 'retired')
       record.minOffsets = record.minOffsets.filter(([name]) => state.topics.find(name));

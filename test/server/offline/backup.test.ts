@@ -98,6 +98,7 @@ describe('restore', () => {
     expect(await restoreDataFolder(backup, target)).toMatchObject({
       messages: 80,
       groupsRewoundTo: undefined,
+      topicsKept: [],
     });
     expect((await consumeAll(target, 'billing', 40)).bodies).toEqual(byKey(NAMES.slice(40)));
     const restored = await clientsOf((await testBroker({ dataDir: target })).address).producer.send(message);
@@ -128,6 +129,39 @@ describe('restore', () => {
     expect([...again.seen]).toEqual(
       expect.arrayContaining([...seen].filter(([body]) => !body.startsWith('A1 '))),
     );
+  });
+
+  test('lets no retention or expiry delete anything, if it may have been lengthened in the damage', async () => {
+    const broker = await testBroker();
+    const { admin, producer } = clientsOf(broker.address);
+    const [shortMs, longMs] = [1_111_111_111, 1_777_777_777];
+    await admin.createTopic('lengthened', { retentionMs: shortMs });
+    await admin.resetGroup({ group: 'billing', topic: 'lengthened', to: 'first' });
+    await admin.configureGroup('billing', { expireAfterMs: shortMs });
+    await admin.createTopic('lost', { retentionMs: longMs });
+    await sendPadded(producer, ['A1'], 'lost');
+    await admin.configureTopic('lengthened', { retentionMs: longMs });
+    await admin.configureGroup('billing', { expireAfterMs: longMs });
+    await admin.createTopic('clicks', { retentionMs: shortMs });
+    await admin.configureGroup('preview', { expireAfterMs: shortMs });
+    await sendPadded(producer, ['A1'], 'clicks');
+    const crashed = await temporaryFolder();
+    cpSync(broker.dataDir, crashed, { recursive: true });
+    const path = logFiles(crashed, '.log').at(-1)!;
+    for (const { index } of readFileSync(path, 'latin1').matchAll(new RegExp(String(longMs), 'g')))
+      flipBit(path, index);
+
+    const target = join(await temporaryFolder(), 'restored');
+    expect(await restoreDataFolder(crashed, target, { salvage: true })).toMatchObject({
+      topicsKept: [{ topic: 'lengthened', lastRetentionMs: shortMs }, { topic: 'lost' }],
+      expiriesRemoved: [{ group: 'billing', expireAfterMs: shortMs }],
+    });
+    const salvaged = clientsOf((await testBroker({ dataDir: target, retentionMs: 1 })).address).admin;
+    for (const topic of ['lengthened', 'lost'])
+      expect((await salvaged.describeTopic(topic)).retentionMs).toBeGreaterThan(longMs);
+    expect((await salvaged.describeTopic('clicks')).retentionMs).toBe(shortMs);
+    expect((await salvaged.describeGroup('billing')).expireAfterMs).toBeUndefined();
+    expect((await salvaged.describeGroup('preview')).expireAfterMs).toBe(shortMs);
   });
 
   test('salvages a sound folder from a bit flipped anywhere, losing at most one message', async () => {
