@@ -10,8 +10,12 @@ export interface SegmentPart {
 }
 
 /** A part as NATS keeps it. */
-export interface BaseFile extends SegmentPart {
+export interface BaseFile extends SegmentPart, Stored {}
+
+/** What the base's stream holds under one subject. */
+export interface Stored {
   readonly id: string;
+  readonly sizeBytes: number;
 }
 
 export interface Base {
@@ -19,8 +23,11 @@ export interface Base {
   readonly format?: number;
   readonly logId: string;
   readonly position: number;
-  /** In log order. The last is of generation 0, and ends at `position`. */
-  readonly files: readonly BaseFile[];
+  /**
+   * In log order. The last is of generation 0, and ends at `position`. A list that is too long for one NATS message
+   * is itself stored, as JSON.
+   */
+  readonly files: readonly BaseFile[] | Stored;
 }
 
 /** A byte is worth copying to the base if that frees this many in the stream. */
@@ -35,8 +42,12 @@ export function nameOf({ start, generation, sizeBytes }: SegmentPart): string {
 }
 
 /** The index of the segment in which the base should now end: the one that frees most for the least copying. */
-export function chooseLastSegment(base: Base, segments: readonly Segment[]): number | undefined {
-  const copied = new Set(base.files.map(nameOf));
+export function chooseLastSegment(
+  base: Base,
+  files: readonly BaseFile[],
+  segments: readonly Segment[],
+): number | undefined {
+  const copied = new Set(files.map(nameOf));
   let best: { index: number; gain: number } | undefined;
   let bytesToCopy = 0;
   for (const [index, segment] of segments.entries()) {

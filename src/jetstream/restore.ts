@@ -31,7 +31,7 @@ export async function restoreLog(
   const present = new Set((await disk.list(logDirectory)).map((fileName) => join(logDirectory, fileName)));
   const kept = new Set<string>();
   const missing: BaseFile[] = [];
-  for (const part of base.files) {
+  for (const part of await archive.filesOf(base, signal)) {
     const { path, indexPath } = segmentName(logDirectory, part.start, part.generation);
     const sizeBytes = present.has(path) ? await withFile(disk, path, 'read', (file) => file.size()) : 0;
     if (sizeBytes === part.sizeBytes) kept.add(path).add(indexPath);

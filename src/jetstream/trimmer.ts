@@ -4,7 +4,7 @@ import { damageIn } from '../store/segment-file.ts';
 import type { Segment } from '../store/segments.ts';
 import type { Store } from '../store/store.ts';
 import type { Archive } from './archive.ts';
-import { type Base, chooseLastSegment, nameOf, type SegmentPart, wholeOf } from './base.ts';
+import { type Base, type BaseFile, chooseLastSegment, nameOf, type SegmentPart, wholeOf } from './base.ts';
 import type { LogStream } from './log-stream.ts';
 
 /** Lets NATS forget what retention has deleted from the leader's store. */
@@ -23,20 +23,21 @@ export class Trimmer {
   /** The base moves first, so that base and stream together always hold the whole log. */
   async run(signal: AbortSignal): Promise<void> {
     const previous = this.#archive.current!;
-    const parts = await this.#plan(previous.value);
-    if (parts && parts.map(nameOf).join() !== previous.value.files.map(nameOf).join()) {
+    const files = await this.#archive.filesOf(previous.value, signal);
+    const parts = await this.#plan(previous.value, files);
+    if (parts && parts.map(nameOf).join() !== files.map(nameOf).join()) {
       await this.#archive.save(this.#store.folder, parts, previous, signal);
     }
     const current = this.#archive.current!;
     if (current.revision === this.#trimmedRevision) return;
     await this.#stream.trimTo(current.value.position);
-    await this.#archive.deleteUnlisted(current);
+    await this.#archive.deleteUnlisted(current, signal);
     this.#trimmedRevision = current.revision;
   }
 
-  async #plan(base: Base): Promise<SegmentPart[] | undefined> {
+  async #plan(base: Base, files: readonly BaseFile[]): Promise<SegmentPart[] | undefined> {
     const segments = [...this.#store.sealedSegments, this.#store.activeSegment];
-    const index = chooseLastSegment(base, segments);
+    const index = chooseLastSegment(base, files, segments);
     if (index === undefined) return undefined;
     const { start } = segments[index]!.name;
     if (start === 0 && base.position === 0) return undefined;
