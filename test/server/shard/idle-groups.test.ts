@@ -89,7 +89,13 @@ describe.concurrent('a group without consumers', () => {
     const [queue] = await consumer.queues(topic);
     await consumer.commit(queue, 0);
     await admin.configureGroup(group, { expireAfterMs: 400 });
-    await consumer.pull(queue, 0, { waitMs: 1800 });
+    const pulling = consumer.pull(queue, 0, { waitMs: 1800 });
+    await sleep(200);
+    await expect(admin.unsubscribe(billing)).rejects.toMatchObject({
+      code: 'CONFLICT',
+      detail: { code: 'HAS_CONSUMERS', ...billing },
+    });
+    await pulling;
     expect(await admin.describeGroup(group)).toMatchObject({ expireAfterMs: 400, members: [] });
     await expect.poll(topicsOf).toBeUndefined();
   });

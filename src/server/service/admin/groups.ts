@@ -11,8 +11,9 @@ import type {
   SubscriptionDescription,
 } from '../../../model/descriptions.ts';
 import { isFarBehind } from '../../../model/far-behind.ts';
-import { OrderMqError, quote } from '../../../model/errors.ts';
+import { OrderMqError } from '../../../model/errors.ts';
 import { deadLetterTopicOf, isRetryTopic } from '../../../model/names.ts';
+import { refusal } from '../../../model/refusals.ts';
 import { countOverdue } from '../../shard/pace.ts';
 import { endOffset, raiseOffsets } from '../../shard/queue-offsets.ts';
 import type { Shard } from '../../shard/shard.ts';
@@ -138,10 +139,7 @@ export const GROUP_OPERATIONS = {
       const counted = groups.getSubscription(group, topic);
       const skipped = counted.terms.holdsLog ? await lagOf(shard, counted) : 0;
       const subscription = groups.getSubscription(group, topic);
-      if (shard.idleGroups.isInUse(subscription)) {
-        const problem = `The group ${quote(group)} has consumers on ${quote(topic)}`;
-        throw new OrderMqError('CONFLICT', `${problem}. Stop them first`);
-      }
+      if (shard.idleGroups.isInUse(subscription)) throw refusal({ code: 'HAS_CONSUMERS', group, topic });
       groups.unsubscribe(subscription, 'asked');
       if (skipped > 0)
         shard.logger.warn(
