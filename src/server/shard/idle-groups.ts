@@ -23,11 +23,14 @@ interface IdleGroupsParts {
   readonly logger: Logger;
   readonly reportFailureOf: FailureReporter;
   readonly lagOf: (subscription: Subscription) => Promise<number>;
+  readonly isInUseElsewhere: ((group: string) => boolean | undefined) | undefined;
 }
 
 /** A warning is repeated each time that the subscription has been idle for this many times as long. */
 const WARNING_FACTOR = 4;
 const LOOKS_PER_TURN = 2000;
+/** What the other shards get to tell that a group is in use there. */
+const ANNOUNCING_MS = 5000;
 
 /**
  * Finds the subscriptions that nobody consumes, warns of those that hold the log, and ends those whose group is set
@@ -45,8 +48,8 @@ export class IdleGroups {
   readonly #warnedAtMs = new WeakMap<Subscription, number>();
   /** How many messages its topic had got when none was last found unfinished. */
   readonly #finishedCounts = new WeakMap<Subscription, number>();
-  /** Steady time. */
-  readonly #emptySinceMs = new WeakMap<Group, number>();
+  /** In steady time, of the groups that may be deleted. */
+  readonly #lastUses = new WeakMap<Group, { atMs: number; hasConsumed: boolean }>();
   #lookCount = 0;
 
   constructor(parts: IdleGroupsParts) {
@@ -71,6 +74,13 @@ export class IdleGroups {
   isInUse(subscription: Subscription): boolean {
     const { state, signals } = this.#parts;
     return state.groups.get(subscription.group).hasMemberOn(subscription) || signals.isAwaited(subscription);
+  }
+
+  /** The names of the groups that are set to expire, and that the other shards must not forget yet. */
+  expiringGroupsInUse(): string[] {
+    return [...this.#parts.state.groups]
+      .filter((group) => group.settings.expireAfterMs !== undefined && this.#isInUseHere(group))
+      .map(({ name }) => name);
   }
 
   async #lookAt(group: Group): Promise<void> {
@@ -149,16 +159,31 @@ export class IdleGroups {
     return topic?.queueIds.reduce((sum, id) => sum + endOffset(this.#parts.store.catalog, topic, id), 0) ?? 0;
   }
 
-  /** Dead letters wait for an operator, and what one has declared of the group may serve it on another shard. */
+  /** Dead letters wait for an operator. */
+  #isInUseHere(group: Group): boolean {
+    return (
+      group.memberCount + consumedBy(group).length + this.#parts.state.deadLetters.countOf(group.name) > 0
+    );
+  }
+
+  /** Its settings stay on every shard while it is in use on any, since it may yet take on a topic there. */
   #deleteIfEmpty(group: Group, hadTopics: boolean): void {
-    const { state, clock, logger } = this.#parts;
-    const { name, created, settings, memberCount } = group;
-    if (settings.expireAfterMs === undefined || memberCount + consumedBy(group).length > 0)
-      return void this.#emptySinceMs.delete(group);
-    if (!this.#emptySinceMs.has(group))
-      this.#emptySinceMs.set(group, hadTopics ? -Infinity : clock.steadyMs());
-    if (clock.steadyMs() - this.#emptySinceMs.get(group)! < settings.expireAfterMs) return;
-    if (created || settings.retry || state.deadLetters.countOf(name) > 0) return;
+    const { state, clock, logger, isInUseElsewhere } = this.#parts;
+    const { name, created, settings } = group;
+    if (settings.expireAfterMs === undefined || created || settings.retry)
+      return void this.#lastUses.delete(group);
+    const nowMs = clock.steadyMs();
+    const last = this.#lastUses.get(group) ?? { atMs: nowMs, hasConsumed: false };
+    this.#lastUses.set(group, last);
+    const isElsewhere = isInUseElsewhere ? isInUseElsewhere(name) : false;
+    last.hasConsumed ||= hadTopics || isElsewhere === true;
+    if (isElsewhere !== false || this.#isInUseHere(group)) return void (last.atMs = nowMs);
+    // One that has yet to consume gets its whole time to begin.
+    const waitMs = Math.max(
+      last.hasConsumed ? 0 : settings.expireAfterMs,
+      isInUseElsewhere ? ANNOUNCING_MS : 0,
+    );
+    if (nowMs - last.atMs < waitMs) return;
     state.groups.delete(name);
     logger.warn({ group: name }, 'A group expired');
   }

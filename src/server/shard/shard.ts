@@ -39,6 +39,8 @@ export interface ShardParts {
   readonly logger: Logger;
   /** The log can take no more. The state is ahead of it, and must be dropped. */
   readonly onFailure: (error: OrderMqError) => void;
+  /** In a cluster: whether a group that is set to expire is in use on another shard. Nothing if not known. */
+  readonly isInUseElsewhere?: (group: string) => boolean | undefined;
 }
 
 const TICK_MS = 100;
@@ -146,6 +148,7 @@ export class Shard {
       signals: this.signals,
       clock,
       stuckAfterMs: settings.stuckAfterMs,
+      isInUseElsewhere: parts.isInUseElsewhere,
       lagOf: async (subscription) => (await this.orderingOf(subscription).lags()).reduce((a, b) => a + b, 0),
     });
     this.#retention = new RetentionJob({

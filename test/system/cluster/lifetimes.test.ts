@@ -1,5 +1,6 @@
 import { setTimeout as sleep } from 'node:timers/promises';
 import { expect, test } from 'vitest';
+import { clientsOf as clientsAt } from '../../support/clients.ts';
 import { named } from '../../support/ledger.ts';
 import { sendPadded } from '../../support/log-files.ts';
 import { segmentsIn } from './support/logs.ts';
@@ -57,9 +58,29 @@ test('a group leaves a topic on every shard, and a failover does not expire it e
   await admin.configureGroup('told', { expireAfterMs: 6000 });
   await leader.close();
   await sleep(1000);
-  expect(await admin.describeGroup('told')).toMatchObject({
-    expireAfterMs: 6000,
-    topics: [{ lag: 40, abandoned: { forMs: expect.any(Number) } }],
-  });
+  await expect
+    .poll(() => admin.describeGroup('told'))
+    .toMatchObject({
+      expireAfterMs: 6000,
+      topics: [{ lag: 40, abandoned: { forMs: expect.any(Number) } }],
+    });
   await expect.poll(() => admin.listGroups(), { timeout: 30_000 }).toEqual([]);
+});
+
+test('a shard on which a group consumes nothing keeps its expiry, as long as the group lasts elsewhere', async () => {
+  const cluster = await testCluster();
+  const brokers = [await cluster.broker(), await cluster.broker({ shard: 'broker-b' })];
+  const { admin, consume } = clientsAt(brokers[0].address);
+  await expect.poll(async () => (await admin.listShards()).length).toBe(2);
+  await admin.createTopic('orders', { queues: 1, shards: ['broker-a'] });
+  await admin.createTopic('clicks', { queues: 1, shards: ['broker-b'] });
+  const running = await consume({ group: 'preview', topic: 'orders' });
+  await admin.configureGroup('preview', { expireAfterMs: 500 });
+  await sleep(7000);
+
+  await admin.resetGroup({ group: 'preview', topic: 'clicks', to: 'first' });
+  const topics = async () => (await admin.listGroups()).map((group) => group.topics);
+  await expect.poll(topics, { timeout: 20_000 }).toEqual([['orders']]);
+  await running.close();
+  await expect.poll(topics).toEqual([]);
 });

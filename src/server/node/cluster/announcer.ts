@@ -4,7 +4,7 @@ import type { TopicShare } from '../../../model/descriptions.ts';
 import { Job } from '../../shard/job.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { shareOf } from '../standalone-node.ts';
-import { Key, type LeaderEntry, shareKey } from './cluster-directory.ts';
+import { expiringKey, Key, type LeaderEntry, shareKey, UNWELL_MS } from './cluster-directory.ts';
 
 /** Keeps the registry's entries for a shard equal to what its log says, whoever wrote them last. */
 export class Announcer {
@@ -12,7 +12,8 @@ export class Announcer {
   readonly #shard: Shard;
   readonly #registry: Registry;
   readonly #leader: LeaderEntry;
-  #announced = { changeCount: -1, revision: -1 };
+  #announced = { changeCount: -1, revision: -1, groups: [] as string[] };
+  #shards = { revision: -1, names: [] as string[] };
   #isKeepingUp = false;
 
   constructor(shard: Shard, registry: Registry, leader: LeaderEntry) {
@@ -37,26 +38,42 @@ export class Announcer {
     return this.job.idle;
   }
 
+  /** Whether another shard has announced this group. Nothing while the registry does not answer. */
+  isInUseElsewhere(group: string): boolean | undefined {
+    const registry = this.#registry;
+    const { revision, refreshedAtMs } = registry;
+    if (performance.now() - refreshedAtMs > UNWELL_MS) return undefined;
+    if (revision !== this.#shards.revision)
+      this.#shards = { revision, names: [...registry.under(Key.leader)].map(([name]) => name) };
+    return this.#shards.names.some(
+      (name) => name !== this.#shard.name && registry.get(expiringKey(name, group)),
+    );
+  }
+
   async #run(): Promise<void> {
-    const { name, state, log } = this.#shard;
+    const { name, state, log, idleGroups } = this.#shard;
     const registry = this.#registry;
     const { changeCount } = state.topics;
     const { revision } = registry;
-    if (isDeepStrictEqual(this.#announced, { changeCount, revision })) return;
+    const groups = idleGroups.expiringGroupsInUse();
+    if (isDeepStrictEqual(this.#announced, { changeCount, revision, groups })) return;
 
-    const wanted = new Map<string, TopicShare | LeaderEntry | undefined>([[Key.leader + name, this.#leader]]);
+    const wanted = new Map<string, TopicShare | LeaderEntry | true | undefined>([
+      [Key.leader + name, this.#leader],
+    ]);
     for (const topic of state.topics) wanted.set(shareKey(name, topic.name), shareOf(name, topic));
+    for (const group of groups) wanted.set(expiringKey(name, group), true);
     await Promise.all([log.durable(), registry.refresh()]);
     if ((registry.get<LeaderEntry>(Key.leader + name)?.value.epoch ?? 0) > this.#leader.epoch) return;
-    const prefix = `${Key.share}${name}.`;
-    for (const [rest] of registry.under(prefix)) wanted.set(prefix + rest, wanted.get(prefix + rest));
+    for (const prefix of [`${Key.share}${name}.`, `${Key.expiring}${name}.`])
+      for (const [rest] of registry.under(prefix)) wanted.set(prefix + rest, wanted.get(prefix + rest));
 
     for (const [key, value] of wanted) {
       if (this.job.isStopped) return;
       if (!isDeepStrictEqual(registry.get(key)?.value, value)) await registry.set(key, value);
     }
     if (!registry.get(Key.home)) await registry.replace(Key.home, 0, name);
-    this.#announced = { changeCount, revision };
+    this.#announced = { changeCount, revision, groups };
     this.#isKeepingUp = true;
   }
 }

@@ -13,6 +13,8 @@ export const Key = {
   leader: 'leader.',
   /** And a shard's name, a dot and a topic's name in base64url: that shard's `TopicShare`. */
   share: 'share.',
+  /** And a shard's name, a dot and a group's name in base64url: the group is set to expire, and is in use there. */
+  expiring: 'expiring.',
 } as const;
 
 export interface LeaderEntry {
@@ -24,10 +26,14 @@ export function shareKey(shard: string, topic: string): string {
   return `${Key.share}${shard}.${Buffer.from(topic).toString('base64url')}`;
 }
 
+export function expiringKey(shard: string, group: string): string {
+  return `${Key.expiring}${shard}.${Buffer.from(group).toString('base64url')}`;
+}
+
 /** Longer than an election in NATS. After it, this broker may be on the wrong side of a partition. */
 const STALE_MS = 15_000;
 /** Longer than a refresh takes while NATS is well. */
-const UNWELL_MS = 3000;
+export const UNWELL_MS = 3000;
 
 /** Knows shards and topics from the registry, and who leads from the brokers' beacons. */
 export class ClusterDirectory implements Directory {

@@ -54,6 +54,7 @@ export class Term {
       store,
       journal: this.journal,
       onFailure: (error) => this.lose(error),
+      isInUseElsewhere: (group) => this.#announcer.isInUseElsewhere(group),
     });
     store.onDamage = (error) => this.lose(error);
     this.#announcer = new Announcer(this.shard, registry, { address, epoch: epochRecord.epoch });
