@@ -129,6 +129,11 @@ export function isLoneLane(lane: string): boolean {
   return lane[logOfLane(lane).length + 1] === LONE;
 }
 
+/** Whether the lane's name has its queue in it. A topic that shrinks gives such a lane's copies to another. */
+export function isQueueLane(lane: string): boolean {
+  return /^\d/.test(lane.slice(logOfLane(lane).length + 1));
+}
+
 /** Names the log that the lane's positions count in. */
 export function logOfLane(lane: string): string {
   return lane.split('/', 1)[0]!;

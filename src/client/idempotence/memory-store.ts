@@ -5,6 +5,7 @@ import { abortError } from '../transport/waiting.ts';
 import type { IdempotenceStore } from './idempotent.ts';
 import { checkGroupToClear, type IdempotenceMark } from './mark.ts';
 import {
+  checkFailOrApply,
   checkPruneOptions,
   heedsHorizon,
   PRUNE_STEP_ENTRIES,
@@ -12,14 +13,24 @@ import {
   type PruneOptions,
   PruneStep,
 } from './pruning.ts';
-import { HORIZON, type IdempotenceEntries, type IdempotenceEntry, idempotenceRule } from './rule.ts';
+import {
+  HORIZON,
+  type IdempotenceEntries,
+  type IdempotenceEntry,
+  idempotenceRule,
+  type MissingReceiptOptions,
+} from './rule.ts';
 
-export interface MemoryIdempotenceStoreOptions extends PrunedMessageOptions {
+export interface MemoryIdempotenceStoreOptions extends PrunedMessageOptions, MissingReceiptOptions {
   /** It remembers this many lanes of each group, the most recent, and as many receipts. Default: 100,000. */
   maxLanes?: number | undefined;
 }
 
-const OPTIONS: OptionNames<MemoryIdempotenceStoreOptions> = { maxLanes: true, onPruned: true };
+const OPTIONS: OptionNames<MemoryIdempotenceStoreOptions> = {
+  maxLanes: true,
+  onPruned: true,
+  onMissingReceipt: true,
+};
 
 interface Written {
   readonly entry: IdempotenceEntry;
@@ -78,6 +89,7 @@ class Entries {
 /** For state that lives and dies with this process. It knows nothing of what other processes have applied. */
 export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
   readonly #maxLanes: number;
+  readonly #ruleOptions: MissingReceiptOptions;
   readonly #heedsHorizon: boolean;
   readonly #entriesByGroup = new Map<string, Entries>();
   /** The end of the last call of each lane that has one under way. */
@@ -87,6 +99,7 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
     checkOptionNames('MemoryIdempotenceStore', options, OPTIONS);
     const { maxLanes = 100_000 } = options;
     this.#maxLanes = checkInteger('maxLanes', maxLanes, 1);
+    this.#ruleOptions = { onMissingReceipt: checkFailOrApply('onMissingReceipt', options.onMissingReceipt) };
     this.#heedsHorizon = heedsHorizon(options);
   }
 
@@ -99,7 +112,7 @@ export class MemoryIdempotenceStore implements IdempotenceStore<undefined> {
     apply: (transaction: undefined, admitted: readonly IdempotenceMark[]) => Promise<void>,
   ): Promise<void> {
     return this.#inTurn(marks, async (entries) => {
-      const { admitted, changes } = idempotenceRule.admitBatch(marks, entries.read(marks));
+      const { admitted, changes } = idempotenceRule.admitBatch(marks, entries.read(marks), this.#ruleOptions);
       if (admitted.length === 0) return;
       await apply(undefined, admitted);
       entries.write(changes);

@@ -12,10 +12,16 @@ import type { PostgresClient, PostgresPool } from './postgres-client.ts';
 import { connectionLost, Loan } from './postgres-loan.ts';
 import { isContention, LaneLocks } from './postgres-locks.ts';
 import { lockIdOf, Table } from './postgres-table.ts';
-import { checkPruneOptions, heedsHorizon, type PrunedMessageOptions, type PruneOptions } from './pruning.ts';
-import { HORIZON, idempotenceRule } from './rule.ts';
+import {
+  checkFailOrApply,
+  checkPruneOptions,
+  heedsHorizon,
+  type PrunedMessageOptions,
+  type PruneOptions,
+} from './pruning.ts';
+import { HORIZON, idempotenceRule, type MissingReceiptOptions } from './rule.ts';
 
-export interface PostgresIdempotenceStoreOptions extends PrunedMessageOptions {
+export interface PostgresIdempotenceStoreOptions extends PrunedMessageOptions, MissingReceiptOptions {
   /** `name` or `schema.name`. It is created, or brought up to date, on first use. Default: `ordermq_applied`. */
   table?: string | undefined;
   /** How long the transaction of a consumer that has frozen or vanished may hold its lane. Default: 30,000. */
@@ -26,6 +32,7 @@ const OPTIONS: OptionNames<PostgresIdempotenceStoreOptions> = {
   table: true,
   stallTimeoutMs: true,
   onPruned: true,
+  onMissingReceipt: true,
 };
 
 /** For the store's own work, which must see what was committed while it waited for its lock. */
@@ -36,6 +43,7 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
   readonly #pool: PostgresPool<Client>;
   readonly #table: Table;
   readonly #stallTimeoutMs: number;
+  readonly #ruleOptions: MissingReceiptOptions;
   #tableReady: Promise<void> | undefined;
 
   constructor(pool: PostgresPool<Client>, options: PostgresIdempotenceStoreOptions = {}) {
@@ -44,6 +52,7 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
     this.#pool = pool;
     this.#table = new Table(table, heedsHorizon(options));
     this.#stallTimeoutMs = checkInteger('stallTimeoutMs', stallTimeoutMs, 1, TIMER_MS_MAX);
+    this.#ruleOptions = { onMissingReceipt: checkFailOrApply('onMissingReceipt', options.onMissingReceipt) };
   }
 
   applyOnce(
@@ -65,6 +74,7 @@ export class PostgresIdempotenceStore<Client extends PostgresClient> implements 
         const { admitted, changes } = idempotenceRule.admitBatch(
           marks,
           await this.#table.read(client, marks),
+          this.#ruleOptions,
         );
         if (admitted.length === 0) return;
         const loan = new Loan(client);

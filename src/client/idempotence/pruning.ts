@@ -30,9 +30,14 @@ export function checkPruneOptions(options: PruneOptions): void {
   if (group !== undefined && typeof group !== 'string') throw invalid('group', "a group's name", group);
 }
 
-export function heedsHorizon({ onPruned = 'fail' }: PrunedMessageOptions): boolean {
-  if (onPruned !== 'fail' && onPruned !== 'apply') throw invalid('onPruned', "'fail' or 'apply'", onPruned);
-  return onPruned === 'fail';
+export function heedsHorizon({ onPruned }: PrunedMessageOptions): boolean {
+  return checkFailOrApply('onPruned', onPruned) === 'fail';
+}
+
+/** For an option that says what becomes of a message which the store cannot judge. */
+export function checkFailOrApply(name: string, value: unknown = 'fail'): 'fail' | 'apply' {
+  if (value !== 'fail' && value !== 'apply') throw invalid(name, "'fail' or 'apply'", value);
+  return value;
 }
 
 /** One step's choice among one group's entries. The store removes them and writes `changes`, atomically. */

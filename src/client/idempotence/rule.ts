@@ -10,7 +10,11 @@
 // Tips cannot judge a message that leaves its place in the lane: its copy is ahead of them though it may have
 // been applied, and its original is behind them though it may not have been. Such a message has a receipt,
 // which overrules them. An unordered message is a lane of its own, and its receipt is that lane's entry.
+//
+// A dead letter can lack its receipt, as when an operator made it of a message that no consumer had tried. Once
+// the lane has passed its place, nothing says whether it was applied there, and the rule refuses to guess.
 import { OrderMqError } from '../../model/errors.ts';
+import { isQueueLane } from '../message.ts';
 import type { IdempotenceMark } from './mark.ts';
 
 export interface Tip {
@@ -34,6 +38,11 @@ export type IdempotenceEntry = readonly Tip[] | Receipt;
 /** Some of one group's entries, by name. */
 export type IdempotenceEntries = ReadonlyMap<string, IdempotenceEntry | undefined>;
 
+export interface MissingReceiptOptions {
+  /** For a redriven message that has no receipt, and may have been applied. Default: `'fail'`. `'apply'` risks a repeat. */
+  onMissingReceipt?: 'fail' | 'apply' | undefined;
+}
+
 /** Names the entry whose one tip says by when all that a group has pruned was stored. No lane has this name. */
 export const HORIZON = 'pruned up to';
 
@@ -48,8 +57,12 @@ export const idempotenceRule = {
     return [...names].filter((name) => name !== undefined);
   },
 
-  /** What to write together with the message's effects. Nothing for a repeat. Throws if pruning has hidden which it is. */
-  admit(mark: IdempotenceMark, found: IdempotenceEntries): Map<string, IdempotenceEntry> | undefined {
+  /** What to write together with the message's effects. Nothing for a repeat. Throws if it cannot tell which it is. */
+  admit(
+    mark: IdempotenceMark,
+    found: IdempotenceEntries,
+    options: MissingReceiptOptions = {},
+  ): Map<string, IdempotenceEntry> | undefined {
     const { lane, identity } = mark;
     const written = identity && found.get(identity.receiptName);
     const receipt = written === 'failed' && !identity?.isRedriven ? undefined : written;
@@ -58,6 +71,12 @@ export const idempotenceRule = {
       throw new OrderMqError(
         'CONFLICT',
         "The message is as old as marks that were pruned, so it may be a repeat. If it was applied, skip it or reset the group past it. If not, give the store onPruned: 'apply'",
+      );
+    }
+    if (!receipt && options.onMissingReceipt !== 'apply' && mayBeAppliedInPlace(mark, found)) {
+      throw new OrderMqError(
+        'CONFLICT',
+        "The redriven message has no receipt, so it may be a repeat. If it was applied, skip or purge it. If not, give the store onMissingReceipt: 'apply'",
       );
     }
     if (identity?.receiptName === lane) return new Map([[lane, 'done']]);
@@ -80,11 +99,12 @@ export const idempotenceRule = {
   admitBatch(
     marks: readonly IdempotenceMark[],
     found: IdempotenceEntries,
+    options?: MissingReceiptOptions,
   ): { admitted: IdempotenceMark[]; changes: Map<string, IdempotenceEntry> } {
     const current = new Map(found);
     const changes = new Map<string, IdempotenceEntry>();
     const admitted = marks.filter((mark) => {
-      const own = idempotenceRule.admit(mark, current);
+      const own = idempotenceRule.admit(mark, current, options);
       for (const [name, entry] of own ?? []) {
         current.set(name, entry);
         changes.set(name, entry);
@@ -101,24 +121,40 @@ export const idempotenceRule = {
     const { hasFailed, isRedriven } = mark.identity!;
     const written = found.get(name);
     if (written && (written !== 'failed' || hasFailed || isRedriven)) return new Map();
-    if (isRepeatByTips(mark, found)) return new Map(written ? [] : [[name, 'done']]);
-    return new Map(mayBePruned(mark, found) ? [] : [[name, hasFailed ? 'failed' : 'open']]);
+    if (isRepeatByTips(mark, found))
+      return new Map(written || !isProvenByTips(mark, found) ? [] : [[name, 'done']]);
+    const isUnknown = mayBePruned(mark, found) || mayBeAppliedInPlace(mark, found);
+    return new Map(isUnknown ? [] : [[name, hasFailed ? 'failed' : 'open']]);
   },
 };
 
 /** For a message without a receipt. */
 function isRepeatByTips(mark: IdempotenceMark, found: IdempotenceEntries): boolean {
-  const { origin, otherLane } = mark.identity ?? {};
+  const { origin } = mark.identity ?? {};
   const own = tipOf(mark);
-  // A bare position does not say under which ordering it was reached.
-  const otherTips = tipsIn(found, otherLane).filter((tip) => tip.barePosition !== tip.position);
-  const tips = [...tipsIn(found, mark.lane), ...otherTips];
+  const tips = tipsFor(mark, found);
   if (!isCopy(mark)) return tips.some((tip) => covers(tip, own));
   return tips.some(
     (tip) =>
       (tip.storedAtMs === origin?.storedAtMs && BigInt(tip.position) === origin.position) ||
       (covers(tip, own) && BigInt(tip.barePosition ?? -1) >= mark.position),
   );
+}
+
+/** For a repeat by the tips. Behind them is also what the lane went on without, which may wait as a dead letter. */
+function isProvenByTips(mark: IdempotenceMark, found: IdempotenceEntries): boolean {
+  return isCopy(mark) || tipsFor(mark, found).some((tip) => BigInt(tip.position) === mark.position);
+}
+
+/** For a message without a receipt. A redriven one may have been applied before it died, or since then by a reset. */
+function mayBeAppliedInPlace(mark: IdempotenceMark, found: IdempotenceEntries): boolean {
+  if (!mark.identity?.isRedriven) return false;
+  // Its place may have been in another lane.
+  if (isQueueLane(mark.lane)) return true;
+  const { position, storedAtMs } = mark.identity.origin;
+  const place = { ...tipOf(mark), position: String(position), storedAtMs };
+  // After a resize, the copy is in another queue than its message was.
+  return tipsFor(mark, found).some((tip) => covers({ ...tip, queueId: undefined }, place));
 }
 
 /** For a message without a receipt, which the tips take for new. */
@@ -203,6 +239,13 @@ function later(a: string, b: string): string {
 function tipOf({ position, identity }: IdempotenceMark): Tip {
   const { storedAtMs = 0, bornAtMs = 0, queueId } = identity ?? {};
   return { position: String(position), storedAtMs, bornAtMs, queueId };
+}
+
+/** Those of its lane, under either ordering. */
+function tipsFor({ lane, identity }: IdempotenceMark, found: IdempotenceEntries): Tip[] {
+  // A bare position does not say under which ordering it was reached.
+  const otherTips = tipsIn(found, identity?.otherLane).filter((tip) => tip.barePosition !== tip.position);
+  return [...tipsIn(found, lane), ...otherTips];
 }
 
 function tipsIn(found: IdempotenceEntries, lane: string | undefined): readonly Tip[] {

@@ -7,7 +7,7 @@ function inMemory(store = new MemoryIdempotenceStore()) {
   return { store, write: (_, entry) => entries.push(entry), read: async () => entries };
 }
 
-describe('in memory', () => testOperatorSteps(inMemory));
+describe('in memory', () => testOperatorSteps((options) => inMemory(new MemoryIdempotenceStore(options))));
 
 test('a replay is counted, and told in one notice', async () => {
   const { send, start, drained, reset } = await stage(inMemory());

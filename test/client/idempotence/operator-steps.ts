@@ -14,6 +14,7 @@ export interface Ledger {
 
 const [group, topic] = ['ledger', 'payments'];
 const DEAD_LETTER = { retry: { maxAttempts: 2, delayMs: 0, onExhausted: 'dead-letter' } };
+const DEAD_LETTER_AT_ONCE = { retry: { ...DEAD_LETTER.retry, maxAttempts: 1 } };
 const numbered = (prefix, count) => Array.from({ length: count }, (_, index) => `${prefix}${index}`);
 
 export async function stage(ledger: Ledger) {
@@ -39,7 +40,19 @@ export async function stage(ledger: Ledger) {
     await consumer.start(wrapped);
     return consumer;
   };
+  const lane = { group, topic, key: 'a' };
+  const skip = (deadLetter: boolean) =>
+    withAdmin(async (admin) => {
+      const { head } = await admin.explainKey(lane);
+      await admin.skipKey({ ...lane, position: head.position, deadLetter });
+    });
+  const parkedError = () =>
+    withAdmin(async (admin) => {
+      await expect.poll(() => admin.explainKey(lane)).toMatchObject({ state: 'parked' });
+      return (await admin.explainKey(lane)).lastError;
+    });
   return {
+    retry: () => withAdmin((admin) => admin.retryKey(lane)),
     refused,
     handler,
     start,
@@ -59,18 +72,9 @@ export async function stage(ledger: Ledger) {
     deadLetters: () => withAdmin(async (admin) => (await admin.describeGroup(group)).deadLetters),
     redrive: () => withAdmin((admin) => admin.redriveDeadLetters({ group })),
     replay: () => withAdmin((admin) => admin.replayKey({ group, topic, key: 'a', from: 'first' })),
-    skipOnceParked: (deadLetter: boolean) =>
-      withAdmin(async (admin) => {
-        const explain = () => admin.explainKey({ group, topic, key: 'a' });
-        await expect.poll(explain).toMatchObject({ state: 'parked' });
-        await admin.skipKey({
-          group,
-          topic,
-          key: 'a',
-          position: (await explain()).head.position,
-          deadLetter,
-        });
-      }),
+    skip,
+    parkedError,
+    skipOnceParked: (deadLetter: boolean) => parkedError().then(() => skip(deadLetter)),
     reset: () => withAdmin((admin) => admin.resetGroup({ group, topic, to: 'first' })),
     async backUp() {
       await broker.close();
@@ -87,7 +91,7 @@ export async function stage(ledger: Ledger) {
   };
 }
 
-export function testOperatorSteps(newLedger: () => Ledger): void {
+export function testOperatorSteps(newLedger: (options?) => Ledger): void {
   test.for(['copy', 'restore'])(
     'new messages are applied after one backup is put back twice (%s)',
     async (how) => {
@@ -131,6 +135,39 @@ export function testOperatorSteps(newLedger: () => Ledger): void {
     refused.clear();
     for (const step of [reset, () => send(['next']), redrive]) await step().then(drained);
     expect(await ledger.read()).toEqual(['kept', 'next']);
+  });
+
+  test.for(['key', 'queue'])(
+    'by %s, a message that is skipped untried, applied by a reset and redriven fails by name',
+    async (ordering) => {
+      const ledger = newLedger();
+      const { send, start, drain, skip, reset, redrive, retry, parkedError } = await stage(ledger);
+      await send(['first']);
+      await drain({ ordering });
+      await send(['kept', 'next']);
+      await skip(true);
+      await reset();
+      await drain({ ordering });
+      await redrive();
+      await start({ ordering, retry: { maxAttempts: 1 } });
+      expect(await parkedError()).toContain('has no receipt');
+      await retry();
+      expect(await parkedError()).toContain('has no receipt');
+      expect(await ledger.read()).toEqual(['first', 'kept', 'next']);
+    },
+  );
+
+  test("onMissingReceipt: 'apply' applies a message that was skipped untried, once", async () => {
+    const ledger = newLedger({ onMissingReceipt: 'apply' });
+    const { send, drain, skip, reset, redrive } = await stage(ledger);
+    await send(['first']);
+    await drain();
+    await send(['kept', 'next']);
+    await skip(true);
+    await drain();
+    for (const step of [reset, redrive, reset]) await step().then(() => drain(DEAD_LETTER_AT_ONCE));
+    expect(await ledger.read()).toEqual(['first', 'next', 'kept']);
+    expect(() => newLedger({ onMissingReceipt: 'drop' })).toThrow('onMissingReceipt must be');
   });
 
   test('a delayed message and a dead letter that a backup holds are applied once', async () => {

@@ -2,6 +2,7 @@ import fc from 'fast-check';
 import { expect, test } from 'vitest';
 import { markOf } from '../../../src/client/idempotence/mark.ts';
 import { idempotenceRule, withBarePosition } from '../../../src/client/idempotence/rule.ts';
+import { ORIGIN } from '../../../src/client/message.ts';
 import { copyOf, messageAt } from './messages.ts';
 
 const LANE = messageAt(0).lane;
@@ -79,6 +80,21 @@ test("without a pin, a copy is dropped only if its original is the lane's last",
   const [passedOver, last] = [messageAt(1, 1), messageAt(2, 2)];
   byKey(last);
   expect(byKey(copyOf(last, 3, 3), copyOf(passedOver, 4, 4))).toEqual([false, true]);
+});
+
+test('without a receipt, a redriven copy is refused once its lane has passed its place, in any queue', () => {
+  const { byQueue, pin } = setUp();
+  const redriven = (message, position) => {
+    const copy = copyOf(message, position, position);
+    return { ...copy, ...inQueue(3), [ORIGIN]: { ...copy[ORIGIN]!, isRedriven: true } };
+  };
+  const [passed, last, ahead] = [messageAt(1, 1), messageAt(2, 2), messageAt(3, 3)];
+  byQueue(last);
+  [passed, redriven(passed, 4)].forEach(pin);
+  expect(() => byQueue(redriven(passed, 4))).toThrow('has no receipt');
+  for (const lane of ['log.1/3', 'log.1/3:a'])
+    expect(() => byQueue({ ...redriven(passed, 4), lane })).toThrow('has no receipt');
+  expect(byQueue(redriven(last, 5), redriven(ahead, 6))).toEqual([false, true]);
 });
 
 test('a copy is known in another lane, as after a resize, but not in another log', () => {

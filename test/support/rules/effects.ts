@@ -7,7 +7,7 @@ export function* checkEffects(history: History, { name }: Group): Generator<Viol
   const effects = groupBy(history.effects, ({ group, id }) => (group === name ? [id] : []));
   const unpinnedIds = unpinnedDeadLetters(history, name);
   for (const [id, [first, second]] of effects) {
-    if (second && !unpinnedIds.has(id) && !wasSentAgain(history, id))
+    if (second && !wasSentAgain(history, id))
       yield violation(
         'double effect',
         `${name} applied ${describe(first!)}, and again at ${second.position}`,

@@ -10,7 +10,11 @@ import { builtRelease, EARLIER_RELEASE } from './support/release.ts';
 
 const database = useEntries();
 const { write, entries, newPool } = database;
-const newLedger = () => ({ store: new PostgresIdempotenceStore(database.pool), write, read: entries });
+const newLedger = (options?) => ({
+  store: new PostgresIdempotenceStore(database.pool, options),
+  write,
+  read: entries,
+});
 const rowCount = async () => (await database.pool.query('SELECT FROM ordermq_applied')).rowCount;
 
 testOperatorSteps(newLedger);

@@ -2,6 +2,7 @@ import type { HandlerContext } from '../../../src/client/consumer/handler.ts';
 import { PushConsumer } from '../../../src/client/consumer/push-consumer.ts';
 import { PermanentError, RetryLater } from '../../../src/client/consumer/steering.ts';
 import {
+  type IdempotenceMark,
   type IdempotenceStore,
   idempotent,
   idempotentBatch,
@@ -252,11 +253,19 @@ export class Receiver extends Client {
     const ids = messages.map(({ body }) => idOf(body));
     let isApplied = false;
     let error: Error | undefined;
-    const transact = async (signal: AbortSignal, commit: () => Promise<void>) => {
+    const transact = async (
+      marks: readonly IdempotenceMark[],
+      signal: AbortSignal,
+      commit: () => Promise<void>,
+    ) => {
       error = await this.#work(ids, signal);
       // A failure may also come after the commit, as when the reply to that is lost.
       if (!error || world.random.chance(0.3)) {
-        await commit();
+        await commit().catch(async (thrown) => {
+          if (!thrown.message.includes('has no receipt')) throw thrown;
+          if (marks.length === 1) await this.#supplyReceipt(marks[0]!, ids[0]!);
+          throw (error = thrown);
+        });
         world.note(isApplied ? 'effect applied' : 'repeat dropped', ids.join(' '));
         if (isApplied && error) world.note('handler fails after its commit');
       }
@@ -267,8 +276,9 @@ export class Receiver extends Client {
         history.pins.add(`${mark.group} ${ids[0]}`);
         return database.pin(mark);
       },
-      applyOnce: (mark, apply, signal) => transact(signal, () => database.applyOnce(mark, apply)),
-      applyBatchOnce: (marks, apply, signal) => transact(signal, () => database.applyBatchOnce(marks, apply)),
+      applyOnce: (mark, apply, signal) => transact([mark], signal, () => database.applyOnce(mark, apply)),
+      applyBatchOnce: (marks, apply, signal) =>
+        transact(marks, signal, () => database.applyBatchOnce(marks, apply)),
     };
     const apply = ({ body, position }: ReceivedMessage) => {
       isApplied = true;
@@ -282,6 +292,21 @@ export class Receiver extends Client {
       if (thrown !== error) world.complain('client error', stackOf(thrown));
     }
     return error;
+  }
+
+  /** An operator looks for the effect of a message that the store has refused to judge. */
+  async #supplyReceipt(refused: IdempotenceMark, id: string): Promise<void> {
+    const { database, history } = this.stage;
+    const mark = { ...refused, identity: { ...refused.identity!, isRedriven: undefined } };
+    world.note('receipt missing', id);
+    const letters = history.timelines.flatMap(({ deadLetters }) => deadLetters);
+    if (
+      !history.pins.has(`${mark.group} ${id}`) &&
+      !letters.some((letter) => letter.id === id && letter.isForCrash)
+    )
+      world.complain('lost effect', `${mark.group} refused ${id}, which it let die without a receipt`);
+    const wasApplied = history.effects.some((effect) => effect.group === mark.group && effect.id === id);
+    await (wasApplied ? database.applyOnce(mark, async () => {}) : database.pin(mark));
   }
 }
 
