@@ -57,7 +57,9 @@ export async function takeReturned(
     retriesLeft > 0
       ? state.deadLetters.retry(group, record, dueAtMs)
       : state.deadLetters.add(group, record, Math.max(1, content.reconsumeCount));
-  if (placed) noteOutcome(context, group, placed, retriesLeft > 0 ? undefined : receipts[0]);
+  if (placed && !placed.isGuess)
+    noteOutcome(context, group, placed, retriesLeft > 0 ? undefined : receipts[0]);
+  else noteUntraced(context, group, sent);
   state.topics.find(sent.topic)?.noteStockClient();
   countReturned(context, group, sent);
   return receipts;
@@ -75,13 +77,27 @@ function noteOutcome(
     ?.outcomes.note(original, letter?.position ?? 'unknown');
 }
 
+/** Any message that the group's consumers have, and have not committed, may be the one. */
+function noteUntraced({ shard }: RequestContext, group: string, { topic, properties }: Sent): void {
+  const { groups, deadLetters } = shard.state;
+  const home = properties[Property.originTopic];
+  const isHomeKnown = home !== undefined && groups.findSubscription(group, home) !== undefined;
+  for (const subscription of groups.find(group)?.subscriptions.values() ?? []) {
+    const { topicName, outcomes, floorOf, moves } = subscription;
+    const mayBeFromHere = isHomeKnown
+      ? [home, topic].includes(topicName)
+      : subscription !== deadLetters.subscriptionOf(group);
+    if (mayBeFromHere) outcomes.fillEach((queueId) => [floorOf(queueId), moves.reachOf(queueId)], 'unknown');
+  }
+}
+
 /** Under the topic that the message was first sent to. */
 function countReturned({ shard }: RequestContext, group: string, { topic, properties, body }: Sent): void {
   const subscription = shard.state.groups.findSubscription(group, properties[Property.originTopic] ?? topic);
   if (subscription) shard.throughput.returned.add(subscription, 1, body.length);
 }
 
-type Placed = Original & { readonly offset: number };
+type Placed = Original & { readonly offset: number; readonly isGuess?: boolean };
 type Sent = Omit<Original, 'position' | 'storedAtMs'>;
 
 /** The content is the consumer's, which may have added to it. */
@@ -93,13 +109,14 @@ async function withOriginalPlace(
   const home = sent.properties[Property.originTopic];
   for (const topic of home === undefined ? [] : [home, sent.topic]) {
     const subscription = shard.state.groups.findSubscription(group, topic);
-    const original = subscription && (await findUnfinishedOriginal(shard.store, subscription, sent));
-    if (!original) continue;
+    const found = subscription && (await findUnfinishedOriginal(shard.store, subscription, sent));
+    if (!found) continue;
+    const { record: original, isGuess } = found;
     const { queueId, offset, position, storedAtMs } = original;
     const systemFlags = sent.systemFlags | (original.systemFlags & SystemFlag.orderMask);
     const origin = original.properties[Property.origin];
     const properties = origin ? { ...sent.properties, [Property.origin]: origin } : sent.properties;
-    return { ...sent, topic, queueId, offset, position, storedAtMs, systemFlags, properties };
+    return { ...sent, topic, queueId, offset, position, storedAtMs, systemFlags, properties, isGuess };
   }
   return undefined;
 }

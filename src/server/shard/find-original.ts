@@ -13,28 +13,34 @@ type Copy = Pick<MessageRecord, 'body' | 'properties' | 'systemFlags'>;
 /** By queue, the offset of the message that was last taken for an original. Not stored. */
 const lastTaken = new WeakMap<Subscription, Map<number, number>>();
 
-/** The message that a group's consumer has sent back, which the group has therefore not finished. */
+/** The message that a group's consumer has sent back, which the group has therefore not finished. It is a guess if the consumer has another that fits as well. */
 export async function findUnfinishedOriginal(
   store: Store,
   subscription: Subscription,
   copy: Copy,
-): Promise<MessageRecord | undefined> {
-  const { topic, floorOf } = subscription;
+): Promise<{ record: MessageRecord; isGuess: boolean } | undefined> {
+  const { topic, floorOf, moves } = subscription;
   if (!topic) return undefined;
   const taken = lastTaken.get(subscription) ?? new Map<number, number>();
   lastTaken.set(subscription, taken);
-  const isUnfinished = (entry: IndexEntry): boolean =>
-    entry.offset >= floorOf(entry.queueId) && subscription.isAddressedBy(entry);
+  let match: MessageRecord | undefined;
+  const isCandidate = (entry: IndexEntry): boolean =>
+    entry.offset >= floorOf(entry.queueId) &&
+    subscription.isAddressedBy(entry) &&
+    (!match || entry.offset < moves.reachOf(entry.queueId));
 
   // Applications send one `Message` several times, and it keeps its id.
   let first: MessageRecord | undefined;
-  for await (const record of withIdOf(store, topic, copy, isUnfinished, floorOf)) {
+  let count = 0;
+  for await (const record of withIdOf(store, topic, copy, isCandidate, floorOf)) {
     first ??= record;
+    count++;
     if (!mayHaveSameBody(record, copy) || record.offset <= (taken.get(record.queueId) ?? -1)) continue;
+    if (match) return { record: match, isGuess: true };
     taken.set(record.queueId, record.offset);
-    return record;
+    match = record;
   }
-  return first;
+  return first && { record: match ?? first, isGuess: !match && count > 1 };
 }
 
 /** The message that a dead letter was made from, if it does not say, and retention has left that. */
@@ -58,7 +64,8 @@ async function* withIdOf(
 ): AsyncGenerator<MessageRecord> {
   if (id === undefined) return;
   for await (const entries of store.catalog.find(topic.id, { id }, 0, floorOf)) {
-    for (const entry of entries.filter(isCandidate)) {
+    for (const entry of entries) {
+      if (!isCandidate(entry)) continue;
       const record = await readRecordIfIntact(store, entry);
       if (record?.properties[Property.id] === id) yield record;
     }

@@ -27,7 +27,12 @@ async function sentSeveralTimes(sends: [queueId: number, body: string][]) {
     subscribe: () => ask(RequestCode.pull, pull),
     commit: (commitOffset: number) =>
       ask(RequestCode.commitOffset, { consumerGroup: group, topic, queueId: 0, commitOffset }),
-    giveUp: (body: string) => ask(RequestCode.send, fields, Buffer.from(body)),
+    giveUp: (body: string, named?) =>
+      ask(
+        RequestCode.send,
+        { ...fields, properties: named ? encodeProperties(named) : properties },
+        Buffer.from(body),
+      ),
     queues: async () =>
       (await stored(nameServer, topic, group)).map(({ queueId, text }) => `${queueId} ${text}`),
   };
@@ -68,6 +73,29 @@ test('a message that a stock consumer gave up on and committed is dead, and one 
   expect(await admin.explainMessages({ group, topic, messages })).toEqual([
     'handled',
     'deadLettered',
+    'unknown',
+  ]);
+});
+
+test.for([
+  ['has no id', 'created', { RETRY_TOPIC: 'orders' }],
+  ['names no topic', 'created', { UNIQ_KEY: 'same' }],
+  ['has the body of none', 'changed', undefined],
+  ['has the body of two', 'paid', undefined],
+] as const)('a letter that %s leaves unknown all that its consumer had', async ([, body, properties]) => {
+  const { admin, subscribe, commit, giveUp } = await sentSeveralTimes(
+    ['before', 'created', 'paid', 'paid'].map((text) => [0, text]),
+  );
+  await commit(0);
+  await subscribe();
+  await commit(1);
+  await giveUp(body, properties);
+  await commit(4);
+  const messages = await admin.findMessages({ topic, id: 'same' });
+  expect(await admin.explainMessages({ group, topic, messages })).toEqual([
+    'handled',
+    'unknown',
+    'unknown',
     'unknown',
   ]);
 });
