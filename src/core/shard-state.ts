@@ -116,7 +116,7 @@ export class ShardState implements Replayer {
   tick(): void {
     const nowMs = this.#context.clock.steadyMs();
     try {
-      for (const subscription of this.groups.subscriptions) subscription.tick(nowMs);
+      for (const subscription of this.groups.subscriptions) subscription.roster.tick(nowMs);
       this.membership.tick();
       this.resizer.tick();
       this.producers.tick();

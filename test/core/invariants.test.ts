@@ -30,7 +30,7 @@ const BUGS: Record<string, (broker: Broker, ann: KeyConsumer) => unknown> = {
   },
   'only a member is granted lanes'({ subscription }, ann) {
     const member = ann.renews();
-    subscription.removeMember(member);
+    subscription.roster.remove(member);
     subscription.lanes.grant(member, { maxMessages: 1, maxBytes: 1, maxRun: 1 }, 1);
   },
   'the cursor does not go back'({ subscription, log }) {

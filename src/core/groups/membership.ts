@@ -40,7 +40,7 @@ export class Membership {
       throw new OrderMqError('DUPLICATE_CLIENT_ID', problem);
     }
     if (known && (!receiver || known.filter.id === filter.id))
-      return group.subscriptions.get(topic)!.hearFrom(id, link)!;
+      return group.subscriptions.get(topic)!.roster.hearFrom(id, link)!;
     const mayChangeTags = request.startedAtMs !== undefined;
     const filters = new Map([[topic, filter]]);
     const conflict = group.conflictWith({
@@ -76,7 +76,7 @@ export class Membership {
     subscription.lanes.noteJoined(subscription.members.get(id)!);
     this.#context.events.rebalanceNeeded(group.name);
     this.#context.events.subscriptionChanged(subscription);
-    return subscription.hearFrom(id, link)!;
+    return subscription.roster.hearFrom(id, link)!;
   }
 
   /** For a request that cannot say what the member has seen, and so must follow one that does. */
@@ -92,14 +92,14 @@ export class Membership {
     if (!continuesFrom(found.member, ref.seenPosition)) {
       throw new OrderMqError('LEASE_LOST', `The log was rolled back or restored under ${quote(ref.member)}`);
     }
-    found.subscription.hearFrom(ref.member, link);
+    found.subscription.roster.hearFrom(ref.member, link);
     return found;
   }
 
   leave({ group, topic, member: id }: MemberRef): void {
     const subscription = this.#groups.findSubscription(group, topic);
     const member = subscription?.members.get(id);
-    if (member) subscription!.removeMember(member);
+    if (member) subscription!.roster.remove(member);
   }
 
   /** Admits a stock client or refreshes it, or else returns why not. */

@@ -2,7 +2,7 @@ import type { LaneId, Ordering } from '../../model/consuming.ts';
 import { OrderMqError, quote } from '../../model/errors.ts';
 import type { IndexEntry } from '../../model/log.ts';
 import type { MessageFilter } from '../../model/message-filter.ts';
-import type { Context, Link } from '../context.ts';
+import type { Context } from '../context.ts';
 import { Lanes } from '../lanes/lanes.ts';
 import { LateCommits } from '../queues/late-commits.ts';
 import { OffsetMoves } from '../queues/offset-moves.ts';
@@ -21,8 +21,9 @@ import type { Gate } from '../topics/gates.ts';
 import type { Topic } from '../topics/topic.ts';
 import { GroupFilter } from './group-filter.ts';
 import { Idleness } from './idleness.ts';
-import { Member } from './member.ts';
+import type { Member, Members } from './member.ts';
 import { Outcomes } from './outcomes.ts';
+import { Roster } from './roster.ts';
 import { Selection } from './selection.ts';
 import { StockTags } from './stock-tags.ts';
 import type { SubscriptionContext } from './subscription-context.ts';
@@ -57,7 +58,8 @@ export class Subscription {
   readonly topicName: string;
   /** A client has asked for its offsets, as one that means to commit does. Not stored. */
   hasReadOffsets = false;
-  readonly members = new Map<string, Member>();
+  readonly members: Members;
+  readonly roster: Roster;
   readonly filters: GroupFilter;
   readonly stockTags: StockTags;
   readonly counters: SubscriptionCounters;
@@ -75,7 +77,6 @@ export class Subscription {
   readonly #context: SubscriptionContext;
   readonly #selection: Selection;
   readonly #offsets: QueueOffsets;
-  readonly #settings: GroupSettings;
 
   constructor(
     { name: group, settings }: { name: string; settings: GroupSettings },
@@ -83,7 +84,7 @@ export class Subscription {
     topic: Topic | undefined,
     shard: GroupsContext,
   ) {
-    const { members } = this;
+    const members = new Map<string, Member>();
     const log = new SubscriptionLog(group, topicName, shard);
     const context: SubscriptionContext = {
       clock: shard.clock,
@@ -99,11 +100,11 @@ export class Subscription {
 
     this.group = group;
     this.topicName = topicName;
+    this.members = members;
     this.floorOf = offsets.floorOf;
     this.#context = context;
     this.#selection = selection;
     this.#offsets = offsets;
-    this.#settings = settings;
     this.counters = counters;
     this.idleness = new Idleness(log, shard.clock);
     this.filters = new GroupFilter(shard.clock, selection, members, changeTerms);
@@ -122,6 +123,16 @@ export class Subscription {
       members,
       groupFilter: this.filters,
       maxLanes: shard.maxLanes,
+    });
+    const { lanes, locks, queueFailures, lateCommits, idleness } = this;
+    this.roster = new Roster(context, members, {
+      settings,
+      selection,
+      lanes,
+      locks,
+      queueFailures,
+      lateCommits,
+      idleness,
     });
   }
 
@@ -262,60 +273,9 @@ export class Subscription {
     this.locks.renewEpoch(entry.queueId);
   }
 
-  /** Finds a member that is making a request, and renews its lease. */
-  hearFrom(memberId: string, link: Link): Member | undefined {
-    const member = this.members.get(memberId);
-    if (!member) return undefined;
-    if (member.awaySincePosition !== undefined) this.commit({ type: 'memberAway', id: memberId });
-    this.idleness.noteUse();
-    member.link = link;
-    member.renew(this.#context.clock.steadyMs());
-    return member;
-  }
-
-  /** Its idle queues must not wait for its slowest handler. */
-  noteClosing(member: Member): void {
-    if (member.isClosing) return;
-    member.isClosing = true;
-    this.#context.rebalanceNeeded();
-  }
-
-  removeMember(member: Member): void {
-    this.lanes.revokeAfter(member);
-    this.#context.assert(member.lanes.size === 0, 'a member that leaves holds no lane');
-    for (const { queueId } of this.locks) this.locks.release(member.id, queueId);
-    this.commit({ type: 'memberLeft', id: member.id });
-    this.#context.rebalanceNeeded();
-    this.#context.changed();
-  }
-
-  /** Ends the leases and the loans that have run out. */
-  tick(nowMs: number): void {
-    for (const member of this.members.values()) {
-      if (member.receiver) this.lanes.loans.tick(member, nowMs);
-      if (member.expiresAtMs > nowMs || this.lanes.loans.outlastLease(member)) continue;
-      const locks = [...this.locks].filter(({ holder }) => holder === member.id);
-      this.lanes.noteCrash(member);
-      this.lanes.lateAcks.revokeLapsed(member);
-      this.queueFailures.noteCrash(member, locks);
-      // One that this broker has never heard may be from a history that was rolled back.
-      if (member.link) this.lateCommits.noteLapsed(locks);
-      this.removeMember(member);
-    }
-    for (const { holder, queueId, expiresAtMs } of this.locks) {
-      // Its holder's last request may have renewed the membership alone, and the crash is still to be noted.
-      const graceMs = this.members.get(holder)?.leaseMs ?? 0;
-      if (expiresAtMs + graceMs <= nowMs) this.locks.release(holder, queueId);
-    }
-  }
-
   /** Begins to lead, after a replay. */
   start(position: number): void {
-    for (const member of this.members.values()) {
-      member.renew(this.#context.clock.steadyMs());
-      if (member.awaySincePosition === undefined)
-        this.commit({ type: 'memberAway', id: member.id, position });
-    }
+    this.roster.start(position);
     if (this.terms.holdsLog && !this.outcomes.isKept) this.outcomes.begin(this.topic?.offsets.next);
     this.moves.start(this.topic?.offsets.next ?? []);
     this.locks.restartLeases();
@@ -354,17 +314,9 @@ export class Subscription {
       case 'stockTags':
         return this.stockTags.apply(record);
       case 'member':
-        if (this.members.has(record.id)) return this.members.get(record.id)!.applyFilter(record);
-        this.members.set(record.id, new Member({ tags: this.terms.tags, ...record }, this.#settings));
-        return;
-      case 'memberAway': {
-        const member = this.members.get(record.id);
-        if (member) member.awaySincePosition = record.position;
-        return;
-      }
+      case 'memberAway':
       case 'memberLeft':
-        this.members.delete(record.id);
-        return;
+        return this.roster.apply(record);
       case 'lock':
         this.lateCommits.noteTaken(record.queueId);
         return this.locks.applyLock(record);
@@ -432,11 +384,7 @@ export class Subscription {
     yield* this.#offsets.snapshot();
     yield* this.moves.snapshot();
     yield* this.stockTags.snapshot();
-    for (const member of this.members.values()) {
-      const { id, awaySincePosition: position } = member;
-      yield member.toRecord();
-      if (position !== undefined) yield { type: 'memberAway', id, position };
-    }
+    yield* this.roster.snapshot();
     yield* this.locks.snapshot();
     yield* this.queueFailures.snapshot();
     yield this.counters.toRecord();

@@ -33,7 +33,7 @@ export const QUEUE_OPERATIONS = {
     rights: groupMember,
     run(request, context): { grants: QueueGrant[]; members: string[] } & Heard {
       const { subscription, member } = memberOf(request, 'queue', context);
-      if (request.isClosing) subscription.noteClosing(member);
+      if (request.isClosing) subscription.roster.noteClosing(member);
       member.overruns = new Map(request.overruns);
       member.handling = new Set(request.handling ?? member.overruns.keys());
       const locks = request.queueIds

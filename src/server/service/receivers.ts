@@ -101,7 +101,7 @@ function renew(ref: ReceiverRef, context: RequestContext): void {
   for (const { subscription, member } of seatsOf(ref, context)) {
     if (member.lanes.size > 0) member.busyAtMs = nowMs;
     if (nowMs - (member.busyAtMs ??= nowMs) < RECEIVER_LIMITS.idleMs)
-      subscription.hearFrom(member.id, context.client);
+      subscription.roster.hearFrom(member.id, context.client);
   }
 }
 

@@ -227,8 +227,8 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
   },
   'copy-taken-for-new': {
     file: 'client/idempotence/rule.ts',
-    find: 'if (identity && (receipt || isCopy(mark)))',
-    replace: 'if (identity && receipt)',
+    find: 'if (identity && (written || isCopy(mark) || identity.isReplayed))',
+    replace: 'if (identity && (written || identity.isReplayed))',
     breaks: ['double effect'],
     needs: goesBackUnderIdempotence,
   },
@@ -236,7 +236,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     file: 'client/idempotence/idempotent.ts',
     find: 'await store.pin?.(mark, signal);',
     replace: '',
-    breaks: ['double effect'],
+    breaks: ['lost effect'],
     needs: (plan) =>
       plan.rollbacks === 0 && someGroup(plan, (group) => group.isIdempotent && deadLettersAtOnce(group)),
   },
@@ -248,7 +248,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     needs: ({ rollbacks }) => rollbacks > 0,
   },
   'rollback-forgotten-by-a-restart': {
-    file: 'core/groups/subscription.ts',
+    file: 'core/groups/roster.ts',
     find: 'if (member.awaySincePosition === undefined)',
     replace: '',
     breaks: ['consume order', 'progress'],
@@ -416,7 +416,7 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
   },
   'configured-group-is-dropped': {
     file: 'core/groups/groups.ts',
-    find: 'if (group.created || group.settings.retry) return;',
+    find: 'if (group.created || group.isConfigured) return;',
     replace: 'if (group.created) return;',
     breaks: ['replay'],
     needs: ({ operations }) => operations.includes('manage group'),
