@@ -101,6 +101,9 @@ test('dlq: list, redrive and purge', async () => {
   expect((await ordermq('dlq', 'list', '--group', group)).stdout).toMatch(
     /orders +a +\w+ +1 +declined +bad\n/,
   );
+  expect((await ordermq('dlq', 'purge', '--group', group, '--topic', 'typo')).stdout).toBe(
+    `Purged 0 dead letters of "${group}" with the topic "typo".\n`,
+  );
   expect(await json('dlq', 'redrive', '--group', group)).toEqual([{ count: 1 }]);
   await untilDead();
   const [, upTo] = /--up-to (\S+)/.exec((await ordermq('dlq', 'list', '--group', group)).stderr);

@@ -32,7 +32,7 @@ test('keys are skipped into the dead letters, retried and replayed, and a purge 
     screenOf('key retry orders --all --error declined'),
     start('key replay orders a --from first').answer('y\n'),
   ]);
-  expect(purged.screen).toMatch(/discards 1 dead letter of[^]*Purged 1 dead letter\./);
+  expect(purged.screen).toMatch(/discards 1 dead letter of[^]*Purged 1 dead letter of .* with the /);
   expect(retried).toBe('Trying 1 key again.\n');
   expect(replayed.screen).toContain('Replayed 2 messages.');
   expect(await admin.listDeadLetters({ group })).toMatchObject({ total: 1 });

@@ -43,7 +43,7 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
       }
       if (total > 0)
         output.note(
-          `To redrive or purge these ${formatNumber(total)} and no later one${isChosen ? ', add to the same options' : ''}: --up-to ${upTo}`,
+          `To redrive or purge ${total === 1 ? 'this one' : `these ${formatNumber(total)}`} and no later one${isChosen ? ', add to the same options' : ''}: --up-to ${upTo}`,
         );
     });
 
@@ -56,7 +56,7 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
   drain('redrive', 'give the dead letters to the group again, in their original order').action(
     async (flags: DrainDeadLettersOptions) => {
       const { count, left } = await (await session.admin()).redriveDeadLetters(flags);
-      await output.report({ count, left }, `Redrove ${counted(count, 'dead letter')}.`);
+      await output.report({ count, left }, `Redrove ${lettersChosen(count, flags)}.`);
       if (left) {
         const advice = 'Create the topic and redrive again, or purge them';
         throw new Error(
@@ -69,15 +69,24 @@ export function addDeadLetterCommands(program: Command, session: Session): void 
   drain('purge', 'discard the dead letters').action(async (flags: DrainDeadLettersOptions) => {
     const upTo = session.asks ? await confirmPurge(session, flags) : flags.upTo;
     const { count } = await (await session.admin()).purgeDeadLetters({ ...flags, upTo });
-    await output.report({ count }, `Purged ${counted(count, 'dead letter')}.`);
+    await output.report({ count }, `Purged ${lettersChosen(count, flags)}.`);
   });
+}
+
+/** Repeats the choice, so that a mistyped or a forgotten one shows. */
+function lettersChosen(count: number, { group, topic, key, id }: DrainDeadLettersOptions): string {
+  const terms = Object.entries({ topic, key, id }).flatMap(([name, value]) =>
+    value === undefined ? [] : `the ${name} ${quote(value)}`,
+  );
+  const choice = terms.length > 0 ? ` with ${terms.join(' and ')}` : '';
+  return `${counted(count, 'dead letter')} of ${quote(group)}${choice}`;
 }
 
 /** Resolves to the mark of the letters that the user has agreed to lose. */
 async function confirmPurge(session: Session, { upTo, ...choice }: DrainDeadLettersOptions): Promise<string> {
   const seen = await (await session.admin()).listDeadLetters({ ...choice, limit: 1 });
   if (seen.total === 0) return seen.upTo;
-  const letters = `${upTo === undefined ? '' : 'up to '}${counted(seen.total, 'dead letter')}`;
-  await session.confirm([`This discards ${letters} of ${quote(choice.group)} for good.`], 'Purge them?');
+  const letters = `${upTo === undefined ? '' : 'up to '}${lettersChosen(seen.total, choice)}`;
+  await session.confirm([`This discards ${letters} for good.`], 'Purge them?');
   return upTo ?? seen.upTo;
 }
