@@ -43,7 +43,7 @@ test('a policy is checked, is set on every shard, shows where they differ, and g
   const [admin, second] = [nameServer, shards[1].address].map((address) =>
     closedAfterTest(new Admin({ nameServer: address })),
   );
-  await expect(admin.configureGroup(group, {} as never)).rejects.toThrow('retry must be');
+  await expect(admin.configureGroup(group, {} as never)).rejects.toThrow('needs retry');
   await expect(admin.configureGroup(group, { retry: { maxAttempts: 0 } })).rejects.toThrow('maxAttempts');
 
   await admin.configureGroup(group, { retry: { maxAttempts: 3 } });
