@@ -45,13 +45,16 @@ export function toSearch(fields: Fields): string {
 async function request<T>(url: string, init: RequestInit): Promise<T> {
   const { authorization } = session;
   const headers = { 'content-type': 'application/json', ...(authorization && { authorization }) };
-  const response = await fetch(url, { ...init, headers }).catch((error: Error) => {
-    throw new ApiError(0, error.message);
-  });
-  if (response.ok) return response.json();
+  const response = await fetch(url, { ...init, headers }).catch(failUnanswered);
+  if (response.ok) return response.json().catch(failUnanswered);
   if (response.status === 401 && authorization === session.authorization) session.demandLogIn();
   // A proxy in between may answer with anything.
   const refusal: Partial<Refusal> = await response.json().catch(() => ({}));
-  const { code, message = `HTTP ${response.status}`, detail } = refusal;
-  throw new ApiError(response.status, code ? words.refusal({ code, message, detail }) : message);
+  const { code, message = '', detail } = refusal;
+  const text = code ? words.refusal({ code, message, detail }) : words.proxyAnswered(response.status);
+  throw new ApiError(response.status, text);
+}
+
+function failUnanswered(): never {
+  throw new ApiError(0, words.unreachable);
 }

@@ -4,7 +4,7 @@ import { act, type Answer, type Fields } from '../api.ts';
 import { type Live, useLive } from '../hooks.ts';
 import { goTo, linkTo } from '../links.ts';
 import { Nothing, useAccess } from '../parts/account.tsx';
-import { ask } from '../parts/actions.tsx';
+import { ask, fellShort } from '../parts/actions.tsx';
 import { Badge, Card, Count, Empty, Fact, Heading, Loaded } from '../parts/layout.tsx';
 import { CursorPager, useCursors } from '../parts/pager.tsx';
 import { Subject } from '../parts/repairs.tsx';
@@ -192,7 +192,11 @@ function Buttons(props: { selection: Selection; letters: Letter[]; total: number
       ),
       confirm: said[action].confirm,
       isDestructive: action === 'purge',
-      run: async () => said[action].done(await act(action, selection)),
+      async run() {
+        const result = await act(action, selection);
+        const text = said[action].done(result);
+        return result.count < total ? fellShort(text) : text;
+      },
     });
   }
 

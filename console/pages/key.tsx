@@ -4,7 +4,7 @@ import type { MessageSummary } from '../../src/model/descriptions.ts';
 import type { Standing } from '../../src/server/http/views.ts';
 import { act, type Json } from '../api.ts';
 import { useLive } from '../hooks.ts';
-import { ActionButton, ask } from '../parts/actions.tsx';
+import { ActionButton, ask, fellShort, type Report } from '../parts/actions.tsx';
 import { mayRepair, Nothing, useAccess } from '../parts/account.tsx';
 import { LaneLink } from '../parts/lane-table.tsx';
 import { Badge, Card, Count, Fact, Heading, Loaded, StateBadge, TONES } from '../parts/layout.tsx';
@@ -45,7 +45,12 @@ export function KeyPage({ lane, id }: { lane: Lane; id: string | undefined }): V
                 </Card>
               )}
               {view.standings.toSorted(byUrgency).map((standing) => (
-                <StandingCard key={standing.group} lane={lane} standing={standing} />
+                <StandingCard
+                  key={standing.group}
+                  lane={lane}
+                  standing={standing}
+                  isKnownKey={view.messages.some((message) => message.key === key)}
+                />
               ))}
             </section>
             <Timeline {...view} onTurn={setAfter} />
@@ -62,8 +67,14 @@ function byUrgency(a: Json<Standing>, b: Json<Standing>): number {
   return rankOf(a) - rankOf(b);
 }
 
-function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode {
-  const { group, state, cause, head, lastError, holder, nextTryAt, stuck, behind, queue } = standing;
+function StandingCard(props: { lane: Lane; standing: Json<Standing>; isKnownKey: boolean }): VNode {
+  const { lane, standing, isKnownKey } = props;
+  const { group, state, head, lastError, holder, nextTryAt, stuck, behind, queue } = standing;
+  // The hint about keyless messages is for someone who looks for a word that is no key.
+  const cause =
+    standing.cause.code === 'IDLE' && isKnownKey
+      ? { ...standing.cause, mayBeKeyless: false }
+      : standing.cause;
   return (
     <article class={`card standing ${TONES[state]}`} aria-label={group}>
       <header>
@@ -121,18 +132,19 @@ function StandingCard({ lane, standing }: { lane: Lane; standing: Json<Standing>
 function Repairs({ lane, standing }: { lane: Lane; standing: Json<Standing> }): VNode | null {
   const { group, head, cause, attempts, state, behind } = standing;
   const { topic, key } = lane;
-  if (!mayRepair(useAccess(), { group, topic })) return null;
+  const access = useAccess();
+  if (!mayRepair(access, { group, topic })) return null;
   const isHeld = state === 'running' || state === 'stuck';
   const hasSetback = !behind && !isHeld && (attempts > 0 || state === 'parked' || cause.code === 'POSTPONED');
   // Only a stock consumer can be made to give up a message that it holds.
   const maySkip = hasSetback || (cause.code === 'QUEUE_STUCK' && cause.isStock);
-  const retry = async (): Promise<string> =>
-    (await act('retry', { ...lane, group })).retried ? words.key.retried : words.key.movedOn;
+  const retry = async (): Promise<Report> =>
+    (await act('retry', { ...lane, group })).retried ? words.key.retried : fellShort(words.key.movedOn);
   return (
     <div class="buttons">
       {hasSetback && <ActionButton run={retry}>{words.key.retry}</ActionButton>}
       {maySkip && head && <button onClick={() => askToSkip(lane, group, head)}>{words.key.skip}</button>}
-      {key !== undefined && (
+      {key !== undefined && access.isAllowed('write', 'topic', topic) && (
         <button class="last" onClick={() => askToReplay({ group, topic, key })}>
           {words.key.replay}
         </button>
@@ -146,7 +158,7 @@ function askToSkip(lane: Lane, group: string, { key, tag, position, preview }: J
     title: words.key.skipTitle,
     effect: words.key.skipEffect,
     subject: (
-      <Subject group={group}>
+      <Subject group={group} topic={lane.topic}>
         <Fact label={terms.key}>{key && <Text value={key} />}</Fact>
         <Fact label={terms.tag}>{tag && <Text value={tag} />}</Fact>
         <Fact label={terms.position}>{position}</Fact>
@@ -163,7 +175,7 @@ function askToSkip(lane: Lane, group: string, { key, tag, position, preview }: J
     async run(form) {
       const deadLetter = form.has('deadLetter') ? 'on' : undefined;
       const { skipped } = await act('skip', { ...lane, group, position, deadLetter });
-      if (!skipped) return words.key.movedOn;
+      if (!skipped) return fellShort(words.key.movedOn);
       return deadLetter ? words.key.keptAsLetter : words.key.skipped;
     },
   });
@@ -195,7 +207,8 @@ function askToReplay(lane: { group: string; topic: string; key: string }): void 
     async run(form) {
       const time = form.get('from') as string;
       const from = time === '' ? 'first' : new Date(time).toISOString();
-      return words.key.replayed((await act('replay', { ...lane, from })).count);
+      const { count } = await act('replay', { ...lane, from });
+      return count > 0 ? words.key.replayed(count) : fellShort(words.key.nothingToReplay);
     },
   });
 }

@@ -7,7 +7,7 @@ import { useAccess } from '../parts/account.tsx';
 import { Attention, worriesOf } from '../parts/attention.tsx';
 import { Chart } from '../parts/chart.tsx';
 import { Card, Figure, Loaded, Notice } from '../parts/layout.tsx';
-import { NameLink } from '../parts/text.tsx';
+import { NameLink, Names } from '../parts/text.tsx';
 import { words } from '../words/words.ts';
 import { GroupTable, NoGroups, NoTopics } from './lists.tsx';
 
@@ -51,6 +51,12 @@ function Overview(props: Answer<'overview'> & { history: readonly Sample[] }): V
           <NameLink kind="topic" name={name} /> {overview.setAside(setAsideTransactions)}
         </Notice>
       ))}
+      {undecided.length > NOTICES_MAX && (
+        <Notice tone="bad">
+          {overview.alsoSetAside}
+          <Names kind="topic" names={undecided.slice(NOTICES_MAX).map(({ name }) => name)} isWhole />
+        </Notice>
+      )}
       {worries.length > 0 && <Attention worries={worries} lanes={stuck} />}
       <div class="columns">
         <Card title={overview.rateChart}>

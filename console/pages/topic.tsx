@@ -1,10 +1,10 @@
 import type { VNode } from 'preact';
 import type { TopicDescription } from '../../src/model/descriptions.ts';
 import { ownerOf } from '../../src/model/names.ts';
-import { act, type Fields } from '../api.ts';
+import { act } from '../api.ts';
 import { formatExactly, total } from '../format.ts';
 import { useLive } from '../hooks.ts';
-import { ask } from '../parts/actions.tsx';
+import { ask, fellShort } from '../parts/actions.tsx';
 import { Nothing, useAccess } from '../parts/account.tsx';
 import {
   Badge,
@@ -235,10 +235,12 @@ function askToResize({ name, queues }: TopicDescription): void {
       const outcome = await act('resize', {
         topic: name,
         from: String(queues.length),
-        ...(Object.fromEntries(form) as Fields),
+        // A number field also takes "8.0" and "1e1".
+        queues: String(Number(form.get('queues'))),
+        force: form.has('force') ? 'on' : undefined,
       });
       const { unchanged, resized, resizeStarted } = words.topic;
-      if (!outcome.changed) return unchanged(outcome.toQueues);
+      if (!outcome.changed) return fellShort(unchanged(outcome.toQueues));
       return outcome.done ? resized(outcome.fromQueues, outcome.toQueues) : resizeStarted;
     },
   });

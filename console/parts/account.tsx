@@ -10,7 +10,7 @@ export const Account = createContext<Access>(FULL_ACCESS);
 
 export const useAccess = (): Access => useContext(Account);
 
-/** Whether it may retry, skip and replay this group's messages of this topic. */
+/** Whether it may retry and skip this group's messages of this topic. */
 export function mayRepair(access: Access, { group, topic }: { group: string; topic: string }): boolean {
   return access.isAllowed('admin', 'group', group) && access.isAllowed('read', 'topic', topic);
 }

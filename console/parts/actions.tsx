@@ -7,8 +7,13 @@ import { words } from '../words/words.ts';
 import { Notice } from './layout.tsx';
 import { Text } from './text.tsx';
 
-/** Resolves to what the operator is told. */
-type Run = (form: FormData) => Promise<string>;
+interface Outcome {
+  readonly tone: 'good' | 'warn' | 'bad';
+  readonly text: string;
+}
+
+/** What the operator is told. A text alone says that all was done. */
+export type Report = string | Outcome;
 
 export interface Question {
   readonly title: string;
@@ -17,17 +22,17 @@ export interface Question {
   readonly subject: ComponentChildren;
   readonly confirm: string;
   readonly isDestructive: boolean;
-  readonly run: Run;
+  readonly run: (form: FormData) => Promise<Report>;
 }
 
-const OUTCOME_SHOWN_MS = 6000;
+const OUTCOME_SHOWN_MS = { good: 6000, warn: 20_000, bad: 20_000 };
 /** So that a second press does not report on what the first has done already. */
 const REST_MS = 1000;
 
 const changes = new EventTarget();
 /** Held as it was asked. The page goes on changing behind it, and the answer must be to what was shown. */
 let question: Question | undefined;
-let outcome: { tone: 'good' | 'bad'; text: string } | undefined;
+let outcome: Outcome | undefined;
 let outcomeTimer: number | undefined;
 
 export function ask(next: Question | undefined): void {
@@ -35,17 +40,19 @@ export function ask(next: Question | undefined): void {
   changes.dispatchEvent(new Event('change'));
 }
 
+/** The action did nothing, or less than was asked, and must not look like a success. */
+export function fellShort(text: string): Outcome {
+  return { tone: 'warn', text };
+}
+
 /** Its action needs no question. */
-export function ActionButton({ run, children }: { run: () => Promise<string>; children: string }): VNode {
+export function ActionButton({ run, children }: { run: () => Promise<Report>; children: string }): VNode {
   const [isBusy, setBusy] = useState(false);
   async function perform(): Promise<void> {
     setBusy(true);
     const rest = new Promise((resolve) => setTimeout(resolve, REST_MS));
     const tell = teller();
-    await run().then(
-      (text) => tell('good', text),
-      (error: unknown) => tell('bad', failureText(error)),
-    );
+    tell(await run().catch(failureOf));
     refresh();
     await rest;
     setBusy(false);
@@ -65,7 +72,7 @@ export function QuestionButton(props: { prepare: () => Promise<Question>; childr
     props.prepare().then(
       // The operator may have left the page meanwhile.
       (next) => button.current && !question && ask(next),
-      (error: ApiError) => tell('bad', error.status > 0 ? error.message : words.unreachable),
+      (error: ApiError) => tell({ tone: 'bad', text: error.message }),
     );
   }
   return (
@@ -106,11 +113,12 @@ function Confirmation({ title, effect, subject, confirm, isDestructive, run }: Q
     setBusy(true);
     const tell = teller();
     try {
-      tell('good', await run(new FormData(event.target as HTMLFormElement)));
-      element.close();
+      tell(await run(new FormData(event.target as HTMLFormElement)));
+      // Once its page is left, closing it would withdraw a later question.
+      if (element.isConnected) element.close();
     } catch (error) {
-      if (element.open && element.isConnected) setFailure(failureText(error));
-      else tell('bad', failureText(error));
+      if (element.open && element.isConnected) setFailure(failureOf(error).text);
+      else tell(failureOf(error));
     }
     setBusy(false);
     refresh();
@@ -146,10 +154,11 @@ function Confirmation({ title, effect, subject, confirm, isDestructive, run }: Q
 }
 
 /** An answer may come after someone else has logged in. */
-function teller(): (tone: 'good' | 'bad', text: string) => void {
+function teller(): (report: Report) => void {
   const { accessKey } = session;
-  return (tone, text) => {
-    if (accessKey === session.accessKey) show({ tone, text });
+  return (report) => {
+    if (accessKey === session.accessKey)
+      show(typeof report === 'string' ? { tone: 'good', text: report } : report);
   };
 }
 
@@ -157,7 +166,7 @@ function show(next: typeof outcome): void {
   outcome = next;
   changes.dispatchEvent(new Event('change'));
   clearTimeout(outcomeTimer);
-  if (next) outcomeTimer = window.setTimeout(() => show(undefined), OUTCOME_SHOWN_MS);
+  if (next) outcomeTimer = window.setTimeout(() => show(undefined), OUTCOME_SHOWN_MS[next.tone]);
 }
 
 /** That of a double click which opened the dialog would answer it unread. */
@@ -167,6 +176,8 @@ function ignoreSecondClick(event: MouseEvent): void {
   event.stopPropagation();
 }
 
-function failureText(error: unknown): string {
-  return error instanceof ApiError && error.status > 0 ? error.message : words.outcomeUnknown;
+/** Bulk work keeps the steps that it has made, and a replay that is repeated copies twice. */
+function failureOf(error: unknown): Outcome {
+  if (!(error instanceof ApiError) || error.status === 0) return { tone: 'bad', text: words.outcomeUnknown };
+  return { tone: 'bad', text: error.status >= 500 ? words.mayHaveActed(error.message) : error.message };
 }

@@ -1,5 +1,6 @@
 import type { VNode } from 'preact';
 import { useState } from 'preact/hooks';
+import { LIMITS } from '../../src/model/limits.ts';
 import type { Answer } from '../api.ts';
 import { useLive } from '../hooks.ts';
 import { words } from '../words/words.ts';
@@ -41,6 +42,7 @@ export function Lanes(subscription: Subscription): VNode {
                     placeholder={repair.errorIncludes}
                     aria-label={repair.errorIncludes}
                     spellcheck={false}
+                    maxLength={LIMITS.errorChars}
                     value={errorIncludes ?? ''}
                     onInput={({ currentTarget }) => narrow(currentTarget.value)}
                   />
@@ -83,9 +85,11 @@ function Errors({ errors, ...subscription }: Subscription & Pick<Answer<'keys'>[
         {
           title: '',
           cell: ({ error, parked }) =>
-            parked > 0 && (
+            // Every error includes the empty one.
+            parked > 0 &&
+            error !== '' && (
               <div class="buttons">
-                <RetryAllButton {...subscription} errorIncludes={error || undefined}>
+                <RetryAllButton {...subscription} errorIncludes={error}>
                   {repair.retryMatching}
                 </RetryAllButton>
               </div>

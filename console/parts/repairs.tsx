@@ -3,7 +3,7 @@ import type { ComponentChildren, VNode } from 'preact';
 import { act, query } from '../api.ts';
 import { words } from '../words/words.ts';
 import { mayRepair, useAccess } from './account.tsx';
-import { ask, type Question, QuestionButton } from './actions.tsx';
+import { ask, fellShort, type Question, QuestionButton } from './actions.tsx';
 import { Count, Fact } from './layout.tsx';
 import { Text } from './text.tsx';
 
@@ -36,7 +36,10 @@ export function RetryAllButton(
       ),
       confirm: repair.retryAllConfirm,
       isDestructive: false,
-      run: async () => repair.retriedAll((await act('retry-all', { group, topic, errorIncludes })).count),
+      async run() {
+        const { count } = await act('retry-all', { group, topic, errorIncludes });
+        return count > 0 ? repair.retriedAll(count) : fellShort(repair.noneParked);
+      },
     };
   }
   return <QuestionButton prepare={prepare}>{props.children}</QuestionButton>;

@@ -6,6 +6,8 @@ import { words } from '../words/words.ts';
 
 /** Controls, and the characters that reorder text or take no room, which would let one key pass for another. */
 const UNSEEN = /([\p{Cc}\p{Zl}\p{Zp}\p{Bidi_Control}\u00ad\u200b\u2060\ufeff])/u;
+/** A space at an end cannot be seen either. */
+const EDGE_SPACES = /^(\p{Zs})?(.*?)(\p{Zs})?$/su;
 const SHORT_ESCAPES: Readonly<Record<string, string>> = { '\n': '\\n', '\r': '\\r', '\t': '\\t' };
 
 const SHOWN_START_CHARS = 90;
@@ -14,9 +16,12 @@ const SHOWN_END_CHARS = 40;
 /** It wraps. Unless `isWhole`, a long one loses its middle: names that are alike mostly differ at an end. */
 export function Text({ value, isWhole }: { value: string; isWhole?: boolean }): VNode {
   const shown = isWhole ? value : shorten(value);
+  const [, start = '', middle = '', end = ''] = EDGE_SPACES.exec(shown)!;
   return (
     <bdi class="text" title={shown === value ? undefined : value}>
-      {shown.split(/(?<=_)/).map((part, index) => [index > 0 && <wbr />, reveal(part, '')])}
+      {start && escape(start)}
+      {middle.split(/(?<=_)/).map((part, index) => [index > 0 && <wbr />, reveal(part, '')])}
+      {end && escape(end)}
     </bdi>
   );
 }
@@ -87,9 +92,12 @@ function shorten(text: string): string {
 }
 
 function reveal(text: string, kept: string): ComponentChild[] {
-  return text.split(UNSEEN).map((part, index) => {
-    if (index % 2 === 0 || kept.includes(part)) return part;
-    const code = part.charCodeAt(0).toString(16).padStart(4, '0');
-    return <span class="escape">{SHORT_ESCAPES[part] ?? `\\u${code}`}</span>;
-  });
+  return text
+    .split(UNSEEN)
+    .map((part, index) => (index % 2 === 0 || kept.includes(part) ? part : escape(part)));
+}
+
+function escape(char: string): VNode {
+  const code = char.charCodeAt(0).toString(16).padStart(4, '0');
+  return <span class="escape">{SHORT_ESCAPES[char] ?? `\\u${code}`}</span>;
 }

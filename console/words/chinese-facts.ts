@@ -1,4 +1,5 @@
 // What the broker explains, in Chinese. The English for each code is beside its type, in src/model.
+import type { SHARD_LIMITS } from '../../src/core/limits.ts';
 import { type ErrorCode, quote } from '../../src/model/errors.ts';
 import type { Hold, LaneCause } from '../../src/model/lane-cause.ts';
 import type { LoadFinding } from '../../src/model/load-finding.ts';
@@ -24,7 +25,7 @@ const HOLD_NOTES: Record<Hold, string> = {
 
 const CAUSES: Wording<LaneCause> = {
   IDLE: ({ mayBeKeyless }) =>
-    `没有未完成的消息。${mayBeKeyless ? '该主题还有无键消息，`key list` 会按队列列出。只有设置了 keyProperty，KEYS 才是顺序键。' : ''}`,
+    `没有未完成的消息。${mayBeKeyless ? '该主题还有无键消息，“ordermq key list”会按队列列出。只有设置了 keyProperty，KEYS 才是顺序键。' : ''}`,
   READY: () => '已就绪，正在等待消费者空出位置。',
   NO_MEMBERS: () => NO_MEMBERS,
   WRITE_ONLY: () => '该主题处于只写状态，恢复可读之前不会继续投递。',
@@ -88,6 +89,21 @@ const FINDINGS: Wording<LoadFinding> = {
   CANNOT_GROW: ({ obstacle }) => `增加队列会有帮助，但${OBSTACLES[obstacle]}。`,
 };
 
+const LIMITED: Record<string, string> = {
+  topics: '主题',
+  queues: '队列',
+  groups: '消费组',
+  subscriptions: '订阅',
+  'members of a group': '单个消费组的消费者',
+  producers: '生产者',
+  outboxes: '发件箱',
+  'delayed messages': '延迟消息',
+  'open transactions': '未决事务',
+  'names of connected producers': '已连接生产者的名称',
+  'resize gates of a topic': '单个主题尚未完成的队列调整',
+  "gaps among a group's dead letters": '单个消费组死信之间的空隙',
+} satisfies Record<keyof typeof SHARD_LIMITS, string>;
+
 const DETAILS: Wording<RefusalDetail> = {
   BAD_LOGIN: () => 'Access Key 或 Secret Key 不正确。',
   RIGHT_MISSING: ({ account, right, kind, name }) =>
@@ -98,7 +114,7 @@ const DETAILS: Wording<RefusalDetail> = {
   NAME_RESERVED: ({ name }) => `${quote(name)} 是保留名称。`,
   OUT_OF_RANGE: ({ name, value, min, max }) =>
     `${name === 'queues' ? '队列数' : `${name} `}必须是${max === undefined ? `不小于 ${formatNumber(min)} ` : ` ${formatNumber(min)} 到 ${formatNumber(max)} 之间`}的整数，不能是 ${value}。`,
-  SHARD_LIMIT: ({ what, limit }) => `该分片的 ${what} 数量已达上限 ${formatNumber(limit)}。`,
+  SHARD_LIMIT: ({ what, limit }) => `该分片上${LIMITED[what] ?? what}的数量已达上限 ${formatNumber(limit)}。`,
   NO_TOPIC: ({ topic }) => `主题 ${quote(topic)} 不存在。`,
   NO_GROUP: ({ group }) => `消费组 ${quote(group)} 不存在。`,
   NO_SUBSCRIPTION: ({ group, topic }) => `消费组 ${quote(group)} 没有订阅主题 ${quote(topic)}。`,
@@ -124,28 +140,35 @@ const DETAILS: Wording<RefusalDetail> = {
     `消费者 ${quote(member)} 订阅了 ${theirs.map(quote).join('、')}，而这个客户端订阅了 ${ours.map(quote).join('、')}。同一消费组订阅的主题必须一致。`,
 };
 
-/** Codes that say all there is to say. */
+const SEE_ENGLISH = '切换到英文界面可查看详细原因。';
+
+/** For refusals that have a code alone. */
 const ERRORS: Partial<Record<ErrorCode, string>> = {
   ACCESS_DENIED: '该账号没有执行此操作的权限。',
   BROKER_ERROR: '请求失败，原因见 Broker 的日志。',
   CLOSED: 'Broker 正在停止。',
+  CONFLICT: `当前状态不允许此操作。${SEE_ENGLISH}`,
+  DATA_DAMAGED: 'Broker 磁盘上的数据已损坏，详情见它的日志。',
   DISK_FULL: 'Broker 的磁盘已满。',
   DUPLICATE_CLIENT_ID: '已有另一个客户端使用相同的客户端 ID。',
   GROUP_NOT_FOUND: '消费组不存在。',
+  INVALID_ARGUMENT: `地址或输入的内容有误。${SEE_ENGLISH}`,
+  LIMIT_EXCEEDED: `超出了 Broker 的限制。${SEE_ENGLISH}`,
   MESSAGE_NOT_FOUND: '消息不存在，或已超过保留期限。',
-  OUTCOME_UNKNOWN: '无法确定操作是否已生效。重试之前，请先确认。',
+  OUTCOME_UNKNOWN: '没有收到分片的答复。',
+  STALE_ROUTE: '分片的主节点或主题的队列刚刚发生了变化，请稍后再试。',
   STORAGE_FAILED: 'Broker 无法读写磁盘，原因见它的日志。',
   TIMEOUT: '请求超时。可能有分片暂时没有主节点，请查看“集群”页。',
   TOPIC_NOT_FOUND: '主题不存在。',
   UNAVAILABLE: '暂时无法提供服务。Broker 可能正在启停，或有分片没有主节点，请查看“集群”页。',
+  UNSUPPORTED: `Broker 不支持此请求，可能有节点的版本较旧。${SEE_ENGLISH}`,
 };
 
 export const reasonInChinese = (cause: LaneCause): string => say(CAUSES, cause);
 export const adviceInChinese = (finding: LoadFinding): string => say(FINDINGS, finding);
 
-/** The broker's own words are better than a guess at what it meant. */
-export function refusalInChinese({ code, message, detail }: Refusal): string {
-  return detail ? say(DETAILS, detail) : (ERRORS[code] ?? `请求被拒绝（${code}）：${message}`);
+export function refusalInChinese({ code, detail }: Refusal): string {
+  return detail ? say(DETAILS, detail) : (ERRORS[code] ?? `请求失败。${SEE_ENGLISH}`);
 }
 
 function failed(attempts: number): string {

@@ -11,6 +11,8 @@ export const chinese: typeof english = {
   unreachable: 'Broker 没有响应。',
   stale: '当前显示的数据可能已过时。',
   outcomeUnknown: '没有收到响应。重试之前，请先确认操作是否已生效。',
+  mayHaveActed: (failure) => `${failure}操作可能已部分或全部生效，重试之前请先确认。`,
+  proxyAnswered: (status) => `响应来自代理而不是 Broker，状态码为 ${status}。`,
   refusal: refusalInChinese,
   more: (count) => `另有 ${formatNumber(count)} 个`,
 
@@ -110,6 +112,7 @@ export const chinese: typeof english = {
     worstLanes: '最紧急的通道',
     setAside: (count) =>
       `有 ${formatNumber(count)} 个事务已搁置，等待人工决定。请用 "ordermq transaction list" 查看。`,
+    alsoSetAside: '以下主题也有等待人工决定的事务：',
     parkedLanes: '已挂起的通道',
     failingLanes: '重试中的通道',
     stuckLanes: '卡住的通道',
@@ -247,6 +250,7 @@ export const chinese: typeof english = {
     replayFromHint: '留空表示所有保留的消息。',
     replayConfirm: '重放',
     replayed: (count) => `将再次投递 ${formatNumber(count)} 条消息。`,
+    nothingToReplay: '未执行任何操作：该时间之后没有可向该消费组重放的消息。',
     movedOn: '未执行任何操作：该通道的状态已经改变。',
   },
 
@@ -283,6 +287,7 @@ export const chinese: typeof english = {
     retryAllEffect: '每条通道会从失败的那条消息起按顺序继续。请先排除故障，否则它们会再次挂起。',
     retryAllConfirm: '重试',
     retriedAll: (count) => `已恢复 ${formatNumber(count)} 条通道。`,
+    noneParked: '未执行任何操作：这些通道目前都没有挂起。',
     unsubscribe: '取消订阅…',
     unsubscribeTitle: '取消该消费组的订阅？',
     unsubscribeEffect:

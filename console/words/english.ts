@@ -32,6 +32,9 @@ export const english = {
   unreachable: 'The broker does not answer.',
   stale: 'What you see may be out of date.',
   outcomeUnknown: 'No answer came. Check whether it took effect before you try again.',
+  mayHaveActed: (failure: string): string =>
+    `${failure} Some or all of it may have taken effect, so check before you try again.`,
+  proxyAnswered: (status: number): string => `A proxy answered in the broker's place, with HTTP ${status}.`,
   refusal: ({ message }: Refusal): string => (message.endsWith('.') ? message : `${message}.`),
   more: (count: number): string => `and ${formatNumber(count)} more`,
 
@@ -131,6 +134,7 @@ export const english = {
     worstLanes: 'The most urgent lanes',
     setAside: (count: number): string =>
       `has ${counted(count, 'transaction')} set aside, for you to decide. See "ordermq transaction list".`,
+    alsoSetAside: 'These topics have transactions set aside too:',
     parkedLanes: 'Parked lanes',
     failingLanes: 'Failing lanes',
     stuckLanes: 'Stuck lanes',
@@ -277,6 +281,7 @@ export const english = {
     replayFromHint: 'Leave it empty for every retained message.',
     replayConfirm: 'Replay',
     replayed: (count: number): string => `${counted(count, 'message')} will be delivered again.`,
+    nothingToReplay: 'Nothing was done: no retained message is for this group from then on.',
     movedOn: 'Nothing was done: the lane had moved on.',
   },
 
@@ -315,6 +320,7 @@ export const english = {
       'Each goes on from the message that failed, in order. Fix the cause first, or they park again.',
     retryAllConfirm: 'Retry',
     retriedAll: (count: number): string => `${counted(count, 'lane')} released.`,
+    noneParked: 'Nothing was done: none of those lanes is parked now.',
     unsubscribe: 'Unsubscribe…',
     unsubscribeTitle: 'Unsubscribe this group?',
     unsubscribeEffect:

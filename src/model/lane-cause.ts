@@ -76,7 +76,7 @@ const HOLD_NOTES: Record<Hold, string> = {
 const ENGLISH: Wording<LaneCause> = {
   IDLE: ({ mayBeKeyless }) =>
     mayBeKeyless
-      ? 'It has no unfinished message. The topic also has messages without a key, which `key list` shows by queue. KEYS is a key only with keyProperty.'
+      ? 'It has no unfinished message. The topic also has messages without a key, which "ordermq key list" shows by queue. KEYS is a key only with keyProperty.'
       : 'It has no unfinished message.',
   READY: () => 'It is ready, and waits for a member to have room.',
   NO_MEMBERS: () => NO_MEMBERS,

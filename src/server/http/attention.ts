@@ -2,13 +2,13 @@
 import type { GroupDescription } from '../../model/descriptions.ts';
 import type { Concern } from './views.ts';
 
-/** The most urgent first. */
+/** The most urgent first. Backlogs rank by size alone, so that idle groups with a few messages hide no large one. */
 const ORDER: Record<Concern['code'], number> = {
   PARKED: 0,
   STUCK: 1,
   FAILING: 2,
   ABANDONED: 3,
-  FAR_BEHIND: 4,
+  FAR_BEHIND: 3,
 };
 
 /** By urgency, and then by size. */

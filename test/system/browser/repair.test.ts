@@ -184,7 +184,7 @@ test('a key is replayed for one group, from its start or from a time', async () 
   await click(billing, 'button', 'Replay…');
   await page.getByLabel('From').fill('2099-01-01T00:00');
   await click(page.getByRole('dialog'), 'button', 'Replay');
-  await textOf(page.getByRole('status')).toContain('0 messages will be delivered again');
+  await textOf(page.getByRole('status')).toContain('Nothing was done');
   await confirm(billing, 'Replay…', 'Replay');
   await textOf(page.locator('.timeline')).toContain('replayed for billing alone');
   const story = ['created', 'paid', 'shipped'];

@@ -1,4 +1,4 @@
-import { test } from 'vitest';
+import { expect, test } from 'vitest';
 import { ACCOUNTS, DEAD_LETTERING, declinePayments, ROOT, stage } from '../../server/http/stage.ts';
 import { confirm, goTo, logIn, openConsole, textOf } from './browser.ts';
 
@@ -28,10 +28,19 @@ test('each account is offered what it may do, and no more', async () => {
     ['dead-letters', 'card declined'],
   ];
   const [overview, group] = ['Retry all… Unsubscribe…', 'Retry all… Retry these…'];
-  const key = 'Retry now Skip… Replay… Replay… Replay…';
+  const key = 'Retry now Skip…';
   let page;
   for (const [account, offers] of [
-    [ROOT, [overview, 'Resize…', group, key, 'Redrive all… Purge all… Redrive… Purge…']],
+    [
+      ROOT,
+      [
+        overview,
+        'Resize…',
+        group,
+        `${key} Replay… Replay… Replay…`,
+        'Redrive all… Purge all… Redrive… Purge…',
+      ],
+    ],
     [WATCHER, ['', '', '', '', '']],
     [ON_CALL, [overview, '', group, key, 'Purge all… Purge…']],
   ]) {
@@ -49,4 +58,13 @@ test('each account is offered what it may do, and no more', async () => {
   await goTo(page, 'key?topic=orders&key=order-1');
   await confirm(page, 'Skip…', 'Skip it');
   await reaches('billing', { lag: 0, skipped: 1 });
+});
+
+test('at 700 px, Log out is on the line of the tabs', async () => {
+  const { broker } = await stage({ accounts: ACCOUNTS });
+  const page = await openConsole(broker, '', { viewport: { width: 700, height: 800 } });
+  await logIn(page, ROOT);
+  const button = await page.getByRole('button', { name: 'Log out' }).boundingBox();
+  const tabs = await page.getByRole('navigation').boundingBox();
+  expect(button.y).toBeLessThan(tabs.y + tabs.height);
 });
