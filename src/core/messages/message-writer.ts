@@ -109,7 +109,10 @@ export class MessageWriter {
 
   store(topic: Topic, messages: readonly Accepted[], purpose?: Purpose): SendReceipt[] {
     const nowMs = this.#context.clock.wallMs();
-    const waiting = new Set(messages.filter((message) => this.#mustWait(message, nowMs)));
+    // Only a release tells that a name is no longer cancelled. So a named delay waits even if it is due, and the
+    // delays beside it wait too, which keeps their order.
+    const dueByMs = messages.some(({ dedupName }) => dedupName) ? -Infinity : nowMs;
+    const waiting = new Set(messages.filter((message) => this.#mustWait(message, dueByMs)));
     if (waiting.size > 0) this.#checkRoomToHold([...waiting], purpose);
     return messages.map((message) => {
       topic.note(trafficOf(message.isKeyed, message.content.systemFlags));

@@ -168,15 +168,32 @@ describe('cancelDelayed', () => {
     expect(await bodies()).toEqual({ A: ['spared'] });
   });
 
-  test('says no for a message that was delivered, even if one of its name was once cancelled', async () => {
-    const { broker, admin, send, cancel, bodies, described } = await stage();
-    await admin.configureTopic(topic, { dedupWindowMs: 1 });
-    await Promise.all([send('A', 'a', 'cancelled', later), cancel('A', { dedupId: 'a' })]);
-    await expect.poll(described).toMatchObject({ dedupIds: 0 });
-    const { id } = await send('A', 'a', 'delivered', { delayMs: 1 });
-    await expect.poll(bodies).toEqual({ A: ['delivered'] });
-    await broker.restart();
-    expect([await cancel('A', { dedupId: 'a' }), await cancel('A', { id })]).toEqual([false, false]);
+  test.for([
+    ['due soon', { delayMs: 20 }],
+    ['due as it arrives', { deliverAt: new Date(1) }],
+  ])(
+    'says no for a delivered message that was %s, even if one of its name was once cancelled',
+    async ([, due]) => {
+      const { broker, admin, send, cancel, bodies, described } = await stage();
+      await admin.configureTopic(topic, { dedupWindowMs: 1 });
+      await Promise.all([send('A', 'a', 'cancelled', later), cancel('A', { dedupId: 'a' })]);
+      await expect.poll(described).toMatchObject({ dedupIds: 0 });
+      const { id } = await send('A', 'a', 'delivered', due);
+      await expect.poll(bodies).toEqual({ A: ['delivered'] });
+      await broker.restart();
+      expect([await cancel('A', { dedupId: 'a' }), await cancel('A', { id })]).toEqual([false, false]);
+    },
+  );
+
+  test('a message that it could cancel keeps its order among others of one past due time', async () => {
+    const { send, bodies } = await stage();
+    const past = { deliverAt: new Date(1) };
+    await Promise.all([
+      send('A', 'a', '1', past),
+      send('A', undefined, '2', past),
+      send('A', 'b', '3', past),
+    ]);
+    await expect.poll(bodies).toEqual({ A: ['1', '2', '3'] });
   });
 
   test('reaches no other topic, creates none, and needs exactly one name', async () => {

@@ -114,7 +114,8 @@ test.for(SAMPLES.filter((name) => name !== 'format-1'))('%s drains, each key in 
   await admin.redriveDeadLetters({ group: 'reports' });
   vi.setSystemTime(writtenAtMs + 2 * YEAR_MS);
 
-  const store = new MemoryIdempotenceStore();
+  // The sample's dead letters died without `idempotent()`, so they have no receipts.
+  const store = new MemoryIdempotenceStore({ onMissingReceipt: 'apply' });
   const drain = async (group: string, ordering: 'key' | 'queue', expected: string[]) => {
     const applied: string[] = [];
     const apply = idempotent(({ key, tag, body }) => applied.push(`${key} ${tag} ${body.toString()}`), store);
