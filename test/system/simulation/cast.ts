@@ -1,6 +1,6 @@
 import { Admin } from '../../../src/client/admin/admin.ts';
 import { MemoryIdempotenceStore } from '../../../src/client/idempotence/memory-store.ts';
-import { OrderMqError } from '../../../src/model/errors.ts';
+import { hasCode, OrderMqError } from '../../../src/model/errors.ts';
 import { History } from '../../support/history.ts';
 import { Borrower } from './borrower.ts';
 import { Brokers } from './brokers.ts';
@@ -118,7 +118,12 @@ export class Cast implements Stage {
       try {
         outcome = { result: await operation(this.#admin) };
       } catch (error) {
-        if (!(error instanceof OrderMqError)) throw error;
+        // An operation that is never understood would go untested, and no rule would tell.
+        if (
+          !(error instanceof OrderMqError) ||
+          hasCode(error, 'INVALID_ARGUMENT', 'UNSUPPORTED', 'PROTOCOL_ERROR')
+        )
+          throw error;
         world.note('operator refused', error.code);
         outcome = {};
       }

@@ -1,7 +1,9 @@
 // npm run test:planted -- [BUG...]
 //
 // Shows that the simulator's checks can fail: it must find each planted bug, by a rule that the bug breaks and
-// with a seed that passes without it.
+// with a seed that passes without it. The bugs are shared out among one process for each core.
+import cluster from 'node:cluster';
+import { availableParallelism } from 'node:os';
 import { loadSimulator } from './bundle.ts';
 import { makePlan } from './plan.ts';
 import { PLANTED_BUGS, type PlantedBug } from './planted-bugs.ts';
@@ -23,9 +25,19 @@ async function find(bug: PlantedBug): Promise<string | undefined> {
   return undefined;
 }
 
-for (const name of process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PLANTED_BUGS)) {
-  if (!Object.hasOwn(PLANTED_BUGS, name)) throw new Error(`There is no planted bug ${name}`);
-  const finding = await find(PLANTED_BUGS[name]);
-  console.log(`${name}: ${finding ?? `NOT FOUND in ${RUNS_MAX} runs`}`);
-  if (!finding) process.exitCode = 1;
+if (cluster.isPrimary) {
+  const names = process.argv.length > 2 ? process.argv.slice(2) : Object.keys(PLANTED_BUGS);
+  const unknown = names.find((name) => !Object.hasOwn(PLANTED_BUGS, name));
+  if (unknown) throw new Error(`There is no planted bug ${unknown}`);
+  cluster.on('message', (worker) => (names.length > 0 ? worker.send(names.shift()!) : worker.disconnect()));
+  cluster.on('exit', (_, status) => status === 0 || (process.exitCode = 1));
+  for (let count = Math.min(availableParallelism(), names.length); count > 0; count--) cluster.fork();
+} else {
+  process.on('message', async (name: string) => {
+    const finding = await find(PLANTED_BUGS[name]);
+    console.log(`${name}: ${finding ?? `NOT FOUND in ${RUNS_MAX} runs`}`);
+    if (!finding) process.exitCode = 1;
+    process.send!('ready');
+  });
+  process.send!('ready');
 }

@@ -37,5 +37,8 @@ export function randomBytes(length: number): Buffer {
   return bytes;
 }
 
-export const randomUUID = () => randomBytes(18).toString('hex');
+export const randomUUID = () =>
+  randomBytes(15)
+    .toString('hex')
+    .replace(/(.{8})(.{4})(.{3})(.{3})/, '$1-$2-4$3-8$4-');
 export const randomInt = (max: number) => randomBytes(6).readUIntBE(0, 6) % max;
