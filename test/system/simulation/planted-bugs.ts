@@ -545,7 +545,8 @@ export const PLANTED_BUGS: Record<string, PlantedBug> = {
     file: 'client/idempotence/mark.ts',
     find: 'if (!first) return message;',
     replace: 'return message;',
-    breaks: ['double effect'],
+    // The store mostly refuses it then, for want of a receipt.
+    breaks: ['double effect', 'lost effect'],
     needs: (plan) => repairs(plan) && someGroup(plan, (group) => group.isIdempotent),
   },
   'replay-forgets-its-progress': {
