@@ -118,11 +118,9 @@ export class Cast implements Stage {
       try {
         outcome = { result: await operation(this.#admin) };
       } catch (error) {
+        if (!(error instanceof OrderMqError)) throw error;
         // An operation that is never understood would go untested, and no rule would tell.
-        if (
-          !(error instanceof OrderMqError) ||
-          hasCode(error, 'INVALID_ARGUMENT', 'UNSUPPORTED', 'PROTOCOL_ERROR')
-        )
+        if (hasCode(error, 'UNSUPPORTED', 'PROTOCOL_ERROR') || error.message.startsWith('Bad request'))
           throw error;
         world.note('operator refused', error.code);
         outcome = {};
