@@ -1,11 +1,11 @@
 // Tells a repeat from a new message. It does no I/O: a store reads the entries that it names, and writes those
 // that it returns.
 //
-// A lane's entry lists its tips: the applied messages that no other has passed. One passes another if it is at
-// or after it both in the log and in time, so there is usually one tip. A log that was put back gives positions
-// out again at later times, and a clock that was set back gives times out again at later positions: either adds
-// a tip, until the lane has passed the old one. Whatever was applied is behind some tip, so it is never applied
-// twice, whatever the clocks do.
+// A lane's entry lists its tips: the applied messages that no other covers. One covers another if it is at or
+// after it in the log, by the broker's clock and by the producer's, so there is usually one tip. A log that was
+// put back gives positions out again at later times, and a clock that is behind gives earlier times to later
+// positions: either adds a tip, until the lane has passed the old one. Whatever was applied is behind some tip, so
+// it is never applied twice, whatever the clocks do.
 //
 // Tips cannot judge a message that leaves its place in the lane: its copy is ahead of them though it may have
 // been applied, and its original is behind them though it may not have been. Such a message has a receipt,
@@ -21,7 +21,7 @@ export interface Tip {
   /** In decimal, since entries are stored as JSON. */
   readonly position: string;
   readonly storedAtMs: number;
-  /** The latest among the messages that it has passed. A second clock, should the broker's go back with its log. */
+  /** A second clock, should the broker's go back with its log. */
   readonly bornAtMs: number;
   /** Absent: it stands for every queue. */
   readonly queueId?: number | undefined;
@@ -47,6 +47,8 @@ export interface MissingReceiptOptions {
 export const HORIZON = 'pruned up to';
 
 const TIPS_MAX = 64;
+/** Of a bare position, whose messages may have been born at any time. */
+const UNKNOWN_BIRTH_MS = Number.MAX_SAFE_INTEGER;
 /** A message is applied after it was stored. This allows for a broker's clock that is ahead of the store's. */
 export const CLOCK_SKEW_MS_MAX = 60_000;
 
@@ -174,7 +176,10 @@ function isCopy({ position, identity }: IdempotenceMark): boolean {
 /** `tips` after `added` was applied. */
 function withTip(tips: readonly Tip[], added: Tip): readonly Tip[] {
   if (tips.some((tip) => covers(tip, added))) return tips;
-  const passed = tips.filter((tip) => hasPassed(added, tip));
+  // Joined with one that was born later, it would cover new messages that neither of the two covers.
+  const passed = tips.filter((tip) =>
+    tip.bornAtMs === UNKNOWN_BIRTH_MS ? hasPassed(added, tip) : covers(added, tip),
+  );
   const kept = [...tips.filter((tip) => !passed.includes(tip)), passed.reduce(join, added)];
   return kept.length > TIPS_MAX ? [join(kept[0]!, kept[1]!), ...kept.slice(2)] : kept;
 }
@@ -196,7 +201,7 @@ export function withBarePosition(
   storedByMs: number,
 ): IdempotenceEntry {
   if (typeof entry === 'string' || position <= highestPositionIn(entry)) return entry;
-  const tip = { position: String(position), storedAtMs: storedByMs, bornAtMs: Number.MAX_SAFE_INTEGER };
+  const tip = { position: String(position), storedAtMs: storedByMs, bornAtMs: UNKNOWN_BIRTH_MS };
   return [...entry, { ...tip, barePosition: tip.position }];
 }
 

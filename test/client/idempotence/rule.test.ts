@@ -53,6 +53,16 @@ test("when the broker's clock goes back with its log, the producer's tells what 
   expect(byKey(...after, ...after)).toEqual([true, true, false, false]);
 });
 
+test('a new message is not hidden by the place of one applied message and the birth of another', () => {
+  const [first, second] = [10, 20].map((position) => messageAt(position, 1000, { bornAt: new Date(6000) }));
+  const fromLostLog = messageAt(50, 5000);
+  const { entries, byKey } = setUp();
+  const messages = [first, fromLostLog, second];
+  expect(byKey(...messages, ...messages)).toEqual([true, true, true, false, false, false]);
+  byKey(messageAt(60, 7000));
+  expect(entries.get(LANE)).toHaveLength(1);
+});
+
 test('a delayed message is applied once, whenever and however often it is released', () => {
   const { byKey } = setUp();
   const [first, second] = [messageAt(1, 100), messageAt(2, 100)];
