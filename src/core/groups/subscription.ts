@@ -358,7 +358,9 @@ export class Subscription {
     this.outcomes.noteArrivals(changed);
     const movesGates = this.#offsets.crossMark(changed);
     this.commit({ type: 'offsets', offsets: changed });
-    if (movesGates) this.#context.changed();
+    if (!movesGates) return;
+    this.queueFailures.noteGatesMoved();
+    this.#context.changed();
   }
 
   /** Holders keep their locks and lanes until their running handlers end, but what they report is void. */

@@ -12,6 +12,7 @@ import type { Member } from '../groups/member.ts';
 import type { Selection } from '../groups/selection.ts';
 import type { SubscriptionContext } from '../groups/subscription-context.ts';
 import type { SubscriptionRecord } from '../records.ts';
+import { markOf } from '../topics/gates.ts';
 import type { Lock, QueueLocks } from './queue-locks.ts';
 import type { QueueOffsets } from './queue-offsets.ts';
 
@@ -81,7 +82,9 @@ export class QueueFailures {
     const running = locks
       .map((lock) => this.grantOf(lock))
       .filter(({ parked, retryInMs }) => !parked && !retryInMs);
-    const suspects = running.filter(({ offset, carefulUntil }) => offset < carefulUntil);
+    const suspects = running.filter(
+      ({ queueId, offset, carefulUntil }) => offset < carefulUntil && !this.#waitsAtGate(queueId),
+    );
     for (const grant of running) {
       const { queueId, offset } = grant;
       const previous = this.on(queueId);
@@ -112,6 +115,11 @@ export class QueueFailures {
     this.#context.changed();
   }
 
+  /** A queue that waited at a gate may have its turn now. */
+  noteGatesMoved(): void {
+    if (this.queueIds().some((queueId) => this.on(queueId)!.crashed)) this.#context.rebalanceNeeded();
+  }
+
   applyFailure(queueId: number, failure: Failure | undefined): void {
     if (failure) this.#failures.set(queueId, { failure, dueAtMs: dueAtMs(failure, this.#context.clock) });
     else this.#failures.delete(queueId);
@@ -135,6 +143,13 @@ export class QueueFailures {
   #isolatedQueueOf(holder: string): number | undefined {
     return this.queueIds('failing')
       .filter((queueId) => this.on(queueId)!.crashed && this.#locks.heldBy(holder, queueId))
+      .filter((queueId) => !this.#waitsAtGate(queueId))
       .sort((a, b) => this.on(a)!.attempts - this.on(b)!.attempts || a - b)[0];
+  }
+
+  /** Such a queue runs nothing, so it causes no crash. Given the turn, it would keep it from those it waits for. */
+  #waitsAtGate(queueId: number): boolean {
+    const gate = this.#offsets.closedGates()[queueId];
+    return !!gate && this.#offsets.floorOf(queueId) >= markOf(gate, queueId);
   }
 }
