@@ -3,6 +3,7 @@ import * as z from 'zod';
 import type { Failure } from '../../../core/groups/failure.ts';
 import type { Subscription } from '../../../core/groups/subscription.ts';
 import { replayFor } from '../../../core/messages/replay.ts';
+import { Traffic } from '../../../core/topics/topic.ts';
 import type { LaneId } from '../../../model/consuming.ts';
 import type { KeyErrors } from '../../../model/descriptions.ts';
 import { LIMITS } from '../../../model/limits.ts';
@@ -116,13 +117,17 @@ export const REPAIR_OPERATIONS = {
         const entries = await nextToReplay(shard, subscription, { ...request, before }, earlier.next);
         if (entries.length === 0) return { count: earlier.count, before, done: true };
         const bytes = await readRecords(shard.store, entries);
+        const { spreadFrom } = subscription.topic?.record ?? {};
+        const movedTo = await queueAfterResize(shard, subscription, entries[0]!, before);
         if (subscription.isDeleted || subscription.tasks.progressOf(task) !== earlier) continue;
+        if (subscription.topic?.record.spreadFrom !== spreadFrom) continue;
 
         shard.space.checkRoomForSend(bytes.length);
         const wanted = decodeRecords(bytes).filter(({ properties }) =>
           subscription.filter.matches({ tag: properties[Property.tag] || undefined, properties }),
         );
-        replayFor(shard.state.writer, subscription, wanted, directory.sharesElsewhere(topic).length === 0);
+        const mayBeResized = directory.sharesElsewhere(topic).length === 0;
+        replayFor(shard.state.writer, subscription, wanted, mayBeResized, mayBeResized ? movedTo : undefined);
         const step = { next: entries.at(-1)!.position + 1, count: wanted.length, left: 0 };
         return { count: subscription.tasks.advance(task, step).count, before, done: false };
       }
@@ -134,6 +139,31 @@ function parkedAmong(failures: Iterable<Parked>, text: string | undefined): Park
   const parked: Parked[] = [];
   for (const lane of failures) if (lane[1].state === 'parked' && hasError(lane[1], text)) parked.push(lane);
   return parked.reverse();
+}
+
+/**
+ * The broker cannot run a selector, but the log shows where it has taken a key: to the queue of its first message
+ * since the last resize, or failing that, of its newest.
+ */
+async function queueAfterResize(
+  { store }: Shard,
+  { topic }: Subscription,
+  { key, position }: IndexEntry,
+  before: number,
+): Promise<number | undefined> {
+  const spreadFrom = topic?.record.spreadFrom ?? 0;
+  if (position >= spreadFrom || !topic?.has(Traffic.selected)) return undefined;
+  let queueId: number | undefined;
+  for await (const found of store.catalog.find(topic.id, { key: key! }, position)) {
+    for (const entry of found) {
+      if (entry.position >= before) return queueId;
+      if (entry.key !== key || entry.onlyGroup !== undefined) continue;
+      queueId = entry.queueId;
+      if (entry.position >= spreadFrom) return queueId;
+    }
+    await yieldToEventLoop();
+  }
+  return queueId;
 }
 
 /** Earlier copies are not copied again. The time only finds the first, since the clock may have gone back since. */
