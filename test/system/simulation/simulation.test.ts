@@ -9,7 +9,7 @@ beforeAll(async () => {
 });
 
 /** Each of these has found a fault. A change to the product may give it another course. */
-const FINDERS = [1_000_699, 1_004_249, 1_007_376, 130_197_462, 1_004_620];
+const FINDERS = [1_001_761, 1_000_699, 1_004_249, 1_007_376, 130_197_462, 1_004_620];
 
 test.each([...SEEDS, ...FINDERS])('seed %i keeps every promise', async (seed) => {
   expect((await simulate(seed)).problems, `npm run simulate -- --seed ${seed} --trace`).toEqual([]);
