@@ -11,8 +11,8 @@ import type { Segment } from '../../../store/segments.ts';
 import type { Shard } from '../../shard/shard.ts';
 import { define, WithBody } from '../definition.ts';
 import type { Rights } from '../rights.ts';
+import { natural, positive } from '../schemas.ts';
 
-const natural = z.int().min(0);
 const tenures = new WeakMap<Shard, string>();
 
 /** The log has every topic's messages, and every group's state. */
@@ -48,7 +48,7 @@ export const BACKUP_OPERATIONS = {
       start: natural,
       generation: natural,
       fileOffset: natural,
-      lengthBytes: z.int().min(1).max(LOG_READ_BYTES_MAX),
+      lengthBytes: positive.max(LOG_READ_BYTES_MAX),
     }),
     rights: fullAdmin,
     async run({ tenure, start, generation, fileOffset, lengthBytes }, context) {
